@@ -1,0 +1,1 @@
+"""A static linter with autofix for PyTorch code."""

@@ -1,0 +1,1 @@
+"""Discovery, checking and fixing: the one entry that every front end calls."""

@@ -1,0 +1,1 @@
+"""Codemods, and the edits that they become."""

@@ -1,0 +1,1 @@
+"""A small serializable form of a module, lowered once from LibCST."""

@@ -1,0 +1,1 @@
+"""What surrounds a file: the modules it imports and the versions it declares."""

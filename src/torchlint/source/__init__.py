@@ -1,0 +1,1 @@
+"""Files as text: decoding, limits, parsing and suppression comments."""
