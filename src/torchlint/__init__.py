@@ -1,1 +1,3 @@
 """A static linter with autofix for PyTorch code."""
+
+__version__ = "0.1.0"

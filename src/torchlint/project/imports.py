@@ -1,0 +1,94 @@
+"""Which file an import means, judged from the importer's path alone.
+
+A module is named by its file. A folder without `__init__.py` is named by that absent file.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from torchlint.project.layout import ancestors, find_root, is_package, is_project, top_package
+
+MAIN_GUARD = re.compile(rb"""^if __name__ ?== ?["']__main__""", re.MULTILINE)
+RELATIVE_IMPORT = re.compile(rb"^from \.", re.MULTILINE)
+CODE_LINE = re.compile(rb"^[A-Za-z]", re.MULTILINE)
+# Projects name their wrappers and data folders after these. Only a real top-level package or
+# module, such as a vendored copy, takes their place.
+LIBRARIES = frozenset(
+    {"accelerate", "deepspeed", "diffusers", "numpy", "timm", "torchvision", "transformers"}
+)
+
+
+class Resolver:
+    def __init__(self) -> None:
+        self._root = cache(find_root)
+        self._is_script_folder = cache(_is_script_folder)
+
+    def resolve(self, importer: str, name: str, level: int) -> str | None:
+        parts = name.split(".") if name else []
+        if level:
+            folder = importer
+            for _ in range(level):
+                folder = os.path.dirname(folder)
+            root = self._root(os.path.dirname(importer))
+            if root is not None and len(folder) < len(root):
+                return None
+            return find_module(folder, parts)
+        if not parts or parts[0] in sys.stdlib_module_names:
+            return None
+        return self._absolute(importer, parts)
+
+    def _absolute(self, importer: str, parts: list[str]) -> str | None:
+        namespace = None
+        is_library = parts[0] in LIBRARIES
+        for folder in self._search_path(os.path.dirname(importer), parts[0]):
+            found = find_module(folder, parts)
+            # In timm.py, `import timm` means the library.
+            if found is None or importer == os.path.join(folder, f"{parts[0]}.py"):
+                continue
+            if is_package(folder) and (is_library or not self._is_script_folder(folder)):
+                continue
+            if os.path.isfile(found):
+                return found
+            # As in Python, a real module anywhere on the path beats a bare folder.
+            if namespace is None and not is_library:
+                namespace = found
+        return namespace
+
+    def _search_path(self, start: str, first_name: str) -> Iterator[str]:
+        root = self._root(start)
+        package = top_package(start)
+        last = root or (os.path.dirname(package) if package else start)
+        for folder in ancestors(start):
+            if len(folder) >= len(last):
+                yield folder
+                yield os.path.join(folder, "src")
+            # An import that starts with an ancestor's own name shows where the path begins.
+            if os.path.basename(folder) == first_name and (root is None or folder == root):
+                yield os.path.dirname(folder)
+
+
+def find_module(folder: str, parts: list[str]) -> str | None:
+    path = os.path.join(folder, *parts)
+    package = os.path.join(path, "__init__.py")
+    if os.path.isfile(package):
+        return package
+    if parts and os.path.isfile(f"{path}.py"):
+        return f"{path}.py"
+    return package if os.path.isdir(path) else None
+
+
+def _is_script_folder(package: str) -> bool:
+    """Whether a folder's `__init__.py` is a stray one, as in much research code."""
+    try:
+        if CODE_LINE.search(Path(package, "__init__.py").read_bytes()):
+            return False
+        if is_project(package):
+            return True
+        scripts = (path.read_bytes() for path in Path(package).glob("*.py") if path.is_file())
+        return any(MAIN_GUARD.search(code) and not RELATIVE_IMPORT.search(code) for code in scripts)
+    except OSError:
+        return False

@@ -1,0 +1,30 @@
+"""The reasons for which a file is left alone."""
+
+from enum import Enum
+
+from torchlint.core.diagnostics import Diagnostic, Location
+
+
+class Cause(Enum):
+    SYNTAX = "TL001"
+    ENCODING = "TL002"
+    UNREADABLE = "TL003"
+    TOO_LARGE = "TL004"
+    TOO_DEEP = "TL005"
+    INTERNAL = "TL006"
+    NOT_FIXED = "TL007"
+
+
+class SourceError(Exception):
+    """A file cannot be checked or fixed. The run reports it on one line and goes on."""
+
+    def __init__(self, cause: Cause, message: str, line: int = 1, column: int = 1) -> None:
+        super().__init__(cause, message, line, column)
+        self.cause = cause
+        self.message = " ".join(message.split())
+        self.line = line
+        self.column = column
+
+    def diagnostic(self, path: str) -> Diagnostic:
+        location = Location(path, self.line, self.column, self.line, self.column)
+        return Diagnostic(self.cause.value, self.message, location)
