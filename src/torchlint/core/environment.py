@@ -1,15 +1,21 @@
 """The project-wide facts that rules may depend on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 Version = tuple[int, int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Environment:
     # The oldest torch that the code must run on, if anything says so.
     torch: Version | None = None
     # The oldest declared version of the other libraries that rules ask about, by package name.
     libraries: Mapping[str, Version] = field(default_factory=dict)
-    uses_data_parallel: bool = False
+    # It may read the whole project, so it runs only once a rule asks.
+    search_for_data_parallel: Callable[[], bool] = lambda: False
+
+    @cached_property
+    def uses_data_parallel(self) -> bool:
+        return self.search_for_data_parallel()

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-# The parser's stack is sized for this, so no setting may exceed it.
+# The nesting that LibCST's parser survives, with room to spare, on the engine's stack.
+PARSER_DEPTH = 20_000
 HIGHEST_MAX_DEPTH = 10_000
 
 

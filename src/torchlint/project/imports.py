@@ -8,13 +8,20 @@ import re
 import sys
 from collections.abc import Iterator
 from functools import cache
-from pathlib import Path
 
-from torchlint.project.layout import ancestors, find_root, is_package, is_project, top_package
+from torchlint.project.layout import (
+    ancestors,
+    find_root,
+    is_package,
+    is_project,
+    list_folder,
+    project_folders,
+    read_text,
+)
 
-MAIN_GUARD = re.compile(rb"""^if __name__ ?== ?["']__main__""", re.MULTILINE)
-RELATIVE_IMPORT = re.compile(rb"^from \.", re.MULTILINE)
-CODE_LINE = re.compile(rb"^[A-Za-z]", re.MULTILINE)
+MAIN_GUARD = re.compile(r"""^if __name__ ?== ?["']__main__""", re.MULTILINE)
+RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
+CODE_LINE = re.compile(r"^(?:from|import|def|class) ", re.MULTILINE)
 # Projects name their wrappers and data folders after these. Only a real top-level package or
 # module, such as a vendored copy, takes their place.
 LIBRARIES = frozenset(
@@ -25,6 +32,7 @@ LIBRARIES = frozenset(
 class Resolver:
     def __init__(self) -> None:
         self._root = cache(find_root)
+        self._project_folders = cache(project_folders)
         self._is_script_folder = cache(_is_script_folder)
 
     def resolve(self, importer: str, name: str, level: int) -> str | None:
@@ -60,12 +68,10 @@ class Resolver:
 
     def _search_path(self, start: str, first_name: str) -> Iterator[str]:
         root = self._root(start)
-        package = top_package(start)
-        last = root or (os.path.dirname(package) if package else start)
+        for folder in self._project_folders(start):
+            yield folder
+            yield os.path.join(folder, "src")
         for folder in ancestors(start):
-            if len(folder) >= len(last):
-                yield folder
-                yield os.path.join(folder, "src")
             # An import that starts with an ancestor's own name shows where the path begins.
             if os.path.basename(folder) == first_name and (root is None or folder == root):
                 yield os.path.dirname(folder)
@@ -83,12 +89,9 @@ def find_module(folder: str, parts: list[str]) -> str | None:
 
 def _is_script_folder(package: str) -> bool:
     """Whether a folder's `__init__.py` is a stray one, as in much research code."""
-    try:
-        if CODE_LINE.search(Path(package, "__init__.py").read_bytes()):
-            return False
-        if is_project(package):
-            return True
-        scripts = (path.read_bytes() for path in Path(package).glob("*.py") if path.is_file())
-        return any(MAIN_GUARD.search(code) and not RELATIVE_IMPORT.search(code) for code in scripts)
-    except OSError:
+    if CODE_LINE.search(read_text(os.path.join(package, "__init__.py"))):
         return False
+    texts = (read_text(path) for path in list_folder(package) if path.endswith(".py"))
+    return is_project(package) or any(
+        MAIN_GUARD.search(text) and not RELATIVE_IMPORT.search(text) for text in texts
+    )

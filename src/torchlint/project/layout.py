@@ -1,7 +1,9 @@
-"""Where a file's project begins."""
+"""Where a file's project begins, and what its folders hold."""
 
+import codecs
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
 REPOSITORY_MARKERS = (".git", ".hg")
 PACKAGING_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg")
@@ -47,3 +49,29 @@ def top_package(folder: str) -> str | None:
             break
         top = path
     return top
+
+
+def project_folders(folder: str) -> list[str]:
+    """`folder` and those above it in its project. An unmarked project ends above its packages."""
+    package = top_package(folder)
+    last = find_root(folder) or (os.path.dirname(package) if package else folder)
+    return [path for path in ancestors(folder) if len(path) >= len(last)]
+
+
+def read_text(path: str) -> str:
+    """A best effort at a file that is only searched: empty if it is absent or unreadable."""
+    try:
+        data = Path(path).read_bytes() if os.path.isfile(path) else b""
+    except OSError:
+        return ""
+    # PowerShell redirects `pip freeze` as UTF-16.
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
+
+
+def list_folder(folder: str) -> list[str]:
+    """The paths directly in `folder`: none if it is absent or unreadable."""
+    try:
+        return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
+    except OSError:
+        return []

@@ -25,14 +25,16 @@ def read_source(path: str, limits: Limits) -> SourceFile:
 def read_bytes(path: str, limits: Limits) -> bytes:
     try:
         status = os.stat(path)
+        if not os.access(path, os.R_OK):
+            raise SourceError(Cause.UNREADABLE, "cannot read it: permission denied")
         # Opening a named pipe would block.
         if not stat.S_ISREG(status.st_mode):
-            raise SourceError(Cause.UNREADABLE, "cannot read the file: not a regular file")
+            raise SourceError(Cause.UNREADABLE, "cannot read it: not a regular file")
         check_size(status.st_size, limits)
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        raise SourceError(Cause.UNREADABLE, f"cannot read the file: {error.strerror}") from error
+        raise SourceError(Cause.UNREADABLE, f"cannot read it: {error.strerror}") from error
 
 
 def check_size(size: int, limits: Limits) -> None:

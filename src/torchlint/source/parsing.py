@@ -1,16 +1,23 @@
 """Parsing with LibCST, which is imported only when there is something to parse."""
 
 import gc
+import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from torchlint.core.limits import Limits
+from torchlint.core.limits import PARSER_DEPTH, Limits
+from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 
 if TYPE_CHECKING:
     import libcst
+
+CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
+LONE_BACKSLASH = re.compile(r"^([ \t]*)\\(?=\r?$)", re.MULTILINE)
+PARSER_JARGON = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\.\d+")
 
 
 @contextmanager
@@ -26,11 +33,60 @@ def collection_paused() -> Iterator[None]:
 
 
 def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
-    """The tree of `source.text`. Raises SourceError if there is none."""
+    """The tree of `source.text`. Raises SourceError if there is none.
+
+    Deep nesting needs a deep stack: see `torchlint.engine.stack`.
+    """
+    estimate = estimate_depth(source.text)
+    if estimate <= PARSER_DEPTH:
+        with collection_paused():
+            tree = _parse_or_explain(source)
+            if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
+                return tree
+    raise SourceError(
+        Cause.TOO_DEEP,
+        f"not checked: its nesting is past the depth limit of {limits.max_depth:,}; "
+        "raise `max-depth` or exclude the file",
+    )
+
+
+def compiles(source: SourceFile) -> bool:
+    """Whether the running Python accepts the text. Nothing is executed."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            compile(source.text, "<source>", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def _parse_or_explain(source: SourceFile) -> "libcst.Module":
     import libcst
 
     try:
-        with collection_paused():
+        try:
             return libcst.parse_module(source.text)
+        except libcst.ParserSyntaxError as error:
+            if "line continuation" not in error.message:
+                raise
+            # LibCST rejects a backslash on a line of its own. A space keeps every offset.
+            return libcst.parse_module(LONE_BACKSLASH.sub(r"\1 ", source.text))
     except libcst.ParserSyntaxError as error:
-        raise SourceError(Cause.SYNTAX, f"syntax error: {error.message}") from error
+        reason = PARSER_JARGON.sub("", error.message)
+        raise _explain(source, reason, error.raw_line, error.raw_column + 1) from error
+    except (libcst.CSTValidationError, TypeError) as error:
+        raise _explain(source, "an unsupported construct", 1, 1) from error
+
+
+def _explain(source: SourceFile, reason: str, line: int, column: int) -> SourceError:
+    if (offset := source.text.find("\0")) >= 0:
+        return SourceError(Cause.SYNTAX, "syntax error: NUL byte", *source.position(offset))
+    if marker := CONFLICT_MARKER.search(source.text):
+        message = "syntax error: unresolved merge conflict"
+        return SourceError(Cause.SYNTAX, message, *source.position(marker.start()))
+    if compiles(source):
+        message = f"not checked: this is valid Python, but LibCST cannot parse it ({reason})"
+    else:
+        message = f"syntax error: {reason}"
+    return SourceError(Cause.SYNTAX, message, min(max(line, 1), len(source.line_starts)), column)

@@ -1,0 +1,125 @@
+"""Checking and fixing one file in memory. Nothing here writes."""
+
+import os
+from functools import cache
+
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.settings import Settings
+from torchlint.engine.reports import Change, Report, Target, is_applicable, reading_order
+from torchlint.engine.stack import on_deep_stack
+from torchlint.fixes.apply import apply_fixes, compatible
+from torchlint.project.environments import Environments
+from torchlint.project.modules import Project
+from torchlint.rules import registry
+from torchlint.source.decoding import check_size, decode, read_bytes
+from torchlint.source.errors import Cause, SourceError
+from torchlint.source.file import SourceFile
+from torchlint.source.parsing import compiles
+from torchlint.source.suppression import Suppressions
+
+MAX_FIX_ROUNDS = 100
+
+
+class Checker:
+    """Checks files one at a time, and keeps the modules that they import for the next."""
+
+    def __init__(self) -> None:
+        self._project = cache(Project)
+        self._environments = Environments()
+
+    def check(self, target: Target, fix: bool = False) -> Report:
+        """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding."""
+        return on_deep_stack(lambda: self._check(target, fix))
+
+    def _check(self, target: Target, fix: bool) -> Report:
+        settings = target.settings
+        project = self._project(settings.limits)
+        project.begin_file()
+        source = SourceFile(target.path, "")
+        diagnostics: list[Diagnostic] = []
+        change = None
+        was_rewritten = False
+        try:
+            data = _content(target)
+            source = decode(target.path, data)
+            diagnostics = self._diagnose(source, settings)
+            if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
+                was_rewritten = True
+                diagnostics, change = self._fix(data, source, diagnostics, settings)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in LibCST's parser is not an Exception.
+            failure = _as_source_error(error).diagnostic(target.path)
+            diagnostics = _reportable([*diagnostics, failure], source, settings)
+        if target.content is not None or was_rewritten:
+            # Importers must see what is on disk, not the text that was last loaded here.
+            project.forget(target.path)
+        return Report(target, tuple(diagnostics), change, frozenset(project.consulted))
+
+    def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
+        project = self._project(settings.limits)
+        environment = self._environments.of(source, settings.target_torch)
+        found = registry.check(project.load(source), project, environment, settings.codes)
+        return _reportable(found, source, settings)
+
+    def _fix(
+        self, data: bytes, source: SourceFile, diagnostics: list[Diagnostic], settings: Settings
+    ) -> tuple[list[Diagnostic], Change | None]:
+        """Fix and check again until nothing changes. A failure in any round discards them all."""
+        fixed, current, left, count = data, source, diagnostics, 0
+        for _ in range(MAX_FIX_ROUNDS):
+            fixes = compatible(d.fix for d in left if d.fix and is_applicable(d, settings))
+            if not fixes:
+                break
+            fixed = apply_fixes(fixed, current, fixes)
+            current = decode(source.path, fixed)
+            count += len(fixes)
+            try:
+                left = self._diagnose(current, settings)
+            except SourceError as error:
+                raise _faulty_fix("does not parse") from error
+        else:
+            raise _faulty_fix("never settles")
+        if fixed == data:
+            return diagnostics, None
+        # LibCST accepts more than Python does, such as a keyword argument given twice.
+        if not compiles(current) and compiles(source):
+            raise _faulty_fix("does not compile")
+        return left, Change(data, fixed, count, tuple(diagnostics))
+
+
+def _content(target: Target) -> bytes:
+    if target.content is None:
+        return read_bytes(target.path, target.settings.limits)
+    check_size(len(target.content), target.settings.limits)
+    return target.content
+
+
+def _reportable(
+    diagnostics: list[Diagnostic], source: SourceFile, settings: Settings
+) -> list[Diagnostic]:
+    selected = [diagnostic for diagnostic in diagnostics if diagnostic.code in settings.codes]
+    if not selected:
+        return []
+    suppressions = Suppressions(source)
+    return sorted((d for d in selected if not suppressions.covers(d)), key=reading_order)
+
+
+def _faulty_fix(fault: str) -> SourceError:
+    return SourceError(Cause.NOT_FIXED, f"not fixed: the result {fault} (a bug in torchlint)")
+
+
+def _as_source_error(error: BaseException) -> SourceError:
+    if isinstance(error, SourceError):
+        return error
+    if isinstance(error, RecursionError):
+        return SourceError(Cause.TOO_DEEP, "not checked: it nests too deeply to be analysed")
+    if isinstance(error, MemoryError):
+        return SourceError(Cause.TOO_LARGE, "not checked: out of memory")
+    place = ""
+    traceback = error.__traceback__
+    while traceback is not None:
+        place = f"{os.path.basename(traceback.tb_frame.f_code.co_filename)}:{traceback.tb_lineno}"
+        traceback = traceback.tb_next
+    summary = f"{type(error).__name__} at {place}: {str(error)[:200]}"
+    return SourceError(Cause.INTERNAL, f"not checked: a bug in torchlint ({summary})")

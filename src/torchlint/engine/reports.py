@@ -1,0 +1,42 @@
+"""What goes into checking one file, and what comes out: plain data that can cross processes."""
+
+from dataclasses import dataclass
+
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.settings import Settings
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    path: str  # absolute
+    settings: Settings
+    # What to check in place of the file on disk, which need not exist.
+    content: bytes | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    before: bytes
+    after: bytes
+    fix_count: int
+    # What to report if `after` cannot be written.
+    diagnostics_before: tuple[Diagnostic, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    target: Target
+    # Sorted. If there is a change, these are what it leaves, placed in the changed text.
+    diagnostics: tuple[Diagnostic, ...]
+    change: Change | None = None
+    # The paths of the project's modules that the findings may depend on.
+    consulted: frozenset[str] = frozenset()
+
+
+def is_applicable(diagnostic: Diagnostic, settings: Settings) -> bool:
+    return diagnostic.fix is not None and (diagnostic.fix.safe or settings.unsafe_fixes)
+
+
+def reading_order(diagnostic: Diagnostic) -> tuple[int, int, str, str]:
+    location = diagnostic.location
+    return location.line, location.column, diagnostic.code, diagnostic.message

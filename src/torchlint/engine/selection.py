@@ -1,0 +1,44 @@
+"""Which rules a list of selectors means. A selector is a code, a prefix of codes, or ALL."""
+
+from collections.abc import Iterable, Sequence
+
+from torchlint.core.settings import Options
+from torchlint.rules import registry
+
+ALL = "ALL"
+UNCHECKED_FILES = "TL0"
+
+
+def valid_selectors() -> list[str]:
+    prefixes = {code[:length] for code in registry.RULES for length in range(2, len(code) + 1)}
+    return [ALL, *sorted(prefixes)]
+
+
+def matching(selectors: Iterable[str]) -> set[str]:
+    return {code for selector in selectors for code in registry.RULES if _names(selector, code)}
+
+
+def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
+    """A later layer overrules an earlier. In one, the longer selector wins, and then `ignore`."""
+    enabled = {code for code, rule in registry.RULES.items() if rule.default}
+    for layer in layers:
+        if layer.select is not None:
+            # A file that was not checked must not pass for clean because of a narrow selection.
+            enabled &= matching([UNCHECKED_FILES])
+        choices = [(selector, True) for selector in (*(layer.select or ()), *layer.extend_select)]
+        choices += [(selector, False) for selector in layer.ignore]
+        for selector, wanted in sorted(choices, key=lambda choice: _specificity(choice[0])):
+            for code in matching([selector]):
+                if not wanted:
+                    enabled.discard(code)
+                elif registry.RULES[code].default or selector in (ALL, code):
+                    enabled.add(code)
+    return frozenset(enabled)
+
+
+def _names(selector: str, code: str) -> bool:
+    return selector == ALL or code.startswith(selector)
+
+
+def _specificity(selector: str) -> int:
+    return 0 if selector == ALL else len(selector)

@@ -1,0 +1,116 @@
+"""Each finding with the source of every place that takes part in it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+from unicodedata import combining, east_asian_width
+
+from click import style
+
+from torchlint.core.diagnostics import Diagnostic, Location
+from torchlint.core.limits import Limits
+from torchlint.engine.reports import Report, is_applicable
+from torchlint.output.concise import headline
+from torchlint.output.text import display_path, printable
+from torchlint.source.decoding import decode, read_source
+from torchlint.source.errors import Cause, SourceError
+from torchlint.source.file import LINE_END
+
+# The characters of a long line that are shown before the mark, and in all.
+LEAD, WIDTH = 100, 200
+# The other TL0xx findings are about a file as a whole.
+WITHOUT_SOURCE = {cause.value for cause in Cause} - {Cause.SYNTAX.value}
+
+
+class Mark(NamedTuple):
+    location: Location
+    label: str
+    symbol: str
+    colour: str
+
+
+def render(reports: Sequence[Report]) -> str:
+    by_path = {report.target.path: report for report in reports}
+
+    @lru_cache(maxsize=16)
+    def lines_of(path: str) -> list[str]:
+        return _lines(path, by_path.get(path))
+
+    blocks = (
+        "\n".join(_finding(diagnostic, report, lines_of))
+        for report in reports
+        for diagnostic in report.diagnostics
+    )
+    return "".join(f"{block}\n\n" for block in blocks)
+
+
+def _lines(path: str, report: Report | None) -> list[str]:
+    content, limits = None, Limits()
+    if report:
+        content = report.change.after if report.change else report.target.content
+        limits = report.target.settings.limits
+    try:
+        source = read_source(path, limits) if content is None else decode(path, content)
+    except SourceError:
+        return []
+    return LINE_END.split(source.text)
+
+
+def _finding(
+    diagnostic: Diagnostic, report: Report, lines_of: Callable[[str], list[str]]
+) -> Iterator[str]:
+    yield headline(diagnostic)
+    if diagnostic.code in WITHOUT_SOURCE:
+        return
+    marks = [Mark(diagnostic.location, "", "^", "red")]
+    marks += [Mark(related.location, related.label, "-", "cyan") for related in diagnostic.related]
+    margin = max(len(str(mark.location.line)) for mark in marks) + 1
+    for path in dict.fromkeys(mark.location.path for mark in marks):
+        in_file = sorted(mark for mark in marks if mark.location.path == path)
+        if path != diagnostic.location.path:
+            first = in_file[0].location
+            place = f"{printable(display_path(path))}:{first.line}:{first.column}"
+            yield f"{_gutter('', margin, '>')} {place}"
+        yield from _excerpt(in_file, lines_of(path), margin)
+    if fix := diagnostic.fix:
+        kind = "fix" if fix.safe else "unsafe fix"
+        flags = "--fix" if is_applicable(diagnostic, report.target.settings) else "--unsafe-fixes"
+        label = style(f"{kind} ({flags}):", fg="green" if fix.safe else "yellow")
+        yield f"{_gutter('', margin, '=')} {label} {printable(fix.title)}"
+
+
+def _excerpt(marks: Sequence[Mark], lines: Sequence[str], margin: int) -> Iterator[str]:
+    previous = None
+    for mark in marks:
+        number = mark.location.line
+        if number > len(lines):
+            continue
+        line = lines[number - 1]
+        start = mark.location.column - 1
+        end = mark.location.end_column - 1 if mark.location.end_line == number else len(line)
+        left = max(start - LEAD, 0)
+        if previous is not None and number == previous + 2:
+            yield f"{_gutter(number - 1, margin)} {_shown(lines[number - 2][:WIDTH])}".rstrip()
+        elif previous is not None and number > previous + 2:
+            yield _gutter("", margin, ":")
+        if number != previous or left:
+            yield f"{_gutter(number, margin)} {_shown(line[left : left + WIDTH])}".rstrip()
+        indent = " " * _columns(line[left:start])
+        underline = mark.symbol * max(_columns(line[start : min(end, left + WIDTH)]), 1)
+        note = style(f"{underline} {printable(mark.label)}".rstrip(), fg=mark.colour, bold=True)
+        yield f"{_gutter('', margin)} {indent}{note}"
+        previous = number
+
+
+def _gutter(number: int | str, margin: int, bar: str = "|") -> str:
+    return style(f"{number:>{margin}} {bar}", fg="blue")
+
+
+def _shown(text: str) -> str:
+    return printable(text.replace("\t", "    "))
+
+
+def _columns(text: str) -> int:
+    return sum(
+        2 if east_asian_width(char) in "WF" else 1 for char in _shown(text) if not combining(char)
+    )

@@ -1,0 +1,28 @@
+"""The closing lines of a run."""
+
+from collections.abc import Sequence
+
+from torchlint.engine.reports import Report, is_applicable
+from torchlint.output.text import counted
+
+
+def summarize(reports: Sequence[Report], is_preview: bool = False) -> str:
+    if not reports:
+        return "No Python files to check."
+    found = [(d, report.target.settings) for report in reports for d in report.diagnostics]
+    changes = [report.change for report in reports if report.change]
+    sentences = [f"Checked {counted(len(reports), 'file')}:"]
+    if changes:
+        fixed = counted(sum(change.fix_count for change in changes), "problem")
+        verb = "would fix" if is_preview else "fixed"
+        sentences.append(f"{verb} {fixed} in {counted(len(changes), 'file')}, {len(found)} left.")
+    else:
+        sentences.append(f"found {counted(len(found), 'problem')}." if found else "no problems.")
+    applicable = sum(is_applicable(*pair) for pair in found)
+    unsafe = sum(diagnostic.fix is not None for diagnostic, _ in found) - applicable
+    if applicable:
+        sentences.append(f"{applicable} can be fixed with --fix.")
+    if unsafe:
+        more = " more" if applicable else ""
+        sentences.append(f"{unsafe}{more} can be fixed with --fix --unsafe-fixes.")
+    return " ".join(sentences)
