@@ -1,8 +1,17 @@
-"""What each operator, method, function and layer saves, views and mutates."""
+"""What each operator, method, function and layer saves, views and mutates.
 
+The facts are in operators.tsv, which `python -m tools.operator_table` generates by probing torch.
+Each line holds the names that behave alike, a tab, and their entry as JSON.
+"""
+
+import functools
+import json
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+TABLE_PATH = os.path.join(os.path.dirname(__file__), "operators.tsv")
 
 # new:      a tensor with storage of its own
 # constant: the same, but never with history (comparisons, argmax, zeros_like)
@@ -76,6 +85,8 @@ class Weight:
     trainable: bool  # a parameter, not a buffer
     # The constructor arguments that must all be true for it to exist.
     requires: tuple[str, ...]
+    # The constructor arguments that, if true, may put other weights in its place.
+    unless: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +98,70 @@ class Layer:
     forms: tuple[Form, ...]  # of calling it in training mode; empty if nothing is known
 
 
+@functools.cache
 def operator(name: str) -> Operator | None:
     """Look up "torch.exp", "torch.nn.functional.relu", "Tensor.exp_" or "Tensor.__add__"."""
-    raise NotImplementedError
+    entry = _entry(name)
+    if entry is None or "bases" in entry:
+        return None
+    return Operator(tuple(map(_form, entry["forms"])), entry.get("defaults", {}))
 
 
+@functools.cache
 def layer(name: str) -> Layer | None:
     """Look up "torch.nn.Linear"."""
-    raise NotImplementedError
+    entry = _entry(name)
+    if entry is None or "bases" not in entry:
+        return None
+    return Layer(
+        constructor=tuple(entry.get("constructor", ())),
+        defaults=entry.get("defaults", {}),
+        weights=tuple(map(_weight, entry.get("weights", ()))),
+        bases=tuple(entry["bases"]),
+        forms=tuple(map(_form, entry.get("forms", ()))),
+    )
+
+
+@functools.cache
+def _unparsed_entries() -> dict[str, str]:
+    with open(TABLE_PATH, encoding="utf-8") as table:
+        rows = [line.split("\t") for line in table]
+    return {name: entry for names, entry in rows for name in names.split()}
+
+
+def _entry(name: str) -> dict[str, Any] | None:
+    text = _unparsed_entries().get(name)
+    return None if text is None else json.loads(text)
+
+
+def _form(entry: dict[str, Any]) -> Form:
+    return Form(
+        parameters=tuple(entry.get("parameters", ())),
+        operands=tuple(entry.get("operands", ())),
+        scalars=tuple(entry.get("scalars", ())),
+        differentiable=tuple(entry.get("differentiable", ())),
+        saves=tuple(map(_save, entry.get("saves", ()))),
+        mutates=tuple(entry.get("mutates", ())),
+        returns=_returns(entry["returns"]),
+        fields=tuple(entry.get("fields", ())),
+        layout=entry["layout"],
+        single_use=entry.get("single_use", False),
+        when={name: tuple(values) for name, values in entry.get("when", {}).items()},
+    )
+
+
+def _save(entry: dict[str, Any]) -> Save:
+    return Save(entry["tensor"], tuple(entry["needed_by"]), entry.get("only_contiguous", False))
+
+
+def _weight(entry: dict[str, Any]) -> Weight:
+    return Weight(
+        name=entry["name"],
+        trainable=entry.get("trainable", False),
+        requires=tuple(entry.get("requires", ())),
+        unless=tuple(entry.get("unless", ())),
+    )
+
+
+def _returns(entry: Kind | list[Any]) -> Returns:
+    return tuple(map(_returns, entry)) if isinstance(entry, list) else entry

@@ -1,0 +1,1 @@
+"""Generates the operator table by probing real torch: `python -m tools.operator_table`."""
