@@ -1,6 +1,5 @@
 """Turns catalogue entries into the table's operators and layers."""
 
-import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -16,7 +15,7 @@ from torchlint.knowledge.operators import Constant, Form, Kind, Layer, Operator,
 # Constructor arguments that add weights when true.
 WEIGHT_SWITCHES = (
     "bias", "affine", "elementwise_affine", "track_running_stats", "bidirectional", "add_bias_kv",
-    "head_bias",
+    "head_bias", "proj_size",
 )  # fmt: skip
 
 
@@ -43,8 +42,10 @@ class LayerSamples:
 
 def resolve(name: str) -> Any:
     """The object that a key of the table names, or None."""
-    path = name.removeprefix("torch.").split(".")
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), path, torch)
+    found: object = torch
+    for part in name.removeprefix("torch.").split("."):
+        found = getattr(found, part, None)
+    return found
 
 
 def probe_operator(overloads: list[Overload]) -> Operator:
@@ -104,7 +105,7 @@ def probe_layer(samples: LayerSamples) -> Layer:
         bases=tuple(
             f"torch.nn.{base.__name__}"
             for base in kind.__mro__[1:]
-            if getattr(torch.nn, base.__name__, None) is base
+            if base in vars(torch.nn).values()
         ),
         forms=forms,
     )
@@ -118,7 +119,7 @@ def _probe_overload(overload: Overload, parameters: tuple[str, ...]) -> tuple[Fo
     def caller(limit: int) -> Callable[[Arguments], object]:
         def call(arguments: Arguments) -> object:
             keywords: dict[str, Any] = dict(arguments)
-            positional = []
+            positional: list[object] = []
             for name in parameters[:limit]:
                 if name.lstrip("*") not in keywords:
                     break
@@ -130,6 +131,7 @@ def _probe_overload(overload: Overload, parameters: tuple[str, ...]) -> tuple[Fo
 
     subject = Subject(caller(len(parameters)))
     trials = run_trials(overload.name, expand(overload.arguments), lambda _: subject)
+    # Operators take no keywords, and the names of einsum's operands are the table's own.
     if not (overload.variadic or overload.name.endswith(("__", ".einsum"))):
         # Probing passed arguments by position; this proves their names.
         by_keyword = caller(1 if overload.name.startswith("Tensor.") else 0)
@@ -170,6 +172,8 @@ def _constructor_signature(kind: type[torch.nn.Module]) -> inspect.Signature:
         parameters = list(inspect.signature(torch.nn.RNNBase).parameters.values())[1:]
         if kind is torch.nn.RNN:
             parameters.insert(3, parameters[2].replace(name="nonlinearity", default="tanh"))
+        if kind is not torch.nn.LSTM:
+            parameters = [parameter for parameter in parameters if parameter.name != "proj_size"]
         return inspect.Signature(parameters)
     return inspect.signature(kind)
 
@@ -210,13 +214,19 @@ def _own_tensors(module: torch.nn.Module) -> Mapping[str, torch.Tensor]:
 
 def _weights(samples: LayerSamples, signature: inspect.Signature) -> tuple[Weight, ...]:
     sample = _layer_samples(samples)[0]
-    switches = {name: True for name in WEIGHT_SWITCHES if name in signature.parameters}
+    # Constructors insist on the type: a bool for `bias`, an int for `proj_size`.
+    types = {
+        name: type(parameter.default)
+        for name, parameter in signature.parameters.items()
+        if name in WEIGHT_SWITCHES
+    }
+    switches = {name: kind(True) for name, kind in types.items()}
 
     def tensors_with(**changes: object) -> Mapping[str, torch.Tensor]:
         changed = replace(sample, arguments={**sample.arguments, **switches, **changes})
         return _own_tensors(_instantiate(samples, changed))
 
-    without = {switch: tensors_with(**{switch: False}) for switch in switches}
+    without = {name: tensors_with(**{name: kind(False)}) for name, kind in types.items()}
     return tuple(
         Weight(
             name,

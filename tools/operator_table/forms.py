@@ -60,18 +60,22 @@ def derive_forms(
     def summarize(group: Sequence[Trial]) -> Form:
         seen = [observation for trial in group for observation in trial.observations]
         kind = returns or _common_kind(seen)
-        differentiable = _always(operands, seen, lambda one: one.differentiable)
+        backward = [one for one in seen if one.differentiable]
+        differentiable = tuple(n for n in operands if any(n in one.differentiable for one in seen))
+        mutates = tuple(
+            n for n in operands if {n in one.mutates for one in seen if n in one.present} == {True}
+        )
         return Form(
             parameters=parameters,
             operands=operands,
             scalars=tuple(name for name in operands if name in numbers),
             differentiable=differentiable,
             saves=_common_saves(seen, (*operands, *_result_paths(kind)), differentiable),
-            mutates=_always(operands, seen, lambda one: one.mutates),
+            mutates=mutates,
             returns=kind,
             fields=seen[0].fields if isinstance(kind, tuple) else (),
             layout=_layout(seen, all(trial.accepts_strided for trial in group)),
-            single_use=all(one.single_use for one in seen),
+            single_use=bool(backward) and all(one.single_use for one in backward),
             when={},
         )
 
@@ -119,14 +123,6 @@ def _join(forms: list[Form], choices: When) -> list[Form]:
     return forms
 
 
-def _always(
-    names: Iterable[str], seen: Sequence[Observation], read: Callable[[Observation], frozenset[str]]
-) -> tuple[str, ...]:
-    return tuple(
-        name for name in names if {name in read(o) for o in seen if name in o.present} == {True}
-    )
-
-
 def _common_saves(
     seen: Sequence[Observation], tensors: Iterable[str], differentiable: tuple[str, ...]
 ) -> tuple[Save, ...]:
@@ -134,7 +130,7 @@ def _common_saves(
     for tensor in tensors:
         needed_by: dict[bool, list[str]] = {False: [], True: []}
         for operand in differentiable:
-            relevant = [one for one in seen if tensor in one.present and operand in one.present]
+            relevant = [o for o in seen if tensor in o.present and operand in o.differentiable]
             exceptions = [one for one in relevant if (tensor, operand) not in one.saves]
             if relevant and all(tensor in one.strided for one in exceptions):
                 needed_by[bool(exceptions)].append(operand)

@@ -33,7 +33,10 @@ INTERPOLATION = Split(
 )
 # Group norm's backward segfaults on channels-last input that does not require grad.
 GROUPED = Operand(may_be_channels_last=False)
-CLASS_TARGETS = [INDEX_VECTOR, Operand(3, values="indices", dtype=torch.int64)]
+# Adaptive pooling to a size of one is a mean, which saves nothing.
+POOLED_SIZE = Split(*range(1, 9))
+LABEL_SMOOTHING = Split(0.0, 0.1)
+CLASS_TARGETS = [INDEX_VECTOR, INDEX_MATRIX, Operand(3, values="indices", dtype=torch.int64)]
 
 
 def overloads() -> Iterator[Overload]:
@@ -108,6 +111,13 @@ def _weighted() -> Iterator[Overload]:
         query=ANY, key=ANY, value=ANY, attn_mask=[OMIT, MATRIX], dropout_p=[OMIT, 0.5],
         is_causal=FLAG,
     )  # fmt: skip
+    yield from function(
+        "F.multi_head_attention_forward",
+        query=CUBE, key=CUBE, value=CUBE, embed_dim_to_check=4, num_heads=2,
+        in_proj_weight=Operand(shape=(12, 4)), in_proj_bias=[Operand(shape=(12,)), None],
+        bias_k=None, bias_v=None, add_zero_attn=False, dropout_p=[0.0, 0.5],
+        out_proj_weight=MATRIX, out_proj_bias=[VECTOR, None], need_weights=[True, False],
+    )  # fmt: skip
 
 
 def _pools() -> Iterator[Overload]:
@@ -127,9 +137,10 @@ def _pools() -> Iterator[Overload]:
             input=batch, kernel_size=2, stride=[OMIT, 1], padding=[OMIT, 1], dilation=OMIT,
             ceil_mode=OMIT,
         )  # fmt: skip
+        yield from on_input(f"F.max_pool{axes}d_with_indices", input=batch, kernel_size=2)
+        yield from on_input(f"F.adaptive_max_pool{axes}d_with_indices", input=batch, output_size=2)
         yield from on_input(f"F.lp_pool{axes}d", input=batch, norm_type=2, kernel_size=2)
-        # A size of one is computed as a mean, which saves nothing.
-        yield from on_input(f"F.adaptive_avg_pool{axes}d", input=batch, output_size=[2, 1])
+        yield from on_input(f"F.adaptive_avg_pool{axes}d", input=batch, output_size=POOLED_SIZE)
         yield from on_input(
             f"F.adaptive_max_pool{axes}d", input=batch, output_size=[2, 1], return_indices=SWITCH
         )
@@ -180,7 +191,7 @@ def _losses() -> Iterator[Overload]:
     yield from on_input("F.nll_loss", target=CLASS_TARGETS, weight=weight, reduction=REDUCTION)
     yield from on_input(
         "F.cross_entropy",
-        target=[*CLASS_TARGETS, ANY], weight=weight, label_smoothing=[OMIT, 0.1],
+        target=[*CLASS_TARGETS, ANY], weight=weight, label_smoothing=LABEL_SMOOTHING,
         reduction=REDUCTION,
     )  # fmt: skip
     yield from on_input(

@@ -10,6 +10,8 @@ from tools.operator_table.functional import (
     CLASS_TARGETS,
     GROUPED,
     INTERPOLATION,
+    LABEL_SMOOTHING,
+    POOLED_SIZE,
     REDUCTION,
 )
 from tools.operator_table.samples import (
@@ -113,7 +115,7 @@ def _spatial() -> Iterator[LayerSamples]:
         yield from _layers(f"AvgPool{axes}d", batch, kernel_size=2, padding=[0, 1])
         yield from _layers(f"MaxPool{axes}d", batch, kernel_size=2, return_indices=SWITCH)
         yield from _layers(f"LPPool{axes}d", batch, norm_type=2, kernel_size=2)
-        yield from _layers(f"AdaptiveAvgPool{axes}d", batch, output_size=[2, 1])
+        yield from _layers(f"AdaptiveAvgPool{axes}d", batch, output_size=POOLED_SIZE)
         yield from _layers(
             f"AdaptiveMaxPool{axes}d", batch, output_size=[2, 1], return_indices=SWITCH
         )
@@ -221,7 +223,7 @@ def _losses() -> Iterator[LayerSamples]:
     )
     yield from _layers(
         "CrossEntropyLoss", {"input": ANY, "target": [*CLASS_TARGETS, ANY]},
-        label_smoothing=[OMIT, 0.1], reduction=REDUCTION,
+        label_smoothing=LABEL_SMOOTHING, reduction=REDUCTION,
     )  # fmt: skip
     classified = {"input": MATRIX, "target": INDEX_VECTOR}
     yield from _layers("MultiMarginLoss", classified, reduction=REDUCTION)

@@ -27,7 +27,7 @@ from tools.operator_table.samples import (
 TENSOR_OR_NUMBER = Split(ANY, NUMBER)
 AXIS = [1, -1]
 OPTIONAL_AXIS = [OMIT, 1, -1]
-AXIS_OR_ALL = Split(OMIT, Example("<given>", 1))
+SOME_AXIS = Example("<given>", 1)
 
 
 def overloads() -> Iterator[Overload]:
@@ -113,10 +113,13 @@ def _reductions() -> Iterator[Overload]:
         "sum nansum mean nanmean amax amin argmax argmin all any", dim=OPTIONAL_AXIS, keepdim=FLAG
     )
     yield from on_input("aminmax", dim=OPTIONAL_AXIS, keyword_only="dim")
-    yield from on_input("prod median nanmedian", dim=AXIS_OR_ALL, keepdim=FLAG)
+    yield from on_input("prod", dim=OPTIONAL_AXIS, keepdim=FLAG)
+    # `axis` is another spelling of `dim`, so a call without `dim` may still return indices.
+    yield from on_input("max min median nanmedian", axis=Split(SOME_AXIS), keyword_only="axis")
+    yield from on_input("median nanmedian", dim=Split(OMIT, SOME_AXIS), keepdim=FLAG)
     yield from on_input("max min", dim=Split(NUMBER), keepdim=FLAG)
     yield from on_input("max min", other=Split(ANY))
-    yield from on_input("max min", dim=Split(Example("<given>", 1)), keyword_only="dim")
+    yield from on_input("max min", dim=Split(SOME_AXIS), keyword_only="dim")
     yield from on_input("max min", dim=Split(OMIT), other=Split(OMIT), keyword_only="other")
     yield from on_input("logsumexp special.logsumexp", dim=AXIS, keepdim=FLAG)
     yield from on_input(
@@ -156,6 +159,8 @@ def _reductions() -> Iterator[Overload]:
 
 
 def _products() -> Iterator[Overload]:
+    # Broadcasting one batch against another copies it; that case is left out, since it would
+    # hide what every other product saves.
     yield from on_input("matmul linalg.matmul __matmul__ __rmatmul__", other=[ANY, MATRIX, VECTOR])
     yield from on_input("mm", input=MATRIX, mat2=MATRIX)
     yield from on_input("bmm", input=CUBE, mat2=CUBE)
@@ -174,6 +179,7 @@ def _products() -> Iterator[Overload]:
     yield from on_input("baddbmm", input=CUBE, batch1=CUBE, batch2=CUBE)
     yield from function("tensordot", a=ANY, b=ANY, dims=[1, 2, ((0,), (1,)), ((1,), (1,))])
     yield from function("linalg.multi_dot", tensors=[(MATRIX, MATRIX), (MATRIX,) * 3])
+    yield from function("chain_matmul", matrices=(MATRIX,) * 3, variadic="matrices")
     # From 26 rows on, it goes through a matrix product.
     points = [ANY, Operand(shape=(30, 4))]
     yield from function("cdist", x1=points, x2=points, p=Split(2.0, 1.0))
@@ -224,6 +230,15 @@ def _decompositions() -> Iterator[Overload]:
     yield from on_input("linalg.tensorinv", input=Operand(2, values="definite"), ind=1)
     yield from on_input("linalg.tensorsolve", input=Operand(2, values="definite"), other=VECTOR)
     yield from function("linalg.vander", x=VECTOR)
+    yield from function("vander", x=VECTOR, N=OMIT, increasing=FLAG)
+    pivots = Operand(1, values="ones", dtype=torch.int32)
+    yield from function("linalg.lu_solve", LU=MATRIX, pivots=pivots, B=MATRIX)
+    yield from on_input("lu_solve", input=MATRIX, LU_data=MATRIX, LU_pivots=pivots)
+    yield from function("lu_unpack", LU_data=MATRIX, LU_pivots=pivots)
+    yield from on_input("orgqr", input=MATRIX, input2=VECTOR)
+    yield from on_input(
+        "ormqr", input=MATRIX, input2=VECTOR, input3=MATRIX, left=OMIT, transpose=FLAG
+    )
 
 
 def _transforms() -> Iterator[Overload]:

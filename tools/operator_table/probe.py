@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.autograd.grad_mode import _unsafe_preserve_version_counter
 from torch.autograd.graph import increment_version
 
 from tools.operator_table.samples import Arguments, Sample, recipes, template
@@ -56,11 +57,12 @@ class _Run:
         leaves = list(subject.weights.values())
         arguments = dict(sample.arguments)
         for name, value in sample.arguments.items():
+            is_first = not self.operands
             tensors = []
             for position, recipe in enumerate(recipes(value)):
                 if arrangement == "channels_last" and not recipe.may_be_channels_last:
                     raise Rejected("channels-last input is ruled out")
-                tensor = _arrange(template(recipe, sample.rank), arrangement, not self.operands)
+                tensor = _arrange(template(recipe, sample.rank), arrangement, is_first)
                 leaves.append(tensor)
                 # The clone is not a leaf, so in-place operations accept it.
                 tensors.append(tensor.requires_grad_((name, position) in tracked).clone())
@@ -88,7 +90,7 @@ class _Run:
             return False
         try:
             self._backward(retain_graph=True)
-        except RuntimeError:  # the derivative is not implemented
+        except RuntimeError:  # no derivative, or none for this arrangement
             return False
         return True
 
@@ -115,7 +117,7 @@ class _Run:
         torch.autograd.grad(self.loss, self.leaves, retain_graph=retain_graph, allow_unused=True)
 
     def _is_read(self, tensor: Tensor) -> bool:
-        with torch.autograd._unsafe_preserve_version_counter(tensor):
+        with _unsafe_preserve_version_counter(tensor):
             increment_version(tensor)
             try:
                 self._backward(retain_graph=True)
@@ -212,7 +214,7 @@ def _classify(value: object, run: _Run) -> Returns:
 
 def _share_version(one: Tensor, other: Tensor) -> bool:
     before = other._version
-    with torch.autograd._unsafe_preserve_version_counter(one):
+    with _unsafe_preserve_version_counter(one):
         increment_version(one)
         return bool(other._version != before)
 

@@ -10,10 +10,12 @@ import torch
 
 from tools.operator_table import functional, layers, mathematics, tensors
 from tools.operator_table.entries import Overload, probe_layer, probe_operator
-from torchlint.knowledge.operators import Layer, Operator
+from torchlint.knowledge.operators import TABLE_PATH, Layer, Operator, layer, operator
 
-# Methods that need a GPU, and the one that they behave like.
-STAND_INS = {"Tensor.cuda": "Tensor.cpu"}
+# Methods that need an accelerator, and the one that they behave like.
+STAND_INS = dict.fromkeys(("Tensor.cuda", "Tensor.xpu", "Tensor.pin_memory"), "Tensor.cpu")
+# The table records oneDNN's kernels for these; other builds differ in saves or layout.
+NEED_ONEDNN = ("LSTM", "Conv3d", "ConvTranspose3d", "conv3d", "conv_transpose3d")
 
 
 def probe_all() -> dict[str, Operator | Layer]:
@@ -34,6 +36,15 @@ def render(table: Mapping[str, Operator | Layer]) -> str:
         entry = dataclasses.asdict(table[name], dict_factory=_without_empty_fields)
         names_by_entry.setdefault(json.dumps(entry, separators=(",", ":")), []).append(name)
     return "".join(f"{' '.join(names)}\t{entry}\n" for entry, names in names_by_entry.items())
+
+
+def disagreements(table: Mapping[str, Operator | Layer]) -> list[str]:
+    """The names for which the linter loads something other than what was probed."""
+    with open(TABLE_PATH, encoding="utf-8") as lines:
+        names = {name for line in lines for name in line.partition("\t")[0].split()} | set(table)
+    if not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        names = {name for name in names if not name.endswith(NEED_ONEDNN)}
+    return [name for name in sorted(names) if (operator(name) or layer(name)) != table.get(name)]
 
 
 def _without_empty_fields(fields: list[tuple[str, object]]) -> dict[str, object]:

@@ -37,6 +37,11 @@ def overloads() -> Iterator[Overload]:
 
 def _factories() -> Iterator[Overload]:
     yield from function("torch.zeros ones empty rand randn", size=SHAPE, variadic="size")
+    yield from function(
+        "torch.Tensor FloatTensor DoubleTensor LongTensor IntTensor BoolTensor ByteTensor",
+        size=SHAPE,
+        variadic="size",
+    )
     yield from function("full", size=SHAPE, fill_value=1.0)
     yield from function("eye", n=4, m=[OMIT, 4])
     yield from function("arange range", start=0, end=4, step=[OMIT, 2])
@@ -56,7 +61,7 @@ def _factories() -> Iterator[Overload]:
     yield from on_input("zeros_like ones_like empty_like rand_like randn_like")
     yield from on_input("full_like", fill_value=1.0)
     yield from on_input("randint_like", low=0, high=4)
-    yield from on_input("new_zeros new_ones new_empty", size=SHAPE, variadic="size")
+    yield from on_input("Tensor.new new_zeros new_ones new_empty", size=SHAPE, variadic="size")
     yield from on_input("new_full", size=SHAPE, fill_value=1.0)
     yield from on_input("new_tensor", data=(1.0, 2.0))
     yield from on_input("torch.bernoulli Tensor.bernoulli poisson")
@@ -72,6 +77,7 @@ def _fills() -> Iterator[Overload]:
     yield from on_input("Tensor.normal_ log_normal", mean=[OMIT, 1.0], std=[OMIT, 1.0])
     yield from on_input("Tensor.uniform_ Tensor.random_", bounds=[(), (0, 2)], variadic="bounds")
     yield from on_input("Tensor.bernoulli_", p=[0.5, ANY])
+    yield from on_input("Tensor.resize_", size=(2, 2), variadic="size")
     yield from on_input("geometric", p=0.5)
     yield from on_input("exponential", lambd=[OMIT, 1.0])
     yield from on_input("cauchy", median=[OMIT, 0.0], sigma=[OMIT, 1.0])
@@ -100,7 +106,8 @@ def _conversions() -> Iterator[Overload]:
     yield from function(
         "as_tensor", data=Split(ANY, NUMBER), dtype=[OMIT, torch.float64], keyword_only="dtype"
     )
-    yield from on_input("clone torch.detach Tensor.detach contiguous")
+    yield from on_input("clone torch.detach Tensor.detach")
+    yield from on_input("contiguous", memory_format=Split(OMIT), keyword_only="memory_format")
     yield from on_input("conj conj_physical resolve_conj resolve_neg real", input=[ANY, COMPLEX])
     yield from on_input("imag view_as_real", input=COMPLEX)
     yield from on_input("view_as_complex", input=Operand(shape=(4, 4, 2)))
@@ -165,6 +172,8 @@ def _copies() -> Iterator[Overload]:
     yield from on_input("diagflat", offset=[OMIT, 1])
     yield from on_input("diag_embed", offset=[OMIT, 1], dim1=OMIT, dim2=OMIT)
     yield from on_input("narrow_copy", dim=1, start=1, length=2)
+    yield from on_input("constant_pad_nd", pad=(1, 1), value=[OMIT, 1.0])
+    yield from on_input("Tensor.sum_to_size", size=(1, 4), variadic="size")
 
 
 def _indexing() -> Iterator[Overload]:

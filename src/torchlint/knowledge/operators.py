@@ -52,6 +52,7 @@ class Form:
     # Names by position. A method's receiver is "input"; "*name" takes all remaining arguments.
     parameters: tuple[str, ...]
     # The parameters, keyword-only ones too, that take a tensor or a sequence of tensors.
+    # Here and below, "*name" is written without its star.
     operands: tuple[str, ...]
     # The operands that may be a Python number instead.
     scalars: tuple[str, ...]
