@@ -105,28 +105,25 @@ def main(
     """
     _tolerate_unencodable_output()
     configurations = Configurations(_options(overrides), config)
-    reads_stdin = STDIN in paths or stdin_filename is not None
-    if reads_stdin:
-        if set(paths) - {STDIN}:
-            raise ConfigurationError("standard input cannot be checked together with other paths")
+    piped = None
+    if STDIN in paths or stdin_filename is not None:
+        piped = _read_stdin(paths)
         path = absolute(stdin_filename or STDIN)
         skip = force_exclude and is_excluded(path, configurations)
-        content = sys.stdin.buffer.read() if sys.stdin else b""
-        targets = [] if skip else [Target(path, configurations.settings(path), content)]
+        targets = [] if skip else [Target(path, configurations.settings(path), piped)]
     else:
         targets = discover(paths or ["."], configurations, force_exclude)
 
-    writes = fix and not diff
-    reports = (
-        fix_files(targets) if writes and not reads_stdin else check_files(targets, fix or diff)
-    )
     if diff:
+        reports = check_files(targets, fix=True)
         _print_patch(reports)
-    elif writes and reads_stdin:
+    elif fix and piped is not None:
+        reports = check_files(targets, fix=True)
         # An editor replaces its buffer with this, so it is printed even if nothing changed.
-        click.echo(reports[0].change.after if reports and reports[0].change else content, nl=False)
+        click.echo(next((r.change.after for r in reports if r.change), piped), nl=False)
         _print_findings(reports, format_name, to_stderr=True)
     else:
+        reports = fix_files(targets) if fix else check_files(targets)
         _print_findings(reports, format_name)
     click.echo(summarize(reports, is_preview=diff), err=True)
     is_dirty = any(report.diagnostics or (diff and report.change) for report in reports)
@@ -143,6 +140,12 @@ def _options(overrides: dict[str, Any]) -> Options:
             value = [item.strip() for item in re.split(separator, ",".join(value)) if item.strip()]
         table[name.replace("_", "-")] = value
     return parse_options(table)
+
+
+def _read_stdin(paths: Sequence[str]) -> bytes:
+    if set(paths) - {STDIN}:
+        raise ConfigurationError("standard input cannot be checked together with other paths")
+    return sys.stdin.buffer.read() if sys.stdin else b""
 
 
 def _print_findings(

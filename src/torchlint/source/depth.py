@@ -12,6 +12,7 @@ from torchlint.source.lexical import COMMENT, STRING
 if TYPE_CHECKING:
     import libcst
 
+MOST_INDENTS = 100  # Python's own limit
 LINK = r"[-+*/%@&|^~<>.(\[{]|(?:and|await|elif|for|if|lambda|not|or|yield)\b"
 LINKS = re.compile(LINK)
 # Names, numbers and spaces add no level, so each match skips them on the way to its token.
@@ -26,11 +27,13 @@ def estimate_depth(text: str) -> int:
     # `floor` is where a comma returns to, and `peak` the most reached inside the open bracket.
     depth = floor = peak = elifs = 0
     outer: list[tuple[int, int]] = []
+    in_template = False
     for token in TOKENS.findall(text):
         first = token[:1]
         if first in "\r\n":
+            in_template = False
             if not outer:
-                depth = floor = len(token) + elifs
+                depth = floor = min(len(token), MOST_INDENTS) + elifs
         elif first in ",;":
             depth = floor
         elif first in "([{":
@@ -46,9 +49,12 @@ def estimate_depth(text: str) -> int:
             depth = floor = depth + 1
         elif token == "elif":
             elifs += 1
+        elif first in "fFtTrR" or in_template:
+            depth += 1 + len(LINKS.findall(token))
+            # An f-string may reuse its own quotes, so the rest of the line may be its code too.
+            in_template = in_template or token.count("{") > token.count("}")
         elif first not in "#\\":
-            is_template = first in "fFtTrR"
-            depth += 1 + len(LINKS.findall(token)) if is_template else 1
+            depth += 1
         if depth > peak:
             peak = depth
     return 2 + max([peak, *(outer_peak for _, outer_peak in outer)])  # a statement and a leaf
