@@ -36,9 +36,9 @@ def test_terminal_gets_both_ends_of_the_bug(workspace, no_color):
     workspace.write("m.py", FAULTY)
     screen, terminal = os.openpty()
     workspace.spawn(stdout=terminal, env={**os.environ, "TERM": "xterm", "NO_COLOR": no_color})
+    os.close(terminal)
     shown = os.read(screen, 65536).decode()
     os.close(screen)
-    os.close(terminal)
     assert "torch.sigmoid(self.fc(x))" in shown and "^^^" in shown and "---" in shown
     assert ("\x1b[" in shown) != bool(no_color)
 
