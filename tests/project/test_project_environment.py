@@ -31,6 +31,7 @@ def environment(path, text=""):
         ("setup.cfg", "[options]\ninstall_requires = torch>=1.9\n", (1, 9)),
         ("pyproject.toml", '[project]\ndependencies = ["torch (>=2.2,<3)"]', (2, 2)),
         ("pyproject.toml", '[project.optional-dependencies]\npt = ["torch>=2.3"]', (2, 3)),
+        ("pyproject.toml", '[project.optional-dependencies]\ndev = ["torch==2.3"]', None),
         ("pyproject.toml", POETRY + 'torch = "^2.1 || 1.12.1"', (1, 12)),
         ("pyproject.toml", POETRY + 'torch = [{version = "~2.4", python = ">=3.9"}]', (2, 4)),
         ("pyproject.toml", POETRY + 'torch = "*"', None),

@@ -21,6 +21,8 @@ REQUIREMENT = re.compile(
 )
 INCLUDE = re.compile(r"\s*(?:-r|--requirement)[\s=]*(\S+)")
 REQUIREMENTS_FILE = re.compile(r".*requirements.*\.(?:txt|in)", re.IGNORECASE)
+# What a project pins for its own developers does not limit what its users run.
+TOOLING_EXTRA = re.compile(r"dev|doc|lint|test")
 SETUP_CFG_KEY = re.compile(r"^\w+\s*=(?=\s*[a-zA-Z])")
 
 
@@ -87,7 +89,8 @@ def _from_pyproject(text: str) -> Iterator[str]:
     except ValueError:
         return
     yield from _strings(lookup(document, "project", "dependencies"))
-    yield from _strings(lookup(document, "project", "optional-dependencies"))
+    if isinstance(extras := lookup(document, "project", "optional-dependencies"), dict):
+        yield from _strings([extras[name] for name in extras if not TOOLING_EXTRA.match(name)])
     for name in PACKAGES:
         for constraint in _strings(lookup(document, "tool", "poetry", "dependencies", name)):
             for alternative in re.split(r"\|+", constraint):
@@ -102,5 +105,4 @@ def _strings(value: object) -> Iterator[str]:
         for item in value:
             yield from _strings(item)
     elif isinstance(value, dict):
-        is_poetry = any(isinstance(item, str) for item in value.values())
-        yield from _strings(value.get("version") if is_poetry else list(value.values()))
+        yield from _strings(value.get("version"))
