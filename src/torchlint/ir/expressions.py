@@ -96,7 +96,9 @@ class ExpressionLowering(Cursor):
 
     def lower_Integer(self, node: cst.Integer) -> Node:
         start = self.take(node.value)
-        if len(node.value) > _LONGEST_LITERAL or (node.value[0] == "0" and node.value[1:2].isdigit()):
+        if len(node.value) > _LONGEST_LITERAL or (
+            node.value[0] == "0" and node.value[1:2].isdigit()
+        ):
             return nodes.Opaque(start, self.offset, "other", [])
         return nodes.Literal(start, self.offset, int(node.value, 0))
 

@@ -42,7 +42,9 @@ class _Lowering(ExpressionLowering):
 
     def lower_Expr(self, node: cst.Expr) -> list[Node]:
         value = self.expression(node.value)
-        return [] if type(value) is nodes.Literal else [nodes.Discard(self.opened, self.offset, value)]
+        return (
+            [] if type(value) is nodes.Literal else [nodes.Discard(self.opened, self.offset, value)]
+        )
 
     def lower_Assign(self, node: cst.Assign) -> list[Node]:
         targets = [self.target(node.targets[0].target)]
@@ -191,7 +193,9 @@ class _Lowering(ExpressionLowering):
     def lower_Match(self, node: cst.Match) -> list[Node]:
         start = self.take("match")
         subject = nodes.Name(start, start, "<subject>")
-        lowered: list[Node] = [nodes.Assign(start, start, [subject], None, self.expression(node.subject))]
+        lowered: list[Node] = [
+            nodes.Assign(start, start, [subject], None, self.expression(node.subject))
+        ]
         rest = lowered
         for case in node.cases:
             start = self.take("case")

@@ -19,7 +19,22 @@ class Rule:
     # The best fix that it can offer.
     fix: Literal["safe", "unsafe", "none"] = "none"
     default: bool = True
+    # Regular expressions for the errors that the bug shows up as.
+    errors: tuple[str, ...] = ()
 
     @property
     def summary(self) -> str:
         return self.page.strip().partition("\n")[0]
+
+
+def rule(
+    code: str,
+    name: str,
+    page: str | None,
+    *,
+    fix: Literal["safe", "unsafe", "none"] = "none",
+    default: bool = True,
+    errors: tuple[str, ...] = (),
+) -> "Callable[[Callable[[Context], Iterable[Finding]]], Rule]":
+    """Turn a query into a rule. `page` is the docstring of its file."""
+    return lambda check: Rule(code, name, page or "", check, fix, default, errors)

@@ -1,0 +1,273 @@
+"""Calls: dispatch on what is called, and run the project's own functions and constructors."""
+
+from torchlint.analysis import attributes, classes, containers, networks, scopes
+from torchlint.analysis.conditions import settled
+from torchlint.analysis.events import Invocation
+from torchlint.analysis.frames import Call, Frame, Scope
+from torchlint.analysis.library import collections, externals, functions, modules, tensors, training
+from torchlint.analysis.logic import FALSE, TRUE
+from torchlint.analysis.machine import Machine
+from torchlint.analysis.values import (
+    NONE,
+    Bound,
+    Builtin,
+    Choice,
+    Class,
+    Const,
+    External,
+    Function,
+    GradMode,
+    Instance,
+    Mapping,
+    Network,
+    Optimizer,
+    Partial,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge import names
+
+DEEPEST_CALL = 24
+# The statements that one call of a layer may run before the layers inside it turn opaque.
+LAYER_BUDGET = 250
+
+
+def call(m: Machine, callee: Value, call_: Call) -> Value:
+    if type(callee) is Choice:
+        return m.spread(callee, lambda option: call(m, option, call_))
+    if m.frame.checked:
+        m.trace.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment))
+    match callee:
+        case External():
+            return externals.call(m, callee.name, call_)
+        case Instance():
+            return _call_instance(m, callee, call_)
+        case Bound():
+            arguments = call_.passing([callee.receiver, *call_.positional])
+            return run(m, callee.function, arguments, callee.receiver)
+        case Function():
+            is_method = callee.owner and call_.positional and type(call_.positional[0]) is Instance
+            return run(m, callee, call_, call_.positional[0] if is_method else None)
+        case Builtin():
+            return _call_builtin(m, callee, call_)
+        case Class():
+            return instantiate(m, callee, call_)
+        case Partial():
+            bound = callee.call
+            merged = call_.passing(
+                bound.positional + call_.positional, bound.keywords | call_.keywords
+            )
+            merged.more_keywords |= bound.more_keywords
+            if bound.unplaced:
+                merged.positional, merged.unplaced = (
+                    bound.positional,
+                    bound.unplaced + call_.positional,
+                )
+            return call(m, callee.function, merged)
+        case Unknown():
+            networks.network_of(m, callee).is_called = True
+            return networks.opaque_call(
+                m, callee.name or "layer", call_.values(), call_.place, callee
+            )
+    return Unknown()
+
+
+def call_method(m: Machine, receiver: Value, name: str, call_: Call) -> Value:
+    if type(receiver) is Tensor:
+        return tensors.call_method(m, receiver, name, call_)
+    if type(receiver) is Choice:
+        if tensors.are_tensors(receiver) and name not in tensors.SPECIAL_METHODS:
+            return tensors.call_method(m, receiver, name, call_)
+        return m.spread(receiver, lambda option: call_method(m, option, name, call_))
+    if type(receiver) is Unknown and isinstance(receiver.members.get(name), Unknown | None):
+        return call(m, Builtin(receiver, name), call_)
+    callee = m.attribute(
+        receiver,
+        name,
+        call_.place.node.function if type(call_.place.node) is nodes.Call else call_.place.node,
+    )
+    if type(callee) is Unknown and (result := training.call_framework(m, name, call_)):
+        return result
+    return call(m, callee, call_)
+
+
+def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
+    receiver, name = method.receiver, method.name
+    match receiver:
+        case Unknown():
+            return externals.call_unknown_method(m, receiver, name, call_)
+        case Tensor():
+            return tensors.call_method(m, receiver, name, call_)
+        case Instance() if receiver in m.contexts:
+            return functions.call_context(m, receiver, name, call_)
+        case Instance() if receiver.network:
+            return modules.call_method(m, receiver, name, method.base, call_)
+        case Sequence() | Mapping() | Const():
+            return collections.call_method(m, receiver, name, call_)
+        case Optimizer():
+            return training.call_optimizer(m, receiver, name, call_)
+        case Class() if name == "apply" and method.base == "torch.autograd.Function":
+            return functions.apply(m, receiver, call_)
+        case Class() if name == "from_pretrained":
+            return instantiate(m, receiver, Call(call_.place, [], {}, [Unknown()], True))
+        case Function() if call_.positional:  # `function.__get__(instance)`
+            return Bound(receiver, call_.positional[0])
+    return networks.opaque_call(m, name, call_.values(), call_.place)
+
+
+def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
+    custom = instance.cls and classes.find(m, instance.cls, "__call__")
+    if type(custom) is Function:
+        return run(m, custom, call_.passing([instance, *call_.positional]), instance)
+    if instance.network:
+        return modules.call_module(m, instance, call_)
+    return networks.opaque_call(m, "call", call_.values(), call_.place)
+
+
+def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
+    bases = classes.library_bases(m, cls)
+    if "typing.NamedTuple" in bases:
+        return collections.named_tuple(m, tuple(field.name for field in _fields(m, cls)), call_)
+    if any(
+        base.endswith(("Enum", "Error", "Exception")) or base == "torch.nn.Parameter"
+        for base in bases
+    ):
+        return Unknown()
+    if any(names.OPTIMIZER.fullmatch(base) for base in bases) and call_.place.node is not cls.node:
+        return training.optimizer(m, call_)
+    network = Network() if classes.is_module_class(m, cls) else None
+    instance = Instance(cls, m.path, call_.place, network, pending=call_)
+    # A constructor that gets other objects may change them, so it cannot wait.
+    is_urgent = m.grad != TRUE or any(
+        isinstance(given, Instance | Optimizer) for given in call_.values()
+    )
+    if is_urgent or (not network and cls.scope.module is m.module):
+        build(m, instance, m.grad)
+    return instance
+
+
+def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
+    call_, cls = instance.pending, instance.cls
+    if call_ is None or cls is None:
+        return
+    instance.pending = None
+    with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
+        constructor = classes.find(m, cls, "__init__")
+        if constructor is None and not instance.network:
+            _set_fields(m, instance, cls, call_)
+        else:
+            call(m, attributes.attribute(m, instance, "__init__", call_.place.node), call_)
+
+
+def _fields(m: Machine, cls: Class) -> list[nodes.Name]:
+    """The annotated names of a dataclass or a named tuple."""
+    return [
+        statement.targets[0]
+        for base in reversed(classes.lineage(m, cls))
+        if type(base) is Class
+        for statement in base.node.body
+        if type(statement) is nodes.Assign and statement.annotation
+        if type(statement.targets[0]) is nodes.Name
+    ]
+
+
+def _set_fields(m: Machine, instance: Instance, cls: Class, call_: Call) -> None:
+    fields = list(dict.fromkeys(field.name for field in _fields(m, cls)))
+    instance.attributes.update(zip(fields, call_.positional, strict=False))
+    instance.attributes.update(call_.keywords)
+    if call_.more_keywords or call_.unplaced:
+        for name in fields:
+            instance.attributes.setdefault(name, Unknown(parent=instance, name=name))
+
+
+def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
+    """Run a function of the project. `call_` includes the receiver."""
+    caller, node = m.frame, function.node
+    module = receiver if type(receiver) is Instance and receiver.network else None
+    is_forward = module is not None and node.name == "forward"
+    if is_forward and not (caller.forward and caller.forward.depth > 1):
+        m.layer_limit = m.steps + LAYER_BUDGET
+    if (
+        caller.depth >= DEEPEST_CALL
+        or (is_forward and m.steps > m.layer_limit)
+        or _recurs(caller, function)
+    ):
+        return networks.opaque_call(
+            m, node.name, call_.values(), call_.place, module if is_forward else None
+        )
+
+    # A class's names are not in scope in its methods.
+    outer = function.scope
+    outer = outer.parent if outer.parent and outer.definitions is not None else outer
+    scope = Scope(outer.module, outer, m.path, m.tick())
+    frame = Frame(
+        scope, outer.module is m.module, function, receiver, call_.place, caller.depth + 1
+    )
+    frame.forward = frame if is_forward else caller.forward
+    frame.constructor = frame if node.name == "__init__" else caller.constructor
+    _bind(m, function, call_, scope)
+    if frame.checked:
+        m.visited.add(node)
+
+    path, grad, decorators = m.path, m.grad, classes.decorators(m, function)
+    if "no_grad" in decorators or "enable_grad" in decorators:
+        m.grad = FALSE if "no_grad" in decorators else TRUE
+    m.frame, inner_grad = frame, m.grad
+    m.execute(node.body)
+    if m.path:
+        frame.returns.append((m.path, NONE))
+    m.frame, m.path = caller, path
+    if inner_grad != grad or node.is_generator:
+        m.grad = grad
+    if not node.is_generator:
+        return m.merge(frame.returns)
+    if "contextmanager" in decorators:
+        return GradMode(grad if frame.grad_at_yield is None else frame.grad_at_yield)
+    return containers.joined(m, "iterator", Sequence("iterator", frame.yields, exact=False))
+
+
+def _recurs(frame: Frame, function: Function) -> bool:
+    """Whether the function is already running twice."""
+    running = 0
+    while frame.called_at:
+        running += frame.function is function
+        frame = frame.called_at.frame
+    return running > 1
+
+
+def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
+    variables, positional, keywords = scope.variables, call_.positional, dict(call_.keywords)
+    # A setting of the checked file is worth following into its other branches only there.
+    is_foreign = scope.module is not m.module
+    unplaced = call_.unplaced
+    for position, parameter in enumerate(function.node.parameters):
+        kind, name = parameter.kind, parameter.name
+        value: Value
+        if kind == "*":
+            value = m.sequence("tuple", positional[position:] + (unplaced or []), not unplaced)
+        elif kind == "**":
+            value = Mapping(dict(keywords.items()), m.path, m.clock, not call_.more_keywords)
+        elif not kind and position < len(positional):
+            value = positional[position]
+        elif name in keywords:
+            value = keywords.pop(name)
+        elif not kind and unplaced:
+            value = unplaced[0] if position == len(positional) else Unknown(name=name)
+        elif parameter.default:
+            value = default_of(m, function, parameter.name, parameter.default)
+        else:
+            value = Unknown(name=name)
+        variables[name] = settled(m, value) if is_foreign and type(value) is Unknown else value
+
+
+def default_of(m: Machine, function: Function, name: str, node: nodes.Node) -> Value:
+    if type(node) is nodes.Literal:
+        return Const(node.value)
+    if name not in function.defaults:
+        frame = Frame(function.scope, checked=False, depth=m.frame.depth)
+        with scopes.out_of_turn(m, frame, function.scope.born):
+            function.defaults[name] = m.evaluate(node)
+    return function.defaults[name]

@@ -1,0 +1,36 @@
+"""The machine, put together from its parts."""
+
+import builtins
+
+from torchlint.analysis import attributes, calls, items
+from torchlint.analysis.expressions import EVALUATORS
+from torchlint.analysis.library import externals
+from torchlint.analysis.logic import Exhausted
+from torchlint.analysis.machine import Machine
+from torchlint.analysis.statements import EXECUTORS
+from torchlint.analysis.values import Value
+from torchlint.ir import nodes
+
+
+class Interpreter(Machine):
+    call = calls.call
+    call_method = calls.call_method
+    build = calls.build
+    attribute = attributes.attribute
+    iterate = items.iterate
+
+    def evaluate(self, node: nodes.Node) -> Value:
+        return EVALUATORS[type(node)](self, node)
+
+    def execute(self, body: list[nodes.Node]) -> None:
+        for statement in body:
+            if not self.path:
+                return
+            self.steps += 1
+            if self.steps > self.entry_limit:
+                raise Exhausted
+            EXECUTORS[type(statement)](self, statement)
+
+    def knows(self, name: str) -> bool:
+        package, _, member = name.partition(".")
+        return hasattr(builtins, member) if package == "builtins" else externals.is_known(name)

@@ -1,0 +1,115 @@
+"""Calls into code outside the project."""
+
+from torchlint.analysis import autograd, networks
+from torchlint.analysis.frames import Call
+from torchlint.analysis.library import checkpointing, modules, python, tensors, training
+from torchlint.analysis.library.registry import MODELS
+from torchlint.analysis.logic import TRUE
+from torchlint.analysis.machine import Machine
+from torchlint.analysis.operations import call_operator
+from torchlint.analysis.values import NO, Condition, Network, Unknown, Value
+from torchlint.knowledge import names, operators
+
+__all__ = ["call", "call_unknown_method", "checkpointing", "is_known", "python"]
+
+_WITHOUT_GRADIENTS = (
+    "numpy.",
+    "builtins.",
+    "os.",
+    "time.",
+    "logging.",
+    "warnings.",
+    "random.",
+    "json.",
+    "re.",
+)
+
+
+def is_known(name: str) -> bool:
+    return name in MODELS or modules.is_layer(name) or operators.operator(name) is not None
+
+
+def call(m: Machine, name: str, call_: Call) -> Value:
+    if model := MODELS.get(name):
+        return model(m, call_)
+    package, _, last = name.rpartition(".")
+    if name.startswith("torch."):
+        if operator := operators.operator(name):
+            return tensors.with_requires_grad(m, call_operator(m, last, operator, call_), call_)
+        if modules.is_layer(name):
+            return modules.construct(m, name, call_)
+        if call_.positional and (package == "torch.Tensor" or modules.is_layer(package)):
+            return modules.call_unbound(m, package, last, call_)
+        if package == "torch.nn.init":
+            return tensors.initialize(m, last, call_)
+        if last.endswith("Tensor"):
+            return tensors.constant(m, last, call_.place)
+    if name in names.FALSE_IN_TRAINING:
+        return NO
+    if name in names.TRANSPARENT:
+        return call_.get(0) or Unknown()
+    if package == "math":
+        return Unknown("number")
+    if name.startswith(_WITHOUT_GRADIENTS):
+        return Unknown(
+            origin=name, doubtful=any(type(v) is Unknown and v.doubtful for v in call_.positional)
+        )
+    if last.startswith("is_") and not call_.values():
+        return Condition(m.fact(name))
+    if names.OPTIMIZER.fullmatch(name):
+        return training.optimizer(m, call_)
+    if last == "checkpoint_seq" and name.startswith("timm."):
+        return checkpointing.checkpoint_each(m, call_)
+    if names.LIBRARY_MODEL.fullmatch(name):
+        return Unknown(origin=name, call=call_, network=Network())
+    result = networks.opaque_call(m, name, call_.values(), call_.place)
+    result.origin, result.call = name, call_
+    return result
+
+
+def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -> Value:
+    """A method of something that may be a tensor, a module or anything else."""
+    if receiver.kind:
+        kind = (
+            "text"
+            if receiver.kind == "text" and name in ("lower", "upper", "strip", "format", "replace")
+            else ""
+        )
+        question = (name, *(getattr(given, "value", given) for given in call_.positional))
+        return receiver.members.setdefault(
+            question, Unknown(kind, doubtful=receiver.doubtful, default=None)
+        )
+    if autograd.known_tensor(receiver):
+        return tensors.call_method(m, receiver, name, call_)
+    has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
+    if not has_history and (
+        result := training.call_framework(m, name, call_)
+        or modules.call_unknown(m, receiver, name, call_)
+    ):
+        return result
+    if name in ("sample", "sample_n") and receiver.origin.startswith("torch.distributions."):
+        return tensors.constant(m, name, call_.place)
+    if not networks.is_module(receiver) and (has_history or name not in names.BUILTIN_METHODS):
+        if name in tensors.SPECIAL_METHODS or operators.operator(f"Tensor.{name}"):
+            return tensors.call_method(m, receiver, name, call_)
+    child = m.attribute(receiver, name, call_.place.node)
+    if type(child) is Unknown and _is_part_of_model(receiver):
+        networks.network_of(m, child).is_called = True
+        return networks.opaque_call(m, name, call_.values(), call_.place, child)
+    arguments = [receiver, *call_.values()] if has_history else call_.values()
+    qualified = f"{receiver.origin}.{name}" if receiver.origin else name
+    result = networks.opaque_call(m, qualified, arguments, call_.place)
+    result.doubtful |= receiver.doubtful
+    result.origin, result.call = receiver.origin and qualified, call_
+    return result
+
+
+def _is_part_of_model(value: Unknown) -> bool:
+    """Whether it is a module itself or inside one whose code is out of sight."""
+    return any(
+        type(holder) is Unknown
+        and holder.network
+        and holder.network.assumption == TRUE
+        and networks.is_module(holder)
+        for holder in networks.lineage(value)
+    )

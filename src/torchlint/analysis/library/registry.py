@@ -1,0 +1,21 @@
+"""The table of library functions that have a model of their own."""
+
+from collections.abc import Callable
+
+from torchlint.analysis.frames import Call
+from torchlint.analysis.machine import Machine
+from torchlint.analysis.values import Value
+
+Model = Callable[[Machine, Call], Value]
+MODELS: dict[str, Model] = {}
+
+
+def models(*names: str) -> Callable[[Model], Model]:
+    """Make a function the model of these dotted names. A bare name is one of Python's builtins."""
+
+    def register(model: Model) -> Model:
+        for name in names:
+            MODELS[name if "." in name else f"builtins.{name}"] = model
+        return model
+
+    return register

@@ -1,0 +1,161 @@
+"""Guards: formulas over the conditions that the analysis cannot decide.
+
+A guard is a node of a binary decision diagram, so equal formulas are the same int, and "can both
+hold?" is exact. That is what keeps `if a:` apart from a later `if not a:`.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Literal
+
+Guard = int
+FALSE: Guard = 0
+TRUE: Guard = 1
+
+# free:     a run can go either way (data, configuration)
+# doubtful: the analysis lost track, so a finding must hold both ways
+# usual:    true by default; a finding may contradict it only inside a branch that does
+# given:    true by assumption
+Standing = Literal["free", "doubtful", "usual", "given"]
+
+
+class Exhausted(Exception):
+    """A budget is spent."""
+
+
+class Logic:
+    def __init__(self) -> None:
+        # (atom, guard if it is false, guard if it is true). Newer atoms are nearer the root, so
+        # that entering a branch costs one node.
+        self._nodes: list[tuple[int, Guard, Guard]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
+        self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
+        self._conjunctions: dict[tuple[Guard, Guard], Guard] = {}
+        self._negations: dict[Guard, Guard] = {FALSE: TRUE, TRUE: FALSE}
+        self._standings: list[Standing] = []
+        self._limit = 0
+
+    def allow(self, work: int) -> None:
+        """Raise Exhausted once this many more conjunctions have been worked out."""
+        self._limit = len(self._conjunctions) + work
+
+    def atom(self, standing: Standing = "free") -> Guard:
+        self._standings.append(standing)
+        return self._node(len(self._standings) - 1, FALSE, TRUE)
+
+    def confirm(self, atom: Guard) -> None:
+        """Take an atom as given from now on, and for all that came before."""
+        self._standings[self._nodes[atom][0]] = "given"
+
+    def _node(self, atom: int, low: Guard, high: Guard) -> Guard:
+        if low == high:
+            return low
+        key = (atom, low, high)
+        guard = self._unique.get(key)
+        if guard is None:
+            guard = self._unique[key] = len(self._nodes)
+            self._nodes.append(key)
+        return guard
+
+    def negate(self, guard: Guard) -> Guard:
+        result = self._negations.get(guard)
+        if result is None:
+            atom, low, high = self._nodes[guard]
+            result = self._node(atom, self.negate(low), self.negate(high))
+            self._negations[guard], self._negations[result] = result, guard
+        return result
+
+    def both(self, a: Guard, b: Guard) -> Guard:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE or a == b:
+            return b if a else FALSE
+        result = self._conjunctions.get((a, b))
+        if result is None:
+            if len(self._conjunctions) > self._limit:
+                raise Exhausted
+            (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
+            if atom > other:
+                b_low = b_high = b
+            elif other > atom:
+                atom, a_low, a_high = other, a, a
+            result = self._node(atom, self.both(a_low, b_low), self.both(a_high, b_high))
+            self._conjunctions[a, b] = result
+        return result
+
+    def either(self, a: Guard, b: Guard) -> Guard:
+        if a > b:
+            a, b = b, a
+        if a <= TRUE or a == b:
+            return TRUE if a == TRUE else b
+        return self.negate(self.both(self.negate(a), self.negate(b)))
+
+    def without(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a, self.negate(b))
+
+    def implies(self, a: Guard, b: Guard) -> bool:
+        return b == TRUE or a == b or self.both(a, b) == a
+
+    def choose(self, test: Guard, then: Guard, otherwise: Guard) -> Guard:
+        return self.either(self.both(test, then), self.without(otherwise, test))
+
+    def all_of(self, *guards: Guard) -> Guard:
+        result = TRUE
+        for guard in guards:
+            result = self.both(result, guard)
+        return result
+
+    def any_of(self, guards: Iterable[Guard]) -> Guard:
+        result = FALSE
+        for guard in guards:
+            result = self.either(result, guard)
+        return result
+
+    def can_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
+        """Whether some run that gets to `context` is sure to meet `condition`."""
+        context, condition = self._with_defaults(context, condition)
+
+        def doubtful(atom: int) -> bool:
+            return self._standings[atom] == "doubtful"
+
+        escapes = self._exists(self.without(context, condition), doubtful, {})
+        return self.without(self._exists(context, doubtful, {}), escapes) != FALSE
+
+    def must_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
+        """Whether every run that gets to `context` meets `condition`."""
+        context, condition = self._with_defaults(context, condition)
+        return context != FALSE and self.implies(context, condition)
+
+    def is_usual(self, guard: Guard) -> bool:
+        """Whether it can hold while every default does."""
+        for atom in self._support(guard):
+            if self._standings[atom] in ("usual", "given"):
+                guard = self.both(guard, self._node(atom, FALSE, TRUE))
+        return guard != FALSE
+
+    def _with_defaults(self, context: Guard, condition: Guard) -> tuple[Guard, Guard]:
+        atoms = sorted(self._support(context, condition))
+        for standing in ("given", "usual"):
+            for atom in atoms:
+                if self._standings[atom] == standing:
+                    narrowed = self.both(context, self._node(atom, FALSE, TRUE))
+                    if narrowed or standing == "given":
+                        context = narrowed
+        return context, condition
+
+    def _support(self, *guards: Guard) -> set[int]:
+        seen, pending = {FALSE, TRUE}, list(guards)
+        while pending:
+            if (guard := pending.pop()) not in seen:
+                seen.add(guard)
+                pending += self._nodes[guard][1:]
+        return {self._nodes[guard][0] for guard in seen} - {-1}
+
+    def _exists(
+        self, guard: Guard, hides: Callable[[int], bool], done: dict[Guard, Guard]
+    ) -> Guard:
+        if guard <= TRUE:
+            return guard
+        if guard not in done:
+            atom, low, high = self._nodes[guard]
+            low, high = self._exists(low, hides, done), self._exists(high, hides, done)
+            done[guard] = self.either(low, high) if hides(atom) else self._node(atom, low, high)
+        return done[guard]

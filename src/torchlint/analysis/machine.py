@@ -1,0 +1,189 @@
+"""The interpreter's state, and how values live under guards.
+
+Both arms of a branch run one after the other on the same state. `path` is the guard of the code
+that is running: a store keeps the old value for the other runs, and a load drops what cannot be.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from torchlint.analysis.events import Application, Effect, Segment, Trace
+from torchlint.analysis.frames import Call, Frame, Place, Scope
+from torchlint.analysis.logic import FALSE, TRUE, Guard, Standing
+from torchlint.analysis.values import (
+    Choice,
+    Class,
+    Const,
+    External,
+    Instance,
+    Options,
+    Sequence,
+    Unknown,
+    Value,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge.names import canonical
+from torchlint.project.modules import LoadedModule, Project
+
+MOST_OPTIONS = 6
+
+
+class Machine(ABC):
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self.module, self.project = module, project
+        self.trace = Trace()
+        self.logic = self.trace.logic
+        self.clock = 0
+        self.path: Guard = TRUE
+        self.frame = Frame(Scope(module, None, TRUE, 0), checked=True)
+        self.grad: Guard = TRUE
+        self.training: Guard = self.logic.atom("given")
+        self.is_speculative = False
+        self.catching: tuple[str, ...] = ()
+        self.segment: Segment | None = None
+        self.in_backward_of: Application | None = None
+        # When the innermost loop began whose turns are only sampled; 0 outside any.
+        self.sampled_since = 0
+        # Statements run so far, and the counts at which layers turn opaque and the entry ends.
+        self.steps = self.layer_limit = self.entry_limit = 0
+        self.module_scopes: dict[LoadedModule, Scope] = {}
+        self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
+        self.visited: set[nodes.Function] = set()
+        self.classes: list[Class] = []  # those of the checked file
+        self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
+        self._facts: dict[object, Guard] = {}
+        self._externals: dict[str, External] = {}
+
+    @abstractmethod
+    def evaluate(self, node: nodes.Node) -> Value: ...
+
+    @abstractmethod
+    def execute(self, body: list[nodes.Node]) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, call: Call) -> Value: ...
+
+    @abstractmethod
+    def call_method(self, receiver: Value, name: str, call: Call) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str, node: nodes.Node) -> Value: ...
+
+    @abstractmethod
+    def iterate(self, value: Value, node: nodes.Node) -> Sequence: ...
+
+    @abstractmethod
+    def build(self, instance: Instance) -> None: ...
+
+    @abstractmethod
+    def knows(self, name: str) -> bool:
+        """Whether a library has something of this dotted name, as far as the analysis can tell."""
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def here(self, node: nodes.Node) -> Place:
+        self.clock += 1
+        return Place(self.frame, node, self.clock, self.path)
+
+    def external(self, name: str) -> External:
+        found = self._externals.get(name)
+        if found is None:
+            usual = canonical(name)
+            found = self._externals[name] = (
+                External(name) if usual == name else self.external(usual)
+            )
+        return found
+
+    def fact(self, key: object, standing: Standing = "free") -> Guard:
+        """The atom for a question, the same each time that it is asked."""
+        guard = self._facts.get(key)
+        if guard is None:
+            guard = self._facts[key] = self.logic.atom(standing)
+        return guard
+
+    def note_effect(self, kind: str, place: Place, target: Value | None = None) -> None:
+        if self.segment:
+            self.segment.effects.append(Effect(place, self.path, self.tick(), kind, target))
+
+    def possible(self, guard: Guard) -> bool:
+        return guard == TRUE or self.logic.both(self.path, guard) != FALSE
+
+    def certain(self, guard: Guard) -> bool:
+        return guard == TRUE or self.logic.implies(self.path, guard)
+
+    def narrow(self, value: Value) -> Value:
+        """The value without the options that the current path rules out."""
+        if type(value) is not Choice:
+            return value
+        both, path = self.logic.both, self.path
+        live = [option for option in value.options if both(path, option[0])]
+        if len(live) == 1:
+            return live[0][1]
+        if len(live) == len(value.options):
+            return value
+        return Choice(live) if live else Unknown()
+
+    def merge(self, options: Options) -> Value:
+        if len(options) == 1:
+            return options[0][1]
+        flat = self._flatten(options)
+        if len(flat) == 1:
+            return flat[0][1]
+        return Choice(flat) if flat else Unknown()
+
+    def _flatten(self, options: Options) -> Options:
+        logic = self.logic
+        merged: dict[object, tuple[Guard, Value]] = {}
+        for outer, value in options:
+            for inner, option in value.options if type(value) is Choice else ((TRUE, value),):
+                guard = logic.both(outer, inner)
+                if guard:
+                    key: object = option
+                    if type(option) is Const and option.value is not None:
+                        key = (type(option.value), option.value)
+                    if key in merged:
+                        guard = logic.either(guard, merged[key][0])
+                    merged[key] = (guard, option)
+        flat = list(merged.values())
+        if len(flat) > MOST_OPTIONS:
+            rest = logic.any_of(guard for guard, _ in flat[MOST_OPTIONS - 1 :])
+            flat[MOST_OPTIONS - 1 :] = [(rest, Unknown(doubtful=True))]
+        return flat
+
+    def store(self, slots: dict[object, Value], key: object, value: Value, born: Guard) -> None:
+        """Set a slot of something that is in use under `born`, for the current path alone."""
+        if born == self.path or not (elsewhere := self.logic.without(born, self.path)):
+            slots[key] = value
+            return
+        options: Options = [(self.path, value)]
+        if key in slots:
+            options.append((elsewhere, slots[key]))
+        slots[key] = Choice(self._flatten(options))
+
+    def spread(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Apply an action to each option of a value, under that option's guard."""
+        if type(value) is not Choice:
+            return action(value)
+        path, results = self.path, []
+        for guard, option in value.options:
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                results.append((guard, action(option)))
+        self.path = path
+        return self.merge(results)
+
+    def branch(
+        self, test: Guard, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        path, results = self.path, []
+        for guard, action in ((test, then), (self.logic.negate(test), otherwise)):
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                results.append((guard, action()))
+        self.path = path
+        return self.merge(results)
+
+    def sequence(self, kind: str, values: list[Value], exact: bool = True) -> Sequence:
+        return Sequence(kind, [(TRUE, value) for value in values], exact, self.clock)

@@ -1,0 +1,96 @@
+"""What the names of torch and of the libraries around it stand for."""
+
+import re
+
+_ALIASES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"torch\.nn\.modules(?:\.[a-z_]+)?\.([A-Z]\w*)", r"torch.nn.\1"),
+        (r"torch\.nn\.parameter\.(Parameter|Buffer)", r"torch.nn.\1"),
+        (r"torch\.nn\.parallel(?:\.data_parallel)?\.DataParallel", "torch.nn.DataParallel"),
+        (r"torch\.nn\.parallel\.distributed\.(\w+)", r"torch.nn.parallel.\1"),
+        (r"torch\.autograd\.(?:function|variable)\.(Function|Variable)", r"torch.autograd.\1"),
+        (
+            r"torch\.autograd(?:\.grad_mode)?\.(\w+_grad|set_grad_enabled|inference_mode)",
+            r"torch.\1",
+        ),
+        (r"torch\.optim\.(?!lr_scheduler|swa_utils)[a-z_]+\.([A-Z]\w*)", r"torch.optim.\1"),
+        (r"torch\.utils\.data\.[a-z_]+\.([A-Z]\w*)", r"torch.utils.data.\1"),
+        (r"torch\.functional\.(\w+)", r"torch.\1"),
+        (r"typing_extensions\.(\w+)", r"typing.\1"),
+    ]
+]
+
+
+def canonical(name: str) -> str:
+    """The one name that the analysis uses for something that can be imported in several ways."""
+    for pattern, replacement in _ALIASES:
+        if match := pattern.fullmatch(name):
+            return match.expand(replacement)
+    return name
+
+
+HUGGING_FACE = ("transformers.", "diffusers.")
+HUGGING_FACE_MODEL = re.compile(
+    r"(transformers|diffusers)\.(.*\.)?(?!Model[A-Z])"
+    r"(ModelMixin|AutoModel\w*|Autoencoder\w+|[A-Z]\w*(Model|For[A-Z]\w+|Encoder|Transformer))"
+    r"(?<!Output)(?<!Config)(\.\w+)?"
+)
+# Library classes and factories that give an nn.Module with trainable parameters.
+LIBRARY_MODEL = re.compile(
+    rf"{HUGGING_FACE_MODEL.pattern}|torchvision\.models\.(\w+\.)?[A-Za-z]\w*(?<!Weights)"
+    r"|timm\.(models\.)?create_model|torch\.hub\.load|.*\.LightningModule"
+)
+OPTIMIZER = re.compile(
+    r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
+)
+
+# Methods whose result a framework backpropagates.
+TRAINED_METHODS = frozenset({"forward", "training_step"})
+# Calling one of these on something shows that it is a module.
+MODULE_METHODS = frozenset({"parameters", "named_parameters", "train", "zero_grad"})
+# What DataParallel and DistributedDataParallel have beyond the methods that the analysis models.
+WRAPPER_ATTRIBUTES = frozenset({
+    "device", "device_ids", "output_device", "src_device_obj", "dim", "no_sync", "join", "reducer",
+    "require_backward_grad_sync", "require_forward_param_sync", "process_group", "static_graph",
+    "find_unused_parameters", "broadcast_buffers", "scatter", "gather", "replicate", "compile",
+    "parallel_apply", "get_buffer", "to_empty", "extra_repr", "set_submodule", "logger",
+})  # fmt: skip
+# Modules have these methods too, and return themselves.
+MOVES = frozenset(
+    {"to", "cuda", "cpu", "xpu", "float", "double", "half", "bfloat16", "type", "share_memory"}
+)
+# Tensor methods that strings and containers have too.
+BUILTIN_METHODS = frozenset({"split", "add", "sort", "values", "indices", "sub", "index", "count"})
+# Tensor methods that arrays, data frames or images have too.
+ARRAY_METHODS = frozenset({
+    "abs", "all", "any", "argmax", "argmin", "argsort", "clip", "clone", "conj", "cumprod",
+    "cumsum", "diagonal", "diff", "div", "dot", "flatten", "max", "mean", "median", "min", "mul",
+    "nonzero", "prod", "ravel", "repeat", "reshape", "resize", "round", "squeeze", "std", "sum",
+    "swapaxes", "take", "trace", "transpose", "var", "view", "where", "log", "select", "gather",
+})  # fmt: skip
+# In-place methods whose twin without the underscore does something else.
+NO_COPYING_TWIN = frozenset({"bernoulli_", "resize_", "resize_as_", "requires_grad_", "detach_"})
+# In-place operations that give another result each time that they are repeated.
+ACCUMULATING = frozenset(
+    {"__iadd__", "__isub__", "__imul__", "__itruediv__", "add_", "sub_", "mul_", "div_", "pow_"}
+)
+# Functions that are false whenever a model trains eagerly.
+FALSE_IN_TRAINING = frozenset({
+    "torch.jit.is_scripting", "torch.jit.is_tracing", "torch.onnx.is_in_onnx_export",
+    "torch.compiler.is_compiling", "torch.compiler.is_exporting", "torch._dynamo.is_compiling",
+    "torch._C._get_tracing_state", "torchvision._is_tracing", "torch.is_inference_mode_enabled",
+    "torch.overrides.has_torch_function", "torch.overrides.has_torch_function_unary",
+    "torch.overrides.has_torch_function_variadic",
+})  # fmt: skip
+# Functions that give back their first argument, or something that behaves as it does.
+TRANSPARENT = frozenset({
+    "torch.compile", "torch.jit.script", "torch.jit.trace", "tqdm.tqdm", "tqdm.auto.tqdm",
+    "tqdm.notebook.tqdm", "torch.nn.SyncBatchNorm.convert_sync_batchnorm",
+})  # fmt: skip
+# After these, a layer's `weight` is computed from other parameters.
+REPARAMETRIZATIONS = frozenset(
+    f"torch.nn.utils.{prefix}{name}"
+    for name in ("weight_norm", "spectral_norm")
+    for prefix in ("", "parametrizations.", f"{name}.")
+) | {"torch.nn.utils.parametrizations.orthogonal"}

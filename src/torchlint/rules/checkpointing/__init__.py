@@ -1,0 +1,43 @@
+"""TL2: gradient checkpointing and `save_for_backward`."""
+
+from torchlint.rules.checkpointing import (
+    called_too_soon,
+    captured_activation,
+    dropped_argument,
+    enable_signature,
+    function_never_set,
+    grad_through_segment,
+    hand_wired,
+    input_modified,
+    keyword_argument,
+    late_binding,
+    lost_random_state,
+    nested_output,
+    no_input_needs_grad,
+    non_tensor_argument,
+    non_tensor_saved,
+    side_effect,
+    statistics_updated_twice,
+    unpacked_twice,
+)
+
+RULES = (
+    non_tensor_argument.check,
+    hand_wired.check,
+    keyword_argument.check,
+    late_binding.check,
+    captured_activation.check,
+    nested_output.check,
+    no_input_needs_grad.check,
+    input_modified.check,
+    side_effect.check,
+    grad_through_segment.check,
+    dropped_argument.check,
+    non_tensor_saved.check,
+    unpacked_twice.check,
+    called_too_soon.check,
+    function_never_set.check,
+    enable_signature.check,
+    lost_random_state.check,
+    statistics_updated_twice.check,
+)

@@ -1,0 +1,70 @@
+"""`autograd.grad` or `backward(inputs=...)` goes through a reentrant `checkpoint`.
+
+A reentrant segment runs a whole backward of its own, which cannot stop at chosen inputs. Gradient
+penalties and meta-learning run into this.
+
+## Error
+
+```text
+is incompatible with .grad()
+```
+
+## Example
+
+```python
+x = torch.randn(4, requires_grad=True)
+y = checkpoint(torch.tanh, x, use_reentrant=True)
+torch.autograd.grad(y.sum(), x)
+```
+
+## Use instead
+
+```python
+x = torch.randn(4, requires_grad=True)
+y = checkpoint(torch.tanh, x, use_reentrant=False)
+torch.autograd.grad(y.sum(), x)
+```
+
+## Fix safety
+
+`use_reentrant=False` is unsafe, since other callers may rely on the reentrant mode.
+
+## Known misses
+
+- A library's checkpoint whose users call `autograd.grad` in their own code.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.rules.checkpointing.calls import leave_reentrant_mode
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+_ERRORS = (r"incompatible with \.grad\(\)", r"Checkpointing is not compatible with \.grad\(\)")
+
+
+@rule("TL210", "grad-through-reentrant-checkpoint", __doc__, fix="unsafe", errors=_ERRORS)
+def check(context: Context) -> Iterator[Finding]:
+    logic = context.logic
+    for segment in context.segments.reentrant:
+        for backward, reached in context.graph.reaching(segment.exits):
+            anchor = (
+                segment.place
+                if segment.place.frame.checked
+                else backward.place.beside(segment.place)
+            )
+            if backward.inputs is not None and anchor.frame.checked:
+                if logic.can_happen(
+                    logic.both(segment.place.beside(backward.place).guard, backward.guard),
+                    logic.both(reached, segment.guard),
+                ):
+                    yield Finding(
+                        anchor.node,
+                        f"{context.quote(backward.place)} ({context.line(backward.place)}) goes through a reentrant checkpoint "
+                        f"({context.line(segment.place)}), so it will raise; pass use_reentrant=False to checkpoint",
+                        [
+                            (backward.place, "asks for chosen gradients"),
+                            (segment.place, "reentrant checkpoint"),
+                        ],
+                        leave_reentrant_mode(context, segment) if anchor is segment.place else None,
+                    )

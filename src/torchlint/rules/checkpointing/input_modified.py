@@ -1,0 +1,89 @@
+"""A checkpointed function writes in place to one of its arguments.
+
+Backward recomputes the function from the arguments, which by then have changed. For a tensor
+inside a container nothing is raised, and the gradients are wrong. A leading `ReLU(inplace=True)`
+is the usual cause.
+
+## Error
+
+```text
+a leaf Variable that requires grad is being used in an in-place operation
+```
+
+With `use_reentrant=False` it is "modified by an inplace operation".
+
+## Example
+
+```python
+block = nn.Sequential(nn.ReLU(inplace=True), nn.Linear(4, 4))
+x = nn.Linear(4, 4)(torch.randn(2, 4))
+checkpoint(block, x, use_reentrant=True).sum().backward()
+```
+
+## Use instead
+
+```python
+block = nn.Sequential(nn.ReLU(), nn.Linear(4, 4))
+x = nn.Linear(4, 4)(torch.randn(2, 4))
+checkpoint(block, x, use_reentrant=True).sum().backward()
+```
+
+## Fix safety
+
+The out-of-place form is unsafe, because the caller no longer sees the write.
+
+## Known misses
+
+- Writes that give the same result twice, to an argument that is not known to require grad.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from torchlint.analysis import queries
+from torchlint.analysis.values import Instance
+from torchlint.knowledge import names
+from torchlint.rules.checkpointing.calls import is_backpropagated, segments
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.graphs.out_of_place import WriteSite
+from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
+from torchlint.rules.rule import rule
+
+
+@rule(
+    "TL208",
+    "checkpoint-input-modified",
+    __doc__,
+    fix="unsafe",
+    errors=(MODIFIED, r"leaf Variable that requires grad"),
+)
+def check(context: Context) -> Iterator[Finding]:
+    logic = context.logic
+    for segment in segments(context):
+        for tensor in (
+            tensor for given in segment.arguments.values() for tensor in queries.tensors(given)
+        ):
+            for write in tensor.storage.writes:
+                if not segment.holds(write.time) or tensor.storage.time > segment.time:
+                    continue
+                harmful = (
+                    write.guard
+                    if write.operation in names.ACCUMULATING
+                    else logic.both(
+                        write.guard, segment.input_needs_grad if tensor.history.node else 0
+                    )
+                )
+                if logic.can_happen(segment.guard, harmful) and is_backpropagated(context, segment):
+                    fix = (
+                        WriteSite(context, write.place).out_of_place()
+                        if write.place.frame.checked
+                        else None
+                    )
+                    cause = write.by.made if type(write.by) is Instance else write.place
+                    yield Finding(
+                        segment.place.node,
+                        f"the checkpointed function changes its argument in place ({context.line(cause)}), so backward() "
+                        "will raise or recompute from the wrong value; use the out-of-place form there",
+                        [(cause, "this writes to the argument")],
+                        fix and replace(fix, safe=False),
+                    )

@@ -1,0 +1,83 @@
+"""The function of a reentrant `checkpoint` returns something other than tensors or a flat tuple.
+
+Tensors in a list, a dict, an object or a nested tuple come back without history, and torch raises
+nothing: the gradients through them are missing. A named tuple comes back as a plain one.
+
+## Example
+
+```python
+def pair(x):
+    return x * 2, (x * 3,)
+
+
+x = torch.ones(1, requires_grad=True)
+double, (triple,) = checkpoint(pair, x, use_reentrant=True)
+(double + triple).backward()
+assert x.grad == 5
+```
+
+## Use instead
+
+```python
+def pair(x):
+    return x * 2, x * 3
+
+
+x = torch.ones(1, requires_grad=True)
+double, triple = checkpoint(pair, x, use_reentrant=True)
+(double + triple).backward()
+assert x.grad == 5
+```
+
+## Fix safety
+
+`use_reentrant=False` is unsafe: the call runs today, and that mode can break other things.
+
+## Known misses
+
+- Nested tensors that `forward` only passes on, as it does a cache that no loss uses.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis import queries
+from torchlint.analysis.events import FieldRead
+from torchlint.rules.checkpointing.calls import leave_reentrant_mode, reentrant_segments
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+_ERRORS = (r"'tuple' object has no attribute", r"element 0 of tensors does not require grad")
+
+
+@rule("TL206", "nested-checkpoint-output", __doc__, fix="unsafe", errors=_ERRORS)
+def check(context: Context) -> Iterator[Finding]:
+    logic = context.logic
+    for segment in reentrant_segments(context):
+        outputs = queries.alternatives(segment.place.result) if segment.place.result else []
+        returned = {tensor.history.node for output in outputs for tensor in queries.tensors(output)}
+        for node, user, backward, reached in context.segments.lost_outputs(segment):
+            feeds_loss = user or backward.kind != "assumed" or not segment.exits
+            if (
+                node in returned
+                and feeds_loss
+                and logic.can_happen(logic.both(segment.guard, backward.guard), reached)
+            ):
+                yield Finding(
+                    segment.place.node,
+                    "the function returns tensors inside a container, which a reentrant checkpoint hands back without "
+                    "history, so their gradients will be silently missing; return a flat tuple, or pass use_reentrant=False",
+                    [
+                        (node.place, "this result is nested"),
+                        (user and user.place, "and feeds the loss here"),
+                    ],
+                    leave_reentrant_mode(context, segment),
+                )
+        for read in context.events(FieldRead):
+            if read.owner in outputs and logic.both(read.guard, segment.guard):
+                yield Finding(
+                    segment.place.node,
+                    f"a reentrant checkpoint returns a named tuple as a plain one, so {context.quote(read.place)} "
+                    f"({context.line(read.place)}) will raise AttributeError; unpack it, or pass use_reentrant=False",
+                    [(read.place, "read by name here")],
+                    leave_reentrant_mode(context, segment),
+                )

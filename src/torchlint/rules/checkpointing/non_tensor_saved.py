@@ -1,0 +1,157 @@
+"""`ctx.save_for_backward` gets something that is not a tensor.
+
+Only tensors and `None` can be saved. The error appears only when an input requires grad, so
+inference never shows it.
+
+## Error
+
+```text
+save_for_backward can only save variables
+```
+
+## Example
+
+```python
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.save_for_backward(factor)
+        return x * factor
+
+    @staticmethod
+    def backward(ctx, grad):
+        (factor,) = ctx.saved_tensors
+        return grad * factor, None
+
+
+Scale.apply(torch.ones(2, requires_grad=True), 0.5).sum().backward()
+```
+
+## Use instead
+
+```python
+class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.factor = factor
+        return x * factor
+
+    @staticmethod
+    def backward(ctx, grad):
+        factor = ctx.factor
+        return grad * factor, None
+
+
+Scale.apply(torch.ones(2, requires_grad=True), 0.5).sum().backward()
+```
+
+## Fix safety
+
+The value moves to an attribute of `ctx`. That is safe, and offered when `forward` saves once and
+`backward` reads `ctx.saved_tensors` once, unpacking it into names.
+
+## Known misses
+
+- Arguments that neither an annotation, a default nor a caller in the file shows to be plain.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis import queries
+from torchlint.analysis.events import Application
+from torchlint.analysis.frames import Place
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.editor import make_fix
+from torchlint.ir import nodes
+from torchlint.rules.checkpointing.non_tensor_argument import NOT_A_VARIABLE, is_plain
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL212", "non-tensor-saved-for-backward", __doc__, fix="safe", errors=(NOT_A_VARIABLE,))
+def check(context: Context) -> Iterator[Finding]:
+    for application in context.events(Application):
+        for saved, call in application.saved:
+            node = saved.place.node
+            plain = [
+                position
+                for position, value in enumerate(call.positional)
+                if all(map(is_plain, queries.alternatives(value)))
+            ]
+            if plain and saved.place.frame.checked and type(node) is nodes.Call:
+                is_spelled = len(node.arguments) == len(call.positional) and not any(
+                    given.keyword for given in node.arguments
+                )
+                yield Finding(
+                    node,
+                    f"{context.quote(node.arguments[plain[0]]) if is_spelled else 'an argument'} is not a tensor, so "
+                    "save_for_backward will raise TypeError in training; keep it as an attribute of ctx",
+                    fix=_move_to_context(context, application, saved.place, plain)
+                    if is_spelled
+                    else None,
+                )
+
+
+def _move_to_context(
+    context: Context, application: Application, place: Place, plain: list[int]
+) -> Fix | None:
+    call, everything = place.node, list(nodes.walk(application.cls.node))
+    uses = [
+        node
+        for node in everything
+        if type(node) is nodes.Attribute
+        and node.name in ("saved_tensors", "saved_variables", "save_for_backward")
+    ]
+    reads = [node for node in everything if type(node) is nodes.Assign and node.value in uses]
+    statement = next(
+        (node for node in everything if type(node) is nodes.Discard and node.value is call), None
+    )
+    if len(uses) != 2 or len(reads) != 1 or statement is None or type(call) is not nodes.Call:
+        return None
+    pattern, source = reads[0].targets[0], reads[0].value
+    if (
+        type(pattern) is not nodes.Display
+        or type(source) is not nodes.Attribute
+        or type(call.function) is not nodes.Attribute
+    ):
+        return None
+    names = [item.name for item in pattern.items if type(item) is nodes.Name]
+    taken = {node.name for node in everything if type(node) is nodes.Attribute}
+    if (
+        len(names) != len(call.arguments)
+        or len(set(names)) != len(pattern.items)
+        or "#" in context.text(call) + context.text(reads[0])
+    ):
+        return None
+    attribute = {
+        position: f"saved_{names[position]}"
+        if names[position] in taken | _RESERVED
+        else names[position]
+        for position in plain
+    }
+    writer, reader = context.text(call.function.value), context.text(source.value)
+    kept = [position for position in range(len(names)) if position not in plain]
+    saving = [
+        f"{writer}.{name} = {context.text(call.arguments[position])}"
+        for position, name in attribute.items()
+    ]
+    reading = [f"{names[position]} = {reader}.{name}" for position, name in attribute.items()]
+    if kept:
+        saving.insert(
+            0,
+            f"{context.text(call.function)}({', '.join(context.text(call.arguments[position]) for position in kept)})",
+        )
+        unpacked = ", ".join(names[position] for position in kept)
+        reading.insert(
+            0, f"{unpacked if len(kept) > 1 else f'({unpacked},)'} = {context.text(source)}"
+        )
+    edits = (
+        context.edit.replace_lines(statement, saving),
+        context.edit.replace_lines(reads[0], reading),
+    )
+    return make_fix("keep it as an attribute of ctx", *edits, safe=True)
+
+
+_RESERVED = frozenset(
+    {"metadata", "name", "next_functions", "needs_input_grad", "requires_grad", "to_save", "apply"}
+)

@@ -1,0 +1,125 @@
+"""A custom `Function` reads `ctx.saved_tensors` twice in one backward.
+
+Under a non-reentrant checkpoint, each saved tensor can be unpacked only once. The rule is silent
+when the file itself trains with the Function and never under such a checkpoint.
+
+## Error
+
+```text
+already unpacked once
+```
+
+## Example
+
+```python
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        ctx.save_for_backward(a, b)
+        return a * b
+
+    @staticmethod
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[1], grad * ctx.saved_tensors[0]
+
+
+x = torch.ones(2, requires_grad=True)
+checkpoint(Product.apply, x, x, use_reentrant=False).sum().backward()
+```
+
+## Use instead
+
+```python
+class Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, b):
+        ctx.save_for_backward(a, b)
+        return a * b
+
+    @staticmethod
+    def backward(ctx, grad):
+        a, b = ctx.saved_tensors
+        return grad * b, grad * a
+
+
+x = torch.ones(2, requires_grad=True)
+checkpoint(Product.apply, x, x, use_reentrant=False).sum().backward()
+```
+
+## Fix safety
+
+The fix reads it once into a local, which is safe.
+
+## Known misses
+
+- Reads in helper functions of other files.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from torchlint.analysis.events import Application, Event
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL213", "saved-tensors-read-twice", __doc__, fix="safe", errors=(r"already unpacked once",))
+def check(context: Context) -> Iterator[Finding]:
+    applications = context.events(Application)
+    for application in applications:
+        reads = [read for read in application.unpackings if read.place.frame.checked]
+        for first, second in combinations(reads, 2):
+            if context.logic.can_happen(context.logic.both(first.guard, second.guard)):
+                if not _is_only_used_plainly(
+                    context, [other for other in applications if other.cls is application.cls]
+                ):
+                    yield Finding(
+                        second.place.node,
+                        f"{context.quote(second.place)} is read again after {context.line(first.place)}, so backward will "
+                        "raise under a non-reentrant checkpoint; read it once into a local",
+                        [(first.place, "first read")],
+                        _read_once(context, second),
+                    )
+                break
+
+
+def _is_only_used_plainly(context: Context, applications: list[Application]) -> bool:
+    if any(use.segment and not use.segment.reentrant for use in applications):
+        return False
+    uses = [use.node for use in applications if use.node]
+    return any(
+        backward.kind != "assumed"
+        for node in uses
+        for backward, _ in context.graph.reaching([node])
+    )
+
+
+def _read_once(context: Context, read: Event) -> Fix | None:
+    function, spelled = read.place.frame.function, context.text(read.place.node)
+    everything = list(nodes.walk(function.node)) if function else []
+    if not function or any(
+        type(node) is nodes.Name and node.name == "saved_tensors" for node in everything
+    ):
+        return None
+    reads = [
+        node
+        for node in everything
+        if type(node) is nodes.Attribute and context.text(node) == spelled
+    ]
+    first = next(
+        statement
+        for statement in function.node.body
+        if any(node in reads for node in nodes.walk(statement))
+    )
+    edits = [
+        context.edit.expression(node, codemods.replace_with("saved_tensors")) for node in reads
+    ]
+    return make_fix(
+        "read it once",
+        context.edit.line_before(first, f"saved_tensors = {spelled}"),
+        *edits,
+        safe=True,
+    )

@@ -1,0 +1,105 @@
+"""What a rule is given, and what it gives back."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchlint.analysis.entries import LOGIC_BUDGET, analyse
+from torchlint.analysis.events import E, Trace
+from torchlint.analysis.frames import Place
+from torchlint.analysis.graph import Graph
+from torchlint.analysis.logic import Logic
+from torchlint.analysis.segments import Segments
+from torchlint.core.diagnostics import Fix
+from torchlint.core.environment import Environment
+from torchlint.fixes.editor import Editor
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule, Project
+
+_LONGEST_QUOTE = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    node: nodes.Node  # in the checked file
+    message: str
+    related: Sequence[tuple[Place | None, str]] = ()
+    fix: Fix | None = None
+
+
+def quoted(code: str) -> str:
+    """Code as a message shows it: on one line, and shortened."""
+    line = " ".join(code.split()).replace("( ", "(").replace(", )", ")").replace(" )", ")")
+    return f"`{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 3] + '...'}`"
+
+
+class Context:
+    def __init__(self, module: LoadedModule, project: Project, environment: Environment) -> None:
+        self.module, self.project, self.environment = module, project, environment
+        self.edit = Editor(module.source)
+
+    @cached_property
+    def trace(self) -> Trace:
+        return analyse(self.module, self.project)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.trace)
+
+    @cached_property
+    def segments(self) -> Segments:
+        return Segments(self.graph)
+
+    @property
+    def logic(self) -> Logic:
+        return self.trace.logic
+
+    def renew_budget(self) -> None:
+        if "trace" in vars(self):
+            self.logic.allow(LOGIC_BUDGET)
+
+    def events(self, kind: type[E]) -> list[E]:
+        """The events of one kind, in whichever file they happened."""
+        return self.trace.all(kind)
+
+    def own_events(self, kind: type[E]) -> list[E]:
+        """The events of one kind that happened in the checked file."""
+        return [event for event in self.trace.all(kind) if event.place.frame.checked]
+
+    def text(self, node: nodes.Node) -> str:
+        return self.module.source.text[node.start : node.end]
+
+    def quote(self, subject: nodes.Node | Place) -> str:
+        if isinstance(subject, Place):
+            return quoted(subject.module.source.text[subject.node.start : subject.node.end])
+        return quoted(self.text(subject))
+
+    def line(self, place: Place) -> str:
+        """For example "line 12", or "layers.py, line 12" in another file."""
+        source = place.module.source
+        line = source.describe_line(place.node.start)
+        return line if place.module is self.module else f"{os.path.basename(source.path)}, {line}"
+
+    @cached_property
+    def imports(self) -> list[nodes.Import]:
+        """The imports at the top level, which every function can use."""
+        blocks = [node for node in self.module.ir.body if isinstance(node, nodes.If | nodes.Try)]
+        found = [*self.module.ir.body, *nodes.walk(*blocks)]
+        return [node for node in found if type(node) is nodes.Import]
+
+    def spelling(self, name: str) -> str | None:
+        """How the file can refer to a dotted name with the imports that it always runs."""
+        found = []
+        for node in self.module.ir.body:
+            if type(node) is nodes.Import and not node.level:
+                meaning = (
+                    f"{node.module}.{node.member}"
+                    if node.member
+                    else node.module
+                    if node.aliased
+                    else node.name
+                )
+                if f"{name}.".startswith(f"{meaning}."):
+                    found.append(node.name + name[len(meaning) :])
+        return min(found, key=len, default=None)

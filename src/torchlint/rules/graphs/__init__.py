@@ -1,0 +1,19 @@
+"""TL1: in-place operations and graph lifetime."""
+
+from torchlint.rules.graphs import (
+    graph_from_init,
+    leaf_modified,
+    saved_tensor_modified,
+    second_backward,
+    view_modified,
+    weights_changed,
+)
+
+RULES = (
+    saved_tensor_modified.check,
+    graph_from_init.check,
+    weights_changed.check,
+    second_backward.check,
+    leaf_modified.check,
+    view_modified.check,
+)

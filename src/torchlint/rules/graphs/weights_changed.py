@@ -1,0 +1,121 @@
+"""Weights change between a forward pass and the backward that needs them.
+
+A layer saves its weights to compute the gradient of its input. `optimizer.step()`, weight
+clipping and `load_state_dict` all write to them in place. It is the usual bug of GANs and
+actor-critic code, where one network is stepped while a loss that ran through it is still waiting.
+
+## Error
+
+```text
+one of the variables needed for gradient computation has been modified by an inplace operation
+```
+
+## Example
+
+```python
+maker, judge = nn.Linear(2, 4), nn.Linear(4, 1)
+judge_optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)
+fake = maker(torch.randn(8, 2))
+maker_loss = -judge(fake).mean()
+judge(fake.detach()).mean().backward()
+judge_optimizer.step()
+maker_loss.backward()
+```
+
+## Use instead
+
+```python
+maker, judge = nn.Linear(2, 4), nn.Linear(4, 1)
+judge_optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)
+fake = maker(torch.randn(8, 2))
+judge(fake.detach()).mean().backward()
+judge_optimizer.step()
+maker_loss = -judge(fake).mean()
+maker_loss.backward()
+```
+
+## Fix safety
+
+There is no fix. Moving both steps after both backward calls leaks the generator's gradients into
+the discriminator, and detaching the critic's value leaves the actor without a gradient.
+
+## Known misses
+
+- Optimizers that are made in a file which the checked file does not import.
+- Optimizers that own a slice of a module's parameters, or a selection by name.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchlint.analysis import networks
+from torchlint.analysis.events import Backward, Invocation
+from torchlint.analysis.frames import Place
+from torchlint.analysis.graph import Overwrite
+from torchlint.analysis.values import Bound, Builtin
+from torchlint.ir import nodes
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
+from torchlint.rules.rule import rule
+
+
+@rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,))
+def check(context: Context) -> Iterator[Finding]:
+    logic = context.logic
+    groups: dict[tuple[Place, Place, Backward], list[Overwrite]] = defaultdict(list)
+    for found in context.graph.overwrites:
+        write, saver = found.write, found.save.node.place
+        if (
+            saver
+            and write.tensor.storage.role == "parameter"
+            and not (write.grad and write.on_leaf)
+        ):
+            forward = saver.beside(write.place)
+            if (
+                write.place.beside(saver, found.backward.place).frame.checked
+                or forward.frame.checked
+            ):
+                groups[write.place, forward, found.backward].append(found)
+
+    for (place, forward, backward), group in groups.items():
+        failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
+        is_assumed = backward.kind == "assumed"
+        anchor = (
+            place.beside(forward) if is_assumed else place.beside(backward.place)
+        ).nearest_checked()
+        if anchor and logic.must_happen(
+            logic.all_of(place.guard, forward.guard, backward.guard), failing
+        ):
+            later = (
+                "backward()" if is_assumed else f"the backward on {context.line(backward.place)}"
+            )
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} changes the weights of {_network(context, group[0])} after the "
+                f"forward pass on {context.line(forward)} saved them, so {later} will raise; "
+                "run that backward first, or run the forward pass again afterwards",
+                [
+                    (forward, "this forward pass saves the weights"),
+                    (None if is_assumed else backward.place, "this backward needs them"),
+                    (place, "changed here"),
+                ],
+            )
+
+
+def _network(context: Context, found: Overwrite) -> str:
+    """The outermost name that the checked file calls the weights' owner by."""
+    owner, saver = found.save.storage.owner, found.save.node.place
+    holders = list(networks.lineage(owner)) if owner else []
+    stack = saver.stack() if saver else []
+    for call in context.events(Invocation):
+        callee, node = call.callee, call.place.node
+        if call.place in stack and type(node) is nodes.Call:
+            if callee in holders:
+                return context.quote(node.function)
+            if (
+                isinstance(callee, Bound | Builtin)
+                and callee.receiver in holders
+                and type(node.function) is nodes.Attribute
+            ):
+                return context.quote(node.function.value)
+    return "a network" if owner else "a parameter"

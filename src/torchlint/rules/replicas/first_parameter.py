@@ -1,0 +1,193 @@
+"""`forward` takes the first of `parameters()`, which is empty in a DataParallel replica.
+
+A replica holds its weights as plain attributes. One GPU or a CPU never replicates, so ordinary
+tests pass. Trainer libraries wrap models themselves, so the rule needs no sight of a DataParallel
+call. It follows methods, properties, helpers and base classes, and is silent where the error is
+handled.
+
+`self.dtype` is no way out: on a transformers 5 model it does the same thing. In a project that
+uses DataParallel, that is reported too.
+
+## Error
+
+```text
+Caught StopIteration in replica 0
+```
+
+## Example
+
+```python
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.project = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.project(x.to(next(self.parameters()).dtype))
+
+
+nn.DataParallel(Encoder())(torch.randn(2, 4))
+```
+
+## Use instead
+
+```python
+class Encoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.project = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.project(x.to(self.project.weight.dtype))
+
+
+nn.DataParallel(Encoder())(torch.randn(2, 4))
+```
+
+## Fix safety
+
+The fix names a parameter that the constructor always makes. It is safe when that is the same first
+parameter, and unsafe when another may come before it.
+
+## Known misses
+
+- Modules that `forward` gets as arguments.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchlint.analysis.events import ParameterRead
+from torchlint.analysis.frames import Place
+from torchlint.analysis.values import Instance
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.parameter_names import first_parameter, is_fixed_call
+from torchlint.rules.replicas.readings import unhandled_readings
+from torchlint.rules.rule import rule
+
+_ERRORS = {
+    "first": "StopIteration",
+    "index": "IndexError",
+    "first or default": "",
+    "dtype": "StopIteration",
+    "device": "StopIteration",
+}
+_LIBRARY_FALLBACK_UNTIL = (5, 0)
+
+
+@rule(
+    "TL301",
+    "first-parameter-in-forward",
+    __doc__,
+    fix="safe",
+    errors=(r"Caught (StopIteration|IndexError) in replica", r"^StopIteration\b"),
+)
+def check(context: Context) -> Iterator[Finding]:
+    sites: dict[nodes.Node, list[tuple[ParameterRead, Place]]] = defaultdict(list)
+    for reading, anchor in unhandled_readings(context, _ERRORS):
+        if reading.how not in ("dtype", "device") or _library_property_fails(context):
+            sites[anchor.node].append((reading, anchor))
+    for node, found in sites.items():
+        reading, anchor = found[0]
+        fix = (
+            _name_it(context, node, [reading for reading, _ in found])
+            if anchor is reading.place
+            else None
+        )
+        outcome = (
+            f"raise {_ERRORS[reading.how]}" if _ERRORS[reading.how] else "always give the default"
+        )
+        forward = next(
+            (
+                place
+                for place in reading.place.stack()
+                if place.frame is reading.place.frame.forward
+            ),
+            None,
+        )
+        yield Finding(
+            node,
+            f"{context.quote(node)} takes the first of parameters() during forward, which is empty in a DataParallel replica, "
+            f"so it will {outcome} on several GPUs; {fix.title if fix else 'name a parameter, as in `self.layer.weight`'}",
+            [(reading.place, "parameters() is read here"), (forward, "reached from forward here")],
+            fix,
+        )
+
+
+def _library_property_fails(context: Context) -> bool:
+    declared = context.environment.libraries.get("transformers", _LIBRARY_FALLBACK_UNTIL)
+    return declared >= _LIBRARY_FALLBACK_UNTIL and context.environment.uses_data_parallel
+
+
+def _module_expression(node: nodes.Node) -> nodes.Node | None:
+    """The `m` of `next(m.parameters())` and of its other spellings without a filter."""
+    while True:
+        if (
+            type(node) is nodes.Subscript
+            and type(node.index) is nodes.Literal
+            and node.index.value == 0
+        ):
+            node = node.value
+        elif type(node) is not nodes.Call:
+            return None
+        elif (
+            type(node.function) is nodes.Name
+            and node.function.name in ("next", "iter", "list", "tuple")
+            and node.arguments
+        ):
+            node = node.arguments[0].value
+        elif (
+            type(node.function) is nodes.Attribute
+            and node.function.name in ("__next__", "parameters")
+            and not node.arguments
+        ):
+            if node.function.name == "parameters":
+                return node.function.value
+            node = node.function.value
+        else:
+            return None
+
+
+def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) -> Fix | None:
+    module = _module_expression(node)
+    candidates = [first_parameter(reading.module) for reading in readings]
+    function = readings[0].place.frame.function
+    if module is None or not function or not function.owner or not function.node.parameters:
+        return None  # a helper may be given any module
+    root = module
+    while isinstance(root, nodes.Attribute | nodes.Subscript):
+        root = root.value
+    first = candidates[0]
+    if (
+        type(root) is not nodes.Name
+        or root.name != function.node.parameters[0].name
+        or first is None
+    ):
+        return None
+    if any(candidate is None or candidate.path != first.path for candidate in candidates):
+        return None
+    # Only what the method's own class sets up is there for every subclass.
+    if root is module and first.definer not in (function.owner.lineage or ()):
+        return None
+    is_fixed = root is module or all(_is_fixed_child(reading) for reading in readings)
+    code = context.text(module) + first.path
+    edit = context.edit.expression(node, codemods.replace_with(code))
+    return make_fix(
+        f"write `{code}`",
+        edit,
+        safe=is_fixed and all(candidate and candidate.is_first for candidate in candidates),
+    )
+
+
+def _is_fixed_child(reading: ParameterRead) -> bool:
+    """Whether the method's own class makes the child, rather than being handed one."""
+    module, function = reading.module, reading.place.frame.function
+    maker = module.made.frame.function if type(module) is Instance else None
+    if type(module) is not Instance or not maker or not function or not function.owner:
+        return False
+    return maker.owner in (function.owner.lineage or ()) and is_fixed_call(
+        module.made.node, maker.node
+    )

@@ -1,0 +1,70 @@
+"""`forward` iterates over `parameters()` or reads `state_dict()`, which a replica lacks.
+
+In a DataParallel replica a loop over parameters silently does nothing, so an L2 penalty becomes 0
+and a momentum update is skipped. `state_dict()` and `get_parameter` have no weights to give.
+
+## Example
+
+```python
+class Ridge(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fit = nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.fit(x) + sum(p.square().sum() for p in self.parameters())
+
+
+model, x = Ridge(), torch.randn(2, 4)
+assert torch.allclose(nn.DataParallel(model)(x), model(x))
+```
+
+## Use instead
+
+```python
+class Ridge(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fit = nn.Linear(4, 1)
+
+    def forward(self, x):
+        return self.fit(x) + sum(p.square().sum() for p in (self.fit.weight, self.fit.bias))
+
+
+model, x = Ridge(), torch.randn(2, 4)
+assert torch.allclose(nn.DataParallel(model)(x), model(x))
+```
+
+## Fix safety
+
+There is no fix. Name the parameters, or do the work outside `forward`.
+
+## Known misses
+
+- Modules that `forward` gets as arguments.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.readings import unhandled_readings
+from torchlint.rules.rule import rule
+
+_ERRORS = {"all": "", "state_dict": "KeyError", "get_parameter": "AttributeError"}
+
+
+@rule(
+    "TL302",
+    "parameters-read-in-forward",
+    __doc__,
+    errors=(r"Caught (KeyError|AttributeError) in replica",),
+)
+def check(context: Context) -> Iterator[Finding]:
+    for reading, anchor in unhandled_readings(context, _ERRORS):
+        outcome = "silently find nothing" if reading.how == "all" else "find no weights"
+        yield Finding(
+            anchor.node,
+            f"{context.quote(anchor)} looks parameters up during forward, and a DataParallel replica has none registered, "
+            f"so it will {outcome} on several GPUs; name the parameters, or do this outside forward",
+            [(reading.place, "parameters are read here")],
+        )

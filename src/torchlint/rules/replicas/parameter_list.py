@@ -1,0 +1,74 @@
+"""`forward` uses a ParameterList or a ParameterDict, which old torch leaves empty in a replica.
+
+That holds on torch 1.9, and no longer on 2.13. The rule applies when the target torch is 1.9 or
+older and the project uses DataParallel.
+
+## Example
+
+This fails only on such an old torch, with "index 0 is out of range".
+
+```python
+class Prompted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.prompts = nn.ParameterList([nn.Parameter(torch.zeros(4))])
+
+    def forward(self, x):
+        return x + self.prompts[0]
+
+
+nn.DataParallel(Prompted())(torch.randn(2, 4))
+```
+
+## Use instead
+
+```python
+class Prompted(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.prompts = nn.Parameter(torch.zeros(1, 4))
+
+    def forward(self, x):
+        return x + self.prompts[0]
+
+
+nn.DataParallel(Prompted())(torch.randn(2, 4))
+```
+
+## Fix safety
+
+There is no fix: stacking or renaming the parameters changes the keys of `state_dict()`.
+
+## Known misses
+
+- Targets after 1.9 that still have the fault.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.values import Instance
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.readings import kept_for_forward
+from torchlint.rules.rule import rule
+
+_EMPTY_IN_REPLICAS_UNTIL = (1, 9)
+_ERRORS = (
+    r"nn\.Parameter(List|Dict) is being used with DataParallel",
+    r"index \d+ is out of range",
+)
+
+
+@rule("TL309", "parameter-list-in-replica", __doc__, errors=_ERRORS)
+def check(context: Context) -> Iterator[Finding]:
+    target = context.environment.torch
+    for store, load in (
+        kept_for_forward(context) if target and target <= _EMPTY_IN_REPLICAS_UNTIL else ()
+    ):
+        layer = load.value.layer if type(load.value) is Instance else ""
+        if layer.startswith("torch.nn.Parameter") and context.environment.uses_data_parallel:
+            yield Finding(
+                store.place.node,
+                f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel replicas on the torch that "
+                "this project targets, so forward will fail on several GPUs; use one stacked nn.Parameter, or a newer torch",
+                [(load.place, "used in forward")],
+            )

@@ -1,0 +1,152 @@
+"""Work out the name of a module's first parameter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis import networks, queries
+from torchlint.analysis.events import Store
+from torchlint.analysis.values import (
+    Choice,
+    Class,
+    Const,
+    Instance,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge import operators
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    path: str  # such as ".embeddings.weight"
+    is_first: bool  # nothing can come before it
+    definer: Class | None  # the class whose constructor sets the first attribute of the path
+
+
+def first_parameter(module: Value) -> Candidate | None:
+    """The first parameter that every instance has, in the order of `parameters()`."""
+    is_first = True
+    for path, definer in _parameters(module, 0):
+        if path is not None:
+            return Candidate(path, is_first, definer)
+        is_first = False
+    return None
+
+
+def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class | None]]:
+    """Paths in order, with None for each place where there may be a parameter that has no sure name."""
+    if (
+        type(module) is not Instance
+        or module.pending
+        or depth > 8
+        or "<reparametrized>" in module.arguments
+    ):
+        yield None, None
+        return
+    facts = operators.layer(module.layer)
+    for weight in facts.weights if facts else ():
+        given = [
+            module.arguments[name]
+            for name in (*weight.requires, *weight.unless)
+            if name in module.arguments
+        ]
+        is_default = not given and all(
+            facts and facts.defaults.get(name) for name in weight.requires
+        )
+        if weight.trainable:
+            yield (f".{weight.name}" if is_default else None), module.cls
+    # A module's own parameters come before its children's.
+    stores = [
+        module.stores[name]
+        for name in module.attributes
+        if isinstance(name, str) and name in module.stores
+    ]
+    for store in stores:
+        if any(
+            type(value) is Tensor and value.storage.role == "parameter"
+            for value in queries.alternatives(store.value)
+        ):
+            yield (f".{store.name}" if _is_unconditional(store) else None), _definer(store)
+    if "" in module.stores:  # set under a name that is not known
+        yield None, None
+    for store in stores:
+        if any(map(_may_be_module, queries.alternatives(store.value))):
+            for path, _ in _parameters(store.value, depth + 1):
+                yield (
+                    (path and f".{store.name}{path}" if _is_unconditional(store) else None),
+                    _definer(store),
+                )
+    if type(module.children) is Sequence and not stores:
+        for position, (_, child) in enumerate(module.children.items):
+            is_sure = _is_spelled_out(module, position)
+            for path, _ in _parameters(child, depth + 1):
+                yield (path and f"[{position}]{path}" if is_sure else None), None
+    elif module.children:
+        yield None, None
+
+
+def _may_be_module(value: Value) -> bool:
+    """Something unknown is taken for data, unless it is used as a module."""
+    if type(value) is Unknown:
+        return networks.is_module(value) or _is_called(value, 0)
+    return networks.is_module(value)
+
+
+def _is_called(value: Value, depth: int) -> bool:
+    if type(value) is not Unknown or depth > 3:
+        return False
+    return bool(value.network and value.network.is_called) or any(
+        _is_called(member, depth + 1) for member in value.members.values()
+    )
+
+
+def _definer(store: Store) -> Class | None:
+    function = store.place.frame.function
+    return function.owner if function else None
+
+
+def _is_unconditional(store: Store) -> bool:
+    """Whether a constructor always sets the attribute, to a class that no argument chooses."""
+    function, statement = store.place.frame.function, store.place.node
+    if not function or function.node.name != "__init__" or statement not in function.node.body:
+        return False
+    value = statement.value if type(statement) is nodes.Assign else None
+    return (
+        store.previous is None
+        and not isinstance(store.value, Choice | Const)
+        and is_fixed_call(value, function.node)
+    )
+
+
+def is_fixed_call(node: nodes.Node | None, function: nodes.Function | None) -> bool:
+    if type(node) is not nodes.Call:
+        return False
+    callee = node.function
+    while type(callee) is nodes.Attribute:
+        callee = callee.value
+    return type(callee) is nodes.Name and not (function and callee.name in function.bound)
+
+
+def _is_spelled_out(container: Instance, position: int) -> bool:
+    """Whether the container's constructor call shows what is at a position."""
+    call, function = container.made.node, container.made.frame.function
+    if type(call) is not nodes.Call or container.cls or not call.arguments:
+        return False
+    items = [given.value for given in call.arguments if not given.keyword]
+    if len(items) != len(call.arguments):
+        return False
+    if container.layer != "torch.nn.Sequential":
+        first = items[0]
+        items = (
+            first.items
+            if type(first) is nodes.Display
+            else [first.element]
+            if type(first) is nodes.Comprehension
+            else []
+        )
+    return position < len(items) and all(
+        is_fixed_call(item, function and function.node) for item in items[: position + 1]
+    )

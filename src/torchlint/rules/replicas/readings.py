@@ -1,0 +1,42 @@
+"""What the rules about replicas share."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.events import Load, ParameterRead, Store
+from torchlint.analysis.frames import Place
+from torchlint.rules.context import Context
+
+OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"
+_CATCH_ALL = frozenset({"Exception", "BaseException"})
+
+
+def unhandled_readings(
+    context: Context, errors: dict[str, str]
+) -> Iterator[tuple[ParameterRead, Place]]:
+    """The readings of the given kinds whose error nothing catches, each with the place to report.
+
+    One in another file is reported on the way to it, unless that file's own forward leads there.
+    """
+    for reading in context.events(ParameterRead):
+        place, forward = reading.place, reading.place.frame.forward
+        if reading.how not in errors or not context.logic.can_happen(reading.guard):
+            continue
+        is_handled = errors[reading.how] and not {errors[reading.how], *_CATCH_ALL}.isdisjoint(
+            reading.catching
+        )
+        anchor = place.nearest_checked()
+        if not is_handled and anchor and (place.frame.checked or (forward and forward.checked)):
+            yield reading, anchor
+
+
+def kept_for_forward(context: Context) -> Iterator[tuple[Store, Load]]:
+    """Each attribute that the checked file sets outside forward, with a read of it in forward."""
+    for load in context.events(Load):
+        store = load.store
+        if (
+            store
+            and load.place.frame.forward
+            and store.place.frame.checked
+            and not store.place.frame.forward
+        ):
+            yield store, load
