@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/torchlint --format full examples || test $$? -eq 1
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 8
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check $(CODE)

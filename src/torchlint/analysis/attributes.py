@@ -168,7 +168,7 @@ def _of_unknown(m: Machine, owner: Unknown, name: str, node: nodes.Node) -> Valu
     if name == "training":
         return as_bool(networks.training_mode(m, owner))
     found = found or networks.part_of(m, owner, name)
-    if name in ("weight", "bias") and type(found) is Unknown and not owner.doubtful:
+    if name in ("weight", "bias") and type(found) is Unknown:
         if any(networks.is_module(holder) for holder in networks.lineage(owner)):
             needs = networks.stand_in_weights(m, owner).history.needs_grad
             found.tensor = autograd.leaf(
@@ -180,7 +180,8 @@ def _of_unknown(m: Machine, owner: Unknown, name: str, node: nodes.Node) -> Valu
 
 def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Place) -> None:
     if type(owner) is Choice:
-        m.spread(owner, lambda option: set_attribute(m, option, name, value, place) or value)
+        for option in m.cases(owner.options):
+            set_attribute(m, option, name, value, place)
     elif name == "requires_grad" and isinstance(owner, Tensor | Unknown):
         tensors.set_requires_grad(m, owner, truth(m, value))
     elif type(owner) is Instance:

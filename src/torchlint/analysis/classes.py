@@ -29,14 +29,15 @@ _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 def lineage(m: Machine, cls: Class) -> list[Value]:
     """The class and its bases in the order of look-up. Each base comes after all its subclasses."""
     if cls.lineage is None:
-        cls.lineage = order = [cls]
+        order: list[Value] = [cls]
+        cls.lineage = order
         assert cls.scope.parent
         frame = Frame(cls.scope.parent, checked=False, depth=m.frame.depth)
         with scopes.out_of_turn(m, frame, cls.scope.born):
-            nodes_ = [
+            written = [
                 base.value if type(base) is nodes.Subscript else base for base in cls.node.bases
             ]
-            bases = [m.evaluate(base) for base in nodes_]
+            bases = [m.evaluate(base) for base in written]
         for base in bases:
             order += [
                 entry

@@ -85,7 +85,7 @@ def is_none(m: Machine, value: Value) -> Guard:
         return over_options(m, value, lambda option: is_none(m, option))
     if type(value) is not Unknown or (value.kind and not value.default):
         return FALSE
-    return ask(m, value, "is None", value.default and value.default.value is None)
+    return ask(m, value, "is None", value.default.value is None if value.default else None)
 
 
 def truth(m: Machine, value: Value) -> Guard:
@@ -97,7 +97,7 @@ def truth(m: Machine, value: Value) -> Guard:
         case Unknown():
             if value.default is not None and value.default.value is None:
                 return m.logic.without(ask(m, value, "true"), is_none(m, value))
-            return ask(m, value, "true", value.default and bool(value.default.value))
+            return ask(m, value, "true", bool(value.default.value) if value.default else None)
         case Choice():
             return over_options(m, value, lambda option: truth(m, option))
         case Sequence() if value.kind != "iterator":
@@ -161,14 +161,13 @@ def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const)
     if relation in ("le", "ge"):
         return m.logic.negate(compare(m, "gt" if relation == "le" else "lt", left, right))
     question = (relation, right.value)
+    usual = bool(_apply(relation, left.default, right).value) if left.default else None
     if relation != "eq":
-        return ask(
-            m, left, question, left.default and bool(_apply(relation, left.default, right).value)
-        )
+        return ask(m, left, question, usual)
     if question not in left.members:
         # It equals at most one constant.
         earlier = [truth(m, known) for key, known in left.members.items() if _is_equality(key)]
-        equal = ask(m, left, question, left.default and left.default.value == right.value)
+        equal = ask(m, left, question, usual)
         left.members[question] = Condition(m.logic.without(equal, m.logic.any_of(earlier)))
     return truth(m, left.members[question])
 

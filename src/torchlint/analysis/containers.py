@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from torchlint.analysis.conditions import constant, key_of, settled
 from torchlint.analysis.frames import Place
@@ -139,7 +140,7 @@ def _another(m: Machine, sample: Value) -> Value:
 
 def sliced(m: Machine, sequence: Sequence, key: Slice) -> Sequence:
     bounds = [settled(m, bound) for bound in key.bounds]
-    numbers = [bound.value for bound in bounds if type(bound) is Const]
+    numbers: list[Any] = [bound.value for bound in bounds if type(bound) is Const]
     is_known = len(numbers) == len(bounds) and all(isinstance(n, int | None) for n in numbers)
     values = exact_values(m, sequence)
     if is_known and values is not None and numbers[2] != 0:

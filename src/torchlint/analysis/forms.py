@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 
 from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.conditions import kind_of, settled
+from torchlint.analysis.conditions import constant, kind_of, settled
+from torchlint.analysis.containers import exact_values
 from torchlint.analysis.frames import Call
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import Const, Sequence, Unknown, Value, options_of
-from torchlint.knowledge.operators import Constant, Form
+from torchlint.knowledge.operators import Constant, Form, Operator, Save
 
 
 def bind(m: Machine, names: tuple[str, ...], call: Call) -> dict[str, Value]:
@@ -84,9 +86,39 @@ def _in_common(forms: list[Form]) -> Form:
     same_result = len(returns) == 1
     return replace(
         first,
-        saves=tuple(save for save in first.saves if all(save in form.saves for form in others)),
+        saves=tuple(filter(None, (_shared_save(save, others) for save in first.saves))),
         mutates=first.mutates if all(form.mutates == first.mutates for form in others) else (),
         returns=first.returns if same_result else "cast" if returns <= {"new", "same"} else "other",
         layout=first.layout if all(form.layout == first.layout for form in others) else "strided",
         single_use=all(form.single_use for form in forms),
     )
+
+
+def _shared_save(save: Save, forms: list[Form]) -> Save | None:
+    for form in forms:
+        other = next((other for other in form.saves if other.tensor == save.tensor), None)
+        if other is None:
+            return None
+        needed_by = tuple(name for name in save.needed_by if name in other.needed_by)
+        save = Save(save.tensor, needed_by, save.only_contiguous or other.only_contiguous)
+    return save
+
+
+def einsum_call(m: Machine, operator: Operator, call: Call) -> Call:
+    """The call with its operands unpacked, and its equation in the letters that the table uses."""
+    equation, *operands = call.positional or [Unknown()]
+    if len(operands) == 1:
+        operands = exact_values(m, operands[0]) or operands
+    written = constant(m, equation)
+    if isinstance(written, str) and len(operands) == 2:
+        known = (str(text) for form in operator.forms for text in form.when.get("equation", ()))
+        equation = Const(
+            next((text for text in known if _shape_of(text) == _shape_of(written)), written)
+        )
+    return call.passing([equation, *operands])
+
+
+@cache
+def _shape_of(equation: str) -> tuple[int | str, ...]:
+    letters = equation.replace(" ", "")
+    return tuple(letters.index(letter) if letter.isalpha() else letter for letter in letters)

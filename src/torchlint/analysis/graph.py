@@ -88,7 +88,7 @@ class Graph:
 
     @cached_property
     def overwrites(self) -> list[Overwrite]:
-        found = []
+        found: list[Overwrite] = []
         for write in self.trace.all(Write):
             for save in write.tensor.storage.saves:
                 if save.time < write.time and self.logic.both(save.guard, write.guard):

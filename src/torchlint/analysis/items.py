@@ -102,7 +102,8 @@ def _of_unknown(m: Machine, owner: Unknown, key: Value, place: Place) -> Value:
 
 def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -> None:
     if type(owner) is Choice:
-        m.spread(owner, lambda option: set_item(m, option, key, value, place) or value)
+        for option in m.cases(owner.options):
+            set_item(m, option, key, value, place)
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:

@@ -5,7 +5,8 @@ that is running: a store keeps the old value for the other runs, and a load drop
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from torchlint.analysis.events import Application, Effect, Segment, Trace
 from torchlint.analysis.frames import Call, Frame, Place, Scope
@@ -26,6 +27,7 @@ from torchlint.knowledge.names import canonical
 from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
+T = TypeVar("T")
 
 
 class Machine(ABC):
@@ -61,10 +63,10 @@ class Machine(ABC):
     def execute(self, body: list[nodes.Node]) -> None: ...
 
     @abstractmethod
-    def call(self, callee: Value, call: Call) -> Value: ...
+    def call(self, callee: Value, call: Call, /) -> Value: ...
 
     @abstractmethod
-    def call_method(self, receiver: Value, name: str, call: Call) -> Value: ...
+    def call_method(self, receiver: Value, name: str, call: Call, /) -> Value: ...
 
     @abstractmethod
     def attribute(self, owner: Value, name: str, node: nodes.Node) -> Value: ...
@@ -173,6 +175,15 @@ class Machine(ABC):
                 results.append((guard, action(option)))
         self.path = path
         return self.merge(results)
+
+    def cases(self, options: Iterable[tuple[Guard, T]]) -> Iterator[T]:
+        """Each option that can occur, with the path narrowed to it while the caller handles it."""
+        path = self.path
+        for guard, option in options:
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                yield option
+        self.path = path
 
     def branch(
         self, test: Guard, then: Callable[[], Value], otherwise: Callable[[], Value]

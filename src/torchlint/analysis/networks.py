@@ -44,21 +44,19 @@ def lineage(value: Value) -> Iterator[Value]:
 def is_module(value: Value) -> bool:
     """Whether a value is sure to be an nn.Module."""
     if type(value) is Unknown:
-        return (
-            value.network is not None
-            and value.network.assumption == TRUE
-            and not value.network.holder
-        )
+        return value.network is not None and value.network.is_confirmed
     return type(value) is Instance and value.network is not None
 
 
 def adopt(holder: Value, value: Value) -> None:
-    """Note that a module keeps a value, which may be a module too, as an attribute or a child."""
+    """Note that a module keeps a value. If that is ever called, it is taken for a layer."""
     for _, child in options_of(value):
         if type(child) is Unknown and not child.kind:
             child.network = child.network or Network()
+            child.network.assumption = TRUE
         if isinstance(child, Instance | Unknown) and child.network and child is not holder:
-            child.network.holder = child.network.holder or holder
+            if type(child.network.holder) is not Instance:
+                child.network.holder = holder
 
 
 def network_of(m: Machine, value: Unknown) -> Network:
@@ -76,6 +74,7 @@ def network_of(m: Machine, value: Unknown) -> Network:
 
 def confirm_module(m: Machine, value: Unknown) -> None:
     network = network_of(m, value)
+    network.is_confirmed = True
     if network.assumption != TRUE:
         m.logic.confirm(network.assumption)
         network.assumption = TRUE

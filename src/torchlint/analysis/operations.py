@@ -18,6 +18,7 @@ from torchlint.analysis.values import (
     Value,
     options_of,
 )
+from torchlint.knowledge.names import MATRIX_PRODUCTS
 from torchlint.knowledge.operators import Form, Operator, Returns
 
 _ALIASING = frozenset({"same", "view", "reshaped", "cast", "detached", "views"})
@@ -27,6 +28,8 @@ def call_operator(
     m: Machine, name: str, operator: Operator, call: Call, is_torch: bool = True
 ) -> Value:
     """`name` is the operator's short name, which messages use."""
+    if name == "einsum":
+        call = forms.einsum_call(m, operator, call)
     selected = forms.select(m, operator.forms, operator.defaults, call)
     if selected is None:
         return opaque_call(m, name, call.values(), call.place)
@@ -56,11 +59,13 @@ def apply(
     by: Value | None = None,
     is_torch: bool = True,
 ) -> Value:
-    """`is_torch` is false if the operands may be arrays or numbers with an operator of that name."""
+    """`is_torch` is false if the operands may be arrays or numbers instead."""
     operands: dict[str, Tensors] = {}
     for operand in form.operands:
         if (value := arguments.get(operand)) is not None:
             operands[operand] = tensors = autograd.tensors_in(m, value)
+            if m.segment and type(value) is Sequence and value.time < m.segment.time:
+                m.note_effect("read", place, value)
             if is_torch and operand not in form.scalars:
                 for _, tensor in tensors:
                     tensor.storage.is_tensor = True
@@ -133,7 +138,8 @@ def _save(
         for guard, tensor in (
             autograd.tensors_in(m, part) if part else operands.get(saved.tensor, ())
         ):
-            if tensor.is_contiguous or not saved.only_contiguous:
+            is_folded = tensor.is_matrix and history.node.operation in MATRIX_PRODUCTS
+            if tensor.is_contiguous or is_folded or not saved.only_contiguous:
                 role = saved.tensor.partition(".")[0] if result else saved.tensor
                 autograd.save(m, history.node, tensor, m.logic.both(guard, needed), role)
 
@@ -168,6 +174,8 @@ def _create(
     for _, source in sources:
         if form.layout == "preserved" and not source.is_contiguous:
             tensor.is_contiguous = False
+        if form.layout == "preserved" and len(sources) == 1:
+            tensor.features = source.features
         if source.storage.is_cast:
             tensor.storage.is_cast = True
         if kind not in ("new", "constant"):
@@ -199,11 +207,13 @@ def _alias(
         return autograd.copy_or_alias(m, base, name, place)
     if name == "contiguous":
         return base
-    return autograd.view(m, base, name, place, form.layout != "strided" and base.is_contiguous)
+    result = autograd.view(m, base, name, place, form.layout != "strided" and base.is_contiguous)
+    result.is_matrix = name in ("t", "T")
+    return result
 
 
 def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bool:
-    """Whether a cast asks for what an activation has anyway: float32, or another's dtype or device."""
+    """Whether a cast asks for float32 or another's dtype or device, as an activation has."""
     history = base.history
     if history.needs_grad == FALSE or history.is_leaf or base.storage.is_cast:
         return False

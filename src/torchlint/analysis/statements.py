@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlint.analysis import attributes, classes, conditions, containers, items, scopes, targets
+from torchlint.analysis.events import Backward
 from torchlint.analysis.expressions import function_value, operate, test
 from torchlint.analysis.frames import Call, Place, Scope
 from torchlint.analysis.library import tensors
@@ -42,7 +43,9 @@ def _widened(m: Machine, value: Value) -> Value:
 
 
 def _augment(m: Machine, node: nodes.AugAssign) -> None:
-    target, owner, key = node.target, NONE, NONE
+    target = node.target
+    owner: Value = NONE
+    key: Value = NONE
     if type(target) is nodes.Subscript:
         owner, key = m.evaluate(target.value), m.evaluate(target.index)
         lookup = m.here(target)
@@ -154,7 +157,12 @@ def _loop(
             m.execute(node.body)
             m.path = m.logic.either(m.path, frame.continued)
 
+    backwards = m.trace.all(Backward)
+    before = len(backwards)
     containers.for_each(m, turns, turn)
+    if not turns.exact and len(backwards) == before + 1:
+        # A backward that only some turns run needs a second one to meet.
+        containers.for_each(m, Sequence("iterator", turns.items[-1:], exact=False), turn)
     broken = frame.broken
     frame.broken, frame.continued = outer
     if m.path:

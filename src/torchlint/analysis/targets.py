@@ -2,7 +2,7 @@
 
 from torchlint.analysis import attributes, autograd, containers, items, scopes
 from torchlint.analysis.machine import Machine
-from torchlint.analysis.values import Const, Instance, Mapping, Slice, Unknown, Value
+from torchlint.analysis.values import Const, Instance, Mapping, Slice, Unknown, Value, options_of
 from torchlint.ir import nodes
 
 
@@ -47,11 +47,10 @@ def delete(m: Machine, target: nodes.Node) -> None:
             delete(m, item)
     elif type(target) is nodes.Subscript:
         owner, key = m.evaluate(target.value), m.evaluate(target.index)
-        m.spread(owner, lambda option: containers.remove(m, option, key) or option)
+        for option in m.cases(options_of(owner)):
+            containers.remove(m, option, key)
     elif type(target) is nodes.Attribute:
-        m.spread(
-            m.evaluate(target.value),
-            lambda option: attributes.remove(m, option, target.name) or option,
-        )
+        for option in m.cases(options_of(m.evaluate(target.value))):
+            attributes.remove(m, option, target.name)
     else:
         assign(m, target, Unknown())

@@ -158,9 +158,11 @@ class Network:
     # One parameter that stands for all that a call which is not followed would use.
     weights: Tensor | None = None
     assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
+    is_confirmed: bool = False  # for an Unknown: something shows that it is a module
     is_called: bool = False
     mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
     backward_hook: Place | None = None
+    forward_hooks: tuple[Value, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -267,3 +269,6 @@ class Tensor(Value):
     is_view: bool = False
     is_contiguous: bool = True
     restriction: Restriction | None = None
+    # A strided tensor that is still rows of a matrix, which a matrix product need not copy.
+    is_matrix: bool = False
+    features: Value | None = None  # the size that a Linear gave its last dimension

@@ -5,7 +5,6 @@ every byte of a file. A codemod gives None where it cannot be sure of its result
 """
 
 from collections.abc import Callable
-from os.path import commonprefix
 from typing import Any
 
 import libcst as cst
@@ -58,9 +57,14 @@ def _edit(
     if new == old:
         return None
     # One old character always stays in the edit, so that two insertions at one spot overlap.
-    head = min(len(commonprefix([old, new])), len(old) - 1)
-    tail = min(len(commonprefix([old[head:][::-1], new[head:][::-1]])), len(old) - head - 1)
+    head = min(_common_length(old, new), len(old) - 1)
+    tail = min(_common_length(old[head:][::-1], new[head:][::-1]), len(old) - head - 1)
     return Edit(span.start + head, span.end - tail, new[head : len(new) - tail])
+
+
+def _common_length(a: str, b: str) -> int:
+    differences = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return next(differences, min(len(a), len(b)))
 
 
 def _parenthesized(node: cst.BaseExpression) -> cst.BaseExpression:
@@ -97,9 +101,8 @@ def expand_assignment(node: cst.AugAssign) -> cst.CSTNode:
     operation = cst.BinaryOperation(
         node.target, getattr(cst, name)(), value if binds_tighter else _parenthesized(value)
     )
-    target = cst.AssignTarget(
-        node.target, node.operator.whitespace_before, node.operator.whitespace_after
-    )
+    operator: Any = node.operator
+    target = cst.AssignTarget(node.target, operator.whitespace_before, operator.whitespace_after)
     return cst.Assign([target], operation)
 
 

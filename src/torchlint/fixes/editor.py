@@ -1,5 +1,6 @@
 """What a rule builds a fix with."""
 
+from itertools import pairwise
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -25,11 +26,7 @@ else:
 def make_fix(title: str, *edits: Edit | None, safe: bool) -> Fix | None:
     """A fix of these edits, unless one could not be made or two overlap."""
     made = sorted({edit for edit in edits if edit})
-    if (
-        None in edits
-        or not made
-        or any(a.end > b.start for a, b in zip(made, made[1:], strict=False))
-    ):
+    if None in edits or not made or any(a.end > b.start for a, b in pairwise(made)):
         return None
     return Fix(title, tuple(made), safe)
 

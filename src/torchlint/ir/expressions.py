@@ -57,13 +57,13 @@ class ExpressionLowering(Cursor):
         }
 
     def expression(self, node: cst.BaseExpression) -> Node:
-        lowered: Node
+        method: Callable[[Any], Node] = self.methods[type(node)]
         if not node.lpar:
-            lowered = self.methods[type(node)](node)
+            lowered = method(node)
             self.opened = lowered.start
             return lowered
         openings = [self.take("(") for _ in node.lpar]
-        lowered = self.methods[type(node)](node)
+        lowered = method(node)
         closings = [self.take(")") for _ in node.rpar]
         if isinstance(node, cst.Tuple | cst.GeneratorExp):
             lowered.start, lowered.end = openings[-1], closings[0] + 1
@@ -335,6 +335,6 @@ class ExpressionLowering(Cursor):
 
     def parameter(self, node: cst.Param, kind: str) -> nodes.Parameter:
         start = self.target(node.name).start
-        annotation = self.optional(node.annotation and node.annotation.annotation)
+        annotation = self.optional(node.annotation.annotation if node.annotation else None)
         default = self.optional(node.default)
         return nodes.Parameter(start, self.offset, node.name.value, kind, annotation, default)

@@ -247,7 +247,7 @@ class _Lowering(ExpressionLowering):
         self.type_parameters(node.type_parameters)
         enclosing, self.bindings = self.bindings, Bindings()
         parameters = self.parameters(node.params)
-        self.optional(node.returns and node.returns.annotation)
+        self.optional(node.returns.annotation if node.returns else None)
         function = self.function(name, node.name.value, parameters, self.block(node.body))
         function.decorators, self.bindings = decorators, enclosing
         return [function]

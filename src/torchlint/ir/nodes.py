@@ -278,7 +278,9 @@ class Module(Node):
     body: list[Node]
 
 
-_FIELDS = {kind: kind.__match_args__[2:] for kind in Node.__subclasses__()}
+_FIELDS: dict[type, tuple[str, ...]] = {
+    kind: kind.__match_args__[2:] for kind in Node.__subclasses__()
+}
 
 
 def children(node: Node) -> list[Node]:

@@ -17,6 +17,10 @@ _ALIASES = [
         (r"torch\.optim\.(?!lr_scheduler|swa_utils)[a-z_]+\.([A-Z]\w*)", r"torch.optim.\1"),
         (r"torch\.utils\.data\.[a-z_]+\.([A-Z]\w*)", r"torch.utils.data.\1"),
         (r"torch\.functional\.(\w+)", r"torch.\1"),
+        (
+            r"(?:mmcv\.runner|mmengine\.model)[.a-z_]*\.(ModuleList|ModuleDict|Sequential)",
+            r"torch.nn.\1",
+        ),
         (r"typing_extensions\.(\w+)", r"typing.\1"),
     ]
 ]
@@ -56,6 +60,8 @@ WRAPPER_ATTRIBUTES = frozenset({
     "find_unused_parameters", "broadcast_buffers", "scatter", "gather", "replicate", "compile",
     "parallel_apply", "get_buffer", "to_empty", "extra_repr", "set_submodule", "logger",
 })  # fmt: skip
+# Operators that fold an operand into a matrix, which copies it only if its rows are not regular.
+MATRIX_PRODUCTS = frozenset({"Linear", "linear", "matmul", "__matmul__"})
 # Modules have these methods too, and return themselves.
 MOVES = frozenset(
     {"to", "cuda", "cpu", "xpu", "float", "double", "half", "bfloat16", "type", "share_memory"}

@@ -117,12 +117,8 @@ def update(m: Machine, mapping: Mapping, source: Value, node: nodes.Node) -> Non
         if source is not NONE:
             containers.set_entry(m, mapping, source, source)
         return
-    path = m.path
-    for guard, key, value in pairs:
-        m.path = m.logic.both(path, guard)
-        if m.path:
-            containers.set_entry(m, mapping, key, value)
-    m.path = path
+    for key, value in m.cases((guard, (key, value)) for guard, key, value in pairs):
+        containers.set_entry(m, mapping, key, value)
 
 
 def binary(m: Machine, name: str, left: Value, right: Value, node: nodes.Node) -> Value:

@@ -4,10 +4,9 @@ from torchlint.analysis import autograd, networks
 from torchlint.analysis.frames import Call
 from torchlint.analysis.library import checkpointing, modules, python, tensors, training
 from torchlint.analysis.library.registry import MODELS
-from torchlint.analysis.logic import TRUE
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.operations import call_operator
-from torchlint.analysis.values import NO, Condition, Network, Unknown, Value
+from torchlint.analysis.values import NO, Condition, Instance, Network, Unknown, Value
 from torchlint.knowledge import names, operators
 
 __all__ = ["call", "call_unknown_method", "checkpointing", "is_known", "python"]
@@ -38,7 +37,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
             return tensors.with_requires_grad(m, call_operator(m, last, operator, call_), call_)
         if modules.is_layer(name):
             return modules.construct(m, name, call_)
-        if call_.positional and (package == "torch.Tensor" or modules.is_layer(package)):
+        is_layer_method = type(call_.get(0)) is Instance and modules.is_layer(package)
+        if is_layer_method or (call_.positional and package == "torch.Tensor"):
             return modules.call_unbound(m, package, last, call_)
         if package == "torch.nn.init":
             return tensors.initialize(m, last, call_)
@@ -61,7 +61,7 @@ def call(m: Machine, name: str, call_: Call) -> Value:
     if last == "checkpoint_seq" and name.startswith("timm."):
         return checkpointing.checkpoint_each(m, call_)
     if names.LIBRARY_MODEL.fullmatch(name):
-        return Unknown(origin=name, call=call_, network=Network())
+        return Unknown(origin=name, call=call_, network=Network(is_confirmed=True))
     result = networks.opaque_call(m, name, call_.values(), call_.place)
     result.origin, result.call = name, call_
     return result
@@ -106,10 +106,5 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
 
 def _is_part_of_model(value: Unknown) -> bool:
     """Whether it is a module itself or inside one whose code is out of sight."""
-    return any(
-        type(holder) is Unknown
-        and holder.network
-        and holder.network.assumption == TRUE
-        and networks.is_module(holder)
-        for holder in networks.lineage(value)
-    )
+    holders = networks.lineage(value)
+    return any(type(holder) is Unknown and networks.is_module(holder) for holder in holders)

@@ -38,9 +38,14 @@ def get(m: Machine, tensor: Tensor, key: Value, place: Place) -> Tensor:
         adds_axes = all(
             (type(part) is Const and part.value is None) or _is_whole(part) for part in parts
         )
-        return autograd.view(
+        view = autograd.view(
             m, tensor, "indexing", place, tensor.is_contiguous and (is_block or adds_axes)
         )
+        if tensor.is_contiguous and len(parts) == 2 and _is_whole(parts[0]):
+            # `x[..., a:b]` and `x[:, i]` leave rows. Whether `x[:, a:b]` does depends on the rank.
+            view.is_matrix = type(parts[0]) is not Slice or type(parts[1]) is not Slice
+            view.features = tensor.features
+        return view
     if not any(autograd.known_tensor(part) or type(part) is Sequence for part in parts):
         return autograd.copy_or_alias(m, tensor, "indexing", place)
     history = autograd.record(m, "indexing", place, [(TRUE, tensor)], single_use=True)

@@ -1,7 +1,7 @@
 """nn.Module, its containers and wrappers, and torch's own layers."""
 
 from torchlint.analysis import autograd, containers, forms, networks, operations
-from torchlint.analysis.conditions import key_of, settled, truth
+from torchlint.analysis.conditions import constant, is_none, key_of, settled, truth
 from torchlint.analysis.events import ParameterRead, Store
 from torchlint.analysis.frames import Call, Place
 from torchlint.analysis.library import collections
@@ -10,8 +10,10 @@ from torchlint.analysis.logic import FALSE, TRUE
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
     NONE,
+    Bound,
     Builtin,
     Const,
+    Function,
     Instance,
     Mapping,
     Network,
@@ -71,12 +73,9 @@ def _initialize(m: Machine, instance: Instance, name: str, call: Call) -> None:
     elif name in _LISTS:
         instance.children = Sequence("list", [], True, m.tick())
         if name == "torch.nn.Sequential" and type(first) is Mapping:
-            for guard, key, child in containers.entries(m, first):
-                m.branch(
-                    guard,
-                    lambda: keep(m, instance, key_of(key), child, call.place) or NONE,
-                    lambda: NONE,
-                )
+            named = [(guard, (key, child)) for guard, key, child in containers.entries(m, first)]
+            for key, child in m.cases(named):
+                keep(m, instance, key_of(key), child, call.place, "child")
             instance.children.exact = first.exact
         elif name == "torch.nn.Sequential":
             _call_container(
@@ -95,6 +94,9 @@ def _call_container(m: Machine, instance: Instance, name: str, call: Call) -> Va
     result = collections.call_method(m, children, name, call)
     for _, child in networks.members(instance):
         networks.adopt(instance, child)
+        if type(child) is Tensor and not child.storage.role:  # a ParameterList wraps it
+            child.storage.role = "parameter"
+            autograd.set_needs_grad(m, child, TRUE)
     return instance if name in ("append", "extend", "insert") else result
 
 
@@ -135,10 +137,14 @@ def call_module(m: Machine, instance: Instance, call: Call) -> Value:
     m.build(instance)
     instance.network.is_called = True
     hook = instance.network.backward_hook
-    if hook is None:
-        return m.call_method(instance, "forward", call)
-    arguments = [_hooked(m, given, hook) for given in call.positional]
-    return _hooked(m, m.call_method(instance, "forward", call.passing(arguments)), hook)
+    if hook:
+        call = call.passing([_hooked(m, given, hook) for given in call.positional])
+    result = m.call_method(instance, "forward", call)
+    for function in instance.network.forward_hooks:
+        replaced = m.call(function, call.of(instance, m.sequence("tuple", call.positional), result))
+        keeps = is_none(m, replaced)
+        result = m.merge([(keeps, result), (m.logic.negate(keeps), replaced)])
+    return _hooked(m, result, hook) if hook else result
 
 
 def _hooked(m: Machine, value: Value, hook: Place) -> Value:
@@ -171,7 +177,23 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     for operand in form.operands:
         if operand.startswith("self.") and (weight := instance.attributes.get(operand[5:])):
             arguments[operand] = m.narrow(weight)
+    if name == "Linear":
+        return _linear(m, instance, form, arguments, call.place)
     return operations.apply(m, name, form, arguments, call.place, instance)
+
+
+def _linear(
+    m: Machine, layer: Instance, form: operators.Form, arguments: dict[str, Value], place: Place
+) -> Value:
+    """Follow the last dimension's size, which tells a slice of features from one of tokens."""
+    given, width = arguments.get("input"), layer.arguments.get("in_features")
+    if type(given) is Tensor and given.is_view and given.features:
+        widths = constant(m, given.features), constant(m, width)
+        given.is_matrix |= None not in widths and widths[0] != widths[1]
+    result = operations.apply(m, "Linear", form, arguments, place, layer)
+    if type(result) is Tensor:
+        result.features = layer.arguments.get("out_features")
+    return result
 
 
 def run_in_order(m: Machine, layers: Sequence, value: Value, call: Call) -> Value:
@@ -218,7 +240,19 @@ def call_method(m: Machine, instance: Instance, name: str, base: str, call: Call
         return _children(m, instance, name.startswith("named"))
     if name == "register_full_backward_hook":
         instance.network.backward_hook = call.place
-    return instance if name == "apply" else networks.opaque_call(m, name, call.values(), call.place)
+    if name == "register_forward_hook":
+        instance.network.forward_hooks += tuple(call.values()[:1])
+    if name == "apply":
+        function = call.get(0, "fn")
+        if m.frame.checked and isinstance(function, Function | Bound):
+            m.call(function, call.of(_any_part(instance)))
+        return instance
+    return networks.opaque_call(m, name, call.values(), call.place)
+
+
+def _any_part(module: Value) -> Unknown:
+    """What stands for each item of `modules()`."""
+    return Unknown(doubtful=True, parent=module, name="modules")
 
 
 def _children(m: Machine, instance: Instance, named: bool) -> Sequence:
@@ -277,7 +311,7 @@ def _call_common(
     if name in _PARAMETER_READS:
         return _read_parameters(m, module, name, call)
     if name in ("modules", "named_modules"):
-        each = Unknown(doubtful=True, parent=module, name="modules")
+        each = _any_part(module)
         item = (
             m.sequence("tuple", [Unknown("text", doubtful=True), each])
             if name != "modules"

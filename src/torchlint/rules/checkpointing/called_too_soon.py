@@ -53,7 +53,8 @@ def check(context: Context) -> Iterator[Finding]:
         if type(segment.function) is Tensor:
             yield Finding(
                 segment.place.node,
-                "checkpoint gets a tensor where it expects a function, so it will raise TypeError; write checkpoint(layer, x), not checkpoint(layer(x))",
+                "checkpoint gets a tensor where it expects a function, so it will raise "
+                "TypeError; write checkpoint(layer, x), not checkpoint(layer(x))",
                 fix=_defer(context, segment),
             )
 

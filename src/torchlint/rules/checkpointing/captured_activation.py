@@ -70,8 +70,9 @@ def check(context: Context) -> Iterator[Finding]:
                 made = hidden.place.beside(segment.place)
                 yield Finding(
                     segment.place.node,
-                    f"the checkpointed function uses the result of {context.quote(made)} ({context.line(made)}) "
-                    f"without getting it as an argument, so {failure[0]}; pass it to checkpoint, or pass use_reentrant=False",
+                    f"the checkpointed function uses the result of {context.quote(made)} "
+                    f"({context.line(made)}) without getting it as an argument, so {failure[0]}; "
+                    "pass it to checkpoint, or pass use_reentrant=False",
                     [(made, "this activation has history")],
                     leave_reentrant_mode(context, segment, is_broken=failure[1]),
                 )

@@ -49,9 +49,9 @@ There is no fix: where the argument goes depends on the layer's signature and on
 from collections.abc import Iterator
 
 from torchlint.analysis import queries
-from torchlint.analysis.autograd import known_tensor
+from torchlint.analysis.autograd import as_tensor, known_tensor
 from torchlint.analysis.events import Invocation, Segment
-from torchlint.analysis.values import Bound, Builtin, Function, Instance, Unknown, Value
+from torchlint.analysis.values import Bound, Builtin, Function, Instance, Tensor, Unknown, Value
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.calls import segments
 from torchlint.rules.context import Context, Finding
@@ -76,8 +76,9 @@ def check(context: Context) -> Iterator[Finding]:
                 for name in _dropped(segment, inner, twin):
                     yield Finding(
                         segment.place.node,
-                        f"the plain call on {context.line(twin.place)} passes `{name}` and this checkpointed one does not, "
-                        "so the model silently computes something else with checkpointing on; pass it here too",
+                        f"the plain call on {context.line(twin.place)} passes `{name}` and this "
+                        "checkpointed one does not, so the model silently computes something "
+                        "else with checkpointing on; pass it here too",
                         [(twin.place, "the plain call")],
                     )
 
@@ -129,7 +130,13 @@ def _dropped(segment: Segment, inner: Invocation, twin: Invocation) -> list[str]
         for node, value in (twin.place.inputs or [])[2:]
         if type(node) is nodes.Name and node.name not in mentioned
         if any(
-            (tensor := known_tensor(option)) and tensor.storage not in received
+            (tensor := _tensor(option)) and tensor.storage not in received
             for option in queries.alternatives(value)
         )
     ]
+
+
+def _tensor(value: Value) -> Tensor | None:
+    if type(value) is Unknown and value.origin.startswith("torch."):
+        return as_tensor(value)
+    return known_tensor(value)

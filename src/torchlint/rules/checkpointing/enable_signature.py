@@ -73,8 +73,9 @@ def check(context: Context) -> Iterator[Finding]:
                 if not accepts and _meets_trainer(context, definition.cls):
                     yield Finding(
                         method,
-                        "Trainer calls this method with `gradient_checkpointing_kwargs=` (transformers 4.35 and newer), "
-                        "so it will raise TypeError; accept **kwargs and pass them on",
+                        "Trainer calls this method with `gradient_checkpointing_kwargs=` "
+                        "(transformers 4.35 and newer), so it will raise TypeError; accept "
+                        "**kwargs and pass them on",
                     )
 
 

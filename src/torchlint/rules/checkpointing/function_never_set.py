@@ -1,4 +1,4 @@
-"""A module turns its own checkpointing on and calls `_gradient_checkpointing_func`, which nothing sets.
+"""A module turns its checkpointing on and calls a `_gradient_checkpointing_func` that it lacks.
 
 The call is copied from Hugging Face models, where `gradient_checkpointing_enable()` sets the flag
 and the function together. A flag that starts out true comes without the function.
@@ -97,8 +97,9 @@ def check(context: Context) -> Iterator[Finding]:
         ):
             yield Finding(
                 load.place.node,
-                f"`gradient_checkpointing` is turned on ({context.line(flag.place)}) but nothing sets "
-                "`_gradient_checkpointing_func`, so training will raise AttributeError; call torch's checkpoint here, "
-                "or start with the flag off and call gradient_checkpointing_enable()",
+                f"`gradient_checkpointing` is turned on ({context.line(flag.place)}) but nothing "
+                "sets `_gradient_checkpointing_func`, so training will raise AttributeError; "
+                "call torch's checkpoint here, or start with the flag off and call "
+                "gradient_checkpointing_enable()",
                 [(flag.place, "turned on here")],
             )

@@ -60,8 +60,9 @@ def check(context: Context) -> Iterator[Finding]:
                 ):
                     yield Finding(
                         anchor.node,
-                        f"{context.quote(backward.place)} ({context.line(backward.place)}) goes through a reentrant checkpoint "
-                        f"({context.line(segment.place)}), so it will raise; pass use_reentrant=False to checkpoint",
+                        f"{context.quote(backward.place)} ({context.line(backward.place)}) goes "
+                        f"through a reentrant checkpoint ({context.line(segment.place)}), so it "
+                        "will raise; pass use_reentrant=False to checkpoint",
                         [
                             (backward.place, "asks for chosen gradients"),
                             (segment.place, "reentrant checkpoint"),

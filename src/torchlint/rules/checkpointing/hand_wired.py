@@ -102,8 +102,8 @@ def _flags(context: Context) -> Iterator[Finding]:
             yield Finding(
                 store.place.node,
                 f"setting `gradient_checkpointing` by hand on a {library} module gives it no "
-                "`_gradient_checkpointing_func`, so training will raise AttributeError or silently not checkpoint; "
-                f"call {_ENABLERS[library]}() on the model",
+                "`_gradient_checkpointing_func`, so training will raise AttributeError or "
+                f"silently not checkpoint; call {_ENABLERS[library]}() on the model",
                 fix=_enable(context, store, holders, _ENABLERS[library]),
             )
 
@@ -179,7 +179,8 @@ def _overrides(context: Context) -> Iterator[Finding]:
                     if harm := _harm(context, method, bases[0].partition(".")[0]):
                         yield Finding(
                             method,
-                            f"`{_OVERRIDE}` has the outdated (module, value) form, so {harm}; delete the override",
+                            f"`{_OVERRIDE}` has the outdated (module, value) form, so {harm}; "
+                            "delete the override",
                         )
 
 
@@ -194,9 +195,12 @@ def _harm(context: Context, method: nodes.Function, library: str) -> str:
     if declared == (4, 35):
         return "transformers 4.35 will raise TypeError on it"
     tests = [
-        call for call in context.events(Invocation)
-        if call.place.frame.function and call.place.frame.function.node is method and type(call.callee) is External
-    ]  # fmt: skip
+        call
+        for call in context.events(Invocation)
+        if call.place.frame.function
+        and call.place.frame.function.node is method
+        and type(call.callee) is External
+    ]
     kinds = [
         kind
         for call in tests
@@ -217,5 +221,8 @@ def _harm(context: Context, method: nodes.Function, library: str) -> str:
     )
     expects_function = any(segment.api == "library" for segment in context.own_events(Segment))
     if names_library_layer or expects_function or (takes_every_layer and holds_library_layer):
-        return "transformers 4.35 and newer give the layers no `_gradient_checkpointing_func`, and training raises or does not checkpoint"
+        return (
+            "transformers 4.35 and newer give the layers no `_gradient_checkpointing_func`, and "
+            "training raises or does not checkpoint"
+        )
     return ""

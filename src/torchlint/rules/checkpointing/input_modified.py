@@ -1,8 +1,8 @@
-"""A checkpointed function writes in place to one of its arguments.
+"""An argument of `checkpoint` is changed in place, inside the function or after the call.
 
 Backward recomputes the function from the arguments, which by then have changed. For a tensor
 inside a container nothing is raised, and the gradients are wrong. A leading `ReLU(inplace=True)`
-is the usual cause.
+and `h += checkpoint(f, h)` are the usual causes.
 
 ## Error
 
@@ -30,7 +30,8 @@ checkpoint(block, x, use_reentrant=True).sum().backward()
 
 ## Fix safety
 
-The out-of-place form is unsafe, because the caller no longer sees the write.
+Inside the function, the out-of-place form is unsafe, because the caller no longer sees the write.
+After the call, the fixes are those of TL101.
 
 ## Known misses
 
@@ -46,7 +47,7 @@ from torchlint.knowledge import names
 from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite
-from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
+from torchlint.rules.graphs.saved_tensor_modified import MODIFIED, overwritten_saves
 from torchlint.rules.rule import rule
 
 
@@ -54,10 +55,11 @@ from torchlint.rules.rule import rule
     "TL208",
     "checkpoint-input-modified",
     __doc__,
-    fix="unsafe",
+    fix="safe",
     errors=(MODIFIED, r"leaf Variable that requires grad"),
 )
 def check(context: Context) -> Iterator[Finding]:
+    yield from overwritten_saves(context, lambda save: save.node.operation == "checkpoint")
     logic = context.logic
     for segment in segments(context):
         for tensor in (
@@ -82,8 +84,9 @@ def check(context: Context) -> Iterator[Finding]:
                     cause = write.by.made if type(write.by) is Instance else write.place
                     yield Finding(
                         segment.place.node,
-                        f"the checkpointed function changes its argument in place ({context.line(cause)}), so backward() "
-                        "will raise or recompute from the wrong value; use the out-of-place form there",
+                        "the checkpointed function changes its argument in place "
+                        f"({context.line(cause)}), so backward() will raise or recompute from the "
+                        "wrong value; use the out-of-place form there",
                         [(cause, "this writes to the argument")],
                         fix and replace(fix, safe=False),
                     )

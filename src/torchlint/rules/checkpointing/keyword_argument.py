@@ -56,8 +56,8 @@ def check(context: Context) -> Iterator[Finding]:
         if segment.reentrant and rejected and type(node) is nodes.Call:
             yield Finding(
                 node,
-                f"a reentrant checkpoint does not accept `{rejected[0]}=`, so this call will raise ValueError; "
-                "pass use_reentrant=False, or pass the value by position",
+                f"a reentrant checkpoint does not accept `{rejected[0]}=`, so this call will "
+                "raise ValueError; pass use_reentrant=False, or pass the value by position",
                 fix=leave_reentrant_mode(
                     context, segment, is_broken=any(map(node.keyword, rejected))
                 ),

@@ -63,9 +63,10 @@ def check(context: Context) -> Iterator[Finding]:
         for capture, rebinding in stale.items():
             yield Finding(
                 segment.place.node,
-                f"the checkpointed function reads `{capture.name}`, which changes ({context.line(rebinding.place)}) "
-                "before backward calls it again, so the gradients will be silently wrong; "
-                f"pass it as an argument, or bind it with `{capture.name}={capture.name}`",
+                f"the checkpointed function reads `{capture.name}`, which changes "
+                f"({context.line(rebinding.place)}) before backward calls it again, so the "
+                "gradients will be silently wrong; pass it as an argument, or bind it with "
+                f"`{capture.name}={capture.name}`",
                 [
                     (capture.place, "read here, and again in backward"),
                     (rebinding.place, "changed here"),

@@ -56,8 +56,9 @@ def check(context: Context) -> Iterator[Finding]:
                 )
                 yield Finding(
                     node,
-                    f"the checkpointed function applies dropout ({context.line(effect.place)}) but its random state is not kept, "
-                    "so the gradients will be silently wrong; pass preserve_rng_state=True",
+                    f"the checkpointed function applies dropout ({context.line(effect.place)}) "
+                    "but its random state is not kept, so the gradients will be silently wrong; "
+                    "pass preserve_rng_state=True",
                     [(effect.place, "dropout")],
                     make_fix("pass `preserve_rng_state=True`", edit, safe=True),
                 )

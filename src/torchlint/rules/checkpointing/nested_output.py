@@ -64,11 +64,12 @@ def check(context: Context) -> Iterator[Finding]:
             ):
                 yield Finding(
                     segment.place.node,
-                    "the function returns tensors inside a container, which a reentrant checkpoint hands back without "
-                    "history, so their gradients will be silently missing; return a flat tuple, or pass use_reentrant=False",
+                    "the function returns tensors inside a container, which a reentrant "
+                    "checkpoint hands back without history, so their gradients will be silently "
+                    "missing; return a flat tuple, or pass use_reentrant=False",
                     [
                         (node.place, "this result is nested"),
-                        (user and user.place, "and feeds the loss here"),
+                        (user.place if user else None, "and feeds the loss here"),
                     ],
                     leave_reentrant_mode(context, segment),
                 )
@@ -76,8 +77,9 @@ def check(context: Context) -> Iterator[Finding]:
             if read.owner in outputs and logic.both(read.guard, segment.guard):
                 yield Finding(
                     segment.place.node,
-                    f"a reentrant checkpoint returns a named tuple as a plain one, so {context.quote(read.place)} "
-                    f"({context.line(read.place)}) will raise AttributeError; unpack it, or pass use_reentrant=False",
+                    "a reentrant checkpoint returns a named tuple as a plain one, so "
+                    f"{context.quote(read.place)} ({context.line(read.place)}) will raise "
+                    "AttributeError; unpack it, or pass use_reentrant=False",
                     [(read.place, "read by name here")],
                     leave_reentrant_mode(context, segment),
                 )

@@ -61,7 +61,7 @@ def check(context: Context) -> Iterator[Finding]:
             ):
                 yield Finding(
                     segment.place.node,
-                    "no argument of this reentrant checkpoint requires grad, so the parameters inside it will get "
-                    "no gradient; pass use_reentrant=False",
+                    "no argument of this reentrant checkpoint requires grad, so the parameters "
+                    "inside it will get no gradient; pass use_reentrant=False",
                     fix=leave_reentrant_mode(context, segment),
                 )

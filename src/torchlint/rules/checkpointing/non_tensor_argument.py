@@ -119,8 +119,9 @@ def _with_history(context: Context, segment: Segment) -> Iterator[Finding]:
             ):
                 yield Finding(
                     segment.place.node,
-                    f"{_name(context, segment, container)} hides a tensor with history from a reentrant checkpoint, "
-                    f"so {failure[0]}; pass use_reentrant=False, or pass the tensors one by one",
+                    f"{_name(context, segment, container)} hides a tensor with history from a "
+                    f"reentrant checkpoint, so {failure[0]}; pass use_reentrant=False, or pass "
+                    "the tensors one by one",
                     [(hidden.place, "its history starts here")],
                     leave_reentrant_mode(context, segment, is_broken=failure[1]),
                 )
@@ -131,8 +132,9 @@ def _on_unknown_torch(context: Context, segment: Segment) -> Iterator[Finding]:
         if any(map(known_tensor, queries.contents(container))):
             yield Finding(
                 segment.place.node,
-                f"{_name(context, segment, container)} is a container of tensors, which checkpoint rejects on torch 1.8 "
-                "and older; pass the tensors one by one, pass use_reentrant=False (torch 1.11 and newer), or set target-torch",
+                f"{_name(context, segment, container)} is a container of tensors, which "
+                "checkpoint rejects on torch 1.8 and older; pass the tensors one by one, pass "
+                "use_reentrant=False (torch 1.11 and newer), or set target-torch",
                 fix=leave_reentrant_mode(context, segment),
             )
 
@@ -153,8 +155,9 @@ def _on_old_torch(context: Context, segment: Segment) -> Iterator[Finding]:
     if plain:
         yield Finding(
             segment.place.node,
-            f"{_name(context, segment, next(iter(plain.values())))} is not a tensor, so checkpoint will raise on torch 1.8 "
-            "and older, which this project targets; bind it into the callable, or pass its tensors one by one",
+            f"{_name(context, segment, next(iter(plain.values())))} is not a tensor, so "
+            "checkpoint will raise on torch 1.8 and older, which this project targets; bind it "
+            "into the callable, or pass its tensors one by one",
             fix=_bind(context, segment, plain),
         )
 

@@ -84,8 +84,9 @@ def check(context: Context) -> Iterator[Finding]:
                 )
                 yield Finding(
                     node,
-                    f"{context.quote(node.arguments[plain[0]]) if is_spelled else 'an argument'} is not a tensor, so "
-                    "save_for_backward will raise TypeError in training; keep it as an attribute of ctx",
+                    f"{context.quote(node.arguments[plain[0]]) if is_spelled else 'an argument'} "
+                    "is not a tensor, so save_for_backward will raise TypeError in training; "
+                    "keep it as an attribute of ctx",
                     fix=_move_to_context(context, application, saved.place, plain)
                     if is_spelled
                     else None,
@@ -137,10 +138,8 @@ def _move_to_context(
     ]
     reading = [f"{names[position]} = {reader}.{name}" for position, name in attribute.items()]
     if kept:
-        saving.insert(
-            0,
-            f"{context.text(call.function)}({', '.join(context.text(call.arguments[position]) for position in kept)})",
-        )
+        tensors = ", ".join(context.text(call.arguments[position]) for position in kept)
+        saving.insert(0, f"{context.text(call.function)}({tensors})")
         unpacked = ", ".join(names[position] for position in kept)
         reading.insert(
             0, f"{unpacked if len(kept) > 1 else f'({unpacked},)'} = {context.text(source)}"

@@ -1,4 +1,4 @@
-"""A checkpointed function has a side effect that changes its own recomputation, or loses a gradient.
+"""A checkpointed function has a side effect that changes its recomputation or loses a gradient.
 
 Backward calls the function a second time. If it pops from a list, reads a list that it has grown,
 advances a counter that it reads, or draws from its own `torch.Generator`, the second call computes
@@ -70,7 +70,8 @@ def check(context: Context) -> Iterator[Finding]:
             if is_backpropagated(context, segment):
                 yield Finding(
                     segment.place.node,
-                    f"the checkpointed function {what.format(context.line(place))}; do that outside the function, and pass or return the value",
+                    f"the checkpointed function {what.format(context.line(place))}; do that "
+                    "outside the function, and pass or return the value",
                     [(place, "the side effect")],
                 )
 
@@ -128,5 +129,5 @@ def _lost_losses(context: Context, segment: Segment) -> Iterator[tuple[Place, st
             if context.logic.can_happen(context.logic.both(segment.guard, backward.guard), reached):
                 yield (
                     node.place,
-                    "leaves a result ({}) for the loss to pick up, which in reentrant mode will silently have no gradient",
+                    "leaves a result ({}) for the loss, which will silently have no gradient",
                 )

@@ -44,7 +44,8 @@ def check(context: Context) -> Iterator[Finding]:
             ):
                 yield Finding(
                     segment.place.node,
-                    f"the checkpointed function runs BatchNorm ({context.line(effect.place)}), so its running statistics will be "
-                    "updated twice in each step; keep it outside the checkpoint, or lower its momentum",
+                    f"the checkpointed function runs BatchNorm ({context.line(effect.place)}), so "
+                    "its running statistics will be updated twice in each step; keep it outside "
+                    "the checkpoint, or lower its momentum",
                     [(effect.place, "BatchNorm")],
                 )

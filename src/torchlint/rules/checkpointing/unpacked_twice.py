@@ -78,8 +78,9 @@ def check(context: Context) -> Iterator[Finding]:
                 ):
                     yield Finding(
                         second.place.node,
-                        f"{context.quote(second.place)} is read again after {context.line(first.place)}, so backward will "
-                        "raise under a non-reentrant checkpoint; read it once into a local",
+                        f"{context.quote(second.place)} is read again after "
+                        f"{context.line(first.place)}, so backward will raise under a "
+                        "non-reentrant checkpoint; read it once into a local",
                         [(first.place, "first read")],
                         _read_once(context, second),
                     )

@@ -26,7 +26,7 @@ class Scaled(nn.Module):
 
 model = Scaled()
 for _ in range(2):
-    model(torch.randn(4)).sum().backward()
+    model(torch.randn(4, requires_grad=True)).sum().backward()
 ```
 
 ## Use instead
@@ -43,7 +43,7 @@ class Scaled(nn.Module):
 
 model = Scaled()
 for _ in range(2):
-    model(torch.randn(4)).sum().backward()
+    model(torch.randn(4, requires_grad=True)).sum().backward()
 ```
 
 ## Fix safety
@@ -108,10 +108,10 @@ def check(context: Context) -> Iterator[Finding]:
                 )
                 yield Finding(
                     store.place.node,
-                    f"`{store.name}` is computed from parameters once, in __init__, and keeps its graph, "
-                    "so the second backward() will raise; compute it in forward to keep it learning, "
-                    "or detach() it to freeze its initial value",
-                    [(use and use.place, "used in every forward")],
+                    f"`{store.name}` is computed from parameters once, in __init__, and keeps its "
+                    "graph, so the second backward() will raise; compute it in forward to keep "
+                    "it learning, or detach() it to freeze its initial value",
+                    [(use.place if use else None, "used in every forward")],
                     make_fix("detach it", edit, safe=False),
                 )
 

@@ -36,6 +36,7 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 from collections.abc import Iterator
 from dataclasses import replace
 
+from torchlint.analysis import queries
 from torchlint.analysis.events import Write
 from torchlint.analysis.values import Instance
 from torchlint.ir import nodes
@@ -62,8 +63,13 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         if logic.can_happen(anchor.guard, logic.all_of(write.guard, write.on_leaf, write.grad)):
             subject = "a parameter" if storage.role else "a leaf that requires grad"
-            is_computation = type(anchor.node) is nodes.AugAssign and ".grad" not in context.text(
-                anchor.node
+            operands = [
+                tensor
+                for _, value in (anchor.inputs or [])[1:]
+                for tensor in queries.tensors(value)
+            ]
+            is_computation = type(anchor.node) is nodes.AugAssign and any(
+                tensor.history.node or tensor.history.is_uncertain for tensor in operands
             )
             fix = (
                 WriteSite(context, anchor).out_of_place()
@@ -72,9 +78,10 @@ def check(context: Context) -> Iterator[Finding]:
             )
             yield Finding(
                 anchor.node,
-                f"{context.quote(anchor)} writes in place to {'a view of ' * write.tensor.is_view}{subject} while grad is on, "
-                f"so it will raise; {fix.title + ', or ' if fix else ''}put it under `with torch.no_grad():`"
-                f"{' if it is meant as an update' if fix else ''}",
+                f"{context.quote(anchor)} writes in place to "
+                f"{'a view of ' * write.tensor.is_view}{subject} while grad is on, so it will "
+                f"raise; {fix.title + ', or ' if fix else ''}put it under `with "
+                f"torch.no_grad():`{' if it is meant as an update' if fix else ''}",
                 [(made, "the leaf is made here"), (write.place, "written here")],
                 fix and replace(fix, safe=False),
             )

@@ -16,7 +16,7 @@ _SIMPLE = (nodes.Assign, nodes.AugAssign, nodes.Discard, nodes.Return)
 
 
 class WriteSite:
-    """A statement or call of the checked file that writes, with every write that it was seen to do."""
+    """A statement or call of the checked file, with every write that it was seen to do."""
 
     def __init__(self, context: Context, place: Place) -> None:
         self.context, self.place, self.node = context, place, place.node
@@ -80,9 +80,9 @@ class WriteSite:
         return self._fix(node, self.context.edit.statement(node, codemods.expand_assignment), safe)
 
     def _fix(self, span: nodes.Node, edit: Edit | None, safe: bool) -> Fix | None:
-        return edit and make_fix(
-            f"write {quoted(self.context.edit.preview(span, edit))}", edit, safe=safe
-        )
+        if edit is None:
+            return None
+        return make_fix(f"write {quoted(self.context.edit.preview(span, edit))}", edit, safe=safe)
 
     def _copying_call(self, node: nodes.Call) -> "codemods.Codemod | None":
         name = self.writes[0].operation
@@ -134,9 +134,12 @@ class WriteSite:
         if type(self.statement) is nodes.Discard:
             return None
         others = [
-            write for write in self.context.events(Write)
-            if type(write.by) is Instance and write.by.made.node is constructor and write not in self.writes
-        ]  # fmt: skip
+            write
+            for write in self.context.events(Write)
+            if type(write.by) is Instance
+            and write.by.made.node is constructor
+            and write not in self.writes
+        ]
         is_inner = all(write.tensor.storage.place is write.place for write in self.writes + others)
         safe = is_inner or (not others and self._is_only_use(layer) and self._is_unseen(None))
         title = f"pass `inplace=False` to the layer ({self.context.line(layer.made)})"

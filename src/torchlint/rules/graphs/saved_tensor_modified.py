@@ -50,11 +50,12 @@ float32.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from torchlint.analysis.events import Backward
 from torchlint.analysis.frames import Place
 from torchlint.analysis.graph import Overwrite
+from torchlint.analysis.values import Save
 from torchlint.core.diagnostics import Fix
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
@@ -66,6 +67,11 @@ MODIFIED = r"modified by an inplace operation|is at version \d+; expected versio
 
 @rule("TL101", "saved-tensor-modified", __doc__, fix="safe", errors=(MODIFIED,))
 def check(context: Context) -> Iterator[Finding]:
+    # The arguments of a checkpoint are for TL208.
+    return overwritten_saves(context, lambda save: save.node.operation != "checkpoint")
+
+
+def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
     logic = context.logic
     groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
     for found in context.graph.overwrites:
@@ -74,7 +80,12 @@ def check(context: Context) -> Iterator[Finding]:
         is_forbidden = write.grad and (
             write.on_leaf or (write.tensor.restriction and write.is_tracked)
         )
-        if saver and not is_forbidden and write.tensor.storage.role != "parameter":
+        if (
+            saver
+            and concerns(found.save)
+            and not is_forbidden
+            and write.tensor.storage.role != "parameter"
+        ):
             anchor = write.place.beside(saver)
             if anchor.frame.checked:
                 groups[anchor, found.backward].append(found)

@@ -41,7 +41,9 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
+from torchlint.analysis import networks, queries
+from torchlint.analysis.events import Load, Store
+from torchlint.analysis.graph import Reuse
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.graph_from_init import FREED
 from torchlint.rules.rule import rule
@@ -64,16 +66,49 @@ def check(context: Context) -> Iterator[Finding]:
         anchor, shared = second.beside(first).nearest_checked(), made.beside(second)
         if anchor is None:
             continue
+        if carrier := _carrier(context, reuse):
+            yield Finding(
+                carrier.place.node,
+                f"`{carrier.name}` keeps its graph from one call of forward to the next, so the "
+                f"backward on {context.line(second)} will raise in the second step; detach() it, "
+                "or compute it anew in each step",
+                [(first, "frees the graph"), (second, "needs it again")],
+            )
+            continue
         if first.beside(second).node is anchor.node:
-            cause = "the previous iteration's backward freed; detach() what is carried over, or compute it anew in each iteration"
+            cause = (
+                "the previous iteration's backward freed; detach() what is carried over, or "
+                "compute it anew in each iteration"
+            )
         else:
-            cause = f"{context.quote(first)} ({context.line(first)}) freed; detach() the shared tensor, add the losses, or pass retain_graph=True to the first"
+            cause = (
+                f"{context.quote(first)} ({context.line(first)}) freed; detach() the shared "
+                "tensor, add the losses, or pass retain_graph=True to the first"
+            )
         yield Finding(
             anchor.node,
-            f"{context.quote(anchor)} will raise: it goes back through {context.quote(shared)} ({context.line(shared)}), whose graph {cause}",
+            f"{context.quote(anchor)} will raise: it goes back through {context.quote(shared)} "
+            f"({context.line(shared)}), whose graph {cause}",
             [
                 (shared, "this graph is built once"),
                 (first, "freed here"),
                 (second, "needed again here"),
             ],
         )
+
+
+def _carrier(context: Context, reuse: Reuse) -> Store | None:
+    """The attribute by which a module carried the freed graph into its next forward."""
+    again = context.graph.reach(reuse.second)
+    for load in context.own_events(Load):
+        store = load.store
+        if (
+            store
+            and store.time < reuse.first.time < load.time < reuse.second.time
+            and load.place.frame.forward
+        ):
+            if store.place.frame.checked and any(
+                tensor.history.node in again for tensor in queries.tensors(store.value)
+            ):
+                return store if store.place.frame.forward else None
+    return None

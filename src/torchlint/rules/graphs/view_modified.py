@@ -38,6 +38,7 @@ The out-of-place form is safe when no other name would miss the write, and unsaf
 from collections.abc import Iterator
 
 from torchlint.analysis.events import StaleView, Write
+from torchlint.analysis.values import Instance
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite
 from torchlint.rules.rule import rule
@@ -67,11 +68,20 @@ def check(context: Context) -> Iterator[Finding]:
         ):
             site = WriteSite(context, anchor)
             fix = site.out_of_place() or site.copy_first([])
+            if fix and not fix.safe and restriction.cause == "no_grad":
+                fix = None  # the write was meant for the base
             view = _VIEWS[restriction.cause].format(restriction.operation)
+            if (
+                restriction.cause == "hook"
+                and type(write.by) is Instance
+                and write.by.made.frame.checked
+            ):
+                anchor = write.by.made  # an in-place layer, which is fine until the hook is added
             yield Finding(
                 anchor.node,
-                f"{context.quote(anchor)} writes in place to {view} ({context.line(restriction.place)}), "
-                f"so it will raise; {fix.title if fix else 'clone() the view first'}",
+                f"{context.quote(anchor)} writes in place to {view} "
+                f"({context.line(restriction.place)}), so it will raise; "
+                f"{fix.title if fix else 'clone() the view first'}",
                 [(restriction.place, "the view is made here"), (write.place, "written here")],
                 fix,
             )
@@ -84,8 +94,9 @@ def check(context: Context) -> Iterator[Finding]:
             ):
                 yield Finding(
                     anchor.node,
-                    f"{context.quote(anchor)} writes in place to a tensor that {restriction.operation} "
-                    f"({context.line(restriction.place)}) took views of, so using one on {context.line(use.place)} "
-                    "will raise; use the out-of-place form, or take the views afterwards",
+                    f"{context.quote(anchor)} writes in place to a tensor that "
+                    f"{restriction.operation} ({context.line(restriction.place)}) took views of, "
+                    f"so using one on {context.line(use.place)} will raise; use the out-of-place "
+                    "form, or take the views afterwards",
                     [(restriction.place, "the views are made here"), (use.place, "used here")],
                 )

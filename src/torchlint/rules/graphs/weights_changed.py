@@ -91,9 +91,9 @@ def check(context: Context) -> Iterator[Finding]:
             )
             yield Finding(
                 anchor.node,
-                f"{context.quote(anchor)} changes the weights of {_network(context, group[0])} after the "
-                f"forward pass on {context.line(forward)} saved them, so {later} will raise; "
-                "run that backward first, or run the forward pass again afterwards",
+                f"{context.quote(anchor)} changes the weights of {_network(context, group[0])} "
+                f"after the forward pass on {context.line(forward)} saved them, so {later} will "
+                "raise; run that backward first, or run the forward pass again afterwards",
                 [
                     (forward, "this forward pass saves the weights"),
                     (None if is_assumed else backward.place, "this backward needs them"),

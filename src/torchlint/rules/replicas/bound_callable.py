@@ -1,7 +1,7 @@
 """A module keeps a callable that is bound to itself, so replicas call the original.
 
-A DataParallel replica is a shallow copy. A bound method, a lambda over `self` or a `MethodType`
-patch in its attributes still uses the weights on the first GPU. The rule applies only in a project
+A DataParallel replica is a shallow copy. A bound method, a lambda over `self`, a `MethodType`
+patch or a bound hook still uses the weights on the first GPU. The rule applies only in a project
 that uses DataParallel.
 
 ## Error
@@ -50,14 +50,14 @@ There is no fix. Make the callable a method, or subclass instead of patching.
 
 ## Known misses
 
-- Hooks that are bound to the module.
+- Callables that are bound to another module than the one that keeps them.
 """
 
 from collections.abc import Iterator
 
 from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Invocation, Operation, Store
-from torchlint.analysis.values import Bound, Function, Partial, Value
+from torchlint.analysis.values import Bound, Builtin, Function, Partial, Value
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward
@@ -76,12 +76,28 @@ def check(context: Context) -> Iterator[Finding]:
     suspects += [
         store for store in context.own_events(Store) if store.name == "forward" and _is_patch(store)
     ]
+    for call in context.own_events(Invocation):
+        hook = call.call.get(0, "hook")
+        if (
+            type(call.callee) is Builtin
+            and call.callee.name == "register_forward_hook"
+            and type(hook) is Bound
+        ):
+            if (
+                _uses_own_weights(context, hook, hook.receiver)
+                and context.environment.uses_data_parallel
+            ):
+                yield Finding(
+                    call.place.node,
+                    "the hook is bound to this module, so DataParallel replicas will call the "
+                    "original with its weights on the first GPU; do its work in forward",
+                )
     for store in suspects:
         if context.environment.uses_data_parallel:
             yield Finding(
                 store.place.node,
-                f"`{store.name}` is bound to this module, so DataParallel replicas will call the original with its weights "
-                "on the first GPU; make it a method of the class",
+                f"`{store.name}` is bound to this module, so DataParallel replicas will call the "
+                "original with its weights on the first GPU; make it a method of the class",
             )
 
 

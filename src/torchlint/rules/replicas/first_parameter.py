@@ -110,8 +110,9 @@ def check(context: Context) -> Iterator[Finding]:
         )
         yield Finding(
             node,
-            f"{context.quote(node)} takes the first of parameters() during forward, which is empty in a DataParallel replica, "
-            f"so it will {outcome} on several GPUs; {fix.title if fix else 'name a parameter, as in `self.layer.weight`'}",
+            f"{context.quote(node)} takes the first of parameters() during forward, which is "
+            f"empty in a DataParallel replica, so it will {outcome} on several GPUs; "
+            f"{fix.title if fix else 'name a parameter, as in `self.layer.weight`'}",
             [(reading.place, "parameters() is read here"), (forward, "reached from forward here")],
             fix,
         )

@@ -79,9 +79,10 @@ def check(context: Context) -> Iterator[Finding]:
             )
             yield Finding(
                 store.place.node,
-                f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so {lost}; "
+                f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so "
+                f"{lost}; "
                 f"{'return the value instead' if reader else 'update a buffer in place instead'}",
-                [(reader and reader.place, "read here")],
+                [(reader.place if reader else None, "read here")],
             )
 
 

@@ -64,7 +64,8 @@ def check(context: Context) -> Iterator[Finding]:
         outcome = "silently find nothing" if reading.how == "all" else "find no weights"
         yield Finding(
             anchor.node,
-            f"{context.quote(anchor)} looks parameters up during forward, and a DataParallel replica has none registered, "
-            f"so it will {outcome} on several GPUs; name the parameters, or do this outside forward",
+            f"{context.quote(anchor)} looks parameters up during forward, and a DataParallel "
+            f"replica has none registered, so it will {outcome} on several GPUs; name the "
+            "parameters, or do this outside forward",
             [(reading.place, "parameters are read here")],
         )

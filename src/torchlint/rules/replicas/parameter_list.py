@@ -68,7 +68,8 @@ def check(context: Context) -> Iterator[Finding]:
         if layer.startswith("torch.nn.Parameter") and context.environment.uses_data_parallel:
             yield Finding(
                 store.place.node,
-                f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel replicas on the torch that "
-                "this project targets, so forward will fail on several GPUs; use one stacked nn.Parameter, or a newer torch",
+                f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel "
+                "replicas on the torch that this project targets, so forward will fail on "
+                "several GPUs; use one stacked nn.Parameter, or a newer torch",
                 [(load.place, "used in forward")],
             )

@@ -37,7 +37,7 @@ def first_parameter(module: Value) -> Candidate | None:
 
 
 def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class | None]]:
-    """Paths in order, with None for each place where there may be a parameter that has no sure name."""
+    """Paths in order, with None wherever there may be a parameter that has no sure name."""
     if (
         type(module) is not Instance
         or module.pending
@@ -96,10 +96,14 @@ def _may_be_module(value: Value) -> bool:
 
 
 def _is_called(value: Value, depth: int) -> bool:
+    """Whether it or a part of it runs as a layer. A part that a module took out does not count."""
     if type(value) is not Unknown or depth > 3:
         return False
+    if value.network and depth and type(value.network.holder) is Instance:
+        return False
+    parts = value.members.values()
     return bool(value.network and value.network.is_called) or any(
-        _is_called(member, depth + 1) for member in value.members.values()
+        _is_called(part, depth + 1) for part in parts
     )
 
 
@@ -148,5 +152,5 @@ def _is_spelled_out(container: Instance, position: int) -> bool:
             else []
         )
     return position < len(items) and all(
-        is_fixed_call(item, function and function.node) for item in items[: position + 1]
+        is_fixed_call(item, function.node if function else None) for item in items[: position + 1]
     )

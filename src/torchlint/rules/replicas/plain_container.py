@@ -90,7 +90,8 @@ def check(context: Context) -> Iterator[Finding]:
         )
         yield Finding(
             store.place.node,
-            f"`{store.name}` keeps {'parameters' if type(held[0]) is Tensor else 'layers'} in a plain container, so {harm}; use nn.{kind}",
+            f"`{store.name}` keeps {'parameters' if type(held[0]) is Tensor else 'layers'} in a "
+            f"plain container, so {harm}; use nn.{kind}",
             [(load.place, "used in forward")],
             _wrap(context, store, f"torch.nn.{kind}"),
         )

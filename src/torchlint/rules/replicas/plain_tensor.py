@@ -78,8 +78,9 @@ def check(context: Context) -> Iterator[Finding]:
         if use and not _may_be_scalar(context, tensor) and context.environment.uses_data_parallel:
             yield Finding(
                 store.place.node,
-                f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, so {context.line(use.place)} "
-                "will raise on several GPUs; use register_buffer(..., persistent=False)",
+                f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, "
+                f"so {context.line(use.place)} will raise on several GPUs; use "
+                "register_buffer(..., persistent=False)",
                 [(use.place, "mixed with the replica's tensors")],
                 _register(context, store),
             )
@@ -144,7 +145,8 @@ def _register(context: Context, store: Store) -> Fix | None:
     target = statement.targets[0]
     if type(target) is not nodes.Attribute or type(store.owner) is not Instance or store.previous:
         return None
-    code = f'{context.text(target.value)}.register_buffer("{store.name}", {context.text(statement.value)}, persistent=False)'
+    owner, value = context.text(target.value), context.text(statement.value)
+    code = f'{owner}.register_buffer("{store.name}", {value}, persistent=False)'
     return make_fix(
         "register it as a buffer",
         context.edit.statement(statement, codemods.replace_with(code)),

@@ -68,8 +68,9 @@ def check(context: Context) -> Iterator[Finding]:
         if is_passed and context.environment.uses_data_parallel:
             yield Finding(
                 load.place.node,
-                f"{context.quote(load.place)} names one GPU ({context.line(store.place)}), so the other DataParallel replicas "
-                "will raise on tensors from two devices; take the device from an input or a weight",
+                f"{context.quote(load.place)} names one GPU ({context.line(store.place)}), so the "
+                "other DataParallel replicas will raise on tensors from two devices; take the "
+                "device from an input or a weight",
                 [(store.place, "saved here")],
             )
 

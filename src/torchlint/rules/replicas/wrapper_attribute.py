@@ -84,8 +84,9 @@ def check(context: Context) -> Iterator[Finding]:
         start = node.end - len(load.name)
         yield Finding(
             node,
-            f"{context.quote(node)} is read on the {wrapper} wrapper ({context.line(made)}), which has no such attribute, "
-            f"so it will raise AttributeError; write `.module.{load.name}`",
+            f"{context.quote(node)} is read on the {wrapper} wrapper ({context.line(made)}), "
+            "which has no such attribute, so it will raise AttributeError; write "
+            f"`.module.{load.name}`",
             [(made, "wrapped here")],
             make_fix(
                 "go through `.module`", Edit(start, node.end, f"module.{load.name}"), safe=True

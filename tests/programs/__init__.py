@@ -1,0 +1,45 @@
+"""Lint whole programs, and run them under real torch."""
+
+import json
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+REPORT = re.compile(r"(?m)^([^/\n]+)/model\.py:(\d+):\d+: (TL\d+) (.*)$")
+
+
+def write(folder, programs, settings=None):
+    """Make each program a project of its own, with its own `[tool.torchlint]` if one is given."""
+    for name, source in programs.items():
+        (folder / name).mkdir(parents=True)
+        config = (settings or {}).get(name, "")
+        (folder / name / "pyproject.toml").write_text(f"[tool.torchlint]\n{config}\n")
+        (folder / name / "model.py").write_text(source)
+    return folder
+
+
+def lint(folder, *options):
+    """The line, code and message of each finding, by program."""
+    command = [sys.executable, "-m", "torchlint", *options, "."]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert run.returncode in (0, 1), run.stderr
+    found = defaultdict(list)
+    for name, line, code, message in REPORT.findall(run.stdout.replace("\\", "/")):
+        found[name].append((int(line), code, message))
+    return found
+
+
+def read(folder):
+    return {path.parent.name: path.read_text() for path in folder.glob("*/model.py")}
+
+
+def errors(folder, names):
+    """What each program raises, or "" if it runs clean."""
+    paths = [str(folder / name / "model.py") for name in names]
+    command = [sys.executable, "-m", "tests.programs", *paths]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    return dict(zip(names, json.loads(run.stdout), strict=True))

@@ -1,0 +1,35 @@
+"""Run each program in a fork of one process that has imported torch, and print their errors."""
+
+import io
+import json
+import multiprocessing
+import runpy
+import sys
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import torch
+import torch._dynamo  # Optimizers import it, which takes seconds.
+
+from tests.programs import cpu_data_parallel
+
+
+def error_of(path):
+    warnings.simplefilter("ignore")
+    cpu_data_parallel.install()
+    torch.manual_seed(0)
+    try:
+        with redirect_stdout(io.StringIO()):
+            runpy.run_path(path, run_name="__main__")
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return ""
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    if any("transformers" in Path(path).read_text() for path in sys.argv[1:]):
+        from transformers import BertModel, CLIPVisionModel, Trainer  # noqa: F401
+    with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+        print(json.dumps(pool.map(error_of, sys.argv[1:], chunksize=1)))
