@@ -92,6 +92,7 @@ class Store(Event):
     value: Value
     previous: Value | None
     is_registered: bool = False  # by register_buffer and the like
+    earlier: Store | None = None  # to the same attribute
 
 
 @dataclass(slots=True, eq=False)

@@ -111,7 +111,7 @@ def keep(
     earlier = owner.stores.get(label)
     is_registered = bool(role) or (earlier is not None and earlier.is_registered)
     owner.stores[label] = m.trace.add(
-        Store(place, m.path, m.tick(), owner, label, value, previous, is_registered)
+        Store(place, m.path, m.tick(), owner, label, value, previous, is_registered, earlier)
     )
     for _, tensor in autograd.tensors_in(m, value):
         storage = tensor.storage

@@ -59,18 +59,15 @@ def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class |
         if weight.trainable:
             yield (f".{weight.name}" if is_default else None), module.cls
     # A module's own parameters come before its children's.
-    stores = [
-        module.stores[name]
-        for name in module.attributes
-        if isinstance(name, str) and name in module.stores
-    ]
+    made = {name: _by_constructor(latest) for name, latest in module.stores.items()}
+    stores = [store for name, store in made.items() if name and store]
     for store in stores:
         if any(
             type(value) is Tensor and value.storage.role == "parameter"
             for value in queries.alternatives(store.value)
         ):
             yield (f".{store.name}" if _is_unconditional(store) else None), _definer(store)
-    if "" in module.stores:  # set under a name that is not known
+    if made.get(""):  # set under a name that is not known
         yield None, None
     for store in stores:
         if any(map(_may_be_module, queries.alternatives(store.value))):
@@ -86,6 +83,13 @@ def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class |
                 yield (path and f"[{position}]{path}" if is_sure else None), None
     elif module.children:
         yield None, None
+
+
+def _by_constructor(store: Store | None) -> Store | None:
+    """What a constructor left. A method that swaps a layer later keeps its name."""
+    while store and not store.place.frame.constructor:
+        store = store.earlier
+    return store
 
 
 def _may_be_module(value: Value) -> bool:

@@ -35,9 +35,10 @@ sometimes there is no fix.
 from collections import defaultdict
 from collections.abc import Iterator
 
+from torchlint.analysis import networks
 from torchlint.analysis.events import Load
 from torchlint.analysis.library.modules import WRAPPERS
-from torchlint.analysis.values import Unknown
+from torchlint.analysis.values import Instance, Unknown
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -75,7 +76,10 @@ def check(context: Context) -> Iterator[Finding]:
             for other in context.events(Load)
             if other.place.node is node and other not in sites[node]
         ]
-        if not context.logic.can_happen(load.guard) or load.is_caught:
+        # Two wrappers around one model come from flags that no real run combines.
+        holder = networks.holder_of(load.owner)
+        is_nested = type(holder) is Instance and holder.layer in WRAPPERS
+        if is_nested or load.is_caught or not context.logic.can_happen(load.guard):
             continue
         # A function may be given unwrapped models too.
         is_always = (
