@@ -1,5 +1,7 @@
 """The `torchlint` command."""
 
+import atexit
+import gc
 import io
 import os
 import re
@@ -17,13 +19,17 @@ from torchlint.engine.discovery import absolute, discover, is_excluded
 from torchlint.engine.options import nearest, parse_options
 from torchlint.engine.reports import Report, Target
 from torchlint.engine.run import check_files, fix_files
+from torchlint.engine.scheduling import Execution
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.output.formats import FORMATS
+from torchlint.output.progress import progress_bar
 from torchlint.output.summary import summarize
 from torchlint.output.text import printable
+from torchlint.project.layout import find_root
 
 CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
 STDIN = "-"
+CACHE_FOLDER = ".torchlint_cache"
 
 
 class Command(click.Command):
@@ -87,6 +93,22 @@ class Command(click.Command):
 )
 @click.option("--config", metavar="FILE", help="Read settings from this TOML file only.")
 @click.option("--stdin-filename", metavar="PATH", help="The path that standard input stands for.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Check in this many processes. Default: as many as help.",
+)
+@click.option(
+    "--no-cache", is_flag=True, envvar="TORCHLINT_NO_CACHE", help="Do not read or write the cache."
+)
+@click.option(
+    "--cache-dir",
+    metavar="FOLDER",
+    envvar="TORCHLINT_CACHE_DIR",
+    help=f"Default: {CACHE_FOLDER} at the root of the project.",
+)
 @click.version_option(__version__, "-V", "--version", message="torchlint %(version)s")
 def main(
     paths: tuple[str, ...],
@@ -96,6 +118,9 @@ def main(
     format_name: str | None,
     config: str | None,
     stdin_filename: str | None,
+    jobs: int | None,
+    no_cache: bool,
+    cache_dir: str | None,
     **overrides: Any,
 ) -> int:
     """Find and fix bugs in PyTorch code without running it.
@@ -104,6 +129,8 @@ def main(
     Exits with 0 if clean, 1 if findings are left, and 2 on a usage or configuration error.
     """
     _tolerate_unencodable_output()
+    # Python would search all that the run has loaded for garbage as it exits.
+    atexit.register(gc.freeze)
     configurations = Configurations(_options(overrides), config)
     piped = None
     if STDIN in paths or stdin_filename is not None:
@@ -114,16 +141,20 @@ def main(
     else:
         targets = discover(paths or ["."], configurations, force_exclude)
 
+    with progress_bar() as on_progress:
+        execution = Execution(jobs, None if no_cache else _cache_folder(cache_dir), on_progress)
+        if fix and not diff and piped is None:
+            reports = fix_files(targets, execution)
+        else:
+            reports = check_files(targets, fix or diff, execution)
+
     if diff:
-        reports = check_files(targets, fix=True)
         _print_patch(reports)
     elif fix and piped is not None:
-        reports = check_files(targets, fix=True)
         # An editor replaces its buffer with this, so it is printed even if nothing changed.
         click.echo(next((r.change.after for r in reports if r.change), piped), nl=False)
         _print_findings(reports, format_name, to_stderr=True)
     else:
-        reports = fix_files(targets) if fix else check_files(targets)
         _print_findings(reports, format_name)
     click.echo(summarize(reports, is_preview=diff), err=True)
     is_dirty = any(report.diagnostics or (diff and report.change) for report in reports)
@@ -140,6 +171,10 @@ def _options(overrides: dict[str, Any]) -> Options:
             value = [item.strip() for item in re.split(separator, ",".join(value)) if item.strip()]
         table[name.replace("_", "-")] = value
     return parse_options(table)
+
+
+def _cache_folder(chosen: str | None) -> str:
+    return chosen or os.path.join(find_root(os.getcwd()) or os.getcwd(), CACHE_FOLDER)
 
 
 def _read_stdin(paths: Sequence[str]) -> bytes:

@@ -60,7 +60,7 @@ def test_read_only_file_is_left_alone(workspace):
 def test_full_disk_loses_nothing_and_leaves_nothing(workspace):
     source = FAULTY + b"#" * 10_000
     workspace.write("m.py", source)
-    outcome = workspace.spawn("--fix", limits=[("RLIMIT_FSIZE", 4096)])
+    outcome = workspace.spawn("--fix", "--no-cache", limits=[("RLIMIT_FSIZE", 4096)])
     assert (outcome.status, outcome.codes) == (1, ["TL007", "TL101"])
     assert workspace.read("m.py") == source
     assert sorted(os.listdir()) == ["m.py", "pyproject.toml"]

@@ -2,7 +2,7 @@ import pytest
 from samples import BUG, FAULTY, FIX
 
 from torchlint.rules import registry
-from torchlint.rules.rule import Rule
+from torchlint.rules.codes import defaults
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def requests(monkeypatch):
     [("", False), ("--select TL9", False), ("--select ALL", True), ("--extend-select TL999", True)],
 )
 def test_opt_in_rule_needs_all_or_its_code(workspace, monkeypatch, requests, options, enabled):
-    monkeypatch.setitem(registry.RULES, "TL999", Rule("TL999", "opt-in", "", default=False))
+    monkeypatch.setitem(defaults(), "TL999", False)
     workspace.write("m.py", FAULTY)
     workspace.run(*options.split())
     assert [("TL999" in codes) for _, codes in requests] == [enabled]

@@ -1,20 +1,22 @@
 """Checking and fixing one file in memory. Nothing here writes."""
 
 import os
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
+from torchlint.engine.findings import Findings, NotCached
 from torchlint.engine.reports import Change, Report, Target, is_applicable, reading_order
 from torchlint.engine.stack import on_deep_stack
 from torchlint.fixes.apply import apply_fixes, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
-from torchlint.rules import registry
 from torchlint.source.decoding import check_size, decode, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
-from torchlint.source.parsing import compiles
+from torchlint.source.inert import is_inert
+from torchlint.source.parsing import collection_paused, compiles
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100
@@ -23,13 +25,24 @@ MAX_FIX_ROUNDS = 100
 class Checker:
     """Checks files one at a time, and keeps the modules that they import for the next."""
 
-    def __init__(self) -> None:
-        self._project = cache(Project)
+    def __init__(self, findings: Findings | None = None) -> None:
+        self._findings = findings or Findings()
+        self._project = cache(partial(Project, store=self._findings.store))
         self._environments = Environments()
 
     def check(self, target: Target, fix: bool = False) -> Report:
         """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding."""
-        return on_deep_stack(lambda: self._check(target, fix))
+        # The analysis keeps what it makes until the file is done, so collect only then.
+        with collection_paused():
+            return on_deep_stack(lambda: self._check(target, fix))
+
+    def lower(self, target: Target) -> None:
+        """Lower the file ahead of its check, which is left to report any failure."""
+        project = self._project(target.settings.limits)
+        project.begin_file()
+        with suppress(Exception):
+            source = decode(target.path, read_bytes(target.path, project.limits))
+            on_deep_stack(lambda: is_inert(source, project.limits) or project.load(source))
 
     def _check(self, target: Target, fix: bool) -> Report:
         settings = target.settings
@@ -46,7 +59,7 @@ class Checker:
             if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
                 was_rewritten = True
                 diagnostics, change = self._fix(data, source, diagnostics, settings)
-        except (KeyboardInterrupt, SystemExit):
+        except (KeyboardInterrupt, SystemExit, NotCached):
             raise
         except BaseException as error:  # A panic in LibCST's parser is not an Exception.
             failure = _as_source_error(error).diagnostic(target.path)
@@ -59,7 +72,7 @@ class Checker:
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         project = self._project(settings.limits)
         environment = self._environments.of(source, settings.target_torch)
-        found = registry.check(project.load(source), project, environment, settings.codes)
+        found = self._findings.of(source, project, environment, settings.codes)
         return _reportable(found, source, settings)
 
     def _fix(

@@ -3,20 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from torchlint.engine.checker import Checker
 from torchlint.engine.reports import Report, Target, reading_order
+from torchlint.engine.scheduling import Execution, check_all
 from torchlint.source.errors import SourceError
 
 MAX_PASSES = 10
+IN_PROCESS = Execution()
 
 
-def check_files(targets: Sequence[Target], fix: bool = False) -> list[Report]:
+def check_files(
+    targets: Sequence[Target], fix: bool = False, execution: Execution = IN_PROCESS
+) -> list[Report]:
     """A report for each target, in order. With `fix`, reports hold changes but none is written."""
-    checker = Checker()
-    return [checker.check(target, fix) for target in targets]
+    return check_all(targets, fix, execution)
 
 
-def fix_files(targets: Sequence[Target]) -> list[Report]:
+def fix_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> list[Report]:
     """Fix files on disk, and report what is left.
 
     A fix in one file can change the findings of those that import it, so they get another pass.
@@ -26,7 +28,7 @@ def fix_files(targets: Sequence[Target]) -> list[Report]:
     pending = list(targets)
     for _ in range(MAX_PASSES):
         written = set()
-        for report in map(_write, check_files(pending, fix=True)):
+        for report in map(_write, check_files(pending, fix=True, execution=execution)):
             path = report.target.path
             if report.change:
                 written.add(path)

@@ -3,24 +3,24 @@
 from collections.abc import Iterable, Sequence
 
 from torchlint.core.settings import Options
-from torchlint.rules import registry
+from torchlint.rules.codes import defaults
 
 ALL = "ALL"
 UNCHECKED_FILES = "TL0"
 
 
 def valid_selectors() -> list[str]:
-    prefixes = {code[:length] for code in registry.RULES for length in range(2, len(code) + 1)}
+    prefixes = {code[:length] for code in defaults() for length in range(2, len(code) + 1)}
     return [ALL, *sorted(prefixes)]
 
 
 def matching(selectors: Iterable[str]) -> set[str]:
-    return {code for selector in selectors for code in registry.RULES if _names(selector, code)}
+    return {code for selector in selectors for code in defaults() if _names(selector, code)}
 
 
 def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
     """A later layer overrules an earlier. In one, the longer selector wins, and then `ignore`."""
-    enabled = {code for code, rule in registry.RULES.items() if rule.default}
+    enabled = {code for code, is_default in defaults().items() if is_default}
     for layer in layers:
         if layer.select is not None:
             # A file that was not checked must not pass for clean because of a narrow selection.
@@ -31,7 +31,7 @@ def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
             for code in matching([selector]):
                 if not wanted:
                     enabled.discard(code)
-                elif registry.RULES[code].default or selector in (ALL, code):
+                elif defaults()[code] or selector in (ALL, code):
                     enabled.add(code)
     return frozenset(enabled)
 

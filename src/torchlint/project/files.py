@@ -11,7 +11,7 @@ SUFFIXES = (".py",)
 SKIPPED_FOLDERS = frozenset(
     {".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pixi"}
     | {".pytest_cache", ".ruff_cache", ".svn", ".tox", ".venv", "__pycache__", "__pypackages__"}
-    | {"node_modules", "site-packages", "venv"}
+    | {"node_modules", "site-packages", "venv", ".torchlint_cache"}
 )
 ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 

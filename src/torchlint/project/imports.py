@@ -29,14 +29,21 @@ LIBRARIES = frozenset(
 )
 
 
+# The importer's path, and the name and level in `from {"." * level}{name} import ...`.
+Lookup = tuple[str, str, int]
+
+
 class Resolver:
     def __init__(self) -> None:
         self._root = cache(find_root)
         self._project_folders = cache(project_folders)
         self._is_script_folder = cache(_is_script_folder)
+        self._find_module = cache(find_module)
+        self.resolve = cache(self._resolve)
 
-    def resolve(self, importer: str, name: str, level: int) -> str | None:
-        parts = name.split(".") if name else []
+    def _resolve(self, lookup: Lookup) -> str | None:
+        importer, name, level = lookup
+        parts = tuple(name.split(".")) if name else ()
         if level:
             folder = importer
             for _ in range(level):
@@ -44,16 +51,16 @@ class Resolver:
             root = self._root(os.path.dirname(importer))
             if root is not None and len(folder) < len(root):
                 return None
-            return find_module(folder, parts)
+            return self._find_module(folder, parts)
         if not parts or parts[0] in sys.stdlib_module_names:
             return None
         return self._absolute(importer, parts)
 
-    def _absolute(self, importer: str, parts: list[str]) -> str | None:
+    def _absolute(self, importer: str, parts: tuple[str, ...]) -> str | None:
         namespace = None
         is_library = parts[0] in LIBRARIES
         for folder in self._search_path(os.path.dirname(importer), parts[0]):
-            found = find_module(folder, parts)
+            found = self._find_module(folder, parts)
             # In timm.py, `import timm` means the library.
             if found is None or importer == os.path.join(folder, f"{parts[0]}.py"):
                 continue
@@ -77,7 +84,7 @@ class Resolver:
                 yield os.path.dirname(folder)
 
 
-def find_module(folder: str, parts: list[str]) -> str | None:
+def find_module(folder: str, parts: tuple[str, ...]) -> str | None:
     path = os.path.join(folder, *parts)
     package = os.path.join(path, "__init__.py")
     if os.path.isfile(package):

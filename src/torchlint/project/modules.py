@@ -1,12 +1,15 @@
 """The modules of a project, each read, parsed and lowered when it is first asked for."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import Limits
-from torchlint.project.imports import Resolver, find_module
+from torchlint.project.imports import Lookup, Resolver
+from torchlint.project.store import Store, digest
 from torchlint.source.decoding import read_source
+from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.parsing import collection_paused, parse
 
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
 
 # How many characters of source stay loaded between one checked file and the next.
 RETAINED_TEXT = 8_000_000
+# These stand in for the digest of a module's text. No later run finds FAILED, so it tries again.
+UNREADABLE, FAILED = "unreadable", "failed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +29,32 @@ class LoadedModule:
 
 
 class Project:
-    def __init__(self, limits: Limits | None = None) -> None:
+    """Remembers what it has read, so one instance serves one run."""
+
+    def __init__(self, limits: Limits | None = None, store: Store | None = None) -> None:
         self.limits = limits or Limits()
-        # The paths of the modules imported since `begin_file`.
-        self.consulted: set[str] = set()
+        # What has been imported since `begin_file`, and the path that each import led to.
+        self.lookups: dict[Lookup, str | None] = {}
+        self._store = store
         self._resolver = Resolver()
-        self._resolved: dict[tuple[str, str, int], str | None] = {}
         # Least recently used first. None marks a module that cannot be loaded.
         self._modules: dict[str, LoadedModule | None] = {}
+        self._digests: dict[str, str] = {}
+
+    @property
+    def consulted(self) -> set[str]:
+        """The paths of the modules imported since `begin_file`."""
+        return {path for path in self.lookups.values() if path}
 
     def load(self, source: SourceFile) -> LoadedModule:
         """Make `source` the module at its path. Raises SourceError if it cannot be parsed."""
         module = self._modules.pop(source.path, None)
         if module is None or module.source.text != source.text:
-            from torchlint.ir.lowering import lower
-
+            self._digests[source.path] = digest(source.text)
             with collection_paused():
-                module = LoadedModule(source, lower(parse(source, self.limits), source.text))
+                module = LoadedModule(source, self._lowered(source))
+        elif module.source != source:
+            module = LoadedModule(source, module.ir)
         self._modules[source.path] = module
         return module
 
@@ -48,21 +62,30 @@ class Project:
         self, importer: LoadedModule, name: str, level: int = 0
     ) -> LoadedModule | None:
         """The module that `from {"." * level}{name} import ...` reads, if it is the project's."""
-        request = (importer.source.path, name, level)
-        if request not in self._resolved:
-            self._resolved[request] = self._resolver.resolve(*request)
-        return self._at(self._resolved[request])
+        lookup = (importer.source.path, name, level)
+        path = self.lookups[lookup] = self._resolver.resolve(lookup)
+        if path is None:
+            return None
+        module = self._modules.pop(path) if path in self._modules else self._read(path)
+        self._modules[path] = module
+        return module
 
     def submodule(self, package: LoadedModule, name: str) -> LoadedModule | None:
-        folder, file_name = os.path.split(package.source.path)
-        if file_name != "__init__.py":
+        if os.path.basename(package.source.path) != "__init__.py":
             return None
-        return self._at(find_module(folder, name.split(".")))
+        return self.import_module(package, name, 1)
+
+    def outcome(self, lookups: Iterable[Lookup]) -> str:
+        """A digest of where the imports lead and of the text there. They count as looked up."""
+        found = {lookup: self._resolver.resolve(lookup) for lookup in lookups}
+        self.lookups.update(found)
+        return digest(
+            "\0".join([path + self._digest(path) if path else "" for path in found.values()])
+        )
 
     def begin_file(self) -> None:
         """Start on another file. Only here are modules dropped to bound memory."""
-        self.consulted = set()
-        self._resolved.clear()
+        self.lookups = {}
         retained = 0
         for path, module in reversed(list(self._modules.items())):
             retained += len(module.source.text) if module else 0
@@ -72,21 +95,47 @@ class Project:
     def forget(self, path: str) -> None:
         """Read `path` from disk the next time that it is imported."""
         self._modules.pop(path, None)
+        self._digests.pop(path, None)
 
-    def _at(self, path: str | None) -> LoadedModule | None:
-        if path is None:
+    def _lowered(self, source: SourceFile) -> "nodes.Module":
+        if self._store is None:
+            return self._lower(source)
+        from torchlint.ir import serialization
+
+        slot, key = f"module {source.path}", f"{self._digests[source.path]} {self.limits}"
+        if stored := self._store.read(slot, key, serialization.load):
+            return stored
+        lowered = self._lower(source)
+        self._store.write(slot, key, lambda: serialization.dump(lowered))
+        return lowered
+
+    def _lower(self, source: SourceFile) -> "nodes.Module":
+        from torchlint.ir.lowering import lower
+
+        return lower(parse(source, self.limits), source.text)
+
+    def _digest(self, path: str) -> str:
+        if path not in self._digests:
+            source = self._source(path)
+            self._digests[path] = digest(source.text) if source else UNREADABLE
+        return self._digests[path]
+
+    def _source(self, path: str) -> SourceFile | None:
+        if not os.path.exists(path):
+            return SourceFile(path, "")  # a bare folder
+        try:
+            return read_source(path, self.limits)
+        except SourceError:
             return None
-        self.consulted.add(path)
-        module = self._modules.pop(path) if path in self._modules else self._read(path)
-        self._modules[path] = module
-        return module
 
     def _read(self, path: str) -> LoadedModule | None:
+        """A fault is reported when that file is checked. To its importers it is unknown."""
         try:
-            is_bare_folder = not os.path.exists(path)
-            return self.load(
-                SourceFile(path, "") if is_bare_folder else read_source(path, self.limits)
-            )
+            if source := self._source(path):
+                return self.load(source)
+            self._digests[path] = UNREADABLE
+        except SourceError:
+            pass
         except Exception:
-            # The fault is reported when that file is checked. To its importers it is unknown.
-            return None
+            self._digests[path] = FAILED
+        return None

@@ -1,0 +1,95 @@
+"""A file's findings: from the cache if nothing that they depend on has changed."""
+
+from dataclasses import dataclass, fields, is_dataclass
+
+from torchlint.core import diagnostics
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.environment import Environment
+from torchlint.engine.serialization import Codec
+from torchlint.project.modules import Project
+from torchlint.project.store import Store, digest
+from torchlint.source.file import SourceFile
+from torchlint.source.inert import is_inert
+
+
+class NotCached(Exception):
+    """The findings would have to be worked out, and the caller asked for that not to be done."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    diagnostics: tuple[Diagnostic, ...]
+    # The imports that the analysis followed or tried to, as columns, which load faster than rows.
+    importers: tuple[str, ...]
+    names: tuple[str, ...]
+    levels: tuple[int, ...]
+    outcome: str
+    # None if no rule asked.
+    uses_data_parallel: bool | None
+
+    def holds(self, project: Project, environment: Environment) -> bool:
+        lookups = zip(self.importers, self.names, self.levels, strict=False)
+        return project.outcome(lookups) == self.outcome and (
+            self.uses_data_parallel is None
+            or self.uses_data_parallel == environment.uses_data_parallel
+        )
+
+
+CODEC = Codec([Entry, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+
+
+class Findings:
+    """What the rules find, before suppression comments are applied."""
+
+    def __init__(self, store: Store | None = None, cached_only: bool = False) -> None:
+        self.store = store
+        self._cached_only = cached_only
+
+    def of(
+        self, source: SourceFile, project: Project, environment: Environment, codes: frozenset[str]
+    ) -> list[Diagnostic]:
+        if self.store is None:
+            return self._find(source, project, environment, codes)
+        slot, key = f"findings {source.path} {sorted(codes)}", _key(source, project, environment)
+        earlier = dict(project.lookups)
+
+        def load(data: bytes) -> Entry | None:
+            entry: Entry = CODEC.load(data)
+            return entry if entry.holds(project, environment) else None
+
+        if entry := self.store.read(slot, key, load):
+            return list(entry.diagnostics)
+        project.lookups = earlier
+        found = self._find(source, project, environment, codes)
+        self.store.write(slot, key, lambda: CODEC.dump(_entry(found, project, environment)))
+        return found
+
+    def _find(
+        self, source: SourceFile, project: Project, environment: Environment, codes: frozenset[str]
+    ) -> list[Diagnostic]:
+        if self._cached_only:
+            raise NotCached
+        if is_inert(source, project.limits):
+            return []
+        from torchlint.rules import registry
+
+        return registry.check(project.load(source), project, environment, codes)
+
+
+def _key(source: SourceFile, project: Project, environment: Environment) -> str:
+    # A notebook's other fields decide where its findings are placed.
+    layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
+    libraries = sorted(environment.libraries.items())
+    return repr((digest(source.text), layout, project.limits, environment.torch, libraries))
+
+
+def _entry(found: list[Diagnostic], project: Project, environment: Environment) -> Entry:
+    lookups = list(project.lookups)
+    return Entry(
+        tuple(found),
+        tuple(importer for importer, _, _ in lookups),
+        tuple(name for _, name, _ in lookups),
+        tuple(level for _, _, level in lookups),
+        project.outcome(lookups),
+        vars(environment).get("uses_data_parallel"),
+    )

@@ -1,0 +1,133 @@
+"""Worker processes that can be lost one at a time, which the standard pools do not allow."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any, Generic, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+def start_method() -> str:
+    """Forked workers share what is already imported, but forking is safe only on these terms."""
+    return "fork" if sys.platform == "linux" and threading.active_count() == 1 else "spawn"
+
+
+def run_in_workers(
+    prepare: Callable[[], Callable[[Task], Result]],
+    tasks: Iterable[Task],
+    count: int,
+    on_death: Callable[[Task, int | None], Result],
+) -> Generator[tuple[Task, Result], None, None]:
+    """Each task with its result, as they finish. Closing the iterator kills the workers.
+
+    Every worker calls `prepare` once, for the function that it gives its tasks to.
+    `on_death` stands in for that function when a worker dies, and is given its exit status.
+    """
+    pending = deque(tasks)
+    busy: dict[Any, _Worker[Task]] = {}
+    try:
+        while pending or busy:
+            while pending and len(busy) < count:
+                try:
+                    with _interrupts_deferred():
+                        worker = _Worker[Task](prepare)
+                        busy[worker.connection] = worker
+                except OSError:
+                    count = len(busy)
+                else:
+                    worker.give(pending.popleft())
+            if not busy:
+                # The system refuses to start a process.
+                perform = prepare()
+                yield from ((task, perform(task)) for task in pending)
+                return
+            for connection in wait(list(busy)):
+                worker = busy[connection]
+                task = worker.task
+                try:
+                    result = worker.connection.recv()
+                except (EOFError, OSError):
+                    result = on_death(task, busy.pop(worker.connection).stop())
+                else:
+                    if pending:
+                        worker.give(pending.popleft())
+                    else:
+                        busy.pop(worker.connection).stop()
+                yield task, result
+    finally:
+        for worker in busy.values():
+            worker.stop()
+
+
+class _Worker(Generic[Task]):
+    task: Task
+
+    def __init__(self, prepare: Callable[[], object]) -> None:
+        context: Any = multiprocessing.get_context(start_method())
+        self.connection, its_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(its_end, prepare), daemon=True)
+        with its_end, _outside_checked_code():
+            self._process.start()
+
+    def give(self, task: Task) -> None:
+        self.task = task
+        # If the worker has died, the wait for its answer finds out.
+        with suppress(OSError):
+            self.connection.send(task)
+
+    def stop(self) -> int | None:
+        self._process.kill()
+        self._process.join()
+        self.connection.close()
+        status: int | None = self._process.exitcode
+        return status
+
+
+def _serve(connection: Connection, prepare: Callable[[], Callable[[object], object]]) -> None:
+    # Ctrl-C reaches every process, and the parent answers for all.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    perform = prepare()
+    gc.freeze()
+    with suppress(EOFError, OSError):
+        while True:
+            connection.send(perform(connection.recv()))
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    """A worker inherits the mask, so Ctrl-C cannot reach it before it has begun to ignore it."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
+@contextmanager
+def _outside_checked_code() -> Iterator[None]:
+    """A spawned Python imports from its working folder first, so a checked signal.py would run."""
+    usual = os.getcwd()
+    os.chdir(os.path.dirname(os.__file__))
+    try:
+        yield
+    finally:
+        os.chdir(usual)
