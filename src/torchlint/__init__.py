@@ -1,3 +1,44 @@
 """A static linter with autofix for PyTorch code."""
 
+from typing import TYPE_CHECKING
+
 __version__ = "0.1.0"
+__all__ = [
+    "ConfigurationError",
+    "Diagnostic",
+    "Fix",
+    "FixedPaths",
+    "FixedSource",
+    "Location",
+    "Related",
+    "check_paths",
+    "check_source",
+    "fix_paths",
+    "fix_source",
+]
+
+if TYPE_CHECKING:
+    from torchlint.api import (
+        ConfigurationError,
+        Diagnostic,
+        Fix,
+        FixedPaths,
+        FixedSource,
+        Location,
+        Related,
+        check_paths,
+        check_source,
+        fix_paths,
+        fix_source,
+    )
+else:
+    # Every command and every start of flake8 imports this file, so the API waits until it is used.
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from torchlint import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,100 @@
+"""The messages that the server answers."""
+
+import os
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from torchlint import __version__
+from torchlint.core.settings import Options
+from torchlint.server.actions import FIX_ALL, QUICK_FIX, Actions, is_wanted
+from torchlint.server.buffers import Buffer, python_buffer
+from torchlint.server.session import Result, Session
+from torchlint.server.translation import Translator
+
+# Modules, settings, and the files that declare the version of torch.
+WATCHED = ("**/*.py", "**/*.toml", "**/setup.cfg", "**/*requirements*", "**/requirements/*")
+
+
+class Server(LanguageServer):
+    def __init__(self, overrides: Options | None, config: str | None) -> None:
+        # pygls misplaces an incremental change that follows a form feed.
+        super().__init__("torchlint", __version__, types.TextDocumentSyncKind.Full)
+        self.session = Session(overrides, config, self._publish)
+
+    def supports(self, capability: str) -> bool:
+        value: object = self.client_capabilities
+        for name in capability.split("."):
+            value = getattr(value, name, None)
+        return bool(value)
+
+    def translator(self, buffer: Buffer) -> Translator:
+        return Translator(self.workspace.position_codec, buffer, self.session.buffers.values())
+
+    def actions(self, buffer: Buffer) -> Actions:
+        names_version = self.supports("workspace.workspace_edit.document_changes")
+        return Actions(self.translator(buffer), names_version)
+
+    def _publish(self, result: Result) -> None:
+        buffer = result.buffer
+        shown = list(map(self.translator(buffer).diagnostic, result.diagnostics))
+        self.text_document_publish_diagnostics(
+            types.PublishDiagnosticsParams(buffer.uri, shown, buffer.version)
+        )
+
+
+def create_server(overrides: Options | None, config: str | None) -> Server:
+    server = Server(overrides, config)
+    server.feature(types.INITIALIZED)(_watch_files)
+    server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_edited)
+    server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_edited)
+    server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
+    server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_disk_changed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_disk_changed)
+    kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL])
+    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
+    return server
+
+
+def _watch_files(server: Server, params: types.InitializedParams) -> None:
+    if server.supports("workspace.did_change_watched_files.dynamic_registration"):
+        watchers = [types.FileSystemWatcher(pattern) for pattern in WATCHED]
+        registration = types.Registration(
+            "torchlint",
+            types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
+            types.DidChangeWatchedFilesRegistrationOptions(watchers),
+        )
+        server.client_register_capability(types.RegistrationParams([registration]))
+
+
+def _edited(
+    server: Server, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams
+) -> None:
+    document = server.workspace.get_text_document(params.text_document.uri)
+    if buffer := python_buffer(document, server.workspace.root_path or os.getcwd()):
+        server.session.update(buffer)
+
+
+def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
+    server.session.close(params.text_document.uri)
+
+
+def _disk_changed(server: Server, params: object) -> None:
+    server.session.disk_changed()
+
+
+async def _code_actions(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    uri = params.text_document.uri
+    if (result := await server.session.result(uri)) is None:
+        return []
+    actions = server.actions(result.buffer)
+    offered: list[types.CodeAction] = []
+    if is_wanted(QUICK_FIX, params.context):
+        offered += actions.quick_fixes(result.diagnostics, params.range)
+    if is_wanted(FIX_ALL, params.context) and any(found.fix for found in result.diagnostics):
+        after = await server.session.result(uri, fix=True)
+        if after is None or after.buffer is not result.buffer:
+            return []
+        if after.fixed is not None:
+            offered.append(actions.fix_all(after.fixed))
+    return offered

@@ -1,0 +1,106 @@
+"""Keeping the findings of every open buffer current, while the editor goes on typing."""
+
+import asyncio
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.settings import ConfigurationError, Options
+from torchlint.engine.configuration import Configurations
+from torchlint.engine.hosted import hosted_target, misconfigured
+from torchlint.engine.texts import as_text
+from torchlint.server.buffers import Buffer
+from torchlint.server.overlay import OverlayChecker
+
+TYPING_PAUSE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Result:
+    buffer: Buffer
+    diagnostics: tuple[Diagnostic, ...] = ()
+    # The real paths of the modules that the findings may depend on.
+    consulted: frozenset[str] = frozenset()
+    # The text with its fixes made, if they were asked for and there are any.
+    fixed: str | None = None
+
+
+class Session:
+    def __init__(
+        self, overrides: Options | None, config: str | None, publish: Callable[[Result], None]
+    ) -> None:
+        self.buffers: dict[str, Buffer] = {}
+        self._overrides = overrides
+        self._config = config
+        self._publish = publish
+        # A buffer is in one of these two: its result is current, or it awaits a check.
+        self._results: dict[str, Result] = {}
+        self._waiting: dict[str, asyncio.Task[None]] = {}
+        # Only this thread touches the checker.
+        self._worker = ThreadPoolExecutor(max_workers=1)
+        self._checker = OverlayChecker()
+
+    def update(self, buffer: Buffer) -> None:
+        is_new = buffer.uri not in self.buffers
+        self.buffers[buffer.uri] = buffer
+        self._schedule(buffer.uri, 0 if is_new else TYPING_PAUSE_SECONDS)
+        self._schedule_importers(buffer)
+
+    def close(self, uri: str) -> None:
+        if buffer := self.buffers.pop(uri, None):
+            self._invalidate(uri)
+            self._publish(Result(buffer))
+            self._schedule_importers(buffer)
+
+    def disk_changed(self) -> None:
+        self._worker.submit(self._checker.forget_layout)
+        for uri in self.buffers:
+            self._schedule(uri)
+
+    async def result(self, uri: str, fix: bool = False) -> Result | None:
+        """The buffer's result now. None if it is not open, or is edited during the check."""
+        if not fix and uri in self._results:
+            return self._results[uri]
+        if (buffer := self.buffers.get(uri)) is None:
+            return None
+        texts = {other.real_path: other.source.text for other in self.buffers.values()}
+        result = await asyncio.wrap_future(self._worker.submit(self._check, buffer, texts, fix))
+        return result if self.buffers.get(uri) is buffer else None
+
+    def _schedule_importers(self, changed: Buffer) -> None:
+        for uri in self.buffers.keys() - {changed.uri}:
+            # What a check that is under way imports is not known yet.
+            if uri in self._waiting or changed.real_path in self._results[uri].consulted:
+                self._schedule(uri)
+
+    def _schedule(self, uri: str, delay: float = TYPING_PAUSE_SECONDS) -> None:
+        self._invalidate(uri)
+        self._waiting[uri] = asyncio.create_task(self._refresh(uri, delay))
+
+    def _invalidate(self, uri: str) -> None:
+        self._results.pop(uri, None)
+        if task := self._waiting.pop(uri, None):
+            task.cancel()
+
+    async def _refresh(self, uri: str, delay: float) -> None:
+        await asyncio.sleep(delay)
+        if result := await self.result(uri):
+            del self._waiting[uri]
+            self._results[uri] = result
+            self._publish(result)
+
+    def _check(self, buffer: Buffer, texts: Mapping[str, str], fix: bool) -> Result:
+        try:
+            configurations = Configurations(self._overrides, self._config)
+            target = hosted_target(buffer.path, buffer.text, configurations)
+        except ConfigurationError as error:
+            return Result(buffer, (misconfigured(buffer.path, error),))
+        if target is None:
+            return Result(buffer)
+        self._checker.use_buffers(texts)
+        report = self._checker.check(target, fix)
+        consulted = frozenset(map(os.path.realpath, report.consulted))
+        fixed = as_text(report.change.after, buffer.text) if report.change else None
+        return Result(buffer, report.diagnostics, consulted, fixed)
