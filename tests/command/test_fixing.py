@@ -27,6 +27,8 @@ def rewrite(monkeypatch):
             ]
 
         monkeypatch.setattr(registry, "check", check)
+        # Unlike the real rules, this one finds things in a file of constants.
+        monkeypatch.setattr("torchlint.engine.findings.is_inert", lambda source, limits: False)
 
     return install
 
@@ -72,7 +74,7 @@ def test_interrupt_while_writing_loses_nothing(workspace, monkeypatch):
 
     monkeypatch.setattr(os, "fsync", interrupt)
     workspace.write("m.py", FAULTY)
-    assert workspace.run("--fix").status == 130
+    assert workspace.run("--fix", "--no-cache").status == 130
     assert workspace.read("m.py") == FAULTY
     assert sorted(os.listdir()) == ["m.py", "pyproject.toml"]
 
