@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CODE := src tests tools
 
-.PHONY: demo test lint format clean
+.PHONY: benchmark demo test lint format clean
 
 # Exit status 1 means findings, which the examples have on purpose.
 demo: $(VENV)/.installed
@@ -21,6 +21,10 @@ lint: $(VENV)/.installed-dev
 format: $(VENV)/.installed-dev
 	$(BIN)/ruff check --fix-only $(CODE)
 	$(BIN)/ruff format $(CODE)
+
+# ROWS picks some of the targets, as in `make benchmark ROWS="warm edit"`.
+benchmark: $(VENV)/.installed
+	$(BIN)/python -m tools.benchmark $(ROWS)
 
 clean:
 	rm -rf .venv build dist src/*.egg-info .*_cache .hypothesis

@@ -1,0 +1,1 @@
+"""The speed targets, measured against LibCST, flake8 and the other PyTorch linters."""
