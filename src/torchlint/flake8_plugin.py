@@ -64,8 +64,9 @@ class Run:
     def _configurations(self) -> Configurations:
         from torchlint.core.settings import Options
         from torchlint.engine.configuration import Configurations
-        from torchlint.rules.registry import RULES
+        from torchlint.rules.codes import defaults
 
         # flake8 only filters what is reported, so a rule that it names must be switched on here.
         named = (*(self._options.select or ()), *(self._options.extend_select or ()))
-        return Configurations(Options(extend_select=tuple(code for code in named if code in RULES)))
+        codes = tuple(code for code in named if code in defaults())
+        return Configurations(Options(extend_select=codes))

@@ -55,7 +55,7 @@ class Session:
             self._schedule_importers(buffer)
 
     def disk_changed(self) -> None:
-        self._worker.submit(self._checker.forget_layout)
+        self._worker.submit(self._checker.forget_environments)
         for uri in self.buffers:
             self._schedule(uri)
 
