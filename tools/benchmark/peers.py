@@ -15,6 +15,6 @@ def executable(name: str) -> Path:
     command = environment / "bin" / name
     if not command.exists():
         venv.create(environment, clear=True, symlinks=True, with_pip=True)
-        pip = [environment / "bin" / "python", "-m", "pip", "--disable-pip-version-check"]
+        pip = [str(command.with_name("python")), "-m", "pip", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", "--quiet", f"{name}=={VERSIONS[name]}"], check=True)
     return command

@@ -123,7 +123,7 @@ class Runs:
             _ = self.cold
 
     def _peer(self, name: str, folder: Path, *arguments: str, repeats: int | None = None) -> Cost:
-        command = [peers.executable(name), *arguments]
+        command = [str(peers.executable(name)), *arguments]
         return self._best(f"{name} on {arguments[-1]}", lambda: measure(command, folder), repeats)
 
     def _agreeing(self, cost: Cost) -> Cost:

@@ -40,9 +40,15 @@ class Checker:
         """Lower the file ahead of its check, which is left to report any failure."""
         project = self._project(target.settings.limits)
         project.begin_file()
-        with suppress(Exception):
-            source = decode(target.path, read_bytes(target.path, project.limits))
-            on_deep_stack(lambda: is_inert(source, project.limits) or project.load(source))
+
+        def load() -> None:
+            # Ctrl-C is never raised on this thread, but a panic in LibCST's parser may be.
+            with suppress(BaseException):
+                source = decode(target.path, read_bytes(target.path, project.limits))
+                if not is_inert(source, project.limits):
+                    project.load(source)
+
+        on_deep_stack(load)
 
     def _check(self, target: Target, fix: bool) -> Report:
         settings = target.settings
