@@ -12,6 +12,8 @@ class Location:
     column: int
     end_line: int
     end_column: int
+    # In a notebook: the cell, counting cells of every kind from 1. Lines then count within it.
+    cell: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,10 +32,13 @@ def apply_fixes(data: bytes, source: SourceFile, fixes: Iterable[Fix]) -> bytes:
         raise SourceError(Cause.NOT_FIXED, "not fixed: a fix's edits overlap (a bug in torchlint)")
     encoding = encoding_of(data)
     with suppress(UnicodeError, SourceError):
-        fixed, expected = _splice(data, source.text, edits, encoding)
-        if decode(source.path, fixed).text == expected:
-            return fixed
-    raise SourceError(Cause.NOT_FIXED, f"not fixed: the fix cannot be written in {encoding}")
+        if all(map(source.can_edit, edits)):
+            stored_edits = [source.stored_edit(edit) for edit in edits]
+            fixed = _splice(data, source.stored.text, stored_edits, encoding)
+            if decode(source.path, fixed).text == _edited(source.text, edits):
+                return fixed
+    medium = encoding if source.stored is source else "its cell"
+    raise SourceError(Cause.NOT_FIXED, f"not fixed: the fix cannot be written in {medium}")
 
 
 def _touches(edit: Edit, taken: Sequence[Edit]) -> bool:
@@ -44,15 +47,20 @@ def _touches(edit: Edit, taken: Sequence[Edit]) -> bool:
     return any(other.start <= edit.end and edit.start <= other.end for other in neighbours)
 
 
-def _splice(data: bytes, text: str, edits: Sequence[Edit], encoding: str) -> tuple[bytes, str]:
-    """The new bytes, and the text that they must decode to."""
+def _splice(data: bytes, text: str, edits: Sequence[Edit], encoding: str) -> bytes:
     # Kept text is encoded only to measure it: some encodings do not give the same bytes back.
     byte = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-    chunks, pieces, offset = [data[:byte]], [], 0
+    chunks, offset = [data[:byte]], 0
     for edit in edits:
-        kept = text[offset : edit.start]
-        end = byte + len(kept.encode(encoding))
+        end = byte + len(text[offset : edit.start].encode(encoding))
         chunks += [data[byte:end], edit.text.encode(encoding)]
-        pieces += [kept, edit.text]
         byte, offset = end + len(text[edit.start : edit.end].encode(encoding)), edit.end
-    return b"".join([*chunks, data[byte:]]), "".join([*pieces, text[offset:]])
+    return b"".join([*chunks, data[byte:]])
+
+
+def _edited(text: str, edits: Sequence[Edit]) -> str:
+    pieces, offset = [], 0
+    for edit in edits:
+        pieces += [text[offset : edit.start], edit.text]
+        offset = edit.end
+    return "".join([*pieces, text[offset:]])

@@ -6,7 +6,7 @@ from click import style
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.engine.reports import Report
-from torchlint.output.text import display_path, printable
+from torchlint.output.text import place, printable
 
 
 def render(reports: Sequence[Report]) -> str:
@@ -14,7 +14,6 @@ def render(reports: Sequence[Report]) -> str:
 
 
 def headline(diagnostic: Diagnostic) -> str:
-    location = diagnostic.location
-    path = style(printable(display_path(location.path)), bold=True)
+    where = style(place(diagnostic.location), bold=True)
     code = style(diagnostic.code, fg="red", bold=True)
-    return f"{path}:{location.line}:{location.column}: {code} {printable(diagnostic.message)}"
+    return f"{where}: {code} {printable(diagnostic.message)}"

@@ -8,13 +8,11 @@ from unicodedata import combining, east_asian_width
 from click import style
 
 from torchlint.core.diagnostics import Diagnostic, Location
-from torchlint.core.limits import Limits
 from torchlint.engine.reports import Report, is_applicable
 from torchlint.output.concise import headline
-from torchlint.output.text import display_path, printable
-from torchlint.source.decoding import decode, read_source
-from torchlint.source.errors import Cause, SourceError
-from torchlint.source.file import LINE_END
+from torchlint.output.sources import Sources
+from torchlint.output.text import place, printable
+from torchlint.source.errors import Cause
 
 # The characters of a long line that are shown before the mark, and in all.
 LEAD, WIDTH = 100, 200
@@ -28,13 +26,18 @@ class Mark(NamedTuple):
     symbol: str
     colour: str
 
+    @property
+    def part(self) -> tuple[str, int | None]:
+        """The file, or the cell of a notebook, whose lines it counts in."""
+        return self.location.path, self.location.cell
+
 
 def render(reports: Sequence[Report]) -> str:
-    by_path = {report.target.path: report for report in reports}
+    sources = Sources(reports)
 
     @lru_cache(maxsize=16)
-    def lines_of(path: str) -> list[str]:
-        return _lines(path, by_path.get(path))
+    def lines_of(path: str, cell: int | None) -> list[str]:
+        return sources.at(path).lines(cell)
 
     blocks = (
         "\n".join(_finding(diagnostic, report, lines_of))
@@ -44,20 +47,8 @@ def render(reports: Sequence[Report]) -> str:
     return "".join(f"{block}\n\n" for block in blocks)
 
 
-def _lines(path: str, report: Report | None) -> list[str]:
-    content, limits = None, Limits()
-    if report:
-        content = report.change.after if report.change else report.target.content
-        limits = report.target.settings.limits
-    try:
-        source = read_source(path, limits) if content is None else decode(path, content)
-    except SourceError:
-        return []
-    return LINE_END.split(source.text)
-
-
 def _finding(
-    diagnostic: Diagnostic, report: Report, lines_of: Callable[[str], list[str]]
+    diagnostic: Diagnostic, report: Report, lines_of: Callable[[str, int | None], list[str]]
 ) -> Iterator[str]:
     yield headline(diagnostic)
     if diagnostic.code in WITHOUT_SOURCE:
@@ -65,13 +56,11 @@ def _finding(
     marks = [Mark(diagnostic.location, "", "^", "red")]
     marks += [Mark(related.location, related.label, "-", "cyan") for related in diagnostic.related]
     margin = max(len(str(mark.location.line)) for mark in marks) + 1
-    for path in dict.fromkeys(mark.location.path for mark in marks):
-        in_file = sorted(mark for mark in marks if mark.location.path == path)
-        if path != diagnostic.location.path:
-            first = in_file[0].location
-            place = f"{printable(display_path(path))}:{first.line}:{first.column}"
-            yield f"{_gutter('', margin, '>')} {place}"
-        yield from _excerpt(in_file, lines_of(path), margin)
+    for index, part in enumerate(dict.fromkeys(mark.part for mark in marks)):
+        in_part = sorted(mark for mark in marks if mark.part == part)
+        if index:
+            yield f"{_gutter('', margin, '>')} {place(in_part[0].location)}"
+        yield from _excerpt(in_part, lines_of(*part), margin)
     if fix := diagnostic.fix:
         kind = "fix" if fix.safe else "unsafe fix"
         flags = "--fix" if is_applicable(diagnostic, report.target.settings) else "--unsafe-fixes"

@@ -1,6 +1,9 @@
 """Paths and text as they are shown."""
 
 import os
+import re
+
+from torchlint.core.diagnostics import Location
 
 
 def display_path(path: str) -> str:
@@ -17,3 +20,19 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def place(location: Location) -> str:
+    cell = "" if location.cell is None else f"cell {location.cell}:"
+    return f"{printable(display_path(location.path))}:{cell}{location.line}:{location.column}"
+
+
+def with_cell(location: Location, text: str) -> str:
+    """For the formats whose own positions are those of a notebook's JSON."""
+    return text if location.cell is None else f"cell {location.cell}, line {location.line}: {text}"
+
+
+def printable_lines(content: bytes) -> str:
+    """Source or a patch, made safe for a terminal."""
+    text = content.decode(errors="backslashreplace").replace("\r\n", "\n")
+    return re.sub(r"[^\n\t]+", lambda run: printable(run[0]), text)

@@ -34,7 +34,8 @@ TOO_LARGE = """
 The file is larger than `max-file-size`.
 
 The default is 2,000,000 bytes. Larger files are nearly always generated data, and parsing one takes
-hundreds of times its size in memory. Exclude the file, or raise the limit:
+hundreds of times its size in memory. In a notebook only the code counts, and the whole file may be
+50 times as large. Exclude the file, or raise the limit:
 
 ```toml
 [tool.torchlint]
@@ -73,6 +74,14 @@ The file is as it was, and its findings are still reported. The message gives th
 - The fixes broke the syntax or never settled. That is a bug in torchlint: please report it.
 """
 
+NOTEBOOK = """
+The file is not a notebook that can be read.
+
+A notebook is UTF-8 JSON in format 4, with a list of cells. The message says what is wrong, and the
+line is that of the JSON. The usual causes are an unresolved merge conflict, a download that was cut
+short, and a Git LFS pointer in place of the file.
+"""
+
 RULES = (
     Rule(Cause.SYNTAX.value, "syntax-error", SYNTAX),
     Rule(Cause.ENCODING.value, "encoding-error", ENCODING),
@@ -81,4 +90,5 @@ RULES = (
     Rule(Cause.TOO_DEEP.value, "nesting-too-deep", TOO_DEEP),
     Rule(Cause.INTERNAL.value, "internal-error", INTERNAL),
     Rule(Cause.NOT_FIXED.value, "fix-not-written", NOT_FIXED),
+    Rule(Cause.NOTEBOOK.value, "invalid-notebook", NOTEBOOK),
 )

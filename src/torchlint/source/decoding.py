@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 import stat
+from dataclasses import replace
 
 from torchlint.core.limits import Limits
 from torchlint.source.errors import Cause, SourceError
@@ -16,6 +17,9 @@ DECLARATION = re.compile(
 )
 # Emacs appends the kind of line end, as in utf-8-unix, and Python allows it for these two.
 SUFFIXED_NAME = re.compile(r"(utf-8|latin-1|iso-8859-1)-.*")
+NOTEBOOK_SUFFIX = ".ipynb"
+# Most of a notebook is output, which costs little. The limit proper applies to its code.
+NOTEBOOK_ALLOWANCE = 50
 
 
 def read_source(path: str, limits: Limits) -> SourceFile:
@@ -30,11 +34,17 @@ def read_bytes(path: str, limits: Limits) -> bytes:
         # Opening a named pipe would block.
         if not stat.S_ISREG(status.st_mode):
             raise SourceError(Cause.UNREADABLE, "cannot read it: not a regular file")
-        check_size(status.st_size, limits)
+        check_size(status.st_size, limits_on_disk(path, limits))
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
         raise SourceError(Cause.UNREADABLE, f"cannot read it: {error.strerror}") from error
+
+
+def limits_on_disk(path: str, limits: Limits) -> Limits:
+    if path.endswith(NOTEBOOK_SUFFIX):
+        return replace(limits, max_file_size=limits.max_file_size * NOTEBOOK_ALLOWANCE)
+    return limits
 
 
 def check_size(size: int, limits: Limits) -> None:
@@ -55,6 +65,10 @@ def encoding_of(data: bytes) -> str:
 
 
 def decode(path: str, data: bytes) -> SourceFile:
+    if path.endswith(NOTEBOOK_SUFFIX):
+        from torchlint.source.notebook import read_notebook
+
+        return read_notebook(path, data)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise SourceError(Cause.ENCODING, "cannot decode: Python does not read UTF-16; use UTF-8")
     encoding = encoding_of(data)

@@ -13,6 +13,7 @@ class Cause(Enum):
     TOO_DEEP = "TL005"
     INTERNAL = "TL006"
     NOT_FIXED = "TL007"
+    NOTEBOOK = "TL008"
 
 
 class SourceError(Exception):

@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from torchlint.core.diagnostics import Location
+from torchlint.core.diagnostics import Edit, Location
 
 LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -13,7 +13,8 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 @dataclass(frozen=True)
 class SourceFile:
     path: str  # absolute
-    text: str  # without a byte order mark, and with the line ends that the file has
+    # Without a byte order mark, and with the line ends that the file has.
+    text: str = field(repr=False)
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -30,6 +31,36 @@ class SourceFile:
 
     def locate(self, start: int, end: int) -> Location:
         return Location(self.path, *self.position(start), *self.position(end))
+
+    def span(self, location: Location) -> tuple[int, int]:
+        """The inverse of `locate`."""
+        return (
+            self.offset(location.line, location.column),
+            self.offset(location.end_line, location.end_column),
+        )
+
+    def offset(self, line: int, column: int) -> int:
+        """The inverse of `position`, kept within the text."""
+        start = self.line_starts[min(line, len(self.line_starts)) - 1]
+        return min(start + column - 1, len(self.text))
+
+    def lines(self, cell: int | None = None) -> list[str]:
+        """The lines that a location's numbers refer to, as their author wrote them."""
+        return LINE_END.split(self.text)
+
+    @property
+    def stored(self) -> "SourceFile":
+        """The text that the file holds, which for a notebook is not the text that is checked."""
+        return self
+
+    def stored_offset(self, offset: int) -> int:
+        return offset
+
+    def stored_edit(self, edit: Edit) -> Edit:
+        return edit
+
+    def can_edit(self, edit: Edit) -> bool:
+        return True
 
     def describe_line(self, offset: int) -> str:
         """How a message refers to the line at `offset`."""

@@ -1,49 +1,92 @@
-"""`noqa` comments."""
+"""`noqa` comments: what they cover, and how to add to them."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
-from torchlint.core.diagnostics import Diagnostic
-from torchlint.source.file import SourceFile
+from torchlint.core.diagnostics import Diagnostic, Edit
+from torchlint.source.file import LINE_END, SourceFile
 from torchlint.source.lexical import COMMENT, STRING
 
-CODES = r"(?P<codes>\s*:(?:[\s,]*[a-z]+\d+)*)?"
-LINE_NOQA = re.compile(rf"#\s*noqa\b{CODES}", re.IGNORECASE)
-FILE_NOQA = re.compile(rf"#\s*(?:torchlint|flake8)\s*:\s*noqa\b{CODES}", re.IGNORECASE)
+DIRECTIVE = re.compile(
+    r"#\s*(?P<tool>(?:torchlint|flake8)\s*:\s*)?noqa\b(?P<codes>\s*:(?:[\s,]*[a-z]+\d+)*)?",
+    re.IGNORECASE,
+)
 CODE = re.compile(r"[A-Z]+\d+")
 TOKEN = re.compile(rf"{STRING}|{COMMENT}|\\(?:\r\n|\r|\n)")
 
 
-class Suppressions:
-    """The code prefixes that a file's comments switch off, for the file and line by line."""
+@dataclass(frozen=True, slots=True)
+class Directive:
+    """From a `#` to the last code after its `noqa`."""
 
+    start: int
+    end: int
+    line: int | None  # None for the whole file
+    codes: tuple[str, ...]  # or prefixes of codes: a bare `noqa` has the empty one
+
+
+class Suppressions:
     def __init__(self, source: SourceFile) -> None:
-        self._file: tuple[str, ...] = ()
-        self._lines: dict[int, tuple[str, ...]] = {}
+        self._source = source
+        self.directives: list[Directive] = []
         # Lines that run on into the next, in a string or by a backslash, can hold no comment.
         self._continued: set[int] = set()
+        self._by_line: defaultdict[int | None, list[Directive]] = defaultdict(list)
+        self._is_scanned = False
         if "noqa" in source.text.lower():
-            self._scan(source)
+            self._scan()
 
     def covers(self, diagnostic: Diagnostic) -> bool:
-        line = diagnostic.location.line
+        return any(diagnostic.code.startswith(found.codes) for found in self.over(diagnostic))
+
+    def over(self, diagnostic: Diagnostic) -> list[Directive]:
+        """The directives whose reach includes the finding, whichever codes they name."""
+        return self._by_line[None] + self._by_line[self._comment_line(diagnostic)]
+
+    def silencing(self, diagnostics: Iterable[Diagnostic]) -> list[Edit]:
+        """An edit for each line, which adds the codes of its findings to its `noqa`."""
+        if not self._is_scanned:
+            self._scan()
+        codes = defaultdict(set)
+        for diagnostic in diagnostics:
+            codes[self._comment_line(diagnostic)].add(diagnostic.code)
+        return [self._addition(line, ", ".join(sorted(codes[line]))) for line in sorted(codes)]
+
+    def _addition(self, line: int, codes: str) -> Edit:
+        if self._by_line[line]:
+            present = self._by_line[line][0]
+            return Edit(present.end, present.end, f", {codes}" if present.codes else f" {codes}")
+        text, start = self._source.text, self._source.offset(line, 1)
+        line_end = LINE_END.search(text, start)
+        end = start + len(text[start : line_end.start() if line_end else None].rstrip(" \t"))
+        return Edit(end, end, f"  # noqa: {codes}")
+
+    def _comment_line(self, diagnostic: Diagnostic) -> int:
+        line, _ = self._source.position(self._source.span(diagnostic.location)[0])
         while line in self._continued:
             line += 1
-        return diagnostic.code.startswith(self._file + self._lines.get(line, ()))
+        return line
 
-    def _scan(self, source: SourceFile) -> None:
+    def _scan(self) -> None:
+        source = self._source
         for token in TOKEN.finditer(source.text):
-            line, column = source.position(token.start())
-            if not token[0].startswith("#"):
-                self._continued.update(range(line, source.position(token.end())[0]))
-                continue
-            self._lines[line] = _prefixes(LINE_NOQA, token[0])
-            if not source.text[token.start() - column + 1 : token.start()].strip():
-                self._file += _prefixes(FILE_NOQA, token[0])
+            if token[0].startswith("#"):
+                self.directives += self._read_comment(token.start(), token.end())
+            else:
+                first, last = source.position(token.start()), source.position(token.end())
+                self._continued.update(range(first[0], last[0]))
+        for directive in self.directives:
+            self._by_line[directive.line].append(directive)
+        self._is_scanned = True
 
-
-def _prefixes(directive: re.Pattern[str], comment: str) -> tuple[str, ...]:
-    return tuple(
-        prefix
-        for match in directive.finditer(comment)
-        for prefix in (CODE.findall(match["codes"].upper()) if match["codes"] else [""])
-    )
+    def _read_comment(self, start: int, end: int) -> Iterator[Directive]:
+        text = self._source.text
+        for match in DIRECTIVE.finditer(text, start, end):
+            line, column = self._source.position(start)
+            codes = tuple(CODE.findall(match["codes"].upper())) if match["codes"] else ("",)
+            if not match["tool"]:
+                yield Directive(*match.span(), line, codes)
+            elif not text[start - column + 1 : start].strip():
+                yield Directive(*match.span(), None, codes)
