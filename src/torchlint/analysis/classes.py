@@ -23,6 +23,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 
 _GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
+_NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
 _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
 
@@ -125,7 +126,7 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
         value = m.evaluate(node)
     if type(value) is External:
         name = value.name.rpartition(".")[2]
-    elif type(value) is Function and _mentions_grad_mode(value.node):
+    elif type(value) is Function and _mentions_grad_mode(value):
         return "no_grad"
     return "no_grad" if name == "inference_mode" else name
 
@@ -134,8 +135,11 @@ def _last_name(node: nodes.Node) -> str:
     return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
 
 
-def _mentions_grad_mode(function: nodes.Function) -> bool:
-    return any(_last_name(node) in _GRAD_MODES for node in nodes.walk(*function.body))
+def _mentions_grad_mode(function: Function) -> bool:
+    body, text = function.node.body, function.scope.module.source.text
+    return bool(body) and any(
+        text.find(mode, body[0].start, body[-1].end) >= 0 for mode in _GRAD_MODES
+    )
 
 
 def is_instance(m: Machine, value: Value, kinds: Value) -> Guard:
@@ -175,6 +179,7 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
     if type(value) is Const:
         own = f"builtins.{type(value.value).__name__}"
         is_plain = not name or name.startswith(("builtins.", "torch."))
+        is_plain = is_plain or (name.startswith("collections.") and type(value.value) is not str)
         return name == own or (name, own) == ("builtins.int", "builtins.bool") if is_plain else None
     if isinstance(value, Sequence | Mapping):
         if not name or name.startswith("torch.") or name.startswith("builtins."):
@@ -185,6 +190,8 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
             or None
         )
     if type(value) is Unknown:
+        if value.kind == "number" and name.startswith(_NEVER_NUMBERS):
+            return False
         return (
             False
             if value.kind and name.startswith("torch.") and value.kind in ("number", "text")

@@ -12,11 +12,14 @@ from torchlint.analysis.values import (
     NONE,
     YES,
     Choice,
+    Class,
     Condition,
     Const,
     External,
+    Function,
     Instance,
     Mapping,
+    Partial,
     Sequence,
     Tensor,
     Unknown,
@@ -143,11 +146,20 @@ def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
         return _compare_with_constant(m, relation, left, right)
     if relation == "eq" and left is right:
         return TRUE
+    if relation == "eq" and is_definite(left) and is_definite(right):
+        return FALSE
     usual = [side.default for side in (left, right) if type(side) is Unknown and side.default]
     if len(usual) == 2:
         return ask(m, left, (relation, right), bool(_apply(relation, *usual).value))
     subject, other = (right, left) if type(right) is Unknown and right.doubtful else (left, right)
     return ask(m, subject, (relation, other, subject is left))
+
+
+def is_definite(value: object) -> bool:
+    """Whether a value, or a key, is equal to nothing but itself."""
+    if type(value) is External:
+        return value.name.startswith(("torch.nn.", "builtins."))
+    return not isinstance(value, Value) or isinstance(value, Class | Function | Partial)
 
 
 def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const) -> Guard:
@@ -187,9 +199,9 @@ def _contains(m: Machine, container: Value, item: Value) -> Guard:
         return m.logic.any_of(
             m.logic.both(guard, compare(m, "eq", item, member)) for guard, member in container.items
         )
-    if type(container) is Mapping and type(item := settled(m, item)) is Const:
-        if container.exact or item.value in container.entries:
-            return presence(m, container.entries.get(item.value))
+    if type(container) is Mapping and is_definite(key := key_of(settled(m, item))):
+        if container.exact or key in container.entries:
+            return presence(m, container.entries.get(key))
     usual = settled(m, container)
     if type(usual) is Const and type(item) is Const:
         answer = str(item.value) in str(usual.value)

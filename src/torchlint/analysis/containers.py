@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from torchlint.analysis.conditions import constant, key_of, settled
+from torchlint.analysis.conditions import constant, is_definite, key_of, settled
 from torchlint.analysis.frames import Place
 from torchlint.analysis.logic import FALSE, TRUE, Guard
 from torchlint.analysis.machine import Machine
@@ -234,7 +234,7 @@ def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
 def entry(m: Machine, mapping: Mapping, key: Value, missing: Value | None = None) -> Value:
     name = key_of(settled(m, key))
     if name not in mapping.entries:
-        if missing and mapping.exact and not isinstance(name, Value):
+        if missing and mapping.exact and is_definite(name):
             return missing
         return Unknown()
     found = m.narrow(mapping.entries[name])
@@ -247,11 +247,11 @@ def entry(m: Machine, mapping: Mapping, key: Value, missing: Value | None = None
 
 def set_entry(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
     name = key_of(settled(m, key))
-    if isinstance(name, Value):
+    if not is_definite(name):
         mapping.exact = False
         # It may replace an entry that was made under another unknown key.
         for other in [
-            other for other in mapping.entries if isinstance(other, Value) and other is not name
+            other for other in mapping.entries if not is_definite(other) and other is not name
         ]:
             if len(mapping.entries) > _MOST_CANDIDATES:
                 del mapping.entries[other]

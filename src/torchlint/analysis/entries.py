@@ -7,7 +7,7 @@ forward is assumed to be followed by a backward. Then each function that has not
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from torchlint.analysis import autograd, calls, classes, networks, scopes
+from torchlint.analysis import autograd, calls, classes, effort, networks, scopes
 from torchlint.analysis.conditions import setting
 from torchlint.analysis.events import Backward, Definition, Trace
 from torchlint.analysis.frames import Call, Frame
@@ -28,23 +28,27 @@ from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.project.modules import LoadedModule, Project
 
-# For one entry: statements run, and conjunctions of guards worked out.
-STATEMENT_BUDGET = 30_000
-LOGIC_BUDGET = 200_000
+_MOST_RERUNS = 3
 _KINDS = {"int": "number", "float": "number", "str": "text", "Size": "shape"}
 _SEQUENCES = frozenset({"tuple", "list", "sequence"})
 
 
 def analyse(module: LoadedModule, project: Project) -> Trace:
     m = Interpreter(module, project)
+    if names.BACKWARD_CALL.search(module.source.text):
+        m.effort.budget = effort.THOROUGH
     scope = scopes.module_scope(m, module)
     top, definitions = Frame(scope, checked=True), scope.definitions or {}
     with _Entries(m, top, TRUE).entry(alone=True):
         # What has one definition is defined when it is first read.
         lazy = (nodes.Import, nodes.Function, nodes.Class)
-        m.execute(
-            [s for s in module.ir.body if not isinstance(s, lazy) or len(definitions[s.name]) > 1]
+        script = [
+            s for s in module.ir.body if not isinstance(s, lazy) or len(definitions[s.name]) > 1
+        ]
+        m.effort.follows_imports = any(
+            calls.mentions_training(m, [statement]) for statement in script
         )
+        m.execute(script)
     top.scope, scope.born = scope, TRUE
 
     entries, defined = _Entries(m, top, TRUE), []
@@ -60,7 +64,7 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
                 m.call(function, _entry_call(m, function, skip=0))
     for cls, instance, its_entries in filter(None, constructed):
         _enter_methods(m, its_entries, cls, instance)
-    m.logic.allow(LOGIC_BUDGET)
+    m.logic.allow(effort.QUERY_LOGIC)
     return m.trace
 
 
@@ -73,12 +77,9 @@ class _Entries:
     @contextmanager
     def entry(self, alone: bool = False, is_speculative: bool = False) -> Iterator[None]:
         m = self.m
-        m.logic.allow(LOGIC_BUDGET)
-        m.entry_limit, m.is_speculative, m.in_backward_of = (
-            m.steps + STATEMENT_BUDGET,
-            is_speculative,
-            None,
-        )
+        m.logic.allow(m.effort.budget.logic)
+        m.effort.begin_entry(follows_imports=not (is_speculative or alone))
+        m.is_speculative, m.in_backward_of = is_speculative, None
         chosen = TRUE if alone else m.logic.atom()
         path = m.logic.both(self.remaining, chosen)
         if not alone:
@@ -104,13 +105,22 @@ def _enter_class(
         return None
     its_entries = _Entries(m, entries.frame, instance.born)
     for name in sorted(names.TRAINED_METHODS) if instance.network else ():
-        with its_entries.entry():
-            if type(method := classes.find(m, cls, name)) is Function:
-                call = _entry_call(m, method, skip=1)
-                tensors = autograd.tensors_in(m, m.call_method(instance, name, call))
-                roots = autograd.edges_to(m, tensors)
-                m.trace.add(Backward(call.place, m.path, m.tick(), "assumed", roots, FALSE))
+        for _ in range(_MOST_RERUNS):
+            demanded = len(m.effort.demanded)
+            with its_entries.entry():
+                _train(m, cls, instance, name)
+            if len(m.effort.demanded) == demanded:
+                break
     return cls, instance, its_entries
+
+
+def _train(m: Machine, cls: Class, instance: Instance, name: str) -> None:
+    if type(method := classes.find(m, cls, name)) is Function:
+        call, before = _entry_call(m, method, skip=1), m.effort.disturbances
+        roots = autograd.edges_to(m, autograd.tensors_in(m, m.call_method(instance, name, call)))
+        m.trace.add(Backward(call.place, m.path, m.tick(), "assumed", roots, FALSE))
+        if m.effort.disturbances == before:
+            m.effort.quiet.add(cls)
 
 
 def _construct(m: Machine, cls: Class) -> Instance | None:

@@ -141,6 +141,8 @@ def operate(m: Machine, name: str, left: Value, right: Value, call: Call) -> Val
             type(right) is not Sequence or name not in ("add", "mul")
         ):
             return tensors.binary(m, name, left, right, call)
+    if conditions.kind_of(left) == "number" == conditions.kind_of(right):
+        return conditions.calculate(name, left, right)
     if type(left) is Choice:
         return m.spread(left, lambda option: operate(m, name, option, right, call))
     if type(right) is Choice:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from torchlint.analysis.logic import FALSE, Guard
+from torchlint.analysis.logic import FALSE, TRUE, Guard
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule
 
@@ -36,12 +36,14 @@ class Frame:
     receiver: Value | None = None
     called_at: Place | None = None
     depth: int = 0
+    guard: Guard = TRUE  # the runs that call it
     # The innermost frames, this one or a caller, that run a module's forward and a constructor.
     forward: Frame | None = None
     constructor: Frame | None = None
     returns: Options = field(default_factory=list)
     yields: Options = field(default_factory=list)
     grad_at_yield: Guard | None = None
+    raised: Guard = FALSE  # the runs that have raised in the innermost `if`
     # The runs that have left the innermost loop, and its current turn.
     broken: Guard = FALSE
     continued: Guard = FALSE

@@ -23,12 +23,13 @@ class Interpreter(Machine):
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, body: list[nodes.Node]) -> None:
+        effort = self.effort
+        effort.steps += len(body)
+        if effort.steps > effort.entry_limit:
+            raise Exhausted
         for statement in body:
             if not self.path:
                 return
-            self.steps += 1
-            if self.steps > self.entry_limit:
-                raise Exhausted
             EXECUTORS[type(statement)](self, statement)
 
     def knows(self, name: str) -> bool:

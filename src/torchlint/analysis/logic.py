@@ -22,6 +22,10 @@ class Exhausted(Exception):
     """A budget is spent."""
 
 
+class TooComplex(Exhausted):
+    """Guards have grown past their budget."""
+
+
 class Logic:
     def __init__(self) -> None:
         # (atom, guard if it is false, guard if it is true). Newer atoms are nearer the root, so
@@ -32,9 +36,11 @@ class Logic:
         self._negations: dict[Guard, Guard] = {FALSE: TRUE, TRUE: FALSE}
         self._standings: list[Standing] = []
         self._limit = 0
+        self._excluded: list[Guard] = []
+        self._supports: dict[Guard, frozenset[int]] = {FALSE: frozenset(), TRUE: frozenset()}
 
     def allow(self, work: int) -> None:
-        """Raise Exhausted once this many more conjunctions have been worked out."""
+        """Raise TooComplex once this many more conjunctions have been worked out."""
         self._limit = len(self._conjunctions) + work
 
     def atom(self, standing: Standing = "free") -> Guard:
@@ -44,6 +50,10 @@ class Logic:
     def confirm(self, atom: Guard) -> None:
         """Take an atom as given from now on, and for all that came before."""
         self._standings[self._nodes[atom][0]] = "given"
+
+    def exclude(self, guard: Guard) -> None:
+        """Note runs that end in an exception. Dropping them from every path would cost too much."""
+        self._excluded.append(guard)
 
     def _node(self, atom: int, low: Guard, high: Guard) -> Guard:
         if low == high:
@@ -71,7 +81,7 @@ class Logic:
         result = self._conjunctions.get((a, b))
         if result is None:
             if len(self._conjunctions) > self._limit:
-                raise Exhausted
+                raise TooComplex
             (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
             if atom > other:
                 b_low = b_high = b
@@ -132,7 +142,11 @@ class Logic:
         return guard != FALSE
 
     def _with_defaults(self, context: Guard, condition: Guard) -> tuple[Guard, Guard]:
-        atoms = sorted(self._support(context, condition))
+        support = self._support(context) | self._support(condition)
+        for excluded in self._excluded:
+            if all(self._standings[atom] == "given" for atom in self._support(excluded) - support):
+                context = self.without(context, excluded)
+        atoms = sorted(support | self._support(context))
         for standing in ("given", "usual"):
             for atom in atoms:
                 if self._standings[atom] == standing:
@@ -141,13 +155,11 @@ class Logic:
                         context = narrowed
         return context, condition
 
-    def _support(self, *guards: Guard) -> set[int]:
-        seen, pending = {FALSE, TRUE}, list(guards)
-        while pending:
-            if (guard := pending.pop()) not in seen:
-                seen.add(guard)
-                pending += self._nodes[guard][1:]
-        return {self._nodes[guard][0] for guard in seen} - {-1}
+    def _support(self, guard: Guard) -> frozenset[int]:
+        if guard not in self._supports:
+            atom, low, high = self._nodes[guard]
+            self._supports[guard] = self._support(low) | self._support(high) | {atom}
+        return self._supports[guard]
 
     def _exists(
         self, guard: Guard, hides: Callable[[int], bool], done: dict[Guard, Guard]

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from torchlint.analysis.effort import Effort
 from torchlint.analysis.events import Application, Effect, Segment, Trace
 from torchlint.analysis.frames import Call, Frame, Place, Scope
 from torchlint.analysis.logic import FALSE, TRUE, Guard, Standing
@@ -28,6 +29,17 @@ from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
 T = TypeVar("T")
+State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...]]
+
+
+def _is_plain(value: Value) -> bool:
+    return type(value) is Unknown and bool(value.kind) and not value.default
+
+
+def _is_number(value: Value) -> bool:
+    if type(value) is Const:
+        return type(value.value) in (int, float)
+    return type(value) is Unknown and value.kind == "number"
 
 
 class Machine(ABC):
@@ -46,8 +58,7 @@ class Machine(ABC):
         self.in_backward_of: Application | None = None
         # When the innermost loop began whose turns are only sampled; 0 outside any.
         self.sampled_since = 0
-        # Statements run so far, and the counts at which layers turn opaque and the entry ends.
-        self.steps = self.layer_limit = self.entry_limit = 0
+        self.effort = Effort()
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.visited: set[nodes.Function] = set()
@@ -80,6 +91,12 @@ class Machine(ABC):
     @abstractmethod
     def knows(self, name: str) -> bool:
         """Whether a library has something of this dotted name, as far as the analysis can tell."""
+
+    def snapshot(self) -> State:
+        return self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching
+
+    def restore(self, state: State) -> None:
+        self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching = state
 
     def tick(self) -> int:
         self.clock += 1
@@ -149,6 +166,16 @@ class Machine(ABC):
                         guard = logic.either(guard, merged[key][0])
                     merged[key] = (guard, option)
         flat = list(merged.values())
+        if len(flat) > 1 and all(
+            map(
+                _is_number if len(flat) > 2 else _is_plain, values := [option for _, option in flat]
+            )
+        ):
+            # Telling these apart would multiply guards and decide next to nothing.
+            kinds = {getattr(option, "kind", "number") for option in values}
+            doubtful = any(getattr(option, "doubtful", False) for option in values)
+            either = Unknown(kinds.pop() if len(kinds) == 1 else "", doubtful=doubtful)
+            return [(logic.any_of(guard for guard, _ in flat), either)]
         if len(flat) > MOST_OPTIONS:
             rest = logic.any_of(guard for guard, _ in flat[MOST_OPTIONS - 1 :])
             flat[MOST_OPTIONS - 1 :] = [(rest, Unknown(doubtful=True))]

@@ -112,6 +112,7 @@ def write_all(
     by: Value | None = None,
 ) -> None:
     """Write to a tensor, and to each parameter that it stands for."""
+    m.effort.note_write(target.storage, by, m.frame.scope.time)
     autograd.write(m, target, guard, name, place, result).by = by
     for present, parameter in parameters_behind(m, target.storage):
         if parameter.storage.saves:

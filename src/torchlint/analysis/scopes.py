@@ -46,12 +46,12 @@ def module_scope(m: Machine, module: LoadedModule) -> Scope:
 @contextmanager
 def out_of_turn(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
     """Run code that really ran earlier, apart from whatever is running now."""
-    before = m.frame, m.path, m.grad, m.segment, m.sampled_since, m.catching
-    m.frame, m.path, m.grad, m.segment, m.sampled_since, m.catching = frame, path, grad, None, 0, ()
+    before = m.snapshot()
+    m.restore((frame, path, grad, None, 0, ()))
     try:
         yield
     finally:
-        m.frame, m.path, m.grad, m.segment, m.sampled_since, m.catching = before
+        m.restore(before)
 
 
 def member(m: Machine, scope: Scope, name: str) -> Value | None:

@@ -90,29 +90,18 @@ def _discard(m: Machine, node: nodes.Discard) -> None:
     m.evaluate(node.value)
 
 
-def _leave(m: Machine) -> None:
-    """The current runs do not reach the rest of the function."""
+def _return(m: Machine, node: nodes.Return) -> None:
     frame = m.frame
+    frame.returns.append((m.path, m.evaluate(node.value) if node.value else NONE))
     frame.scope.born = m.logic.without(frame.scope.born, m.path) or frame.scope.born
     m.path = FALSE
-
-
-def _return(m: Machine, node: nodes.Return) -> None:
-    m.frame.returns.append((m.path, m.evaluate(node.value) if node.value else NONE))
-    _leave(m)
-
-
-def _raise(m: Machine) -> None:
-    receiver = m.frame.receiver
-    if m.frame.constructor and type(receiver) is Instance and m.frame.name == "__init__":
-        receiver.born = m.logic.without(receiver.born, m.path) or receiver.born
-    _leave(m)
 
 
 def _jump(m: Machine, node: nodes.Jump) -> None:
     frame = m.frame
     if node.kind == "raise":
-        _raise(m)
+        m.logic.exclude(m.path)
+        frame.raised = m.logic.either(frame.raised, m.path)
     elif node.kind == "break":
         frame.broken = m.logic.either(frame.broken, m.path)
     else:
@@ -121,17 +110,17 @@ def _jump(m: Machine, node: nodes.Jump) -> None:
 
 
 def _assert(m: Machine, node: nodes.Assert) -> None:
-    path, holds = m.path, test(m, node.test)
-    if holds != TRUE:
-        m.path = m.logic.without(path, holds)
-        if m.path:
-            _raise(m)
-        m.path = m.logic.both(path, holds)
+    holds = test(m, node.test)
+    if not m.possible(holds):
+        m.path = FALSE
+    elif holds != TRUE:
+        m.logic.exclude(m.logic.without(m.path, holds))
 
 
 def _if(m: Machine, node: nodes.If) -> None:
-    logic, path = m.logic, m.path
+    logic, path, frame = m.logic, m.path, m.frame
     holds = test(m, node.test)
+    raised, frame.raised = frame.raised, FALSE
     m.path = entered = logic.both(path, holds)
     if entered:
         m.execute(node.body)
@@ -139,9 +128,14 @@ def _if(m: Machine, node: nodes.If) -> None:
     m.path = skipped = FALSE if entered == path else logic.without(path, holds)
     if skipped:
         m.execute(node.otherwise)
-    m.path = (
-        path if after_body == entered and m.path == skipped else logic.either(after_body, m.path)
-    )
+    if after_body == entered and m.path == skipped:
+        m.path = path
+    elif joined := logic.either(after_body, m.path):
+        # Runs that raised go along, which keeps paths simple. Findings leave them out.
+        m.path = logic.either(joined, frame.raised)
+    else:
+        raised = logic.either(raised, frame.raised)
+    frame.raised = raised
 
 
 def _loop(

@@ -42,9 +42,9 @@ class _Lowering(ExpressionLowering):
 
     def lower_Expr(self, node: cst.Expr) -> list[Node]:
         value = self.expression(node.value)
-        return (
-            [] if type(value) is nodes.Literal else [nodes.Discard(self.opened, self.offset, value)]
-        )
+        if isinstance(node.value, cst.SimpleString) or type(value) is nodes.Literal:
+            return []
+        return [nodes.Discard(self.opened, self.offset, value)]
 
     def lower_Assign(self, node: cst.Assign) -> list[Node]:
         targets = [self.target(node.targets[0].target)]

@@ -49,6 +49,12 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
+BACKWARD_CALL = re.compile(r"\.(manual_)?backward\(|autograd\.grad\(")
+# Outside a module's forward and constructor, code that has none of these is run on its own.
+TRAINING_WORDS = re.compile(
+    r"backward\(|autograd\.grad|\.(step|train|eval)\(|DataParallel|gradient_checkpointing\s*="
+    r"|\.(weight|bias)\["
+)
 # Methods whose result a framework backpropagates.
 TRAINED_METHODS = frozenset({"forward", "training_step"})
 # Calling one of these on something shows that it is a module.

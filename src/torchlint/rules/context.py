@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.analysis.entries import LOGIC_BUDGET, analyse
+from torchlint.analysis.effort import QUERY_LOGIC
+from torchlint.analysis.entries import analyse
 from torchlint.analysis.events import E, Trace
 from torchlint.analysis.frames import Place
 from torchlint.analysis.graph import Graph
@@ -57,7 +58,7 @@ class Context:
 
     def renew_budget(self) -> None:
         if "trace" in vars(self):
-            self.logic.allow(LOGIC_BUDGET)
+            self.logic.allow(QUERY_LOGIC)
 
     def events(self, kind: type[E]) -> list[E]:
         """The events of one kind, in whichever file they happened."""

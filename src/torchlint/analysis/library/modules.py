@@ -336,6 +336,8 @@ def note_reading(m: Machine, module: Value, how: str, place: Place) -> Parameter
     """Record a look at a module's parameters if, under DataParallel, it would be a replica."""
     if set(m.frame.modules_in_forward()).isdisjoint(networks.lineage(module)):
         return None
+    if type(module) is Instance:
+        networks.parameters(m, module)  # builds its children, so that a fix can name one
     return m.trace.add(ParameterRead(place, m.path, m.clock, module, how, m.catching))
 
 

@@ -93,7 +93,10 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
     sites: dict[nodes.Node, list[tuple[Place, Overwrite]]] = defaultdict(list)
     for (anchor, backward), group in groups.items():
         failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
-        if logic.can_happen(logic.both(anchor.guard, backward.guard), failing):
+        # A function that only another setting selects may be meant for inference.
+        if logic.is_usual(anchor.frame.guard) and logic.can_happen(
+            logic.both(anchor.guard, backward.guard), failing
+        ):
             shown = _shown(anchor, group[0])
             sites[shown.node] += [(shown, found) for found in group]
 
