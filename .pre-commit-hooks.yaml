@@ -4,7 +4,7 @@
   description: Find bugs in PyTorch code.
   entry: torchlint --force-exclude
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true
 
 - id: torchlint-fix
@@ -12,5 +12,5 @@
   description: Apply torchlint's safe fixes, and report what is left.
   entry: torchlint --force-exclude --fix
   language: python
-  types: [python]
+  types_or: [python, jupyter]
   require_serial: true

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from samples import FAULTY, FIXED
+from test_notebooks import jupyter
 
 pytestmark = pytest.mark.install
 
@@ -68,6 +69,7 @@ def test_pre_commit_hooks(workspace, repository, tmp_path):
     workspace.configure('exclude = ["vendor"]')
     workspace.write("m.py", FAULTY)
     workspace.write("vendor/m.py", FAULTY)
+    workspace.write("n.ipynb", jupyter(FAULTY.decode()))
     commit_all(workspace.root)
 
     def hook(name):
@@ -76,6 +78,7 @@ def test_pre_commit_hooks(workspace, repository, tmp_path):
 
     checked = hook("torchlint")
     assert checked.returncode == 1 and "m.py:12:9: TL101" in checked.stdout
+    assert "n.ipynb:cell 2:12:9: TL101" in checked.stdout
     assert workspace.read("m.py") == FAULTY
     assert "files were modified" in hook("torchlint-fix").stdout
     assert (workspace.read("m.py"), workspace.read("vendor/m.py")) == (FIXED, FAULTY)

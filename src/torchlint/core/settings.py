@@ -34,3 +34,6 @@ class Settings:
     target_torch: Version | None = None
     unsafe_fixes: bool = False
     limits: Limits = field(default_factory=Limits)
+    # A log can prove both that the code is replicated and that a silenced finding is real.
+    uses_data_parallel: bool = False
+    ignore_noqa: bool = False

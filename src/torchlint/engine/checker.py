@@ -2,17 +2,19 @@
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
 from torchlint.engine.reports import Change, Report, Target, is_applicable, reading_order
+from torchlint.engine.selection import ALL, UNUSED_NOQA, matching
 from torchlint.engine.stack import on_deep_stack
 from torchlint.fixes.apply import apply_fixes, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
-from torchlint.source.decoding import check_size, decode, read_bytes
+from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.inert import is_inert
@@ -45,6 +47,7 @@ class Checker:
             # Ctrl-C is never raised on this thread, but a panic in LibCST's parser may be.
             with suppress(BaseException):
                 source = decode(target.path, read_bytes(target.path, project.limits))
+                check_size(len(source.text), project.limits)
                 if not is_inert(source, project.limits):
                     project.load(source)
 
@@ -61,6 +64,8 @@ class Checker:
         try:
             data = _content(target)
             source = decode(target.path, data)
+            # Of a notebook, only this part counts.
+            check_size(len(source.text), settings.limits)
             diagnostics = self._diagnose(source, settings)
             if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
                 was_rewritten = True
@@ -68,7 +73,7 @@ class Checker:
         except (KeyboardInterrupt, SystemExit, NotCached):
             raise
         except BaseException as error:  # A panic in LibCST's parser is not an Exception.
-            failure = _as_source_error(error).diagnostic(target.path)
+            failure = _placed(_as_source_error(error), source)
             diagnostics = _reportable([*diagnostics, failure], source, settings)
         if target.content is not None or was_rewritten:
             # Importers must see what is on disk, not the text that was last loaded here.
@@ -78,7 +83,13 @@ class Checker:
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         project = self._project(settings.limits)
         environment = self._environments.of(source, settings.target_torch)
+        if settings.uses_data_parallel:
+            environment = replace(environment, search_for_data_parallel=lambda: True)
         found = self._findings.of(source, project, environment, settings.codes)
+        if UNUSED_NOQA in settings.codes:
+            from torchlint.rules import unused_noqa
+
+            found = [*found, *unused_noqa.find(source, found, matching([ALL]) - settings.codes)]
         return _reportable(found, source, settings)
 
     def _fix(
@@ -110,7 +121,7 @@ class Checker:
 def _content(target: Target) -> bytes:
     if target.content is None:
         return read_bytes(target.path, target.settings.limits)
-    check_size(len(target.content), target.settings.limits)
+    check_size(len(target.content), limits_on_disk(target.path, target.settings.limits))
     return target.content
 
 
@@ -118,10 +129,26 @@ def _reportable(
     diagnostics: list[Diagnostic], source: SourceFile, settings: Settings
 ) -> list[Diagnostic]:
     selected = [diagnostic for diagnostic in diagnostics if diagnostic.code in settings.codes]
-    if not selected:
-        return []
-    suppressions = Suppressions(source)
-    return sorted((d for d in selected if not suppressions.covers(d)), key=reading_order)
+    if selected and not settings.ignore_noqa:
+        suppressions = Suppressions(source)
+        selected = [diagnostic for diagnostic in selected if not suppressions.covers(diagnostic)]
+    return sorted((_if_editable(found, source) for found in selected), key=reading_order)
+
+
+def _if_editable(diagnostic: Diagnostic, source: SourceFile) -> Diagnostic:
+    """Without its fix, if that would cross a notebook's cells or rewrite a magic."""
+    if diagnostic.fix is None or all(map(source.can_edit, diagnostic.fix.edits)):
+        return diagnostic
+    return replace(diagnostic, fix=None)
+
+
+def _placed(error: SourceError, source: SourceFile) -> Diagnostic:
+    diagnostic = error.diagnostic(source.path)
+    if error.cause is not Cause.SYNTAX:
+        return diagnostic
+    # The parser counts the lines of the program, which in a notebook are not those of a cell.
+    offset = source.offset(error.line, error.column)
+    return replace(diagnostic, location=source.locate(offset, offset))
 
 
 def _faulty_fix(fault: str) -> SourceError:

@@ -10,6 +10,9 @@ from torchlint.engine.reports import Target
 from torchlint.project.files import python_files
 from torchlint.project.layout import ancestors
 from torchlint.project.patterns import Patterns
+from torchlint.source.decoding import NOTEBOOK_SUFFIX
+
+SUFFIXES = (".py", NOTEBOOK_SUFFIX)
 
 
 def discover(
@@ -58,4 +61,4 @@ def _walk(top: str, configurations: Configurations) -> Iterator[str]:
         configuration = configurations.of_folder(os.path.dirname(path))
         return any(patterns.verdict(path, is_folder) for patterns in excludes(configuration))
 
-    return python_files(top, skips)
+    return python_files(top, skips, SUFFIXES)

@@ -37,6 +37,6 @@ def is_applicable(diagnostic: Diagnostic, settings: Settings) -> bool:
     return diagnostic.fix is not None and (diagnostic.fix.safe or settings.unsafe_fixes)
 
 
-def reading_order(diagnostic: Diagnostic) -> tuple[int, int, str, str]:
+def reading_order(diagnostic: Diagnostic) -> tuple[int, int, int, str, str]:
     location = diagnostic.location
-    return location.line, location.column, diagnostic.code, diagnostic.message
+    return location.cell or 0, location.line, location.column, diagnostic.code, diagnostic.message

@@ -28,7 +28,7 @@ def fix_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> l
     pending = list(targets)
     for _ in range(MAX_PASSES):
         written = set()
-        for report in map(_write, check_files(pending, fix=True, execution=execution)):
+        for report in map(write_change, check_files(pending, fix=True, execution=execution)):
             path = report.target.path
             if report.change:
                 written.add(path)
@@ -43,7 +43,7 @@ def fix_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> l
     return list(reports.values())
 
 
-def _write(report: Report) -> Report:
+def write_change(report: Report) -> Report:
     if report.change is None:
         return report
     from torchlint.engine.writing import replace_file

@@ -6,7 +6,8 @@ from torchlint.core.settings import Options
 from torchlint.rules.codes import defaults
 
 ALL = "ALL"
-UNCHECKED_FILES = "TL0"
+UNCHECKED_FILES = "TL00"
+UNUSED_NOQA = "TL090"
 
 
 def valid_selectors() -> list[str]:

@@ -6,7 +6,7 @@ from torchlint.engine.reports import Report, is_applicable
 from torchlint.output.text import counted
 
 
-def summarize(reports: Sequence[Report], is_preview: bool = False) -> str:
+def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bool = False) -> str:
     if not reports:
         return "No Python files to check."
     found = [(d, report.target.settings) for report in reports for d in report.diagnostics]
@@ -14,7 +14,8 @@ def summarize(reports: Sequence[Report], is_preview: bool = False) -> str:
     sentences = [f"Checked {counted(len(reports), 'file')}:"]
     if changes:
         fixed = counted(sum(change.fix_count for change in changes), "problem")
-        verb = "would fix" if is_preview else "fixed"
+        would, did = ("silence", "silenced") if adds_noqa else ("fix", "fixed")
+        verb = f"would {would}" if is_preview else did
         sentences.append(f"{verb} {fixed} in {counted(len(changes), 'file')}, {len(found)} left.")
     else:
         sentences.append(f"found {counted(len(found), 'problem')}." if found else "no problems.")

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from torchlint.project.layout import REPOSITORY_MARKERS, ancestors, find_root, holds, read_text
 from torchlint.project.patterns import Patterns
 
-SUFFIXES = (".py",)
 # Not `build` or `dist`: PyTorch projects keep model builders and distributed code under those.
 SKIPPED_FOLDERS = frozenset(
     {".direnv", ".eggs", ".git", ".hg", ".ipynb_checkpoints", ".mypy_cache", ".nox", ".pixi"}
@@ -17,7 +16,9 @@ ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 
 def python_files(
-    top: str, is_excluded: Callable[[str, bool], bool] = lambda path, is_folder: False
+    top: str,
+    is_excluded: Callable[[str, bool], bool] = lambda path, is_folder: False,
+    suffixes: tuple[str, ...] = (".py",),
 ) -> Iterator[str]:
     """Links to folders are not followed. A folder that cannot be listed is yielded itself."""
     pending = [(top, [patterns.sparing(top) for patterns in _inherited_ignores(top)])]
@@ -33,9 +34,9 @@ def python_files(
             ignores = _own_ignores(folder) + ([] if holds(folder, ".git") else ignores)
         for entry in entries:
             is_folder = entry.is_dir(follow_symlinks=False)
-            if not _is_candidate(entry, is_folder) or _is_ignored(entry.path, is_folder, ignores):
+            if not _is_candidate(entry, is_folder, suffixes):
                 continue
-            if is_excluded(entry.path, is_folder):
+            if _is_ignored(entry.path, is_folder, ignores) or is_excluded(entry.path, is_folder):
                 continue
             if is_folder:
                 pending.append((entry.path, ignores))
@@ -43,10 +44,10 @@ def python_files(
                 yield entry.path
 
 
-def _is_candidate(entry: os.DirEntry[str], is_folder: bool) -> bool:
+def _is_candidate(entry: os.DirEntry[str], is_folder: bool, suffixes: tuple[str, ...]) -> bool:
     if is_folder:
         return entry.name not in SKIPPED_FOLDERS and not holds(entry.path, *ENVIRONMENT_MARKERS)
-    return entry.name.endswith(SUFFIXES) and os.path.isfile(entry.path)
+    return entry.name.endswith(suffixes) and os.path.isfile(entry.path)
 
 
 def _is_ignored(path: str, is_folder: bool, ignores: list[Patterns]) -> bool:

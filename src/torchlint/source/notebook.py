@@ -160,7 +160,7 @@ def _python_cells(content: object) -> Iterator[tuple[int, str]]:
         strings = source if isinstance(source, list) else [source]
         if not all(isinstance(string, str) for string in strings):
             raise _invalid(f"the `source` of cell {number} is not text")
-        text = "".join(strings)
+        text = "".join(map(str, strings))
         languages = (language, _field(cell, "metadata", "vscode", "languageId"))
         is_python = all("python" in str(name).lower() for name in languages if name)
         if text and is_python and magics.is_python(text):

@@ -1,0 +1,5 @@
+"""The `torchlint` command."""
+
+from torchlint.cli.command import main
+
+__all__ = ["main"]

@@ -1,0 +1,70 @@
+"""The ordinary run: check files, perhaps change them, and report."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from torchlint.cli import printing
+from torchlint.cli.request import STDIN, Request
+from torchlint.engine.configuration import Configurations
+from torchlint.engine.discovery import absolute, discover, is_excluded
+from torchlint.engine.reports import Report, Target
+from torchlint.engine.run import check_files, fix_files, write_change
+from torchlint.engine.scheduling import Execution
+from torchlint.output.progress import progress_bar
+from torchlint.output.summary import summarize
+from torchlint.project.layout import find_root
+
+CACHE_FOLDER = ".torchlint_cache"
+
+
+def check(request: Request) -> bool:
+    """Whether anything is left for the user to do."""
+    piped = read_stdin() if request.reads_stdin else None
+    reports = run(find_targets(request, piped), request)
+    if request.diff:
+        printing.print_patch(reports, request)
+    elif piped is not None and (request.fix or request.add_noqa):
+        # An editor replaces its buffer with this, so it is printed even if nothing changed.
+        printing.print_source(next((r.change.after for r in reports if r.change), piped))
+        printing.print_findings(reports, request, to_stderr=True)
+    else:
+        printing.print_findings(reports, request)
+    printing.print_notes([summarize(reports, request.diff, request.add_noqa)])
+    return any(report.diagnostics or (request.diff and report.change) for report in reports)
+
+
+def read_stdin() -> bytes:
+    return sys.stdin.buffer.read() if sys.stdin else b""
+
+
+def find_targets(request: Request, piped: bytes | None = None) -> list[Target]:
+    configurations = Configurations(request.options, request.config)
+    if piped is None:
+        targets = discover(request.paths or ["."], configurations, request.force_exclude)
+    else:
+        path = absolute(request.stdin_filename or STDIN)
+        skip = request.force_exclude and is_excluded(path, configurations)
+        targets = [] if skip else [Target(path, configurations.settings(path), piped)]
+    printing.check_output_file(request, targets)
+    return targets
+
+
+def run(targets: Sequence[Target], request: Request) -> list[Report]:
+    writes = not request.diff and not request.reads_stdin
+    with progress_bar() as on_progress:
+        execution = Execution(request.jobs, _cache_folder(request), on_progress)
+        if request.add_noqa:
+            from torchlint.engine.silencing import silence
+
+            reports = map(silence, check_files(targets, execution=execution))
+            return list(map(write_change, reports) if writes else reports)
+        if request.fix and writes:
+            return fix_files(targets, execution)
+        return check_files(targets, request.fix or request.diff, execution)
+
+
+def _cache_folder(request: Request) -> str | None:
+    if request.no_cache:
+        return None
+    return request.cache_dir or os.path.join(find_root(os.getcwd()) or os.getcwd(), CACHE_FOLDER)

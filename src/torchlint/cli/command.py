@@ -1,0 +1,152 @@
+"""The command's options, and its exit status."""
+
+import atexit
+import gc
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from torchlint import __version__
+from torchlint.cli.checking import CACHE_FOLDER, check
+from torchlint.cli.request import parse_request
+from torchlint.core.settings import ConfigurationError
+from torchlint.engine.options import nearest
+from torchlint.output.formats import FORMATS
+from torchlint.output.text import printable
+
+CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
+
+
+class Command(click.Command):
+    """Turns every failure into one line and the right exit status."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            names = [name for option in self.get_params(ctx) for name in option.opts]
+            guess = nearest(error.option_name, (name for name in names if name.startswith("-")))
+            message = f"unknown option `{error.option_name}`; did you mean `{guess}`?"
+            raise click.UsageError(printable(message), ctx) from error
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            status = super().invoke(ctx)
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        except BrokenPipeError:
+            _discard_output()
+            status = CLEAN if ctx.params["exit_zero"] else FINDINGS
+        except (ConfigurationError, OSError) as error:
+            click.echo(f"torchlint: error: {printable(str(error))}", err=True)
+            _discard_output()
+            status = MISUSE
+        ctx.exit(status)
+
+
+@click.command(cls=Command, context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("paths", nargs=-1)
+@click.option("--fix", is_flag=True, help="Apply the safe fixes, then report what is left.")
+@click.option("--diff", is_flag=True, help="Print the fixes as a patch and write nothing.")
+@click.option(
+    "--unsafe-fixes/--no-unsafe-fixes",
+    default=None,
+    help="Let --fix and --diff make fixes that may change behaviour.",
+)
+@click.option("--add-noqa", is_flag=True, help="Silence each finding with a `noqa` comment.")
+@click.option(
+    "--traceback", metavar="LOG", help="Find what causes the error in this log (- reads stdin)."
+)
+@click.option(
+    "--select", multiple=True, metavar="CODES", help="Run only these: codes, prefixes or ALL."
+)
+@click.option("--extend-select", multiple=True, metavar="CODES", help="Run these as well.")
+@click.option("--ignore", multiple=True, metavar="CODES", help="Do not report these.")
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="PATTERNS",
+    help="Skip these files and folders (.gitignore syntax).",
+)
+@click.option("--force-exclude", is_flag=True, help="Apply exclusions to the named paths too.")
+@click.option(
+    "--target-torch",
+    metavar="VERSION",
+    help="The oldest torch that the code must run on. Default: the oldest that it declares.",
+)
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(FORMATS),
+    help="Default: full on a terminal, concise elsewhere.",
+)
+@click.option("-o", "--output-file", metavar="FILE", help="Write the findings to this file.")
+@click.option("--statistics", is_flag=True, help="Print only how many findings each rule has.")
+@click.option("--exit-zero", is_flag=True, help="Exit with 0 even if findings are left.")
+@click.option("--config", metavar="FILE", help="Read settings from this TOML file only.")
+@click.option("--stdin-filename", metavar="PATH", help="The path that standard input stands for.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Check in this many processes. Default: as many as help.",
+)
+@click.option(
+    "--no-cache", is_flag=True, envvar="TORCHLINT_NO_CACHE", help="Do not read or write the cache."
+)
+@click.option(
+    "--cache-dir",
+    metavar="FOLDER",
+    envvar="TORCHLINT_CACHE_DIR",
+    help=f"Default: {CACHE_FOLDER} at the root of the project.",
+)
+@click.option("--explain", metavar="CODE", help="Print a rule's page and exit.")
+@click.option("--list-rules", is_flag=True, help="List the rules and exit.")
+@click.option("--server", is_flag=True, help="Run the language server on stdin and stdout.")
+@click.version_option(__version__, "-V", "--version", message="torchlint %(version)s")
+def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> int:
+    """Find and fix bugs in PyTorch code without running it.
+
+    PATHS are scripts, notebooks and folders (default: the current folder), or - for standard input.
+    Exits with 0 if clean, 1 if findings are left, and 2 on a usage or configuration error.
+    """
+    _tolerate_unencodable_output()
+    # Python would search all that the run has loaded for garbage as it exits.
+    atexit.register(gc.freeze)
+    request = parse_request(values)
+    is_dirty = False
+    # Each mode imports what only it needs.
+    if explain is not None:
+        from torchlint.cli import manual
+
+        manual.explain(explain)
+    elif list_rules:
+        from torchlint.cli import manual
+
+        manual.list_rules()
+    elif server:
+        from torchlint.server import serve
+
+        serve(request.options, request.config)
+    elif request.traceback is not None:
+        from torchlint.cli.tracing import trace
+
+        is_dirty = trace(request.traceback, request)
+    else:
+        is_dirty = check(request)
+    return FINDINGS if is_dirty and not request.exit_zero else CLEAN
+
+
+def _tolerate_unencodable_output() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def _discard_output() -> None:
+    """Python flushes standard output as it exits, which would fail again, noisily."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

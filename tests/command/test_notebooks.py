@@ -1,0 +1,176 @@
+import json
+
+import nbformat
+import pytest
+from samples import FAULTY
+
+SETUP = "import torch\nfrom torch import nn"
+FORWARD = "layer = nn.Linear(4, 4)\ny = torch.sigmoid(layer(torch.randn(2, 4)))"
+WRITE = "y += 1\ny.sum().backward()"
+# Its fix adds a line.
+READ_TWICE = """class Scale(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, w):
+        ctx.save_for_backward(x, w)
+        return x * w
+
+    @staticmethod
+    def backward(ctx, grad):
+        x = ctx.saved_tensors[0]  # "模型" 😀
+        w = ctx.saved_tensors[1]
+        return grad * w, grad * x
+
+
+x = torch.randn(2, requires_grad=True)
+torch.utils.checkpoint.checkpoint(Scale.apply, x, x, use_reentrant=False).sum().backward()"""
+
+
+def notebook(*sources, lines=True, language="python"):
+    """A markdown cell that mentions the bug, then a code cell for each source."""
+    output = {"name": "stdout", "output_type": "stream", "text": ["y += 1 é 😀\n"]}
+    cells = [{"cell_type": "markdown", "metadata": {}, "source": ["Avoid\n", "y += 1"]}]
+    for source in sources:
+        cell = {"cell_type": "code", "execution_count": 1, "metadata": {}, "outputs": [output]}
+        cells.append({**cell, "source": source.splitlines(keepends=True) if lines else source})
+    kernel = {"display_name": "Kernel", "language": language, "name": "kernel"}
+    return {"cells": cells, "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 4}
+
+
+def jupyter(*sources):
+    return json.dumps(notebook(*sources), indent=1, ensure_ascii=False) + "\n"
+
+
+WRITERS = {
+    "jupyter": jupyter,
+    "colab": lambda *cells: json.dumps(notebook(*cells), indent=2, ensure_ascii=False),
+    "vscode-on-windows": lambda *cells: jupyter(*cells).replace("\n", "\r\n"),
+    "byte-order-mark": lambda *cells: "\ufeff" + jupyter(*cells),
+    "minified": lambda *cells: json.dumps(notebook(*cells), separators=(",", ":")),
+    "one-string": lambda *cells: json.dumps(notebook(*cells, lines=False)),
+}
+
+
+def places(outcome):
+    return [line.partition(": ")[0] for line in outcome.out.splitlines()]
+
+
+def test_cells_are_one_program_and_folders_include_notebooks(workspace):
+    workspace.write("work/n.ipynb", jupyter(SETUP, FORWARD, "", WRITE))
+    workspace.write("work/.ipynb_checkpoints/n.ipynb", jupyter(SETUP, FORWARD, WRITE))
+    outcome = workspace.run()
+    assert places(outcome) == ["work/n.ipynb:cell 5:1:1"]
+    assert "cell 3, line 2" in outcome.out
+    shown = workspace.run("--format", "full").out
+    assert " 1 | y += 1\n" in shown and "> work/n.ipynb:cell 3:2:5\n 2 | y = torch.sig" in shown
+
+
+def test_moving_cells_moves_a_cached_finding(workspace):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, WRITE))
+    assert places(workspace.run()) == ["n.ipynb:cell 4:1:1"]
+    workspace.write("n.ipynb", jupyter("", SETUP, FORWARD, WRITE))
+    assert places(workspace.run()) == ["n.ipynb:cell 5:1:1"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "%matplotlib inline\n!pip install 'torch \\\n  timm\n%cd (",
+        "if True:\n    !echo it's here\nelse:\n    %cd ..",
+        "files = !ls\nhome, name = %env HOME\n",
+        "nn.Linear?\n??torch.relu\ntorch.*norm*?",
+        "pip install torch\ncd /content\nls -l",
+        "%%bash\necho $HOME's\ny = 0",
+        "#@title Notes\n\n%%writefile notes.txt\ny = 0 or not",
+        "%%capture\n!pip install timm",
+        "%time for step in range(3): pass\n%timeit -n 1 y = 0",
+        "  steps = 1\n  print(steps)",
+        "rest = (7\n  % 2\n  != 0)\ntext = '''\n%s\n!'''",
+        "await fetch()",
+        "time -= 1\nrun = 2\ncat = 3",
+    ],
+)
+def test_ipython_syntax_hides_nothing(workspace, cell):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, cell, WRITE))
+    assert places(workspace.run()) == ["n.ipynb:cell 5:1:1"]
+
+
+@pytest.mark.parametrize(("magic", "place"), [("%%time\n", "2:1"), ("%time ", "1:7")])
+def test_timed_code_is_checked_and_fixed(workspace, magic, place):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, magic + WRITE))
+    assert places(workspace.run()) == [f"n.ipynb:cell 4:{place}"]
+    workspace.run("--fix")
+    fixed = WRITE.replace("y += 1", "y = y + 1")
+    assert workspace.read("n.ipynb").decode() == jupyter(SETUP, FORWARD, magic + fixed)
+
+
+def test_other_languages_are_skipped(workspace):
+    workspace.write("r.ipynb", json.dumps(notebook("x <- c(1, 2) %>% f", language="R")))
+    mixed = notebook("SELECT * FROM runs")
+    mixed["cells"][1]["metadata"] = {"vscode": {"languageId": "sql"}}
+    workspace.write("mixed.ipynb", json.dumps(mixed))
+    workspace.write("new.ipynb", "")
+    assert workspace.run().err == "Checked 3 files: no problems.\n"
+
+
+@pytest.mark.parametrize("writer", WRITERS.values(), ids=WRITERS)
+def test_fixes_change_only_their_lines(workspace, writer):
+    script = workspace.write("m.py", f"{SETUP}\n{READ_TWICE}")
+    workspace.write("n.ipynb", writer(SETUP, "!nvidia-smi\n" + READ_TWICE, FORWARD, WRITE))
+    assert workspace.run("--fix").status == 0
+    fixed = script.read_text(encoding="utf-8").removeprefix(f"{SETUP}\n")
+    assert fixed.count("\n") > READ_TWICE.count("\n")
+    expected = writer(SETUP, "!nvidia-smi\n" + fixed, FORWARD, WRITE.replace("+=", "= y +"))
+    assert workspace.read("n.ipynb").decode() == expected
+    nbformat.validate(nbformat.reads(expected.lstrip("\ufeff"), 4))
+
+
+def test_noqa_works_and_is_added_in_cells(workspace):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, "y += 1", "y.sum().backward()"))
+    workspace.run("--add-noqa")
+    expected = jupyter(SETUP, FORWARD, "y += 1  # noqa: TL101", "y.sum().backward()")
+    assert workspace.read("n.ipynb").decode() == expected
+    assert workspace.run().status == 0
+
+
+def test_syntax_error_names_its_cell(workspace):
+    workspace.write("n.ipynb", jupyter(SETUP, "x = 1\ndef broken(:\n    pass", FORWARD))
+    assert workspace.run().out.startswith("n.ipynb:cell 3:2:")
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (jupyter(SETUP)[:200], "invalid JSON"),
+        (jupyter(SETUP).replace('\n "nbformat"', '\n<<<<<<< HEAD\n "nbformat"'), "merge conflict"),
+        (jupyter(SETUP).encode("utf-16"), "not UTF-8"),
+        (FAULTY, "invalid JSON"),
+        ("[]", "no list of `cells`"),
+        ('{"worksheets": []}', "format 3"),
+        ('{"cells": [1]}', "cell 1 has no `cell_type`"),
+        ('{"cells": [{"cell_type": "code", "source": [1]}]}', "not text"),
+    ],
+    ids=range(8),
+)
+def test_broken_notebook_gets_one_line(workspace, content, reason):
+    before = workspace.write("n.ipynb", content).read_bytes()
+    outcome = workspace.run("--fix")
+    assert outcome.codes == ["TL008"] and reason in outcome.out
+    assert workspace.read("n.ipynb") == before
+
+
+def test_size_limit_counts_code_not_outputs(workspace):
+    workspace.configure("max-file-size = 300")
+    workspace.write("small.ipynb", jupyter(SETUP, FORWARD, WRITE))
+    workspace.write("large.ipynb", jupyter(SETUP, READ_TWICE))
+    large, small = workspace.run().out.splitlines()
+    assert "TL004" in large and "TL101" in small
+
+
+def test_formats_place_findings_in_the_cell_or_in_the_json(workspace):
+    content = jupyter(SETUP, FORWARD, WRITE)
+    workspace.write("n.ipynb", content)
+    [finding] = json.loads(workspace.run("--format", "json").out)
+    assert (finding["cell"], finding["location"]) == (4, {"row": 1, "column": 1})
+    line = content.splitlines().index('    "y += 1\\n",') + 1
+    annotation = workspace.run("--format", "github").out
+    assert f"line={line},endLine={line},col=6,endColumn=12::n.ipynb:cell 4:1:1" in annotation
