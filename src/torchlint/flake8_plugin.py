@@ -41,6 +41,8 @@ class Run:
         self._options = options
 
     def check(self, filename: str, lines: list[str]) -> tuple[Diagnostic, ...]:
+        from dataclasses import replace
+
         from torchlint.core.settings import ConfigurationError
         from torchlint.engine.discovery import absolute
         from torchlint.engine.hosted import hosted_target, misconfigured
@@ -52,7 +54,10 @@ class Run:
             target = hosted_target(path, text, self._configurations)
         except ConfigurationError as error:
             return (misconfigured(path, error),)
-        return self._checker.check(target).diagnostics if target else ()
+        if target is None:
+            return ()
+        settings = replace(target.settings, ignore_noqa=self._options.disable_noqa)
+        return self._checker.check(replace(target, settings=settings)).diagnostics
 
     @cached_property
     def _checker(self) -> Checker:

@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -59,6 +60,16 @@ def test_fix_source_changes_only_the_bug(workspace, start, newline):
 def test_bad_source_is_a_finding(source, code):
     result = torchlint.fix_source(source)
     assert (result.source, codes(result.diagnostics)) == (source, [code])
+
+
+def test_source_of_a_notebook():
+    def notebook(source):
+        cells = [{"cell_type": "code", "metadata": {}, "source": text} for text in ("", source)]
+        return json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+    [found] = torchlint.check_source(notebook(FAULTY), path="n.ipynb")
+    assert (found.location.cell, found.location.line) == (2, 12)
+    assert torchlint.fix_source(notebook(FAULTY), path="n.ipynb").source == notebook(FIXED)
 
 
 def test_paths_agree_with_the_command(workspace):

@@ -56,6 +56,11 @@ def test_flake8_can_ignore_a_rule(workspace):
     assert flake8("--extend-ignore=TL101", "-", stdin=FAULTY) == []
 
 
+def test_disable_noqa(workspace):
+    source = FAULTY.replace(BUG, BUG + b"  # noqa: TL101")
+    assert places(flake8("--disable-noqa", "-", stdin=source)) == ["stdin:12:9: TL101"]
+
+
 def test_only_an_exact_code_switches_a_rule_on(workspace):
     workspace.configure('select = ["TL2"]')
     assert flake8("--select=TL1", "-", stdin=FAULTY) == []

@@ -14,7 +14,7 @@ from two_files import HARMFUL, HARMLESS, IMPORTER
 
 pytestmark = pytest.mark.asyncio
 
-COMMAND = [sys.executable, "-c", "import torchlint.server as s; s.serve()"]
+COMMAND = [sys.executable, "-m", "torchlint", "--server"]
 FAULTY, FIXED = samples.FAULTY.decode(), samples.FIXED.decode()
 FIX_ALL = "source.fixAll.torchlint"
 PATIENCE_SECONDS = 60
@@ -200,6 +200,45 @@ async def test_a_quick_fix_is_for_one_finding_and_fix_all_for_every_one(editor, 
     assert not (workspace.root / "m.py").exists()
 
 
+@pytest.mark.parametrize(
+    ("comment", "expected"), [("", "  # noqa: TL101"), ("  # noqa: E501", "  # noqa: E501, TL101")]
+)
+async def test_adds_noqa(editor, comment, expected):
+    editor.open("m.py", FAULTY.replace("+= 1", "+= 1" + comment))
+    _, silence = await editor.actions("m.py", 11, only=["quickfix"])
+    silenced = editor.applied("m.py", silence)
+    assert silenced == FAULTY.replace("+= 1", "+= 1" + expected) and not silence.is_preferred
+    editor.type("m.py", silenced)
+    assert await editor.codes("m.py") == []
+
+
+async def test_an_unsafe_fix_is_marked_and_left_out_of_fix_all(editor, workspace):
+    workspace.configure('extend-select = ["TL090"]')
+    editor.open("m.py", "x = 1  # noqa: TL101 on purpose\n")
+    [fix] = await editor.actions("m.py")
+    assert fix.title.endswith("(unsafe)") and not fix.is_preferred
+    workspace.configure('extend-select = ["TL090"]\nunsafe-fixes = true')
+    [fix_all] = await editor.actions("m.py", only=[FIX_ALL])
+    assert editor.applied("m.py", fix_all) == "x = 1\n"
+
+
+async def test_a_save_brings_in_what_the_whole_project_does(editor):
+    model = FIXED.replace("(4, 4)", "(4, 4)\n        self.shift = torch.ones(4)")
+    editor.open("m.py", model.replace("y + 1", "y + self.shift"))
+    assert await editor.codes("m.py") == []
+    editor.open("train.py", "import torch\nimport m\n\ntorch.nn.DataParallel(m.Net())\n")
+    editor.save("train.py")
+    assert await editor.codes("m.py") == ["TL305"]
+
+
+async def test_a_related_location_in_another_file(editor, workspace):
+    workspace.write("layers.py", HARMFUL.replace("return", "'😀'; return"))
+    editor.open("m.py", IMPORTER)
+    [found] = await editor.diagnostics("m.py")
+    [saved] = found.related_information
+    assert (saved.location.uri, span(saved.location)) == (editor.uri("layers.py"), (4, 17, 4, 33))
+
+
 async def test_follows_the_buffer_of_an_imported_module(editor, workspace):
     workspace.write("layers.py", HARMLESS)
     editor.open("layers.py", HARMLESS)
@@ -240,6 +279,13 @@ async def test_follows_settings(editor, workspace):
         workspace.configure(settings)
         editor.notice("pyproject.toml")
         assert await editor.codes("m.py") == expected
+
+
+async def test_options_of_the_command_overrule_settings(unstarted, workspace):
+    workspace.configure('ignore = ["TL101"]')
+    await unstarted.start("--select", "TL1")
+    unstarted.open("m.py", FAULTY)
+    assert await unstarted.codes("m.py") == ["TL101"]
 
 
 async def test_checks_only_the_users_own_python(editor):

@@ -24,7 +24,7 @@ def silence(report: Report) -> Report:
         return replace(report, diagnostics=tuple(found))
     try:
         before = target.content or read_bytes(target.path, target.settings.limits)
-        after = on_deep_stack(partial(_commented, target.path, before, found))
+        after = on_deep_stack(partial(with_noqa, target.path, before, found))
     except SourceError as error:
         if error.cause.value in target.settings.codes:
             found.append(error.diagnostic(target.path))
@@ -32,7 +32,7 @@ def silence(report: Report) -> Report:
     return replace(report, diagnostics=(), change=Change(before, after, len(found), tuple(found)))
 
 
-def _commented(path: str, data: bytes, found: list[Diagnostic]) -> bytes:
+def with_noqa(path: str, data: bytes, found: list[Diagnostic]) -> bytes:
     source = decode(path, data)
     edits = Suppressions(source).silencing(found)
     commented = apply_fixes(data, source, [Fix("Add noqa", tuple(edits), safe=True)])

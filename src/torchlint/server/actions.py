@@ -1,13 +1,16 @@
 """What the editor can do about findings: fix one, silence one, or fix them all."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from difflib import SequenceMatcher
 from itertools import pairwise
 
 from lsprotocol import types
 
 from torchlint.core.diagnostics import Diagnostic, Edit, Fix
-from torchlint.engine.texts import as_bytes
+from torchlint.engine.selection import UNCHECKED_FILES, UNUSED_NOQA
+from torchlint.engine.silencing import with_noqa
+from torchlint.engine.texts import as_bytes, as_text
 from torchlint.fixes.apply import apply_fixes
 from torchlint.server.translation import Translator
 from torchlint.source.decoding import decode
@@ -42,18 +45,28 @@ class Actions:
                 continue
             if shown.range.end.line < selection.start.line:
                 continue
-            if (fix := found.fix) and _is_sound(fix, self._buffer.source):
+            for fix in self._remedies(found):
                 yield types.CodeAction(
                     f"{found.code}: {fix.title}{'' if fix.safe else ' (unsafe)'}",
                     kind=QUICK_FIX,
                     diagnostics=[shown],
-                    is_preferred=fix.safe,
+                    is_preferred=fix.safe and fix is found.fix,
                     edit=self._edit(fix.edits),
                 )
 
     def fix_all(self, fixed: str) -> types.CodeAction:
         edits = _changed_lines(self._buffer.source.text, fixed.removeprefix("\ufeff"))
         return types.CodeAction("torchlint: fix all", kind=FIX_ALL, edit=self._edit(edits))
+
+    def _remedies(self, found: Diagnostic) -> Iterator[Fix]:
+        source = self._buffer.source
+        if found.fix and _is_sound(found.fix, source):
+            yield found.fix
+        if not found.code.startswith((UNCHECKED_FILES, UNUSED_NOQA)):
+            with suppress(SourceError):
+                silenced = with_noqa(source.path, as_bytes(source.text), [found])
+                edits = tuple(_changed_lines(source.text, as_text(silenced, source.text)))
+                yield Fix("silence with `# noqa`", edits, safe=True)
 
     def _edit(self, edits: Iterable[Edit]) -> types.WorkspaceEdit:
         in_order = sorted(edits, key=lambda edit: (edit.start, edit.end))

@@ -6,9 +6,11 @@ from functools import cache, partial
 
 from torchlint.core.limits import Limits
 from torchlint.engine.checker import Checker
+from torchlint.engine.findings import Findings
 from torchlint.project.environments import Environments
 from torchlint.project.imports import Resolver
 from torchlint.project.modules import Project
+from torchlint.server.memory import MemoryStore
 from torchlint.source.file import SourceFile
 
 # A buffer's text, a file's modification time and size, or None if there is neither.
@@ -17,7 +19,7 @@ Revision = str | tuple[int, int] | None
 
 class OverlayChecker(Checker):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(Findings(MemoryStore()))
         self._buffers: dict[str, str] = {}
         self._project = cache(partial(OverlayProject, self._buffers))
 

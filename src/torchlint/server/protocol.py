@@ -92,8 +92,8 @@ async def _code_actions(server: Server, params: types.CodeActionParams) -> list[
     if is_wanted(QUICK_FIX, params.context):
         offered += actions.quick_fixes(result.diagnostics, params.range)
     if is_wanted(FIX_ALL, params.context) and any(found.fix for found in result.diagnostics):
-        after = await server.session.result(uri, fix=True)
-        if after is None or after.buffer is not result.buffer:
+        after = await server.session.run(result.buffer, fix=True)
+        if server.session.buffers.get(uri) is not result.buffer:
             return []
         if after.fixed is not None:
             offered.append(actions.fix_all(after.fixed))

@@ -59,15 +59,16 @@ class Session:
         for uri in self.buffers:
             self._schedule(uri)
 
-    async def result(self, uri: str, fix: bool = False) -> Result | None:
+    async def result(self, uri: str) -> Result | None:
         """The buffer's result now. None if it is not open, or is edited during the check."""
-        if not fix and uri in self._results:
-            return self._results[uri]
-        if (buffer := self.buffers.get(uri)) is None:
-            return None
+        buffer = self.buffers.get(uri)
+        while (task := self._waiting.get(uri)) and not task.done():
+            await asyncio.wait([task])
+        return self._results.get(uri) if self.buffers.get(uri) is buffer else None
+
+    async def run(self, buffer: Buffer, fix: bool = False) -> Result:
         texts = {other.real_path: other.source.text for other in self.buffers.values()}
-        result = await asyncio.wrap_future(self._worker.submit(self._check, buffer, texts, fix))
-        return result if self.buffers.get(uri) is buffer else None
+        return await asyncio.wrap_future(self._worker.submit(self._check, buffer, texts, fix))
 
     def _schedule_importers(self, changed: Buffer) -> None:
         for uri in self.buffers.keys() - {changed.uri}:
@@ -86,10 +87,10 @@ class Session:
 
     async def _refresh(self, uri: str, delay: float) -> None:
         await asyncio.sleep(delay)
-        if result := await self.result(uri):
-            del self._waiting[uri]
-            self._results[uri] = result
-            self._publish(result)
+        # An edit cancels this task, so a result that arrives is current.
+        result = self._results[uri] = await self.run(self.buffers[uri])
+        del self._waiting[uri]
+        self._publish(result)
 
     def _check(self, buffer: Buffer, texts: Mapping[str, str], fix: bool) -> Result:
         try:
