@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from torchlint.source.interning import OWN_THREAD
+
 T = TypeVar("T")
 
 # Reserved, not used, until recursion reaches it. Windows allows less than 256 MiB.
@@ -25,7 +27,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
             errors.append(error)
 
     # A daemon, so that Ctrl-C does not wait for it.
-    thread = threading.Thread(target=run, daemon=True)
+    thread = threading.Thread(target=run, name=OWN_THREAD, daemon=True)
     usual_limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(usual_limit, RECURSION_LIMIT))
     usual_size = threading.stack_size(STACK_BYTES)

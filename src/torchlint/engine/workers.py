@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
+from torchlint.source.interning import OWN_THREAD
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
@@ -95,7 +97,7 @@ class _Worker(Generic[Task]):
 def _serve(connection: Connection, prepare: Callable[[], Callable[[object], object]]) -> None:
     # Ctrl-C reaches every process, and the parent answers for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, name=OWN_THREAD, daemon=True).start()
     perform = prepare()
     gc.freeze()
     with suppress(EOFError, OSError):

@@ -20,8 +20,8 @@ class Cursor:
         """Move past the next `token` that is not in a comment, and return where it starts."""
         text, offset = self.text, self.offset
         start = text.index(token, offset)
-        while start > offset and (comment := _COMMENT.search(text, offset, start)):
-            offset = _COMMENT.match(text, comment.start()).end()  # type: ignore[union-attr]
+        while start > offset and "#" in text[offset:start]:
+            offset = _COMMENT.match(text, text.index("#", offset)).end()  # type: ignore[union-attr]
             start = text.index(token, offset)
         self.offset = start + len(token)
         return start

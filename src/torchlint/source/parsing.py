@@ -11,6 +11,7 @@ from torchlint.core.limits import PARSER_DEPTH, Limits
 from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.interning import tokens_interned
 
 if TYPE_CHECKING:
     import libcst
@@ -33,16 +34,16 @@ def collection_paused() -> Iterator[None]:
 
 
 def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
-    """The tree of `source.text`. Raises SourceError if there is none.
+    """The tree of `source.text`, for reading only. Raises SourceError if there is none.
 
     Deep nesting needs a deep stack: see `torchlint.engine.stack`.
     """
     estimate = estimate_depth(source.text)
     if estimate <= PARSER_DEPTH:
-        with collection_paused():
+        with collection_paused(), tokens_interned():
             tree = _parse_or_explain(source)
-            if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
-                return tree
+        if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
+            return tree
     raise SourceError(
         Cause.TOO_DEEP,
         f"not checked: its nesting is past the depth limit of {limits.max_depth:,}; "
