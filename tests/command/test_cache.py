@@ -104,8 +104,8 @@ def test_only_what_changed_is_redone(family, work):
 
 
 def test_warm_run_imports_neither_the_parser_nor_the_analysis(family):
-    family.run()
-    warm = family.spawn(env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
+    family.run("--select=ALL")
+    warm = family.spawn("--select=ALL", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert warm.codes == ["TL101"]
     assert "torchlint.engine.findings" in warm.err
     for module in ("libcst", "torchlint.analysis", "torchlint.ir", "multiprocessing"):
