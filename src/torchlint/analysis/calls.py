@@ -76,6 +76,9 @@ def call_method(m: Machine, receiver: Value, name: str, call_: Call) -> Value:
     if type(receiver) is Tensor:
         return tensors.call_method(m, receiver, name, call_)
     if type(receiver) is Choice:
+        # One backward for all options, so that a finding must hold for each of them.
+        if name == "backward" and tensors.is_operand(receiver):
+            return training.backward(m, receiver, call_)
         if tensors.are_tensors(receiver) and name not in tensors.SPECIAL_METHODS:
             return tensors.call_method(m, receiver, name, call_)
         return m.spread(receiver, lambda option: call_method(m, option, name, call_))

@@ -104,6 +104,7 @@ def truth(m: Machine, value: Value) -> Guard:
         case Choice():
             return over_options(m, value, lambda option: truth(m, option))
         case Sequence() if value.kind != "iterator":
+            note_guarded(value)
             if value.exact or (value.items and type(value.items[0][1]) is not Unknown):
                 return m.logic.any_of(guard for guard, _ in value.items)
             return ask(m, value, "true")
@@ -116,6 +117,12 @@ def truth(m: Machine, value: Value) -> Guard:
         case External() if not value.name.startswith("torch.nn."):
             return FALSE if value.name == "typing.TYPE_CHECKING" else ask(m, value, "true")
     return TRUE
+
+
+def note_guarded(value: Value) -> None:
+    """Code that asks whether there are any parameters allows for finding none."""
+    if type(value) is Sequence and value.reading:
+        value.reading.how = "guarded"
 
 
 def presence(m: Machine, slot: Value | None) -> Guard:

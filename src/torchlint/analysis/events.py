@@ -118,7 +118,9 @@ class ParameterRead(Event):
     """A module that a running forward belongs to is asked for its parameters."""
 
     module: Value
-    how: str  # "first", "first or default", "index", "all", or the name of a method or property
+    # "first", "first or default", "index", "all", the name of a method or property, or "guarded" if
+    # the code allows for finding none.
+    how: str
     catching: tuple[str, ...]  # the exceptions that are handled at that moment
 
 

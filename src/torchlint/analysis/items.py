@@ -49,7 +49,7 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
             _note_read(m, owner, place)
             if type(key) is Slice:
                 return containers.sliced(m, owner, key)
-            if owner.reading:
+            if owner.reading and owner.reading.how != "guarded":
                 owner.reading.how, owner.reading.place = "index", place
             return m.spread(key, lambda option: containers.item_at(m, owner, option))
         case Mapping():

@@ -13,6 +13,7 @@ from torchlint.analysis.values import Const, Mapping, Namespace, Sequence, Unkno
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule
 
+_MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
 Definitions = dict[str, list[nodes.Node]]
 _module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
 
@@ -95,7 +96,11 @@ def _deciding(statements: list[nodes.Node]) -> nodes.Node | None:
 
 def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
     definitions = scope.definitions or {}
-    if name.startswith("_") or (name, "*") in scope.variables:
+    if (
+        name.startswith("_")
+        or (name, "*") in scope.variables
+        or len(definitions["*"]) > _MOST_STAR_IMPORTS
+    ):
         return None
     scope.variables[name, "*"] = Unknown()  # ends a cycle, and remembers a miss
     for statement in reversed(definitions["*"]):
@@ -115,8 +120,10 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
     scope: Scope | None = m.frame.scope
     while scope:
         found = scope.variables.get(name)
-        if found is None and scope.definitions is not None and name not in _BUILTINS_FIRST:
-            found = member(m, scope, name)
+        if found is None and scope.definitions is not None:
+            # Looking for a builtin in star imports would load every module behind them.
+            if name in scope.definitions or not m.knows(f"builtins.{name}"):
+                found = member(m, scope, name)
         if found is not None:
             found = m.narrow(found)
             if m.segment and scope.time < m.segment.time and scope is not m.frame.scope:
@@ -130,12 +137,6 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
     return m.external(f"builtins.{name}") if m.knows(f"builtins.{name}") else Unknown(name=name)
 
 
-# Looking for these in star imports would load every module behind them.
-_BUILTINS_FIRST = frozenset(
-    {"super", "len", "isinstance", "range", "print", "int", "float", "__name__"}
-)
-
-
 def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
     scope, function = m.frame.scope, m.frame.function
     if function and name in function.node.outer:
@@ -144,10 +145,7 @@ def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
     for capture in scope.captures or ():
         if capture.name == name:
             capture.rebindings.append((Event(m.here(node), m.path, m.clock), value))
-    if name in scope.variables:
-        m.store(scope.variables, name, value, scope.born)
-    else:
-        scope.variables[name] = value
+    m.store(scope.variables, name, value, scope.born)
 
 
 def _source(m: Machine, scope: Scope, name: str, level: int) -> Value:
@@ -174,5 +172,8 @@ def _submodule(m: Machine, package: Namespace, name: str) -> Value:
 
 
 def namespace_attribute(m: Machine, namespace: Namespace, name: str) -> Value:
-    found = member(m, namespace.scope, name)
-    return m.narrow(found) if found else _submodule(m, namespace, name)
+    scope = namespace.scope
+    is_defined = name in scope.variables or name in (scope.definitions or ())
+    if not is_defined and type(submodule := _submodule(m, namespace, name)) is Namespace:
+        return submodule
+    return m.narrow(member(m, scope, name) or Unknown(name=name))

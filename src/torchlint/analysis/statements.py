@@ -169,7 +169,14 @@ def _for(m: Machine, node: nodes.For) -> None:
         targets.assign(m, node.target, item)
         return True
 
-    _loop(m, node, m.iterate(m.evaluate(node.iterable), node.iterable), enter)
+    turns = m.iterate(m.evaluate(node.iterable), node.iterable)
+    if turns.reading and any(
+        isinstance(part, nodes.Return | nodes.Jump)
+        for part in nodes.walk(*node.body)
+        if getattr(part, "kind", "") != "continue"
+    ):
+        turns.reading.how = "guarded"  # a search, which goes on if it finds nothing
+    _loop(m, node, turns, enter)
 
 
 def _while(m: Machine, node: nodes.While) -> None:

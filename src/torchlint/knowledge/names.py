@@ -74,6 +74,8 @@ MOVES = frozenset(
 )
 # Tensor methods that strings and containers have too.
 BUILTIN_METHODS = frozenset({"split", "add", "sort", "values", "indices", "sub", "index", "count"})
+# Methods of strings, which answer the same each time.
+TEXT_QUESTIONS = frozenset({"find", "startswith", "endswith", "lower", "upper", "strip"})
 # Tensor methods that arrays, data frames or images have too.
 ARRAY_METHODS = frozenset({
     "abs", "all", "any", "argmax", "argmin", "argsort", "clip", "clone", "conj", "cumprod",

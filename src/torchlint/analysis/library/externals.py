@@ -6,7 +6,7 @@ from torchlint.analysis.library import checkpointing, modules, python, tensors, 
 from torchlint.analysis.library.registry import MODELS
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.operations import call_operator
-from torchlint.analysis.values import NO, Condition, Instance, Network, Unknown, Value
+from torchlint.analysis.values import NO, Condition, Const, Instance, Network, Unknown, Value
 from torchlint.knowledge import names, operators
 
 __all__ = ["call", "call_unknown_method", "checkpointing", "is_known", "python"]
@@ -69,16 +69,16 @@ def call(m: Machine, name: str, call_: Call) -> Value:
 
 def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -> Value:
     """A method of something that may be a tensor, a module or anything else."""
-    if receiver.kind:
+    if receiver.kind or (
+        name in names.TEXT_QUESTIONS and all(type(given) is Const for given in call_.values())
+    ):
         kind = (
             "text"
             if receiver.kind == "text" and name in ("lower", "upper", "strip", "format", "replace")
             else ""
         )
         question = (name, *(getattr(given, "value", given) for given in call_.positional))
-        return receiver.members.setdefault(
-            question, Unknown(kind, doubtful=receiver.doubtful, default=None)
-        )
+        return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
     has_history = receiver.tensor is not None and receiver.tensor.history.node is not None

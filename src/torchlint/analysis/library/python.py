@@ -68,6 +68,7 @@ def _len(m: Machine, call: Call) -> Value:
             value = value.children or value
         if (values := containers.exact_values(m, value)) is not None:
             return Const(len(values))
+        conditions.note_guarded(value)
         size = Unknown("number", doubtful=isinstance(value, Sequence | Mapping))
         return value.members.setdefault("<len>", size) if type(value) is Unknown else size
 
@@ -105,6 +106,9 @@ def _chain(m: Machine, call: Call) -> Value:
     parts = [m.iterate(given, call.place.node) for given in call.values()]
     result = containers.joined(m, "iterator", *parts)
     result.exact &= not call.unplaced
+    for part in parts:
+        if part.reading and not all(other.reading for other in parts):
+            part.reading.how = "guarded"
     return result
 
 
@@ -175,7 +179,7 @@ def _next(m: Machine, call: Call) -> Value:
     source = _first(call)
     if type(source) is not Sequence:
         return Unknown(parent=source if type(source) is Unknown else None)
-    if source.reading:
+    if source.reading and source.reading.how != "guarded":
         source.reading.how = "first" if len(call.positional) == 1 else "first or default"
         source.reading.place, source.reading.catching = call.place, m.catching
     first = containers.item_at(m, source, Const(0))

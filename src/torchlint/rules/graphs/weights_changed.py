@@ -70,6 +70,8 @@ def check(context: Context) -> Iterator[Finding]:
             and write.tensor.storage.role == "parameter"
             and not (write.grad and write.on_leaf)
         ):
+            if saver.frame.constructor or _is_freed(context, found):
+                continue  # TL102 and TL104 name the cause
             forward = saver.beside(write.place)
             if (
                 write.place.beside(saver, found.backward.place).frame.checked
@@ -100,6 +102,13 @@ def check(context: Context) -> Iterator[Finding]:
                     (place, "changed here"),
                 ],
             )
+
+
+def _is_freed(context: Context, found: Overwrite) -> bool:
+    return any(
+        reuse.second is found.backward and found.save.node in context.graph.reach(reuse.first)
+        for reuse in context.graph.reuses
+    )
 
 
 def _network(context: Context, found: Overwrite) -> str:

@@ -60,7 +60,7 @@ from torchlint.analysis.events import Invocation, Operation, Store
 from torchlint.analysis.values import Bound, Builtin, Function, Partial, Value
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward
+from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 
@@ -93,7 +93,7 @@ def check(context: Context) -> Iterator[Finding]:
                     "original with its weights on the first GPU; do its work in forward",
                 )
     for store in suspects:
-        if context.environment.uses_data_parallel:
+        if may_be_replicated(context, store.owner):
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is bound to this module, so DataParallel replicas will call the "

@@ -44,8 +44,8 @@ from collections.abc import Iterator
 from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Load, Store
 from torchlint.ir import nodes
-from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.readings import may_be_replicated
 from torchlint.rules.rule import rule
 
 
@@ -70,8 +70,8 @@ def check(context: Context) -> Iterator[Finding]:
             for load in context.events(Load)
             if load.owner is store.owner and load.name == store.name
         ]
-        reader = _reader_outside(store, loads, context)
-        if (reader or _accumulates(store, loads)) and context.environment.uses_data_parallel:
+        reader = _reader_outside(store, loads)
+        if (reader or _accumulates(store, loads)) and may_be_replicated(context, store.owner):
             lost = (
                 f"{context.line(reader.place)} will read a stale value"
                 if reader
@@ -86,47 +86,34 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _reader_outside(store: Store, loads: list[Load], context: Context) -> Load | None:
-    """A read outside forward of a result that forward does not use itself."""
-    if not queries.tensors(store.value) or any(
-        load.place.frame.forward and load.time < store.time for load in loads
-    ):
+def _reader_outside(store: Store, loads: list[Load]) -> Load | None:
+    """A read by the caller of a result that forward does not use itself."""
+    if not queries.tensors(store.value):
         return None
-    setters = {
-        other.place.frame
-        for other in context.events(Store)
-        if other.name == store.name and other.owner is store.owner
-    }
-    return next(
-        (
-            load
-            for load in loads
-            if not load.place.frame.forward
-            and load.time > store.time
-            and (not load.place.frame.function or load.place.frame not in setters)
-        ),
-        None,
-    )
+    if any(load.place.frame.forward and load.time < store.time for load in loads):
+        return None
+    for load in loads:
+        frame = load.place.frame
+        # Another method may well be called during some other module's forward.
+        is_property = frame.function and "property" in (frame.function.decorators or ())
+        is_caller = frame.receiver is not store.owner or is_property
+        if is_caller and not frame.forward and load.time > store.time:
+            return load
+    return None
 
 
 def _accumulates(store: Store, loads: list[Load]) -> bool:
-    """Whether the new value is made from the one that an earlier call left."""
+    """Whether the new value is computed from the one that an earlier call left."""
     statement = store.place.node
+    arithmetic = [
+        node for node in nodes.walk(statement) if isinstance(node, nodes.AugAssign | nodes.Binary)
+    ]
     old = [
         load
         for load in loads
-        if statement.start <= load.place.node.start < statement.end and load.time < store.time
+        if load.time < store.time
+        if any(node.start <= load.place.node.start < node.end for node in arithmetic)
     ]
-    if (
-        not old
-        or not old[-1].store
-        or old[-1].store.place.frame.forward
-        or old[-1].value is store.value
-    ):
+    if not old or old[-1].value is store.value:
         return False
-    # Moving or casting it again in each call loses nothing.
-    value = statement.value if type(statement) is nodes.Assign else None
-    return not (
-        type(value) is nodes.Call
-        and getattr(value.function, "name", "") in {*names.MOVES, "type_as", "detach"}
-    )
+    return old[-1].store is not None and not old[-1].store.place.frame.forward

@@ -47,7 +47,7 @@ Unsafe: `nn.ModuleList` adds keys to `state_dict()`, so old checkpoints no longe
 from collections.abc import Iterator
 
 from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Store
+from torchlint.analysis.events import Invocation, Load, Store
 from torchlint.analysis.values import Instance, Mapping, Sequence, Tensor, Value
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -73,6 +73,7 @@ def check(context: Context) -> Iterator[Finding]:
             for part in queries.contents(load.value)
             if isinstance(part, Instance | Tensor) and queries.has_parameters(part)
         ]
+        held = [part for part in held if _runs_after(context, part, load)]
         unregistered = [
             part for part in held if not _is_registered(context, part) and _is_made_for(part, store)
         ]
@@ -95,6 +96,16 @@ def check(context: Context) -> Iterator[Finding]:
             [(load.place, "used in forward")],
             _wrap(context, store, f"torch.nn.{kind}"),
         )
+
+
+def _runs_after(context: Context, part: Value, load: Load) -> bool:
+    """Whether the function that reads the container goes on to call a layer in it."""
+    return type(part) is Tensor or any(
+        call.time > load.time
+        and part in networks.lineage(call.callee)
+        and any(place.frame is load.place.frame for place in call.place.stack())
+        for call in context.events(Invocation)
+    )
 
 
 def _is_registered(context: Context, part: Value) -> bool:

@@ -57,7 +57,7 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward
+from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 _TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
@@ -75,7 +75,7 @@ def check(context: Context) -> Iterator[Finding]:
         ):
             continue
         use = _mixed_use(context, load, tensor) if store.place.frame.constructor else None
-        if use and not _may_be_scalar(context, tensor) and context.environment.uses_data_parallel:
+        if use and not _may_be_scalar(context, tensor) and may_be_replicated(context, store.owner):
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, "

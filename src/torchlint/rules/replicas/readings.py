@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Load, ParameterRead, Store
 from torchlint.analysis.frames import Place
+from torchlint.analysis.library.modules import WRAPPERS
+from torchlint.analysis.values import Instance, Unknown, Value
 from torchlint.rules.context import Context
 
 OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"
@@ -27,6 +30,14 @@ def unhandled_readings(
         anchor = place.nearest_checked()
         if not is_handled and anchor and (place.frame.checked or (forward and forward.checked)):
             yield reading, anchor
+
+
+def may_be_replicated(context: Context, module: Value) -> bool:
+    """In a project that uses DataParallel, its models are. A loss without weights seldom is."""
+    holders = list(networks.lineage(module))
+    is_wrapped = any(type(holder) is Instance and holder.layer in WRAPPERS for holder in holders)
+    is_model = is_wrapped or type(module) is Unknown or any(map(queries.has_parameters, holders))
+    return is_model and context.environment.uses_data_parallel
 
 
 def kept_for_forward(context: Context) -> Iterator[tuple[Store, Load]]:

@@ -50,7 +50,7 @@ from torchlint.analysis import queries
 from torchlint.analysis.events import Invocation, Operation
 from torchlint.analysis.values import Const, Unknown, Value
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward
+from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 
@@ -65,7 +65,7 @@ def check(context: Context) -> Iterator[Finding]:
             and any(node is load.place.node for node, _ in (call.place.inputs or [])[1:])
             for call in calls
         )
-        if is_passed and context.environment.uses_data_parallel:
+        if is_passed and may_be_replicated(context, store.owner):
             yield Finding(
                 load.place.node,
                 f"{context.quote(load.place)} names one GPU ({context.line(store.place)}), so the "
