@@ -146,10 +146,11 @@ def test_syntax_error_names_its_cell(workspace):
         (FAULTY, "invalid JSON"),
         ("[]", "no list of `cells`"),
         ('{"worksheets": []}', "format 3"),
-        ('{"cells": [1]}', "cell 1 has no `cell_type`"),
+        ('{"cells": [1]}', "`cell_type` of cell 1"),
+        (jupyter(SETUP).replace('"code"', '"Code"'), "`cell_type` of cell 2"),
         ('{"cells": [{"cell_type": "code", "source": [1]}]}', "not text"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_broken_notebook_gets_one_line(workspace, content, reason):
     before = workspace.write("n.ipynb", content).read_bytes()

@@ -40,6 +40,7 @@ DIALECTS = {
     "powershell": REPLICA_LOG.replace("/", "\\").replace("\n", "\r\n").encode("utf-16"),
     "json": json.dumps({"level": "error", "exception": REPLICA_LOG}),
     "wrapped": REPLICA_LOG.replace("in replica", "in rep\nlica").replace("\nStopIteration\n", "\n"),
+    "one-line": "loss=0.25 " * 300 + " ".join(REPLICA_LOG.split()),
     "ipython": "File ~/text/encoder.py:11, in Encoder.forward(self, x, mask)\n"
     f"     10 x = 1\n---> 11 {QUOTE}\n\nStopIteration: ",
     "colab": f"/content/text/encoder.py in forward(self)\n---> 11 {QUOTE}\nStopIteration: ",
@@ -86,6 +87,32 @@ def test_file_that_a_frame_imports_comes_before_others(workspace):
     workspace.write("train.py", "from model import Net\n\nloss = Net()(x)\nloss.backward()\n")
     log = f'  File "/srv/train.py", line 4, in <module>\nRuntimeError: {VERSION}'
     assert workspace.run("--traceback", "-", stdin=log).paths == ["model.py", "archive.py"]
+
+
+def test_forward_call_from_anomaly_detection_outranks_the_backward(workspace):
+    workspace.write("model.py", FAULTY)
+    workspace.write("train.py", FAULTY)
+    log = f"""UserWarning: Traceback of forward call that caused the error:
+  File "/srv/model.py", line 11, in forward
+    y = torch.sigmoid(self.fc(x))
+ (Triggered internally at python_anomaly_mode.cpp:114.)
+  Variable._execution_engine.run_backward(
+Traceback (most recent call last):
+  File "/srv/train.py", line 12, in main
+RuntimeError: {VERSION}"""
+    assert workspace.run("--traceback", "-", stdin=log).paths == ["model.py", "train.py"]
+
+
+def test_replica_error_proves_data_parallel(workspace):
+    source = FIRST_PARAMETER.partition("    def forward")[0].rstrip() + (
+        "\n        self.scale = torch.ones(4)\n\n"
+        "    def forward(self, x):\n        return self.fc(x) * self.scale\n"
+    )
+    workspace.write("m.py", f"import torch\n{source}")
+    error = "RuntimeError: Expected all tensors to be on the same device"
+    in_replica = f"Caught RuntimeError in replica 1 on device 1.\n{error}"
+    assert workspace.run().codes == []
+    assert workspace.run("--traceback", "-", stdin=in_replica).codes == ["TL305"]
 
 
 def test_error_can_prove_an_old_torch(workspace):

@@ -16,8 +16,8 @@ WIDTH = 100
 def introduction(diagnosis: Diagnosis, log: Log) -> Iterator[str]:
     for error, advice in diagnosis.advice:
         yield _quoted(error)
-        is_also_a_bug = error in diagnosis.errors
-        yield fill(advice if is_also_a_bug else f"Source cannot explain this. {advice}", WIDTH)
+        verdict = "" if error in diagnosis.errors else "Source cannot explain this. "
+        yield fill(verdict + advice, WIDTH, break_on_hyphens=False)
     yield from (_quoted(e) for e in diagnosis.errors if e not in dict(diagnosis.advice))
     if diagnosis.codes:
         yield f"Looking for what can cause it: {', '.join(sorted(diagnosis.codes))}."

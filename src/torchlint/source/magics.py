@@ -15,14 +15,14 @@ TRANSPARENT_MAGICS = ("capture", "debug", "prun", "time")
 # The magics that people type without their `%`.
 AUTOMAGICS = "cat|cd|conda|cp|env|history|load_ext|ls|matplotlib|mkdir|mv|pip|rm|run|time|timeit|uv"
 ESCAPE = re.compile(
-    r"(?P<kept>[ \t]*(?:[\w.,()\[\]* \t]+=[ \t]*(?=[%!]))?)"
+    r"(?P<kept>[ \t]*(?:[\w(\[*][\w.,()\[\]* \t]*=[ \t]*(?=[%!]))?)"
     rf"(?=[%!?/,;]|[\w.*\[\]]+\?\??[ \t]*(?:[\r\n]|\Z)|(?:{AUTOMAGICS}) +(?:[\w.~'\"$]|[-/][^\s=]))"
     r"(?P<command>(?:\\\r?\n|[^\r\n])+)"
 )
 TIMED = re.compile(r"%time +")
 TOKEN = re.compile(rf"{STRING}|{COMMENT}|\\\r?\n|[()\[\]{{}}]|\r\n|\r|\n")
-# IPython's name for the last result: a statement or a value of which nothing is known.
-PLACEHOLDER = "_"
+# A one-letter name that no program binds, so nothing is known of its value.
+PLACEHOLDER = "\N{LATIN LETTER ALVEOLAR CLICK}"
 
 
 def is_python(cell: str) -> bool:

@@ -153,8 +153,8 @@ def _python_cells(content: object) -> Iterator[tuple[int, str]]:
     )
     for number, cell in enumerate(cells, 1):
         kind, source = _field(cell, "cell_type"), _field(cell, "source")
-        if not isinstance(kind, str):
-            raise _invalid(f"cell {number} has no `cell_type`")
+        if kind not in ("code", "markdown", "raw"):
+            raise _invalid(f"the `cell_type` of cell {number} is not code, markdown or raw")
         if kind != "code":
             continue
         strings = source if isinstance(source, list) else [source]

@@ -11,6 +11,7 @@ from torchlint.tracebacks.other_errors import ADVICE
 
 NOT_A_TENSOR = "save_for_backward can only save variables"
 EMPTY_PARAMETER_LIST = r"nn\.Parameter(List|Dict) is being used with DataParallel"
+FORWARD_CALL = "Traceback of forward call that caused the error"
 REPLICA = r"in replica \d+ on device|Caught \w+ in replica|is being used with DataParallel"
 
 
@@ -19,7 +20,7 @@ class Diagnosis:
     # The log's lines that rules know, and those rules.
     errors: tuple[str, ...]
     codes: frozenset[str]
-    # Where the last of them is among the log's lines.
+    # The line of the log near which the most telling frames are.
     position: int
     # The log's lines that source cannot explain, each with what to do instead.
     advice: tuple[tuple[str, str], ...]
@@ -45,7 +46,7 @@ def diagnose(log: Log) -> Diagnosis:
     return Diagnosis(
         errors=tuple(dict.fromkeys(log.lines[at] for at in positions)),
         codes=frozenset(code for code, rule in RULES.items() if known.keys() & rule.errors),
-        position=max(positions, default=0),
+        position=_forward_call_end(log) or max(positions, default=0),
         advice=tuple(
             (log.lines[at], advice)
             for pattern, advice in ADVICE.items()
@@ -54,6 +55,16 @@ def diagnose(log: Log) -> Diagnosis:
         old_torch=_old_torch(log),
         uses_data_parallel=log.find(REPLICA) is not None,
     )
+
+
+def _forward_call_end(log: Log) -> int | None:
+    """Anomaly detection prints where the failing operation ran, which says more than backward."""
+    start = log.find(FORWARD_CALL)
+    if start is None:
+        return None
+    ends = ("Triggered internally", "Traceback (most recent call last)")
+    below = enumerate(log.lines[start + 1 :], start + 1)
+    return next((at for at, line in below if any(end in line for end in ends)), None)
 
 
 def _old_torch(log: Log) -> Version | None:

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[0-9;?]*[A-Za-z]")
 # A traceback inside a JSON or a Python string is all on one line.
@@ -25,7 +26,8 @@ FRAMES = tuple(
     )
 )
 ARROW = re.compile(r"(?:^| )(?:-*>|❱) ?(?P<line>\d+) (?P<code>.*)")
-LONGEST_LINE = 2_000
+# Longer lines are wrapped, which bounds the cost of the patterns above.
+WIDTH = 2_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class Frame:
     position: int  # among the log's lines
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Log:
     # With single spaces, and with whatever comes before an exception's name cut off.
     lines: tuple[str, ...]
@@ -46,14 +48,18 @@ class Log:
     def find(self, pattern: str) -> int | None:
         """The position of the last line on which a match starts. A terminal may have wrapped it."""
         compiled = re.compile(pattern, re.MULTILINE)
-        for separator in ("\n", " ", ""):
-            if matches := list(compiled.finditer(separator.join(self.lines))):
+        for separator, text in self._joined.items():
+            if matches := list(compiled.finditer(text)):
                 return self._position(matches[-1].start(), len(separator))
         return None
 
     def last_error(self) -> str | None:
         errors = (line for line in reversed(self.lines) if EXCEPTION.match(line))
         return next((line for line in errors if "Warning:" not in line), None)
+
+    @cached_property
+    def _joined(self) -> dict[str, str]:
+        return {separator: separator.join(self.lines) for separator in ("\n", " ", "")}
 
     def _position(self, offset: int, gap: int) -> int:
         for position, line in enumerate(self.lines):
@@ -67,12 +73,16 @@ def read_log(data: bytes) -> Log:
     # PowerShell redirects output as UTF-16.
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = COLOUR.sub("", data.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
-    lines = [
-        " ".join(line.split())[:LONGEST_LINE]
-        for raw in text.splitlines()
-        for line in _unquoted(raw).splitlines()
-    ]
+    lines = list(_lines(text))
     return Log(tuple(map(_from_exception, lines)), tuple(_frames(lines)))
+
+
+def _lines(text: str) -> Iterator[str]:
+    for raw in text.splitlines():
+        for line in _unquoted(raw).splitlines():
+            # A chat or a web form may have joined the lines.
+            for part in " ".join(line.split()).replace(' File "', '\nFile "').splitlines():
+                yield from (part[at : at + WIDTH] for at in range(0, len(part), WIDTH))
 
 
 def _unquoted(line: str) -> str:
