@@ -35,8 +35,8 @@ from torchlint.knowledge import names
 def call(m: Machine, callee: Value, call_: Call) -> Value:
     if type(callee) is Choice:
         return m.spread(callee, lambda option: call(m, option, call_))
-    if m.frame.checked:
-        m.trace.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment))
+    if m.frame.checked or m.effort.budget is effort.THOROUGH:
+        m.trace.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
     match callee:
         case External():
             return externals.call(m, callee.name, call_)

@@ -13,7 +13,6 @@ from torchlint.analysis.values import (
     Edges,
     GraphNode,
     Instance,
-    Optimizer,
     Restriction,
     Sequence,
     Tensor,
@@ -63,26 +62,41 @@ class Backward(Event):
 
 
 @dataclass(slots=True, eq=False)
-class Step(Event):
-    optimizer: Optimizer
-
-
-@dataclass(slots=True, eq=False)
 class Operation(Event):
     """A torch operator or layer, called from the checked file."""
 
     name: str
     arguments: dict[str, Value]
     operands: list[Tensor]
+    grad: Guard  # the grad mode
 
 
 @dataclass(slots=True, eq=False)
 class Invocation(Event):
-    """The checked file calls a module, a function or a method that is not an operator."""
+    """A call of anything but a tensor's method.
+
+    It is recorded for the checked file, and for all files if that one runs a backward.
+    """
 
     callee: Value
     call: Call
     segment: Segment | None
+    grad: Guard  # the grad mode
+
+
+@dataclass(slots=True, eq=False)
+class Discarded(Event):
+    """The checked file drops the result of a call."""
+
+    value: Value
+
+
+@dataclass(slots=True, eq=False)
+class Turn(Event):
+    """One turn of a `for` or `while` loop. All turns of one run of a loop share their place."""
+
+    source: Value | None  # what a `for` loops over
+    end: int = 0
 
 
 @dataclass(slots=True, eq=False)

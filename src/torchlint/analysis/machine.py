@@ -61,6 +61,7 @@ class Machine(ABC):
         self.effort = Effort()
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
+        self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
         self.visited: set[nodes.Function] = set()
         self.classes: list[Class] = []  # those of the checked file
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts

@@ -71,7 +71,7 @@ def apply(
                     tensor.storage.is_tensor = True
     if m.frame.checked:
         used = [tensor for tensors in operands.values() for _, tensor in tensors]
-        m.trace.add(Operation(place, m.path, m.clock, name, arguments, used))
+        m.trace.add(Operation(place, m.path, m.clock, name, arguments, used, m.grad))
     if m.segment and "generator" in arguments:
         m.note_effect("generator", place, arguments["generator"])
 

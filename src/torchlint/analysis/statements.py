@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from torchlint.analysis import attributes, classes, conditions, containers, items, scopes, targets
-from torchlint.analysis.events import Backward
+from torchlint.analysis.events import Backward, Discarded, Turn
 from torchlint.analysis.expressions import function_value, operate, test
 from torchlint.analysis.frames import Call, Place, Scope
 from torchlint.analysis.library import tensors
@@ -87,7 +87,9 @@ def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place
 
 
 def _discard(m: Machine, node: nodes.Discard) -> None:
-    m.evaluate(node.value)
+    value = m.evaluate(node.value)
+    if m.frame.checked and type(node.value) is nodes.Call:
+        m.trace.add(Discarded(m.here(node.value), m.path, m.clock, value))
 
 
 def _return(m: Machine, node: nodes.Return) -> None:
@@ -139,16 +141,22 @@ def _if(m: Machine, node: nodes.If) -> None:
 
 
 def _loop(
-    m: Machine, node: nodes.For | nodes.While, turns: Sequence, enter: Callable[[Value], bool]
+    m: Machine,
+    node: nodes.For | nodes.While,
+    turns: Sequence,
+    enter: Callable[[Value], bool],
+    source: Value | None = None,
 ) -> None:
-    frame = m.frame
+    frame, place = m.frame, m.here(node)
     outer = frame.broken, frame.continued
     frame.broken = FALSE
 
     def turn(item: Value) -> None:
         frame.continued = FALSE
         if enter(item):
+            event = m.trace.add(Turn(place, m.path, m.tick(), source))
             m.execute(node.body)
+            event.end = m.tick()
             m.path = m.logic.either(m.path, frame.continued)
 
     backwards = m.trace.all(Backward)
@@ -169,14 +177,15 @@ def _for(m: Machine, node: nodes.For) -> None:
         targets.assign(m, node.target, item)
         return True
 
-    turns = m.iterate(m.evaluate(node.iterable), node.iterable)
+    source = m.evaluate(node.iterable)
+    turns = m.iterate(source, node.iterable)
     if turns.reading and any(
         isinstance(part, nodes.Return | nodes.Jump)
         for part in nodes.walk(*node.body)
         if getattr(part, "kind", "") != "continue"
     ):
         turns.reading.how = "guarded"  # a search, which goes on if it finds nothing
-    _loop(m, node, turns, enter)
+    _loop(m, node, turns, enter, source)
 
 
 def _while(m: Machine, node: nodes.While) -> None:

@@ -81,6 +81,7 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
+    training.call_unknown_optimizer(m, receiver, name, call_.place)
     has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
     if not has_history and (
         result := training.call_framework(m, name, call_)

@@ -2,8 +2,9 @@
 
 from torchlint.analysis import autograd, networks
 from torchlint.analysis.conditions import as_bool, is_none, truth
-from torchlint.analysis.events import Backward, Step
-from torchlint.analysis.frames import Call
+from torchlint.analysis.events import Backward
+from torchlint.analysis.frames import Call, Place
+from torchlint.analysis.graph import Graph
 from torchlint.analysis.library.registry import models
 from torchlint.analysis.logic import FALSE, TRUE, Guard
 from torchlint.analysis.machine import Machine
@@ -12,6 +13,7 @@ from torchlint.analysis.values import (
     Bound,
     Function,
     GradMode,
+    Instance,
     Optimizer,
     Unknown,
     Value,
@@ -131,7 +133,6 @@ def call_optimizer(m: Machine, receiver: Optimizer, name: str, call: Call) -> Va
     elif name == "step":
         closure = call.get(0, "closure")
         result = m.call(closure, call.of()) if isinstance(closure, Function | Bound) else NONE
-        m.trace.add(Step(call.place, m.path, m.tick(), receiver))
         for guard, tensor in receiver.parameters:
             for present, parameter in [
                 (TRUE, tensor),
@@ -144,11 +145,52 @@ def call_optimizer(m: Machine, receiver: Optimizer, name: str, call: Call) -> Va
     return Unknown()
 
 
+def call_unknown_optimizer(m: Machine, receiver: Unknown, name: str, place: Place) -> None:
+    """What is zeroed and then stepped owns one of the networks that got gradients in between."""
+    if name == "zero_grad":
+        m.zeroed[receiver] = m.tick()
+    if name != "step" or receiver not in m.zeroed:
+        return
+    graph, logic = Graph(m.trace), m.logic
+    since = [
+        event
+        for event in m.trace.all(Backward)
+        if event.time > m.zeroed[receiver] and m.possible(event.guard)
+    ]
+    # Each network, by the saved parameters that the step could spoil.
+    saved = {
+        save.storage
+        for event in since
+        for node in graph.reach(event)
+        for save in node.saves
+        if save.storage.role == "parameter"
+    }
+    owners = dict.fromkeys(
+        list(networks.lineage(storage.owner))[-1] if storage.owner else None
+        for storage in sorted(saved, key=lambda storage: storage.saves[0].time)
+    )
+    roots = [owner for owner in owners if isinstance(owner, Instance | Unknown)]
+    if len(roots) < len(owners) or any(type(root) is Instance for root in roots):
+        return  # it may own any part of these
+    trainable = [networks.stand_in_weights(m, root).history.needs_grad for root in roots]
+    owned = [
+        logic.both(needs, m.fact((receiver, "owns", root), "doubtful"))
+        for root, needs in zip(roots, trainable, strict=True)
+    ]
+    undecided = logic.negate(logic.any_of(owned))
+    for root, guard in zip(roots, owned, strict=True):
+        for present, parameter in networks.parameters(m, root, logic.either(guard, undecided)):
+            if parameter.storage.saves:
+                autograd.write_untracked(m, parameter, present, "step", place)
+
+
 def call_framework(m: Machine, name: str, call: Call) -> Value | None:
     """A method of a gradient scaler, an accelerator or a trainer that is out of sight."""
     first = call.get(0)
     if first is None:
         return None
+    if name == "step" and type(first) is Unknown:
+        call_unknown_optimizer(m, first, name, call.place)
     if name == "step" and any(type(option) is Optimizer for _, option in options_of(first)):
         return m.call_method(first, "step", call.of())
     has_history = (

@@ -60,7 +60,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL211", "argument-dropped-under-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    calls = context.events(Invocation)
+    calls = context.own_events(Invocation)
     for segment in segments(context):
         inside = {
             _identity(call.callee): call for call in reversed(calls) if call.segment is segment

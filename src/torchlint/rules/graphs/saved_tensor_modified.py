@@ -91,12 +91,13 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 groups[anchor, found.backward].append(found)
 
     sites: dict[nodes.Node, list[tuple[Place, Overwrite]]] = defaultdict(list)
+    # A function that only another setting selects may be meant for inference.
+    optional = {anchor.node for anchor, _ in groups if not logic.is_usual(anchor.frame.guard)}
     for (anchor, backward), group in groups.items():
+        if anchor.node in optional and not logic.must_happen(backward.guard, anchor.frame.guard):
+            continue
         failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
-        # A function that only another setting selects may be meant for inference.
-        if logic.is_usual(anchor.frame.guard) and logic.can_happen(
-            logic.both(anchor.guard, backward.guard), failing
-        ):
+        if logic.can_happen(logic.both(anchor.guard, backward.guard), failing):
             shown = _shown(anchor, group[0])
             sites[shown.node] += [(shown, found) for found in group]
 

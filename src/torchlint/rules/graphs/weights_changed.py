@@ -41,7 +41,7 @@ the discriminator, and detaching the critic's value leaves the actor without a g
 
 ## Known misses
 
-- Optimizers that are made in a file which the checked file does not import.
+- Optimizers that are made out of sight, unless each network that they may own would be spoiled.
 - Optimizers that own a slice of a module's parameters, or a selection by name.
 """
 
@@ -62,38 +62,31 @@ from torchlint.rules.rule import rule
 @rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,))
 def check(context: Context) -> Iterator[Finding]:
     logic = context.logic
-    groups: dict[tuple[Place, Place, Backward], list[Overwrite]] = defaultdict(list)
+    groups: dict[tuple[Place, Backward], list[tuple[Place, Overwrite]]] = defaultdict(list)
     for found in context.graph.overwrites:
         write, saver = found.write, found.save.node.place
-        if (
-            saver
-            and write.tensor.storage.role == "parameter"
-            and not (write.grad and write.on_leaf)
-        ):
-            if saver.frame.constructor or _is_freed(context, found):
-                continue  # TL102 and TL104 name the cause
-            forward = saver.beside(write.place)
-            if (
-                write.place.beside(saver, found.backward.place).frame.checked
-                or forward.frame.checked
-            ):
-                groups[write.place, forward, found.backward].append(found)
+        if not saver or write.tensor.storage.role != "parameter" or (write.grad and write.on_leaf):
+            continue
+        if saver.frame.constructor or _is_freed(context, found):
+            continue  # TL102 and TL104 name the cause
+        forward = saver.beside(write.place)
+        if forward.frame.checked or write.place.beside(saver, found.backward.place).frame.checked:
+            groups[write.place, found.backward].append((forward, found))
 
-    for (place, forward, backward), group in groups.items():
-        failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
+    for (place, backward), group in groups.items():
+        failing = logic.any_of(logic.both(found.write.guard, found.condition) for _, found in group)
         is_assumed = backward.kind == "assumed"
-        anchor = (
-            place.beside(forward) if is_assumed else place.beside(backward.place)
-        ).nearest_checked()
-        if anchor and logic.must_happen(
-            logic.all_of(place.guard, forward.guard, backward.guard), failing
-        ):
+        for forward, found in sorted(dict(group).items(), key=lambda pair: pair[0].time):
+            anchor = place.beside(forward if is_assumed else backward.place).nearest_checked()
+            where = logic.all_of(place.guard, forward.guard, backward.guard)
+            if not anchor or not logic.must_happen(where, failing):
+                continue
             later = (
                 "backward()" if is_assumed else f"the backward on {context.line(backward.place)}"
             )
             yield Finding(
                 anchor.node,
-                f"{context.quote(anchor)} changes the weights of {_network(context, group[0])} "
+                f"{context.quote(anchor)} changes the weights of {_network(context, found)} "
                 f"after the forward pass on {context.line(forward)} saved them, so {later} will "
                 "raise; run that backward first, or run the forward pass again afterwards",
                 [
