@@ -147,7 +147,7 @@ def test_nothing_found_lists_the_usual_causes(workspace):
             "RuntimeError: NCCL Error 2: unhandled system error",
             ["cannot explain", "NCCL_DEBUG=INFO"],
         ),
-        ("[rank0]: KeyError: '\x07lr'\nbye", ["Error: KeyError: '\\x07lr'", "No rule is known"]),
+        ("[rank0]: KeyError: '\x07lr'\nbye", ["log: KeyError: '\\x07lr'", "No rule is known"]),
         ("    raise StopIteration\n", ["no error"]),
         (b"\xff\x00" * 5000, ["no error"]),
     ],

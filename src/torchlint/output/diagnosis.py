@@ -48,4 +48,4 @@ def conclusion(diagnosis: Diagnosis, ranked: Sequence[Report], checked: int) -> 
 
 
 def _quoted(error: str) -> str:
-    return f"Error: {printable(shorten(error, 3 * WIDTH, placeholder=' ...'))}"
+    return f"In the log: {printable(shorten(error, 3 * WIDTH, placeholder=' ...'))}"

@@ -1,7 +1,7 @@
 """A `noqa` comment names a TL code that silences nothing.
 
 The finding was fixed or has moved, or the code is mistyped. The comment would hide the next bug on
-its line. Turn this rule on with `--extend-select TL090`.
+its line.
 
 A code is judged only if its rule ran, and a prefix such as `TL1` only if all of its rules did. Some
 findings depend on the target torch, so use this rule with the settings that the comments were

@@ -7,7 +7,8 @@ from itertools import islice
 
 DECODER = json.JSONDecoder()
 PUNCTUATION = re.compile(r"[\s,:]*")
-CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|(?-i:\\u....)|\\.|.", re.DOTALL)
+# A pair of surrogates spells one character.
+CHARACTER = re.compile(r"\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.", re.IGNORECASE)
 
 
 def skip_punctuation(text: str, offset: int) -> int:

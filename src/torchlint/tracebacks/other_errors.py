@@ -27,8 +27,4 @@ ADVICE = {
         "A worker was killed, most often for lack of memory or of shared memory (--shm-size in a "
         "container). Run again with num_workers=0 to see an error of its own."
     ),
-    r"shapes cannot be multiplied|must match the size of tensor|size mismatch for": (
-        "The shapes come from the data and the configuration. Print them at the last frame that "
-        "is in your own code."
-    ),
 }
