@@ -1,7 +1,16 @@
 """Calls: dispatch on what is called, and run the project's own functions and constructors."""
 
-from torchlint.analysis import attributes, autograd, classes, containers, effort, networks, scopes
-from torchlint.analysis.conditions import kind_of, settled
+from torchlint.analysis import (
+    attributes,
+    autograd,
+    classes,
+    containers,
+    effort,
+    networks,
+    scopes,
+    triage,
+)
+from torchlint.analysis.conditions import settled
 from torchlint.analysis.events import Invocation
 from torchlint.analysis.frames import Call, Frame, Scope
 from torchlint.analysis.library import collections, externals, functions, modules, tensors, training
@@ -13,7 +22,6 @@ from torchlint.analysis.values import (
     Builtin,
     Choice,
     Class,
-    Condition,
     Const,
     External,
     Function,
@@ -120,9 +128,11 @@ def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
 
 def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
     cls, spent = instance.cls, m.effort
-    if cls and instance.network and _can_skip(m, cls, call_):
+    if cls and instance.network and triage.can_skip(m, cls, call_):
         instance.network.is_called = True
-        result = networks.opaque_call(m, cls.node.name, call_.values(), call_.place, instance)
+        result: Value = networks.opaque_call(
+            m, cls.node.name, call_.values(), call_.place, instance
+        )
         calls_here = [place.node for place in call_.place.stack()]
         for given in (result, *call_.values()):
             for _, tensor in autograd.tensors_in(m, given):
@@ -138,23 +148,6 @@ def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
     if cls and spent.disturbances == before:
         spent.quiet.add(cls)
     return result
-
-
-def _can_skip(m: Machine, layer: Class, call_: Call) -> bool:
-    """A layer matters if it may spoil a tensor, or if something later writes to one of its own."""
-    spent = m.effort
-    if (
-        spent.budget is effort.THOROUGH
-        or spent.steps < effort.FREE_STEPS
-        or call_.place.node in spent.demanded
-    ):
-        return False
-    if m.segment and m.segment.reentrant is not None and m.segment.place.frame.checked:
-        return False
-    if layer in spent.quiet or layer.scope.module is m.module:
-        return layer in spent.quiet
-    given = [tensor for value in call_.values() for _, tensor in autograd.tensors_in(m, value)]
-    return not any(tensor.storage.saves or tensor.restriction for tensor in given)
 
 
 def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
@@ -215,63 +208,33 @@ def _set_fields(m: Machine, instance: Instance, cls: Class, call_: Call) -> None
 
 def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
     """Run a function of the project, if that is worth it. `call_` includes the receiver."""
-    caller, node, spent = m.frame, function.node, m.effort
-    is_forward = node.name == "forward" and type(receiver) is Instance and bool(receiver.network)
-    if is_forward and not (caller.forward and caller.forward.depth > 1):
-        spent.layer_limit = spent.steps + effort.LAYER_STEPS
-    is_own = function.scope.module is m.module
-    if is_own and not spent.follows_imports:
-        spent.follows_imports = mentions_training(m, node.body)
-    is_arithmetic = not is_own and all(map(_is_arithmetic, call_.values()))
+    caller, spent = m.frame, m.effort
+    is_module = type(receiver) is Instance and receiver.network is not None
+    is_forward = is_module and function.node.name == "forward"
+    is_arithmetic = function.scope.module is not m.module and all(
+        map(triage.is_arithmetic, call_.values())
+    )
     if is_arithmetic and function in spent.arithmetic:
         return Unknown(spent.arithmetic[function])
-
-    is_new = is_own and (node not in m.visited or spent.steps < effort.FREE_STEPS)
-    if is_forward:
-        is_wanted = spent.steps <= spent.layer_limit and (is_new or spent.follows_imports)
-    else:
-        # A layer that is followed at all needs its constructor and its methods.
-        is_needed = type(receiver) is Instance or (
-            bool(caller.forward) and spent.steps <= spent.layer_limit
-        )
-        is_wanted = is_new or (
-            is_needed
-            and (spent.follows_imports or bool(caller.constructor) or node.name == "__init__")
-        )
-        is_wanted = is_wanted or (spent.follows_imports and spent.steps <= spent.helper_limit)
-    if is_wanted and caller.depth < effort.DEEPEST_CALL and not _recurs(caller, function):
-        state = m.snapshot()
+    if triage.is_worth_running(m, function, is_forward):
+        state, steps = m.snapshot(), spent.steps
         m.logic.allow(effort.CALL_LOGIC if caller.depth else spent.budget.logic)
         try:
             result = _run(m, function, call_, receiver, is_forward)
-            if is_arithmetic and (kind := _arithmetic_kind(result)):
+            if is_arithmetic and (kind := triage.arithmetic_kind(result)):
                 spent.arithmetic[function] = kind
+            is_long = result is NONE and spent.steps - steps > effort.HELPER_STEPS
+            if is_long and not (function.node.name == "__init__" and triage.holds_layers(receiver)):
+                spent.costly.add(function)
             return result
         except TooComplex:
             m.restore(state)
-            spent.steps += effort.CALL_LOGIC
+            spent.costly.add(function)
+            spent.steps += effort.LAYER_STEPS
         finally:
             m.logic.allow(effort.CALL_LOGIC if caller.depth > 1 else spent.budget.logic)
     layer = receiver if is_forward and type(receiver) is Instance else None
-    return networks.opaque_call(m, node.name, call_.values(), call_.place, layer)
-
-
-def _is_arithmetic(value: Value) -> bool:
-    if type(value) is Unknown:
-        return value.tensor is None and value.kind != "text"
-    return bool(_arithmetic_kind(value))
-
-
-def _arithmetic_kind(value: Value) -> str:
-    """ "number" for a number, "shape" for a sequence of them, and otherwise nothing."""
-    if type(value) is Sequence:
-        return (
-            "shape"
-            if value.items and all(kind_of(item) == "number" for _, item in value.items)
-            else ""
-        )
-    is_flag = isinstance(value, Condition) or (type(value) is Const and type(value.value) is bool)
-    return kind if not is_flag and (kind := kind_of(value)) in ("number", "shape") else ""
+    return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
 
 
 def _run(
@@ -306,21 +269,6 @@ def _run(
     if "contextmanager" in decorators:
         return GradMode(grad if frame.grad_at_yield is None else frame.grad_at_yield)
     return containers.joined(m, "iterator", Sequence("iterator", frame.yields, exact=False))
-
-
-def mentions_training(m: Machine, body: list[nodes.Node]) -> bool:
-    """Whether code of the checked file may do what makes the calls into other files matter."""
-    text = m.module.source.text
-    return bool(body and names.TRAINING_WORDS.search(text, body[0].start, body[-1].end))
-
-
-def _recurs(frame: Frame, function: Function) -> bool:
-    """Whether the function is already running twice."""
-    running = 0
-    while frame.called_at:
-        running += frame.function is function
-        frame = frame.called_at.frame
-    return running > 1
 
 
 def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:

@@ -1,8 +1,4 @@
-"""Which calls are worth following.
-
-Following everything would run a model's small layers hundreds of times. A call that is not
-followed gives an unknown result, so skipping can lose a finding but never make one up.
-"""
+"""The budgets of the analysis, and what it has learned about where to spend them."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +9,7 @@ from torchlint.ir import nodes
 # Statements. Until a file has used the first, nothing is skipped.
 FREE_STEPS = 400
 LAYER_STEPS = 250  # for one call of a layer, before the layers inside it turn opaque
+HELPER_STEPS = 40  # for one call into another file, before the calls inside it turn opaque
 DEEPEST_CALL = 24
 # Conjunctions of guards: for one call, and for one rule's queries.
 CALL_LOGIC = 2_000
@@ -22,13 +19,12 @@ QUERY_LOGIC = 300_000
 class Budget(NamedTuple):
     """For one entry."""
 
-    steps_for_helpers: int  # after these, only code that has not run yet is followed
     steps: int
     logic: int
 
 
-THOROUGH = Budget(20_000, 30_000, 60_000)  # in a file that runs a backward
-ORDINARY = Budget(150, 3_000, 8_000)
+THOROUGH = Budget(30_000, 60_000)  # in a file that runs a backward
+ORDINARY = Budget(3_000, 8_000)
 
 
 @dataclass(slots=True)
@@ -42,6 +38,7 @@ class Effort:
     # Layers that ran without writing to what they were given, and helpers that gave plain numbers.
     quiet: set[Class] = field(default_factory=set)
     arithmetic: dict[Function, str] = field(default_factory=dict)
+    costly: set[Function] = field(default_factory=set)  # procedures that ran past their budget
     disturbances: int = 0  # the events so far that make a layer worth running again
     # The skipped calls that each storage went into or came out of.
     skipped: dict[Storage, list[nodes.Node]] = field(default_factory=dict)
@@ -50,7 +47,6 @@ class Effort:
     def begin_entry(self, follows_imports: bool) -> None:
         self.follows_imports = follows_imports
         self.entry_limit = self.steps + self.budget.steps
-        self.helper_limit = max(self.steps, FREE_STEPS) + self.budget.steps_for_helpers
 
     def note_write(self, storage: Storage, by: Value | None, frame_time: int) -> None:
         """Whether the write is a bug may depend on skipped calls, so the entry must run again."""

@@ -7,7 +7,7 @@ forward is assumed to be followed by a backward. Then each function that has not
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from torchlint.analysis import autograd, calls, classes, effort, networks, scopes
+from torchlint.analysis import autograd, calls, classes, effort, networks, scopes, triage
 from torchlint.analysis.conditions import setting
 from torchlint.analysis.events import Backward, Definition, Trace
 from torchlint.analysis.frames import Call, Frame
@@ -35,7 +35,7 @@ _SEQUENCES = frozenset({"tuple", "list", "sequence"})
 
 def analyse(module: LoadedModule, project: Project) -> Trace:
     m = Interpreter(module, project)
-    if names.BACKWARD_CALL.search(module.source.text):
+    if triage.runs_backward(module.source.text):
         m.effort.budget = effort.THOROUGH
     scope = scopes.module_scope(m, module)
     top, definitions = Frame(scope, checked=True), scope.definitions or {}
@@ -46,7 +46,7 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
             s for s in module.ir.body if not isinstance(s, lazy) or len(definitions[s.name]) > 1
         ]
         m.effort.follows_imports = any(
-            calls.mentions_training(m, [statement]) for statement in script
+            triage.mentions_training(m, [statement]) for statement in script
         )
         m.execute(script)
     top.scope, scope.born = scope, TRUE

@@ -10,6 +10,7 @@ from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
     NONE,
     Bound,
+    Choice,
     Class,
     Condition,
     Const,
@@ -37,8 +38,17 @@ def _items(m: Machine, call: Call, position: int = 0) -> Sequence:
     return m.iterate(given, call.place.node) if given else m.sequence("list", [], not call.unplaced)
 
 
+def _may_be_zero(value: Value) -> bool:
+    """Whether a count is switched off in some runs, so that a loop must not be taken to run."""
+    return type(value) is Choice and any(
+        type(option) is Const and option.value == 0 for _, option in value.options
+    )
+
+
 @models("range")
 def _range(m: Machine, call: Call) -> Value:
+    if len(call.positional) == 1 and _may_be_zero(count := call.positional[0]):
+        return m.spread(count, lambda option: _range(m, call.of(option)))
     bounds = [constant(m, bound) for bound in call.positional]
     whole = [bound for bound in bounds if isinstance(bound, int)]
     if 0 < len(whole) == len(bounds) <= 3 and whole[2:] != [0]:
@@ -214,7 +224,15 @@ def _abs(m: Machine, call: Call) -> Value:
     )
 
 
-@models("min", "max", "round")
+@models("min")
+def _min(m: Machine, call: Call) -> Value:
+    count = next(filter(_may_be_zero, call.positional), None)
+    if count is None:
+        return _select(m, call)
+    return m.spread(count, lambda option: option if constant(m, option) == 0 else Unknown("number"))
+
+
+@models("max", "round")
 def _select(m: Machine, call: Call) -> Value:
     if any(tensors.is_operand(given) for given in call.positional):
         return networks.opaque_call(m, "max", call.values(), call.place)

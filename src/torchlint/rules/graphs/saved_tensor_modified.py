@@ -46,6 +46,7 @@ float32.
 - Operations on `forward`'s own arguments, unless a caller in the same file shows that they
   require grad.
 - Layers whose class comes from a configuration, or from a package outside the project.
+- Functions that only a non-default setting selects, and updates of an optional cache.
 - Writes through `.data`, which hide the error and give wrong gradients.
 """
 
@@ -58,6 +59,7 @@ from torchlint.analysis.graph import Overwrite
 from torchlint.analysis.values import Save
 from torchlint.core.diagnostics import Fix
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite, save_a_copy
 from torchlint.rules.rule import rule
@@ -91,10 +93,13 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 groups[anchor, found.backward].append(found)
 
     sites: dict[nodes.Node, list[tuple[Place, Overwrite]]] = defaultdict(list)
-    # A function that only another setting selects may be meant for inference.
-    optional = {anchor.node for anchor, _ in groups if not logic.is_usual(anchor.frame.guard)}
+    optional = {
+        anchor.node
+        for (anchor, _), group in groups.items()
+        if _may_be_for_inference(context, anchor, group[0])
+    }
     for (anchor, backward), group in groups.items():
-        if anchor.node in optional and not logic.must_happen(backward.guard, anchor.frame.guard):
+        if anchor.node in optional and not logic.must_happen(backward.guard, anchor.guard):
             continue
         failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
         if logic.can_happen(logic.both(anchor.guard, backward.guard), failing):
@@ -118,6 +123,17 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
             ],
             fix,
         )
+
+
+def _may_be_for_inference(context: Context, anchor: Place, found: Overwrite) -> bool:
+    """Whether only another setting selects the function, or hands it a cache to update."""
+    storage, frame = found.save.storage, anchor.frame
+    is_callers = (
+        storage.time < frame.scope.time
+        and not storage.role
+        and found.write.operation not in names.ACCUMULATING
+    )
+    return not context.logic.is_usual(anchor.guard if is_callers else frame.guard)
 
 
 def _shown(anchor: Place, found: Overwrite) -> Place:

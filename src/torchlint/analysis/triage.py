@@ -1,0 +1,117 @@
+"""Which calls are worth following.
+
+Following everything would run a model's small layers and a library's bookkeeping hundreds of
+times. A call that is not followed gives an unknown result.
+"""
+
+from torchlint.analysis import autograd, effort, networks
+from torchlint.analysis.conditions import kind_of
+from torchlint.analysis.frames import Call, Frame
+from torchlint.analysis.machine import Machine
+from torchlint.analysis.values import (
+    Class,
+    Condition,
+    Const,
+    Function,
+    Instance,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge import names
+
+
+def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
+    caller, node, spent = m.frame, function.node, m.effort
+    if caller.depth >= effort.DEEPEST_CALL or _recurs(caller, function):
+        return False
+    is_own = function.scope.module is m.module
+    if is_own and not spent.follows_imports:
+        spent.follows_imports = mentions_training(m, node.body)
+    is_free = spent.steps < effort.FREE_STEPS
+    is_new = is_own and (is_free or node not in m.visited)
+    if is_forward:
+        if not (caller.forward and caller.forward.depth > 1):
+            spent.layer_limit = spent.steps + effort.LAYER_STEPS
+        return spent.steps <= spent.layer_limit and (is_new or spent.follows_imports)
+    is_costly = function in spent.costly and not is_own
+    if is_new or (node.name == "__init__" and not is_costly):
+        return True
+    if not (spent.follows_imports or caller.constructor):
+        return False
+    if is_free or spent.budget is effort.THOROUGH:
+        return True
+    if is_costly:
+        return False
+    if caller.checked:
+        spent.helper_limit = spent.steps + effort.HELPER_STEPS
+        return True
+    return spent.steps <= max(spent.helper_limit, spent.layer_limit)
+
+
+def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
+    """A layer matters if it may spoil a tensor, or if something later writes to one of its own."""
+    spent = m.effort
+    if (
+        spent.budget is effort.THOROUGH
+        or spent.steps < effort.FREE_STEPS
+        or call_.place.node in spent.demanded
+    ):
+        return False
+    if m.segment and m.segment.reentrant is not None and m.segment.place.frame.checked:
+        return False
+    if layer in spent.quiet or layer.scope.module is m.module:
+        return layer in spent.quiet
+    given = [tensor for value in call_.values() for _, tensor in autograd.tensors_in(m, value)]
+    return not any(tensor.storage.saves or tensor.restriction for tensor in given)
+
+
+def is_arithmetic(value: Value) -> bool:
+    if type(value) is Unknown:
+        return value.tensor is None and value.kind != "text"
+    return bool(arithmetic_kind(value))
+
+
+def arithmetic_kind(value: Value) -> str:
+    """ "number" for a number, "shape" for a sequence of them, and otherwise nothing."""
+    if type(value) is Sequence:
+        return (
+            "shape"
+            if value.items and all(kind_of(item) == "number" for _, item in value.items)
+            else ""
+        )
+    is_flag = isinstance(value, Condition) or (type(value) is Const and type(value.value) is bool)
+    return kind if not is_flag and (kind := kind_of(value)) in ("number", "shape") else ""
+
+
+def mentions_training(m: Machine, body: list[nodes.Node]) -> bool:
+    """Whether code of the checked file may do what makes the calls into other files matter."""
+    text = m.module.source.text
+    return bool(body and names.TRAINING_WORDS.search(text, body[0].start, body[-1].end))
+
+
+def _recurs(frame: Frame, function: Function) -> bool:
+    """Whether the function is already running twice."""
+    running = 0
+    while frame.called_at:
+        running += frame.function is function
+        frame = frame.called_at.frame
+    return running > 1
+
+
+def runs_backward(text: str) -> bool:
+    """Whether a file seems to call backward, other than in a comment or a doctest."""
+    for match in names.BACKWARD_CALL.finditer(text):
+        line = text[max(0, match.start() - 200) : match.start()].rpartition("\n")[2]
+        if not line.lstrip().startswith(("#", ">>>", "...")) and "`" not in line:
+            return True
+    return False
+
+
+def holds_layers(instance: Value | None) -> bool:
+    members = networks.members(instance) if type(instance) is Instance else []
+    options = (option for _, member in members for _, option in options_of(member))
+    return any(type(option) is Tensor or networks.is_module(option) for option in options)
