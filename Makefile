@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CODE := src tests tools
 
-.PHONY: benchmark demo test lint format clean
+.PHONY: benchmark libraries demo test lint format clean
 
 # Exit status 1 means findings, which the examples have on purpose.
 demo: $(VENV)/.installed
@@ -25,6 +25,10 @@ format: $(VENV)/.installed-dev
 # ROWS picks some of the targets, as in `make benchmark ROWS="warm edit"`.
 benchmark: $(VENV)/.installed
 	$(BIN)/python -m tools.benchmark $(ROWS)
+
+# OPTIONS goes to the tool, as in `make libraries OPTIONS="timm --fixes --alone"`.
+libraries: $(VENV)/.installed
+	$(BIN)/python -m tools.libraries $(OPTIONS)
 
 clean:
 	rm -rf .venv build dist src/*.egg-info .*_cache .hypothesis

@@ -133,7 +133,7 @@ def _may_be_for_inference(context: Context, anchor: Place, found: Overwrite) -> 
         and not storage.role
         and found.write.operation not in names.ACCUMULATING
     )
-    return not context.logic.is_usual(anchor.guard if is_callers else frame.guard)
+    return not context.logic.is_usual(anchor.guard if is_callers else found.write.place.frame.guard)
 
 
 def _shown(anchor: Place, found: Overwrite) -> Place:

@@ -1,0 +1,1 @@
+"""Run torchlint over the pinned libraries."""
