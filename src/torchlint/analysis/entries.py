@@ -59,7 +59,11 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
     constructed = [_enter_class(m, entries, cls) for cls in list(m.classes)]
     # Callers usually come after what they call, which then needs no run of its own.
     for function in reversed(defined):
-        if type(function) is Function and function.node not in m.visited:
+        if (
+            type(function) is Function
+            and function.node not in m.visited
+            and not triage.only_delegates(m, function.node)
+        ):
             with entries.entry(is_speculative=True):
                 m.call(function, _entry_call(m, function, skip=0))
     for cls, instance, its_entries in filter(None, constructed):

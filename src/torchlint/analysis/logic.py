@@ -32,7 +32,7 @@ class Logic:
         # that entering a branch costs one node.
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
-        self._conjunctions: dict[tuple[Guard, Guard], Guard] = {}
+        self._conjunctions: dict[int, Guard] = {}
         self._negations: dict[Guard, Guard] = {FALSE: TRUE, TRUE: FALSE}
         self._standings: list[Standing] = []
         self._limit = 0
@@ -78,17 +78,23 @@ class Logic:
             a, b = b, a
         if a <= TRUE or a == b:
             return b if a else FALSE
-        result = self._conjunctions.get((a, b))
+        pair = a << 32 | b  # cheaper to make, hash and keep than a tuple
+        result = self._conjunctions.get(pair)
         if result is None:
             if len(self._conjunctions) > self._limit:
                 raise TooComplex
             (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
             if atom > other:
-                b_low = b_high = b
+                low, high = a_low and self.both(a_low, b), a_high and self.both(a_high, b)
             elif other > atom:
-                atom, a_low, a_high = other, a, a
-            result = self._node(atom, self.both(a_low, b_low), self.both(a_high, b_high))
-            self._conjunctions[a, b] = result
+                atom, low, high = (
+                    other,
+                    b_low and self.both(a, b_low),
+                    b_high and self.both(a, b_high),
+                )
+            else:
+                low, high = a_low and self.both(a_low, b_low), a_high and self.both(a_high, b_high)
+            result = self._conjunctions[pair] = self._node(atom, low, high)
         return result
 
     def either(self, a: Guard, b: Guard) -> Guard:

@@ -4,6 +4,8 @@ Following everything would run a model's small layers and a library's bookkeepin
 times. A call that is not followed gives an unknown result.
 """
 
+import re
+
 from torchlint.analysis import autograd, effort, networks
 from torchlint.analysis.conditions import kind_of
 from torchlint.analysis.frames import Call, Frame
@@ -22,6 +24,8 @@ from torchlint.analysis.values import (
 )
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+
+_METHOD_CALL = re.compile(r"\.\w+\(|checkpoint")
 
 
 def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
@@ -115,3 +119,19 @@ def holds_layers(instance: Value | None) -> bool:
     members = networks.members(instance) if type(instance) is Instance else []
     options = (option for _, member in members for _, option in options_of(member))
     return any(type(option) is Tensor or networks.is_module(option) for option in options)
+
+
+def only_delegates(m: Machine, function: nodes.Function) -> bool:
+    """Whether a function just names values and hands them to others, as a model's factory does."""
+    if (
+        m.effort.steps < effort.FREE_STEPS
+        or m.effort.budget is effort.THOROUGH
+        or not function.body
+    ):
+        return False
+    text = m.module.source.text[function.body[0].start : function.body[-1].end]
+    return not _METHOD_CALL.search(text) and all(
+        type(statement) is nodes.Return
+        or (type(statement) is nodes.Assign and type(statement.targets[0]) is nodes.Name)
+        for statement in function.body
+    )

@@ -14,6 +14,7 @@ from torchlint.engine.scheduling import Execution
 from torchlint.output.progress import progress_bar
 from torchlint.output.summary import summarize
 from torchlint.project.layout import find_root
+from torchlint.source.garbage import collect_only_young_objects
 
 CACHE_FOLDER = ".torchlint_cache"
 
@@ -51,6 +52,7 @@ def find_targets(request: Request, piped: bytes | None = None) -> list[Target]:
 
 
 def run(targets: Sequence[Target], request: Request) -> list[Report]:
+    collect_only_young_objects()
     writes = not request.diff and not request.reads_stdin
     with progress_bar() as on_progress:
         execution = Execution(request.jobs, _cache_folder(request), on_progress)

@@ -17,8 +17,9 @@ from torchlint.project.modules import Project
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.garbage import collection_paused
 from torchlint.source.inert import is_inert
-from torchlint.source.parsing import collection_paused, compiles
+from torchlint.source.parsing import compiles
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100

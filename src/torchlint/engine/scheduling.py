@@ -12,7 +12,7 @@ from torchlint.engine.findings import Findings, NotCached
 from torchlint.engine.reports import Report, Target
 from torchlint.project.store import Store
 from torchlint.source.errors import Cause, SourceError
-from torchlint.source.parsing import collection_paused
+from torchlint.source.garbage import collection_paused
 
 # With less source than this to check, a worker costs about as much to start as it saves.
 BYTES_PER_WORKER = 150_000

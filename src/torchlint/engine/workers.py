@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
+from torchlint.source.garbage import collect_only_young_objects
 from torchlint.source.interning import OWN_THREAD
 
 Task = TypeVar("Task")
@@ -100,6 +101,7 @@ def _serve(connection: Connection, prepare: Callable[[], Callable[[object], obje
     threading.Thread(target=_exit_with_parent, name=OWN_THREAD, daemon=True).start()
     perform = prepare()
     gc.freeze()
+    collect_only_young_objects()
     with suppress(EOFError, OSError):
         while True:
             connection.send(perform(connection.recv()))

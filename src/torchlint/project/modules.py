@@ -11,7 +11,8 @@ from torchlint.project.store import Store, digest
 from torchlint.source.decoding import read_source
 from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
-from torchlint.source.parsing import collection_paused, parse
+from torchlint.source.garbage import collection_paused
+from torchlint.source.parsing import parse
 
 if TYPE_CHECKING:
     from torchlint.ir import nodes

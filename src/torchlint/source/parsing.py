@@ -1,16 +1,14 @@
 """Parsing with LibCST, which is imported only when there is something to parse."""
 
-import gc
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import PARSER_DEPTH, Limits
 from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.garbage import collection_paused
 from torchlint.source.interning import tokens_interned
 
 if TYPE_CHECKING:
@@ -19,18 +17,6 @@ if TYPE_CHECKING:
 CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 LONE_BACKSLASH = re.compile(r"^([ \t]*)\\(?=\r?$)", re.MULTILINE)
 PARSER_JARGON = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\.\d+")
-
-
-@contextmanager
-def collection_paused() -> Iterator[None]:
-    """A tree is a great many objects without cycles, so collecting among them only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
