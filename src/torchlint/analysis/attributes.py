@@ -191,6 +191,8 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         previous = owner.members.setdefault(name, Unknown(parent=owner, name=name))
         m.store(owner.members, name, value, TRUE)
         m.trace.add(Store(place, m.path, m.tick(), owner, name, value, previous))
+    elif type(owner) is Tensor and "grad" in name:
+        m.trace.add(Store(place, m.path, m.tick(), owner, name, value, None))
     elif isinstance(owner, Class | Namespace):
         scopes.member(m, owner.scope, name)
         m.store(owner.scope.variables, name, value, owner.scope.born)

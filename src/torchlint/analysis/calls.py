@@ -261,7 +261,7 @@ def _run(
     m.execute(node.body)
     if m.path:
         frame.returns.append((m.path, NONE))
-    m.frame, m.path = caller, path
+    m.frame, m.path, call_.place.is_followed = caller, path, True
     if inner_grad != grad or node.is_generator:
         m.grad = grad
     if not node.is_generator:

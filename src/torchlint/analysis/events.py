@@ -208,6 +208,7 @@ class Trace:
 
     def __init__(self) -> None:
         self.logic = Logic()
+        self.training = self.logic.atom("given")  # the mode of a module that nothing switched
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
 
     def add(self, event: E) -> E:

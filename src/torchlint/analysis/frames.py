@@ -70,6 +70,7 @@ class Place:
     # For an operation in the checked file: the values of its parts, and of the whole.
     inputs: list[tuple[nodes.Node, Value]] | None = None
     result: Value | None = None
+    is_followed: bool = False  # for a call: the function's body was run
 
     @property
     def module(self) -> LoadedModule:

@@ -51,7 +51,7 @@ class Machine(ABC):
         self.path: Guard = TRUE
         self.frame = Frame(Scope(module, None, TRUE, 0), checked=True)
         self.grad: Guard = TRUE
-        self.training: Guard = self.logic.atom("given")
+        self.training = self.trace.training
         self.is_speculative = False
         self.catching: tuple[str, ...] = ()
         self.segment: Segment | None = None
