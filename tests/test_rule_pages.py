@@ -16,6 +16,8 @@ from torch.utils.checkpoint import checkpoint
 CODES = [code for code, rule in RULES.items() if rule.check]
 # Their failing examples fail only on an old torch, as their pages say.
 OLD_TARGETS = {"TL309": "1.9"}
+# Their harm is time lost on a GPU, or a difference between processes, which one run cannot show.
+UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
 
 
 def block(code, heading, language="python"):
@@ -58,7 +60,7 @@ def test_example_fails_and_is_reported(code, failing):
     found, error = failing[code]
     assert code in found
     shown = block(code, "Error", "text")
-    if code in OLD_TARGETS:
+    if code in OLD_TARGETS or code in UNSHOWN:
         assert error == ""
     elif shown:
         assert shown.strip() in error

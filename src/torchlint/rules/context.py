@@ -12,6 +12,7 @@ from torchlint.analysis.frames import Place
 from torchlint.analysis.graph import Graph
 from torchlint.analysis.logic import Logic
 from torchlint.analysis.segments import Segments
+from torchlint.analysis.timeline import Timeline
 from torchlint.core.diagnostics import Fix
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor
@@ -51,6 +52,10 @@ class Context:
     @cached_property
     def segments(self) -> Segments:
         return Segments(self.graph)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.trace)
 
     @property
     def logic(self) -> Logic:

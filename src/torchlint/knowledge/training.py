@@ -1,0 +1,70 @@
+"""What the pieces of a training loop are called, and what they expect."""
+
+import re
+
+from torchlint.knowledge.names import MOVES
+
+CLIPS = tuple(
+    f"torch.nn.utils.{module}{name}"
+    for module in ("", "clip_grad.")
+    for name in ("clip_grad_norm_", "clip_grad_value_", "clip_grad_norm")
+)
+# Schedulers that count their steps. ReduceLROnPlateau looks at a metric instead.
+SCHEDULER = re.compile(
+    r"torch\.optim\.lr_scheduler\.(?!Reduce)[A-Z]\w*"
+    r"|(transformers|diffusers)\.(optimization\.)?get_\w*schedule\w*"
+)
+# Libraries that neither zero gradients, run a backward nor switch a mode unless told to.
+PASSIVE = ("torch.", "torchvision.", "builtins.", "numpy.", "math.", "os.", "time.", "tqdm.")
+# Methods of gradient scalers and accelerators that take an optimizer and leave its gradients.
+PASSIVE_METHODS = frozenset({"step", "unscale_", "prepare", "setup"})
+
+DATA_LOADER = "torch.utils.data.DataLoader"
+DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
+TENSOR_DATASET = "torch.utils.data.TensorDataset"
+DISTRIBUTED_WRAPPER = "torch.nn.parallel.DistributedDataParallel"
+SEEDING = re.compile(r"(.*\.)?(manual_seed\w*|seed_everything|set_(random_)?seed|set_determinism)")
+
+# Operators and layers, by the short names that events have.
+SOFTMAXES = frozenset({"softmax", "Softmax", "Softmax2d"})
+SQUASHING = SOFTMAXES | {"sigmoid", "Sigmoid"}
+# The losses that want scores or log-probabilities, with the activations that spoil their input.
+SPOILED_BY = {
+    "cross_entropy": SQUASHING,
+    "CrossEntropyLoss": SQUASHING,
+    "binary_cross_entropy_with_logits": SQUASHING,
+    "BCEWithLogitsLoss": SQUASHING,
+    "nll_loss": SOFTMAXES,
+    "NLLLoss": SOFTMAXES,
+}
+# The losses that cannot take scores, with their twins that can.
+TWIN_FOR_LOGITS = {
+    "binary_cross_entropy": "binary_cross_entropy_with_logits",
+    "BCELoss": "BCEWithLogitsLoss",
+    "nll_loss": "cross_entropy",
+    "NLLLoss": "CrossEntropyLoss",
+}
+UNBOUNDED_LAYER = re.compile(r"Linear|Bilinear|Conv(Transpose)?\dd")
+LOSS = re.compile(r"\w+(Loss|_loss)|\w*cross_entropy\w*")
+MODE_DEPENDENT = re.compile(r"torch\.nn\..*([Dd]ropout|BatchNorm|Transformer).*")
+
+# Each functional dropout, with its default for `training`.
+DROPOUTS = {
+    f"torch.nn.functional.{name}": "alpha" not in name
+    for name in (
+        "dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout",
+    )
+}  # fmt: skip
+# Methods that are easily taken to change a tensor, though they return another.
+SEEMINGLY_IN_PLACE = (MOVES - {"share_memory", "type"}) | {
+    "detach", "clamp", "clamp_min", "clamp_max", "clip", "masked_fill", "masked_scatter", "scatter",
+    "scatter_add", "index_fill", "index_add", "index_copy", "squeeze", "unsqueeze", "view",
+    "reshape", "flatten", "permute", "transpose", "contiguous", "long", "int", "bool", "type_as",
+    "add", "sub", "mul", "div", "nan_to_num",
+}  # fmt: skip
+# The casts that copy a float32 parameter on the CPU.
+COPYING_MOVES = frozenset({"to", "cuda", "xpu", "half", "bfloat16", "double"})
+HOST_READS = ("item", "tolist", "cpu")
+MISSPELT_REQUIRES_GRAD = frozenset(
+    {"require_grad", "require_grads", "requires_grads", "required_grad", "requires_grad_"}
+)

@@ -1,0 +1,83 @@
+"""Gradients are clipped before the backward, or after the step.
+
+Clipping changes the gradients that exist at that moment. Anywhere but between the backward and the
+step it has no effect on training.
+
+## Example
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+optimizer.zero_grad()
+nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+model(torch.randn(2, 4)).sum().backward()
+optimizer.step()
+assert model.bias.grad <= 0.5
+```
+
+## Use instead
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+optimizer.zero_grad()
+model(torch.randn(2, 4)).sum().backward()
+nn.utils.clip_grad_norm_(model.parameters(), 0.5)
+optimizer.step()
+assert model.bias.grad <= 0.5
+```
+
+## Fix safety
+
+There is no fix. Move the call between the backward and the step.
+
+## Known misses
+
+- Calls whose result is used, since they may only be there to measure the norm.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.events import (
+    Discarded,
+    Invocation,
+)
+from torchlint.knowledge import training
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL404", "clipped-outside-step", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    timeline, logic = context.timeline, context.logic
+    clips = timeline.calls(*training.CLIPS)
+    for clip in clips:
+        backward = timeline.next(timeline.backwards, clip)
+        step = backward and timeline.next(timeline.steps, backward)
+        if not backward or not step or timeline.between(timeline.possible_steps, clip, backward):
+            continue
+        anchor = clip.place.beside(backward.place, step.place)
+        if (
+            anchor.frame.checked
+            and any(event.place.node is clip.place.node for event in context.events(Discarded))
+            and not timeline.between(clips, backward, step)
+            and not _has_fresh_gradients(context, clip)
+            and not timeline.is_handed_over([step.optimizer], clip, backward)
+            and logic.can_happen(logic.both(clip.guard, backward.guard), step.guard)
+        ):
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} does not run between the backward on "
+                f"{context.line(backward.place)} and the step on {context.line(step.place)}, so "
+                "the step uses unclipped gradients; move it there",
+                [(backward.place, "computed here"), (step.place, "used here")],
+            )
+
+
+def _has_fresh_gradients(context: Context, clip: Invocation) -> bool:
+    timeline, logic = context.timeline, context.logic
+    backward = timeline.previous(timeline.backwards, clip)
+    if backward is None:
+        return False
+    used = logic.any_of(step.guard for step in timeline.between(timeline.steps, backward, clip))
+    return not logic.must_happen(logic.both(backward.guard, clip.guard), used)

@@ -1,0 +1,117 @@
+"""A module calls functional dropout without passing `training`.
+
+`F.dropout` knows nothing of the module that calls it and drops by default, so predictions stay
+random after `eval()`. The alpha dropouts have the opposite default, and never drop. To keep dropout
+on at inference on purpose, write `training=True`.
+
+## Example
+
+```python
+class Head(nn.Module):
+    def forward(self, x):
+        return F.dropout(x, 0.5)
+
+
+x = torch.ones(100)
+assert torch.equal(Head().eval()(x), x)
+```
+
+## Use instead
+
+```python
+class Head(nn.Module):
+    def forward(self, x):
+        return F.dropout(x, 0.5, training=self.training)
+
+
+x = torch.ones(100)
+assert torch.equal(Head().eval()(x), x)
+```
+
+## Fix safety
+
+Unsafe: `training=self.training` changes what the model computes, which is the point.
+
+## Known misses
+
+- Calls under a condition that is false by default, and probabilities that come from the caller.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis import networks
+from torchlint.analysis.events import Invocation, Load
+from torchlint.analysis.frames import Frame, Place
+from torchlint.analysis.values import (
+    Const,
+    External,
+    Instance,
+    Unknown,
+    Value,
+)
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")
+def check(context: Context) -> Iterator[Finding]:
+    for event in context.timeline.calls(*training.DROPOUTS):
+        call, frame = event.call, event.place.frame
+        forward = frame.forward
+        if not frame.checked or not forward or not forward.receiver:
+            continue
+        if call.get(2, "training") or call.more_keywords or call.unplaced:
+            continue
+        if _is_fixed(context, call.get(1, "p")) and _runs_in_both_modes(context, event, forward):
+            assert type(event.callee) is External
+            drops = training.DROPOUTS[event.callee.name]
+            harm = "it also drops after eval()" if drops else "it never drops anything"
+            yield Finding(
+                event.place.node,
+                f"{context.quote(event.place)} is not told the module's mode, so {harm}; pass "
+                "training=self.training",
+                fix=_pass_mode(context, event.place),
+            )
+
+
+def _is_fixed(context: Context, probability: Value | None) -> bool:
+    """A probability that is computed or passed in may be 0 in eval mode."""
+    if probability is None or type(probability) is Const:
+        return probability is None or bool(probability.value)
+    holders = set(networks.lineage(probability))
+    return type(probability) is Unknown and any(
+        load.value in holders for load in context.events(Load)
+    )
+
+
+def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> bool:
+    logic = context.logic
+    assert forward.receiver
+    # Where a caller has set the mode, a test of it leaves no trace in the guard.
+    if any(
+        isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
+        for holder in networks.lineage(forward.receiver)
+    ) or logic.implies(event.guard, context.trace.training):
+        return False
+    if not forward.called_at or type(forward.called_at.node) is not nodes.Function:
+        return False  # a caller's constant arguments leave none either
+    has_switch = any(
+        type(value) is Unknown and value.default_is_given
+        for value in forward.scope.variables.values()
+    )
+    return logic.implies(forward.guard, event.guard) or (
+        not has_switch and logic.must_happen(forward.guard, event.guard)
+    )
+
+
+def _pass_mode(context: Context, place: Place) -> Fix | None:
+    function, module = place.frame.function, place.frame.receiver
+    if not function or not module or not networks.is_module(module):
+        return None
+    mode = f"{function.node.parameters[0].name}.training"
+    edit = context.edit.expression(place.node, codemods.set_keyword("training", mode))
+    return make_fix(f"pass training={mode}", edit, safe=False)

@@ -1,0 +1,20 @@
+"""Where the input of a loss comes from."""
+
+from collections.abc import Callable
+
+from torchlint.analysis.events import Operation
+from torchlint.analysis.queries import tensor_of
+from torchlint.analysis.values import NONE, Storage, options_of
+from torchlint.rules.context import Context
+
+
+def made_by(context: Context, loss: Operation, matches: Callable[[str], object]) -> Storage | None:
+    """The input's storage, if in every run it is as an operation of a matching name left it."""
+    found = [
+        (guard, tensor.storage)
+        for guard, option in options_of(loss.arguments.get("input", NONE))
+        if (tensor := tensor_of(option)) and matches(tensor.storage.made_by)
+        if tensor.storage.place and not tensor.storage.writes
+    ]
+    always = context.logic.must_happen(loss.guard, context.logic.any_of(g for g, _ in found))
+    return found[0][1] if always else None

@@ -1,0 +1,115 @@
+"""A shuffling DistributedSampler is used for several epochs without `set_epoch`.
+
+The sampler seeds its shuffle with the epoch, which stays 0 until it is told otherwise. Every epoch
+then gives each process the same samples in the same batches.
+
+## Example
+
+```python
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+model = nn.Linear(1, 1)
+data = TensorDataset(torch.arange(64.0)[:, None])
+sampler = DistributedSampler(data, num_replicas=2, rank=0)
+loader = DataLoader(data, batch_size=32, sampler=sampler)
+seen = []
+for epoch in range(2):
+    for (batch,) in loader:
+        model(batch).mean().backward()
+        seen.append(batch)
+assert not torch.equal(seen[0], seen[1])
+```
+
+## Use instead
+
+```python
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+model = nn.Linear(1, 1)
+data = TensorDataset(torch.arange(64.0)[:, None])
+sampler = DistributedSampler(data, num_replicas=2, rank=0)
+loader = DataLoader(data, batch_size=32, sampler=sampler)
+seen = []
+for epoch in range(2):
+    sampler.set_epoch(epoch)
+    for (batch,) in loader:
+        model(batch).mean().backward()
+        seen.append(batch)
+assert not torch.equal(seen[0], seen[1])
+```
+
+## Fix safety
+
+There is no fix: the sampler and the epoch are often not in scope together.
+
+## Known misses
+
+- Programs that call `set_epoch` on anything else, and loaders that are made out of sight.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from torchlint.analysis.events import (
+    Store,
+    Turn,
+)
+from torchlint.analysis.frames import Place
+from torchlint.analysis.queries import alternatives
+from torchlint.analysis.timeline import (
+    loaders_behind,
+    origin,
+)
+from torchlint.analysis.values import (
+    NONE,
+    Const,
+    Unknown,
+    Value,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL417", "sampler-without-set-epoch", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    timeline = context.timeline
+    if not timeline.calls(training.DISTRIBUTED_SAMPLER) or timeline.calls(".set_epoch"):
+        return
+    if any(store.name == "epoch" and origin(store.owner) for store in context.events(Store)):
+        return
+    passes: dict[Unknown, dict[Place, Turn]] = defaultdict(dict)
+    for turn in context.events(Turn):
+        if turn.source and timeline.within(timeline.backwards, turn):
+            for loader in loaders_behind(turn.source):
+                passes[loader].setdefault(turn.place, turn)
+    for loader, turns in passes.items():
+        for sampler, made in _shuffling_samplers(loader):
+            for first, second in pairwise(turns.values()):
+                epoch = timeline.repeating(first, second)
+                if not epoch or made.time > first.time:
+                    continue
+                anchor = second.place.beside(epoch.place)
+                if anchor.frame.checked and not timeline.is_handed_over(
+                    [loader, sampler], None, second
+                ):
+                    node = anchor.node
+                    yield Finding(
+                        node.iterable if type(node) is nodes.For else node,
+                        f"nothing calls set_epoch on the sampler of {context.line(made)}, "
+                        "so every epoch gets the same batches in the same order; call "
+                        "sampler.set_epoch(epoch) before each",
+                        [(made, "it shuffles by the epoch")],
+                    )
+
+
+def _shuffling_samplers(loader: Unknown) -> Iterator[tuple[Value, Place]]:
+    given = loader.call and loader.call.get(3, "sampler")
+    for sampler in alternatives(given or NONE):
+        call = sampler.call if type(sampler) is Unknown else None
+        if call and origin(sampler) == training.DISTRIBUTED_SAMPLER and not call.more_keywords:
+            shuffle = call.get(3, "shuffle")
+            if shuffle is None or (type(shuffle) is Const and shuffle.value):
+                yield sampler, call.place

@@ -1,0 +1,70 @@
+"""`requires_grad` is misspelt in an assignment to a tensor.
+
+A tensor accepts any new attribute, so nothing is raised and nothing is frozen.
+
+## Example
+
+```python
+model = nn.Linear(4, 1)
+for parameter in model.parameters():
+    parameter.require_grad = False
+model(torch.ones(4, requires_grad=True)).backward()
+assert model.weight.grad is None
+```
+
+## Use instead
+
+```python
+model = nn.Linear(4, 1)
+for parameter in model.parameters():
+    parameter.requires_grad = False
+model(torch.ones(4, requires_grad=True)).backward()
+assert model.weight.grad is None
+```
+
+## Fix safety
+
+Unsafe: the assignment takes effect, which changes what is trained.
+
+## Known misses
+
+- Values that are not known to be tensors.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.events import (
+    Store,
+)
+from torchlint.analysis.queries import tensor_of
+from torchlint.core.diagnostics import Edit, Fix
+from torchlint.fixes.editor import make_fix
+from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL415", "misspelt-requires-grad", __doc__, fix="unsafe")
+def check(context: Context) -> Iterator[Finding]:
+    for store in context.events(Store):
+        if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.frame.checked:
+            tensor = tensor_of(store.owner)
+            if tensor and (tensor.storage.is_tensor or tensor.storage.role):
+                yield Finding(
+                    store.place.node,
+                    f"assigning to `{store.name}` only adds an attribute, so it does not change "
+                    "whether the tensor is trained; write `requires_grad`",
+                    fix=_respell(context, store),
+                )
+
+
+def _respell(context: Context, store: Store) -> Fix | None:
+    statement = store.place.node
+    if type(statement) is not nodes.Assign or len(statement.targets) != 1:
+        return None
+    target = statement.targets[0]
+    if type(target) is not nodes.Attribute or not context.text(target).endswith(store.name):
+        return None
+    edit = Edit(target.end - len(store.name), target.end, "requires_grad")
+    return make_fix("write `requires_grad`", edit, safe=False)

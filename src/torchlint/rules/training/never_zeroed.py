@@ -1,0 +1,109 @@
+"""A loop backpropagates and steps, but never zeroes the gradients.
+
+Backward adds to `.grad`, and `step()` leaves it alone. Each step then applies the sum of all
+gradients so far.
+
+## Example
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for batch in torch.ones(8, 2, 4):
+    model(batch).mean().backward()
+    optimizer.step()
+assert model.bias.grad == 1
+```
+
+## Use instead
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for batch in torch.ones(8, 2, 4):
+    optimizer.zero_grad()
+    model(batch).mean().backward()
+    optimizer.step()
+assert model.bias.grad == 1
+```
+
+## Fix safety
+
+There is no fix: the right place depends on which backward passes are meant to add up.
+
+## Known misses
+
+- Optimizers that are made out of sight, or handed to code that is out of sight.
+- Loops that step only in some turns.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+
+from torchlint.analysis import networks
+from torchlint.analysis.events import (
+    Invocation,
+    Write,
+)
+from torchlint.analysis.timeline import (
+    Step,
+    identity,
+    modules_of,
+    receiver,
+)
+from torchlint.analysis.values import (
+    External,
+    Optimizer,
+    Value,
+)
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL402", "gradients-never-zeroed", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    timeline = context.timeline
+    by_optimizer: dict[Optimizer, list[Step]] = defaultdict(list)
+    for step in timeline.steps:
+        if type(step.optimizer) is Optimizer:
+            by_optimizer[step.optimizer].append(step)
+    for optimizer, steps in by_optimizer.items():
+        for first, second in pairwise(steps):
+            turn = timeline.repeating(first, second)
+            backwards = timeline.between(timeline.backwards, first, second)
+            if not turn or not backwards or _may_be_zeroed(context, optimizer, first, second):
+                continue
+            anchor = second.place.beside(turn.place)
+            both = context.logic.both(second.guard, backwards[0].guard)
+            if anchor.frame.checked and context.logic.can_happen(first.guard, both):
+                yield Finding(
+                    anchor.node,
+                    f"nothing zeroes the gradients between one {context.quote(second.place)} and "
+                    "the next, so each step applies the sum of all earlier gradients; call "
+                    "zero_grad() in the loop",
+                    [(backwards[0].place, "this adds to the old gradients")],
+                )
+
+
+def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Step, second: Step) -> bool:
+    timeline, modules = context.timeline, modules_of(optimizer)
+    made_by = [call.callee for call in context.events(Invocation) if call.place is optimizer.made]
+    zeroed = [receiver(call) for call in timeline.between(timeline.zeroings, first, second)]
+    writes = timeline.between(context.events(Write), first, second)
+    return bool(
+        not any(type(callee) is External for callee in made_by)  # its own `step` may do it
+        or not all(_is_apart(other, optimizer) for other in zeroed)
+        or timeline.between(timeline.gradient_stores, first, second)
+        or any(write.operation in ("zero_", "fill_") for write in writes)
+        or timeline.is_handed_over([optimizer], None, second)
+        or timeline.is_handed_over([*modules, *(t for _, t in optimizer.parameters)], first, second)
+    )
+
+
+def _is_apart(other: Value, optimizer: Optimizer) -> bool:
+    """Whether it is an optimizer of other networks."""
+    ours, theirs = (
+        {identity(holder) for module in modules_of(each) for holder in networks.lineage(module)}
+        for each in (optimizer, other)
+    )
+    return bool(ours and theirs) and ours.isdisjoint(theirs)

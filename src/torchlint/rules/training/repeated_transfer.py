@@ -1,0 +1,67 @@
+"""A loop moves the same unchanged tensor to a device in every turn.
+
+The rule is off by default, because the call costs next to nothing if the tensor is there already.
+
+## Example
+
+```python
+device = "cuda" if torch.cuda.is_available() else "cpu"
+weights = torch.rand(4)
+for batch in torch.randn(8, 4, device=device):
+    print(batch @ weights.to(device))
+```
+
+## Use instead
+
+```python
+device = "cuda" if torch.cuda.is_available() else "cpu"
+weights = torch.rand(4).to(device)
+for batch in torch.randn(8, 4, device=device):
+    print(batch @ weights)
+```
+
+## Fix safety
+
+There is no fix. Move the tensor once, before the loop.
+
+## Known misses
+
+- Tensors that are made out of sight, and equal tensors that are made anew in every turn.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.events import (
+    Operation,
+)
+from torchlint.analysis.values import External, Tensor, Unknown
+from torchlint.ir import nodes
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL421", "repeated-transfer", __doc__, default=False)
+def check(context: Context) -> Iterator[Finding]:
+    latest: dict[tuple[nodes.Node, Tensor], Operation] = {}
+    for event in context.timeline.operations(("to", "cuda")):
+        tensor, node = event.arguments.get("input"), event.place.node
+        if type(tensor) is not Tensor or tensor.storage.is_cast or tensor.storage.role:
+            continue
+        earlier, latest[node, tensor] = latest.get((node, tensor)), event
+        if not earlier or tensor.storage.writes or tensor.history.node or not _is_move(event):
+            continue
+        if context.timeline.repeating(earlier, event):
+            yield Finding(
+                node,
+                f"{context.quote(node)} copies the same tensor in every turn of the loop; move "
+                "it once, before the loop",
+                [(tensor.storage.place, "made here")],
+            )
+
+
+def _is_move(event: Operation) -> bool:
+    """Whether it names a device, and not only a dtype."""
+    return event.name == "cuda" or any(
+        type(value) is not External and not (type(value) is Unknown and value.kind == "dtype")
+        for _, value in (event.place.inputs or [])[1:2]
+    )

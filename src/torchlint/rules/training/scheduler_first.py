@@ -1,0 +1,99 @@
+"""A learning-rate scheduler is stepped before its optimizer has been.
+
+A scheduler sets the first rate when it is made. Stepping it at the top of the loop, as was right
+before torch 1.1, skips that rate and moves the whole schedule one step forward. torch warns of it.
+
+## Example
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=1)
+rates = []
+for epoch in range(3):
+    scheduler.step()
+    optimizer.zero_grad()
+    model(torch.randn(2, 4)).mean().backward()
+    rates.append(optimizer.param_groups[0]["lr"])
+    optimizer.step()
+assert rates[0] == 0.1
+```
+
+## Use instead
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=1)
+rates = []
+for epoch in range(3):
+    optimizer.zero_grad()
+    model(torch.randn(2, 4)).mean().backward()
+    rates.append(optimizer.param_groups[0]["lr"])
+    optimizer.step()
+    scheduler.step()
+assert rates[0] == 0.1
+```
+
+## Fix safety
+
+There is no fix: moving the call changes the schedule that the other settings were tuned with.
+
+## Known misses
+
+- Schedulers that are made out of sight, or are classes of the project.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.events import (
+    Invocation,
+    Turn,
+)
+from torchlint.analysis.queries import alternatives
+from torchlint.analysis.timeline import Step, receiver
+from torchlint.analysis.values import Unknown
+from torchlint.knowledge import training
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL406", "scheduler-before-optimizer", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    timeline, logic = context.timeline, context.logic
+    for call in timeline.calls(".step"):
+        scheduler = receiver(call)
+        if type(scheduler) is not Unknown or not training.SCHEDULER.fullmatch(scheduler.origin):
+            continue
+        given, turn = scheduler.call and scheduler.call.get(0, "optimizer"), timeline.turn(call)
+        # `step(epoch)` sets the position instead of advancing it.
+        if not given or not turn or call.call.values():
+            continue
+        optimizers = alternatives(given)
+        steps = [step for step in timeline.steps if step.optimizer in optimizers]
+        step = timeline.next(timeline.within(steps, turn), call)
+        if (
+            step
+            and (anchor := call.place.beside(step.place)).frame.checked
+            and not timeline.previous(steps, call)
+            and not timeline.is_handed_over(optimizers, turn, call)
+            and not any(
+                receiver(restored) is scheduler and logic.must_happen(call.guard, restored.guard)
+                for restored in timeline.calls(".load_state_dict")
+            )
+            and _runs_in_every_turn(context, call, turn, step)
+        ):
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} runs before the optimizer's first step, so the first "
+                "learning rate is skipped and the schedule is one step early; call it after "
+                f"the step on {context.line(step.place)}",
+                [(step.place, "the optimizer's step")],
+            )
+
+
+def _runs_in_every_turn(context: Context, call: Invocation, turn: Turn, step: Step) -> bool:
+    """A test of the epoch may be there to leave out the first."""
+    calls = context.timeline.within(context.timeline.calls(".step"), turn)
+    stepped = context.logic.any_of(c.guard for c in calls if c.place.node is call.place.node)
+    return context.logic.must_happen(step.guard, stepped)

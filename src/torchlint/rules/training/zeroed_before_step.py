@@ -1,0 +1,87 @@
+"""Gradients are zeroed between the backward that computes them and the step that needs them.
+
+The optimizer skips every parameter without a gradient, so the model silently learns nothing.
+
+## Example
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+before = model.bias.item()
+model(torch.randn(2, 4)).mean().backward()
+optimizer.zero_grad()
+optimizer.step()
+assert model.bias.item() != before
+```
+
+## Use instead
+
+```python
+model = nn.Linear(4, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+before = model.bias.item()
+model(torch.randn(2, 4)).mean().backward()
+optimizer.step()
+optimizer.zero_grad()
+assert model.bias.item() != before
+```
+
+## Fix safety
+
+There is no fix. Move `zero_grad()` before the backward or after the step.
+
+## Known misses
+
+- Zeroing that happens only in some runs, which is how a bad batch is skipped on purpose.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.timeline import (
+    identity,
+    modules_of,
+    receiver,
+)
+from torchlint.analysis.values import Optimizer, Value
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL403", "gradients-zeroed-before-step", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    timeline, logic = context.timeline, context.logic
+    for step in timeline.steps:
+        backward = None if step.has_closure else timeline.previous(timeline.backwards, step)
+        if not backward or not set(timeline.turns(step)) <= set(timeline.turns(backward)):
+            continue
+        for zeroing in timeline.between(timeline.zeroings, backward, step):
+            anchor = zeroing.place.beside(backward.place, step.place)
+            if (
+                anchor.frame.checked
+                and _clears(receiver(zeroing), step.optimizer)
+                and logic.must_happen(logic.both(backward.guard, step.guard), zeroing.guard)
+                and not timeline.between(timeline.unseen, zeroing, step)
+                and not timeline.between(timeline.gradient_stores, zeroing, step)
+                and not any(
+                    earlier.optimizer is step.optimizer
+                    for earlier in timeline.between(timeline.steps, backward, step)
+                )
+            ):
+                yield Finding(
+                    anchor.node,
+                    f"{context.quote(anchor)} throws away the gradients of the backward on "
+                    f"{context.line(backward.place)}, so the step on {context.line(step.place)} "
+                    "learns nothing; zero them before the backward or after the step",
+                    [(backward.place, "computed here"), (step.place, "needed here")],
+                )
+
+
+def _clears(zeroed: Value, optimizer: Value) -> bool:
+    if zeroed is optimizer:
+        return True
+    modules = modules_of(optimizer)
+    return (
+        type(optimizer) is Optimizer
+        and len(modules) == len(optimizer.parameters)
+        and {identity(module) for module in modules} == {identity(zeroed)}
+    )
