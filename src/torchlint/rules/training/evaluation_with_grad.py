@@ -44,6 +44,7 @@ from torchlint.analysis.events import (
 )
 from torchlint.analysis.queries import tensors
 from torchlint.analysis.timeline import identity, is_in_script, receiver
+from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -51,6 +52,7 @@ from torchlint.rules.rule import rule
 @rule("TL411", "evaluation-builds-graphs", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
+    reported: set[nodes.Node] = set()  # one report is enough for a loop
     for switch in timeline.calls(".eval"):
         if not is_in_script(switch.place) and not timeline.previous(timeline.backwards, switch):
             continue
@@ -58,9 +60,11 @@ def check(context: Context) -> Iterator[Finding]:
         for call in timeline.between(context.events(Invocation), switch, back):
             if identity(call.callee) is not model or not call.grad:
                 continue
-            turn = timeline.turn(call)
-            anchor = call.place.beside(switch.place)
-            if turn and anchor.frame.checked and _builds_idle_graph(context, switch, call, turn):
+            turn, anchor = timeline.turn(call), call.place.beside(switch.place)
+            if not turn or turn.place.node in reported or not anchor.frame.checked:
+                continue
+            if _builds_idle_graph(context, switch, call, turn):
+                reported.add(turn.place.node)
                 yield Finding(
                     anchor.node,
                     f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "

@@ -1,0 +1,378 @@
+"""Training loops as people write them. `# TL4nn` marks each line that must be reported."""
+
+import re
+from textwrap import dedent
+
+import pytest
+
+from tests import programs
+from torchlint.rules.registry import RULES
+
+PRELUDE = """import torch
+import torch.nn.functional as F
+import torchvision
+import elsewhere
+from torch import nn
+from torch.nn.utils import clip_grad_norm_
+from torch.utils.data import DataLoader, DistributedSampler
+
+model = nn.Sequential(nn.Linear(4, 4), nn.Dropout(), nn.Linear(4, 2))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+loader = elsewhere.loader()
+"""
+DEFAULT = {
+    "totals": """
+        def train(model, criterion, optimizer, loader):
+            total, weighted, numbers, history, logged = 0, 0.0, 0, [], []
+            for x, y in loader:
+                optimizer.zero_grad()
+                loss = criterion(model(x), y)
+                loss.backward()
+                optimizer.step()
+                total = total + loss  # TL401
+                weighted += loss * len(x)  # TL401
+                history.append(loss)  # TL401
+                numbers += loss.item() * len(x)
+                logged.append(loss.detach())
+    """,
+    "metrics": """
+        correct, score, outputs = 0, 0, []
+        for x, y in loader:
+            optimizer.zero_grad()
+            out = model(x)
+            loss = F.cross_entropy(out, y)
+            loss += out.norm()
+            loss.backward()
+            optimizer.step()
+            correct += (out.argmax(1) == y).sum() + (out.max(1)[1] == y).sum()
+            score += elsewhere.accuracy(out, y)
+            outputs.append(out)  # TL401
+    """,
+    "truncated_backpropagation": """
+        total, pending = 0, []
+        for step, (x, y) in enumerate(loader):
+            loss = F.cross_entropy(model(x), y)
+            total += loss
+            pending.append(loss)
+            if step % 8 == 0:
+                optimizer.zero_grad()
+                (total + sum(pending)).backward()
+                optimizer.step()
+                total, pending = 0, []
+    """,
+    "parts_of_an_unknown_output": """
+        def train(model, loader):
+            seen = 0
+            for batch in loader:
+                out = model(batch)
+                out.loss.backward()
+                seen += out.tokens
+    """,
+    "zeroed_once_an_epoch": """
+        for epoch in range(10):
+            optimizer.zero_grad()
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()  # TL402
+    """,
+    "other_ways_to_zero": """
+        def by_hand():
+            for parameter in model.parameters():
+                parameter.grad = None
+        def in_place():
+            for parameter in model.parameters():
+                parameter.grad.data.zero_()
+        for zero in (by_hand, in_place, model.zero_grad, lambda: elsewhere.reset(model)):
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+                zero()
+    """,
+    "optimizer_handed_over": """
+        hooks = elsewhere.Hooks(optimizer)
+        for x, y in loader:
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+            hooks.after_step()
+    """,
+    "closure": """
+        for x, y in loader:
+            def closure():
+                optimizer.zero_grad()
+                loss = F.cross_entropy(model(x), y)
+                loss.backward()
+                clip_grad_norm_(model.parameters(), 1)
+                return loss
+            optimizer.step(closure)
+    """,
+    "gan": """
+        judge = nn.Linear(2, 1)
+        judge_optimizer = torch.optim.Adam(judge.parameters())
+        for x, _ in loader:
+            judge(model(x).detach()).mean().backward()
+            judge_optimizer.step()  # TL402
+            optimizer.zero_grad()
+            judge(model(x)).mean().backward()
+            optimizer.step()
+    """,
+    "gan_that_clears_the_judge": """
+        judge = nn.Linear(2, 1)
+        for x, _ in loader:
+            optimizer.zero_grad()
+            judge(model(x)).mean().backward()
+            judge.zero_grad()
+            optimizer.step()
+    """,
+    "accumulation_with_amp": """
+        scaler = torch.amp.GradScaler()
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(10):
+            for index, (x, y) in enumerate(loader):
+                scaler.scale(F.cross_entropy(model(x), y) / 4).backward()
+                if (index + 1) % 4 == 0:
+                    scaler.unscale_(optimizer)
+                    clip_grad_norm_(model.parameters(), 1)
+                    scaler.step(optimizer)
+                    scaler.update()
+                    optimizer.zero_grad()
+                    scheduler.step()
+    """,
+    "amp_in_a_function": """
+        def train(model, optimizer, scaler, loader):
+            for x, y in loader:
+                optimizer.zero_grad()
+                scaler.scale(F.cross_entropy(model(x), y)).backward()
+                clip_grad_norm_(model.parameters(), 1)  # TL405
+                scaler.step(optimizer)
+    """,
+    "trainer": """
+        class Trainer:
+            def __init__(self, model):
+                self.model = model
+                self.optimizer = torch.optim.Adam(model.parameters())
+            def update(self):
+                self.model.zero_grad()
+                self.optimizer.step()
+            def fit(self, loader):
+                for x, y in loader:
+                    F.cross_entropy(self.model(x), y).backward()
+                    self.update()  # TL403
+    """,
+    "bad_batch_skipped": """
+        optimizer.zero_grad()
+        optimizer.step()
+        for x, y in loader:
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            if loss.isnan():
+                optimizer.zero_grad()
+            optimizer.step()
+            optimizer.zero_grad()
+    """,
+    "clipped_after_the_step": """
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+            clip_grad_norm_(model.parameters(), 1)  # TL404
+            print(clip_grad_norm_(model.parameters(), float("inf")))
+    """,
+    "scheduler_in_the_epoch_loop": """
+        def train_epoch():
+            for x, y in loader:
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for epoch in range(100):
+            scheduler.step()  # TL406
+            train_epoch()
+    """,
+    "scheduler_caught_up": """
+        scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 10)
+        for _ in range(elsewhere.start):
+            scheduler.step()
+        for epoch in range(elsewhere.start, 100):
+            if epoch > 0:
+                scheduler.step()
+            optimizer.zero_grad()
+            model(loader.x).sum().backward()
+            optimizer.step()
+    """,
+    "activations": """
+        probabilities = nn.Sequential(nn.Linear(4, 2), nn.Softmax(1))
+        x, y = elsewhere.batch()
+        nn.CrossEntropyLoss()(probabilities(x), y)  # TL407
+        F.nll_loss(probabilities(x), y)  # TL407
+        F.binary_cross_entropy_with_logits(model(x).sigmoid().view(-1), y)  # TL407
+        nn.BCELoss()(model(x).squeeze(), y)  # TL408
+        F.nll_loss(model(x), y)  # TL408
+        F.nll_loss(probabilities(x).log(), y)
+        F.cross_entropy(model(x).log_softmax(1), y)
+        F.cross_entropy(model(x), probabilities(x))
+        F.binary_cross_entropy(model(x).sigmoid_(), y)
+        F.binary_cross_entropy(model(x).sigmoid() if elsewhere.flag else model(x), y)
+    """,
+    "validation_helper": """
+        @torch.no_grad()
+        def validate():
+            model.eval()
+            return [model(x) for x, _ in loader]
+        model.train()
+        for epoch in range(10):
+            for x, y in loader:
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+            validate()  # TL409
+    """,
+    "final_evaluation_and_frozen_teacher": """
+        teacher = torchvision.models.resnet18()
+        for epoch in range(elsewhere.epochs):
+            teacher.eval()
+            for x, y in loader:
+                optimizer.zero_grad()
+                F.mse_loss(model(x), teacher(x)).backward()
+                optimizer.step()
+            if epoch == elsewhere.epochs - 1:
+                model.eval()
+    """,
+    "dropout": """
+        class Block(nn.Module):
+            def __init__(self, rate=0.1):
+                super().__init__()
+                self.rate = rate
+            def forward(self, x, rate):
+                x = F.dropout(x, self.rate)  # TL410
+                x = F.alpha_dropout(x)  # TL410
+                if self.training:
+                    x = F.dropout(x)
+                x = F.dropout(x, self.rate if self.training else 0)
+                x = F.dropout(x, rate)
+                return F.dropout(x, 0.5, training=True)
+        Block().train()(loader.x, 0.1)
+    """,
+    "evaluation": """
+        def evaluate(network):
+            network.eval()
+            for x, _ in loader:
+                print(network(x))  # TL411
+        evaluate(model)
+    """,
+    "evaluation_without_graphs": """
+        def called_from_elsewhere(network):
+            network.eval()
+            for x, _ in loader:
+                print(network(x))
+        model.eval()
+        for x, _ in loader:
+            model(x.requires_grad_()).sum().backward()
+        model.requires_grad_(False)
+        for x, _ in loader:
+            print(model(x))
+    """,
+    "lightning": """
+        import lightning
+        class Module(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.net = nn.Linear(4, 2)
+            def training_step(self, batch):
+                optimizer = self.optimizers()
+                optimizer.zero_grad()
+                self.manual_backward(self.net(batch).sum())
+                optimizer.step()
+            def validation_step(self, batches):
+                self.net.eval()
+                for batch in batches:
+                    self.log("score", self.net(batch).sum())
+    """,
+    "discarded": """
+        def prepare(x: torch.Tensor, anything, network: nn.Module):
+            x.to("cuda")  # TL412
+            x.clamp_(0, 1)
+            anything.to("cuda")
+            anything.detach()
+            network.to("cuda")
+            with elsewhere.raises(RuntimeError):
+                x.view(-1)
+    """,
+    "state": """
+        class Block(nn.Module):
+            def __init__(self, device):
+                super().__init__()
+                self.a = nn.Parameter(torch.ones(4)).to(device)  # TL413
+                self.b = nn.Parameter(torch.ones(4, device=device)).to(device)
+                self.c = nn.Parameter(torch.ones(4).to(device))
+                self.c.require_grad = False  # TL415
+                self.require_grad = False
+                self.lazy = None
+            def forward(self, x):
+                if self.lazy is None:
+                    self.lazy = nn.Linear(x.shape[1], 4)
+                blur = nn.Conv1d(1, 1, 3)
+                blur.weight.data.fill_(1 / 3)
+                head = nn.Sequential(nn.Linear(4, 4), nn.ReLU())  # TL414
+                return nn.Softmax(1)(head(blur(self.lazy(x))))
+    """,
+    "distributed": """
+        wrapped = nn.parallel.DistributedDataParallel(model)
+        data = torchvision.datasets.MNIST("data")
+        whole = DataLoader(data, shuffle=True)  # TL416
+        streamed = DataLoader(elsewhere.shards())
+        shuffled = DataLoader(data, sampler=DistributedSampler(data))
+        ordered = DataLoader(data, sampler=DistributedSampler(data, shuffle=False))
+        def train(batches):
+            for index, (x, y) in enumerate(batches):
+                F.cross_entropy(wrapped(x), y).backward()
+        for epoch in range(10):
+            train(whole)
+            train(streamed)
+            train(shuffled)  # TL417
+            train(ordered)
+    """,
+}
+OPTIONAL = {
+    "loaders": """
+        DataLoader(elsewhere.data(), num_workers=0)  # TL418
+        DataLoader(elsewhere.data(), num_workers=elsewhere.workers)
+        DataLoader(elsewhere.data(), **elsewhere.options)
+    """,
+    "seeded_and_stepped_every_turn": """
+        elsewhere.seed_everything(0)
+        weights = torch.ones(2)
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x.cuda()), y, weights.cuda())  # TL421
+            loss.backward()
+            optimizer.step()
+            print(loss.item(), weights.to(torch.float16))
+    """,
+}
+CASES = {name: PRELUDE + dedent(source) for name, source in (DEFAULT | OPTIONAL).items()}
+
+
+@pytest.fixture(scope="module")
+def findings(tmp_path_factory):
+    every = [code for code in RULES if code.startswith("TL4")]
+    settings = {name: f"select = {['TL4'] if name in DEFAULT else every}" for name in CASES}
+    return programs.lint(programs.write(tmp_path_factory.mktemp("loops"), CASES, settings))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_exactly_the_marked_lines_are_reported(name, findings):
+    marked = [
+        (number, match[1])
+        for number, line in enumerate(CASES[name].splitlines(), 1)
+        if (match := re.search(r"# (TL4\d\d)$", line))
+    ]
+    assert [(line, code) for line, code, _ in findings[name]] == marked
+
+
+@pytest.mark.parametrize("code", ["TL401", "TL410", "TL412", "TL413", "TL415", "TL419"])
+def test_fix_gives_the_corrected_example(code, tmp_path):
+    failing, corrected = re.findall(r"(?ms)^```python\n(.*?)^```", RULES[code].page)
+    imports = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"
+    programs.write(tmp_path, {code: imports + failing})
+    programs.lint(tmp_path, "--select", code, "--fix", "--unsafe-fixes")
+    assert programs.read(tmp_path) == {code: imports + corrected}
