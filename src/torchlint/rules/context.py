@@ -11,6 +11,7 @@ from torchlint.analysis.events import E, Trace
 from torchlint.analysis.frames import Place
 from torchlint.analysis.graph import Graph
 from torchlint.analysis.logic import Logic
+from torchlint.analysis.references import References
 from torchlint.analysis.segments import Segments
 from torchlint.analysis.timeline import Timeline
 from torchlint.core.diagnostics import Fix
@@ -56,6 +57,10 @@ class Context:
     @cached_property
     def timeline(self) -> Timeline:
         return Timeline(self.trace)
+
+    @cached_property
+    def references(self) -> References:
+        return References(self.module)
 
     @property
     def logic(self) -> Logic:

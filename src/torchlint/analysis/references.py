@@ -1,0 +1,260 @@
+"""Where a file uses the names that it imports from torch, whether or not that code ever runs.
+
+The text is searched for the spellings that the imports allow, and the IR is entered only where
+one that a rule asks for occurs.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from torchlint.ir import nodes
+from torchlint.ir.nodes import Node
+from torchlint.project.modules import LoadedModule
+
+PACKAGES = frozenset({"torch", "torchvision", "functorch"})
+# A node and its ancestors, the module first.
+Path = tuple[Node, ...]
+_BLOCKS: dict[type, tuple[str, ...]] = {
+    nodes.Function: ("body",),
+    nodes.Class: ("body",),
+    nodes.If: ("body", "otherwise"),
+    nodes.For: ("body", "otherwise"),
+    nodes.While: ("body", "otherwise"),
+    nodes.With: ("body",),
+    nodes.Try: ("body", "handlers", "otherwise", "final"),
+    nodes.Handler: ("body",),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    name: str  # in full, such as "torch.nn.init.normal"
+    path: Path  # to the expression or the import that stands for the name
+    origin: nodes.Import
+
+    @property
+    def node(self) -> Node:
+        return self.path[-1]
+
+    @property
+    def parent(self) -> Node:
+        return self.path[-2]
+
+    @property
+    def call(self) -> nodes.Call | None:
+        parent = self.parent
+        return parent if type(parent) is nodes.Call and parent.function is self.node else None
+
+
+def meaning(node: nodes.Import) -> str:
+    """The dotted name of what an import binds."""
+    if node.member:
+        return f"{'.' * node.level}{node.module}.{node.member}"
+    return node.module if node.aliased else node.name
+
+
+class References:
+    def __init__(self, module: LoadedModule) -> None:
+        self._text, self._root = module.source.text, module.ir
+        self._scopes: dict[Node, dict[str, list[Node]]] = {}
+
+    def to(self, names: Collection[str]) -> list[Reference]:
+        """The imports and uses of these names. A dotted chain gives only the longest in it."""
+        spelled = self._spelled
+        offsets = {at for name in names if name in spelled for at in spelled[name]}
+        paths = _leaves((self._root,), sorted(offsets)) if offsets else ()
+        found = [reference for path in paths if (reference := self._longest(path, names))]
+        # A file that assigns to a name supplies it itself.
+        patched = {
+            reference.name
+            for reference in found
+            if type(reference.parent) is nodes.Assign and reference.node in reference.parent.targets
+        }
+        return [reference for reference in found if reference.name not in patched]
+
+    def calls(self, *names: str) -> Iterator[tuple[Reference, nodes.Call]]:
+        return ((found, found.call) for found in self.to(names) if found.call)
+
+    def spelled_under(self, package: str) -> list[str]:
+        """The names in a package that the file may use, for a rule that cannot list them all."""
+        names = self._spelled if package in self._spelled else ()
+        return [name for name in names if name.startswith(f"{package}.")]
+
+    def name_of(self, node: Node, path: Path) -> str | None:
+        """The dotted name of an expression in the scope where `path` ends."""
+        if type(node) is nodes.Attribute:
+            owner = self.name_of(node.value, path)
+            return owner and f"{owner}.{node.name}"
+        origin = self.origin(node.name, path) if type(node) is nodes.Name else None
+        return origin and meaning(origin)
+
+    def origin(self, name: str, path: Path) -> nodes.Import | None:
+        """The import that gives a variable its value, unless something else may."""
+        found = [node for node in self.bindings(name, path) if not _is_placeholder(node)]
+        imports = [node for node in found if type(node) is nodes.Import]
+        is_certain = len(imports) == len(found) and len(set(map(meaning, imports))) == 1
+        return imports[0] if is_certain else None
+
+    def bindings(self, name: str, path: Path) -> list[Node]:
+        """What binds a variable, in the nearest scope that does."""
+        is_innermost = True
+        for scope, inner in reversed(list(pairwise(path))):
+            if type(scope) is nodes.Comprehension:
+                if any(name in _targets(clause) for clause in scope.clauses):
+                    return [scope]
+            elif isinstance(scope, nodes.Module | nodes.Function | nodes.Class):
+                # Decorators, defaults and bases belong to the scope outside.
+                if scope is not self._root and inner not in scope.body:
+                    continue
+                if is_innermost or type(scope) is not nodes.Class:
+                    if found := self._bound_in(scope).get(name):
+                        return found
+                    if type(scope) is nodes.Function and name in scope.bound:
+                        return [scope]
+                is_innermost = False
+        return []
+
+    def spelling(self, name: str, at: Reference) -> str | None:
+        """The shortest way to write a dotted name there, with imports that are sure to have run."""
+        found = [
+            node.name + name[len(meaning(node)) :]
+            for node, owner in self.imports.items()
+            if f"{name}.".startswith(f"{meaning(node)}.")
+            and node.start < at.node.start
+            and (node is at.origin or self._runs_before(node, owner, at))
+            and self.origin(node.name, at.path)
+            and node in self.bindings(node.name, at.path)
+        ]
+        return min(found, key=len, default=None)
+
+    def path_to(self, node: nodes.Import) -> Path:
+        return next(_leaves((self._root,), [node.start]))
+
+    @cached_property
+    def imports(self) -> dict[nodes.Import, Node]:
+        """Every import, and the statement or module that holds it."""
+        found: dict[nodes.Import, Node] = {}
+        pending: list[tuple[Node, list[Node]]] = [(self._root, self._root.body)]
+        for owner, block in pending:
+            for node in block:
+                if type(node) is nodes.Import:
+                    found[node] = owner
+                elif type(node) in _BLOCKS:
+                    pending += [(node, getattr(node, field)) for field in _BLOCKS[type(node)]]
+        return found
+
+    def _runs_before(self, node: nodes.Import, owner: Node, at: Reference) -> bool:
+        blocks = [getattr(owner, field) for field in _BLOCKS.get(type(owner), ("body",))]
+        return any(
+            node in block and any(other in block for other in (*at.path, at.origin))
+            for block in blocks
+        )
+
+    @cached_property
+    def _spelled(self) -> dict[str, list[int]]:
+        """Where the text may spell each dotted name, with no regard to scopes or strings."""
+        found: dict[str, list[int]] = defaultdict(list)
+        variables = set()
+        for node in self.imports if "torch" in self._text else ():
+            if not node.level and node.module.partition(".")[0] in PACKAGES:
+                for name in _prefixes(_imported(node)):
+                    found[name].append(node.start)
+                if node.name != "*":
+                    variables.add((node.name, meaning(node)))
+        for variable, dotted in variables:
+            chains = defaultdict(list)
+            for match in re.finditer(rf"{variable}\b((?:[\s\\]*\.\s*\w+)*)", self._text):
+                chains[match[1]].append(match.start())
+            for chain, offsets in chains.items():
+                for name in _prefixes(dotted + "".join(chain.replace("\\", "").split())):
+                    found[name] += offsets
+        return found
+
+    def _longest(self, path: Path, names: Collection[str]) -> Reference | None:
+        leaf = path[-1]
+        if type(leaf) is nodes.Import:
+            imported = [name for name in _prefixes(_imported(leaf)) if name in names]
+            return Reference(imported[-1], path, leaf) if imported else None
+        origin = self.origin(leaf.name, path) if type(leaf) is nodes.Name else None
+        if origin is None:
+            return None
+        name = meaning(origin)
+        found = Reference(name, path, origin) if name in names else None
+        while type(parent := path[-2]) is nodes.Attribute:
+            name, path = f"{name}.{parent.name}", path[:-1]
+            if name in names:
+                found = Reference(name, path, origin)
+        return found
+
+    def _bound_in(
+        self, scope: nodes.Module | nodes.Function | nodes.Class
+    ) -> dict[str, list[Node]]:
+        if scope not in self._scopes:
+            found = self._scopes[scope] = defaultdict(list)
+            pending = [*getattr(scope, "parameters", ()), *scope.body]
+            for node in pending:
+                if isinstance(node, nodes.Import | nodes.Function | nodes.Class | nodes.Parameter):
+                    found[node.name].append(node)
+                    for name in getattr(node, "outer", ()):
+                        found[name].append(node)
+                    continue
+                for name in _targets(node):
+                    found[name].append(node)
+                for field in _BLOCKS.get(type(node), ()):
+                    pending += getattr(node, field)
+        return self._scopes[scope]
+
+
+def _imported(node: nodes.Import) -> str:
+    return meaning(node) if node.member else node.module
+
+
+def _prefixes(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[:count]) for count in range(2, len(parts) + 1)]
+
+
+def _targets(node: Node) -> Iterator[str]:
+    pending = list(getattr(node, "targets", None) or [getattr(node, "target", None)])
+    for target in pending:
+        if type(target) is nodes.Name:
+            yield target.name
+        elif isinstance(target, nodes.Display | nodes.Starred):
+            pending += nodes.children(target)
+
+
+def _is_placeholder(node: Node) -> bool:
+    """`torch = None`, for when an import fails."""
+    return (
+        type(node) is nodes.Assign
+        and type(node.value) is nodes.Literal
+        and node.value.value is None
+    )
+
+
+def _leaves(path: Path, offsets: list[int]) -> Iterator[Path]:
+    """The paths to the names and imports that start at these sorted offsets."""
+    for child in nodes.children(path[-1]):
+        decorators = getattr(child, "decorators", None)
+        index = bisect_left(offsets, (decorators[0] if decorators else child).start)
+        if index < len(offsets) and offsets[index] < _end(child):
+            if not isinstance(child, nodes.Name | nodes.Import):
+                yield from _leaves((*path, child), offsets)
+            elif offsets[index] == child.start:
+                yield (*path, child)
+
+
+def _end(node: Node) -> int:
+    """Definitions span only their names, and a `case` only itself."""
+    end = node.end
+    while isinstance(node, nodes.Function | nodes.Class | nodes.If):
+        if not (parts := nodes.children(node)):
+            break
+        node = parts[-1]
+        end = max(end, node.end)
+    return end
