@@ -376,3 +376,21 @@ def test_fix_gives_the_corrected_example(code, tmp_path):
     programs.write(tmp_path, {code: imports + failing})
     programs.lint(tmp_path, "--select", code, "--fix", "--unsafe-fixes")
     assert programs.read(tmp_path) == {code: imports + corrected}
+
+
+def test_model_of_another_file_that_takes_gradients_is_not_reported(tmp_path):
+    script = "from nets import Net\nnet = Net()\nnet.eval()\nfor x in input():\n    net(x)\n"
+    network = dedent("""
+        import torch
+        class Net(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.linear = torch.nn.Linear(4, 1)
+            def forward(self, x):
+                return self.linear(x)
+    """)
+    saliency = "    def saliency(self, y, x):\n        return torch.autograd.grad(y, x)\n"
+    programs.write(tmp_path, {"plain": script, "explaining": script})
+    (tmp_path / "plain" / "nets.py").write_text(network)
+    (tmp_path / "explaining" / "nets.py").write_text(network + saliency)
+    assert list(programs.lint(tmp_path, "--select", "TL411")) == ["plain"]

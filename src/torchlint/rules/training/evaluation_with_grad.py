@@ -44,7 +44,9 @@ from torchlint.analysis.events import (
 )
 from torchlint.analysis.queries import tensors
 from torchlint.analysis.timeline import identity, is_in_script, receiver
+from torchlint.analysis.values import Instance
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -89,9 +91,18 @@ def _builds_idle_graph(context: Context, switch: Event, call: Invocation, turn: 
     return bool(
         built
         and not call.place.frame.forward
+        and not _may_differentiate(call)
         and not timeline.within(context.events(Backward), around)
-        and not timeline.within(timeline.calls(".backward", ".step"), around)
+        and not timeline.within(timeline.calls(".backward", ".step", ".requires_grad_"), around)
         and logic.must_happen(call.guard, switch.guard)
         and logic.must_happen(call.guard, logic.any_of(node.guard for node in built))
         and not any(context.graph.reaching(built))
     )
+
+
+def _may_differentiate(call: Invocation) -> bool:
+    """A forward in another file may take gradients itself, in a part that was not followed."""
+    cls = call.callee.cls if type(call.callee) is Instance else None
+    if cls is None or cls.scope.module is call.place.module:
+        return False
+    return bool(names.BACKWARD_CALL.search(cls.scope.module.source.text))
