@@ -338,6 +338,19 @@ OPTIONAL = {
         DataLoader(elsewhere.data(), num_workers=elsewhere.workers)
         DataLoader(elsewhere.data(), **elsewhere.options)
     """,
+    "validation_inside_the_step": """
+        torch.manual_seed(0)
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+            for score in model(x):
+                print(score.cpu().numpy().tolist())  # TL420
+            model.eval()
+            for other, _ in loader:
+                print(model(other).item())  # TL411
+            model.train()
+    """,
     "seeded_and_stepped_every_turn": """
         elsewhere.seed_everything(0)
         weights = torch.ones(2)
@@ -394,3 +407,26 @@ def test_model_of_another_file_that_takes_gradients_is_not_reported(tmp_path):
     (tmp_path / "plain" / "nets.py").write_text(network)
     (tmp_path / "explaining" / "nets.py").write_text(network + saliency)
     assert list(programs.lint(tmp_path, "--select", "TL411")) == ["plain"]
+
+
+def test_what_a_helper_of_another_file_does_is_allowed_for(tmp_path):
+    script = PRELUDE + dedent("""
+        from engine import train
+        sampler = DistributedSampler(elsewhere.data())
+        loader = DataLoader(elsewhere.data(), sampler=sampler)
+        for epoch in range(10):
+            train(model, optimizer, loader, sampler, epoch)
+            optimizer.step()
+            model.eval()
+    """)
+    helper = dedent("""
+        def train(model, optimizer, loader, sampler, epoch):
+            model.train()
+            sampler.set_epoch(epoch)
+            optimizer.zero_grad()
+            for x in loader:
+                model(x).sum().backward()
+    """)
+    programs.write(tmp_path, {"script": script})
+    (tmp_path / "script" / "engine.py").write_text(helper)
+    assert programs.lint(tmp_path, "--select", "TL4") == {}

@@ -156,8 +156,10 @@ class Timeline:
 
     @cached_property
     def unseen(self) -> list[Invocation]:
-        """The calls of code that was not followed, and that may do anything."""
-        return [call for call in self.trace.all(Invocation) if _is_unseen(call)]
+        """The calls of code whose own calls are not in the trace, and that may do anything."""
+        calls = self.trace.all(Invocation)
+        sees_other_files = not all(call.place.frame.checked for call in calls)
+        return [call for call in calls if _is_unseen(call, sees_other_files)]
 
     def is_handed_over(self, values: list[Value], first: Event | None, last: Event | None) -> bool:
         """Whether unseen code gets hold of one of the values between two events."""
@@ -175,10 +177,11 @@ def modules_of(optimizer: Value) -> list[Value]:
     return [tensor.storage.group for _, tensor in parameters if tensor.storage.group]
 
 
-def _is_unseen(call: Invocation) -> bool:
-    callee = call.callee
-    if isinstance(callee, Function | Bound):
-        return not call.place.is_followed
+def _is_unseen(call: Invocation, sees_other_files: bool) -> bool:
+    callee = call.callee.function if type(call.callee) is Bound else call.callee
+    if type(callee) is Function:
+        is_recorded = sees_other_files or callee.scope.module is call.place.module
+        return not (call.place.is_followed and is_recorded)
     if type(callee) is External:
         name = callee.name
         return not (name.startswith(training.PASSIVE) or training.SCHEDULER.fullmatch(name))

@@ -49,8 +49,10 @@ def check(context: Context) -> Iterator[Finding]:
         if not inner or not event.grad or timeline.within(timeline.backwards, inner):
             continue
         around = timeline.turns(event)
-        is_on_host = any(tensor.storage.made_by == "cpu" for tensor in event.operands)
-        if not is_on_host and any(timeline.turn(step) in around for step in timeline.backwards):
+        step = next((t for t in map(timeline.turn, timeline.backwards) if t in around), None)
+        is_on_host = any(tensor.storage.made_by in ("cpu", "numpy") for tensor in event.operands)
+        # A validation loop runs now and then, not in every step.
+        if step and not is_on_host and not timeline.between(timeline.calls(".eval"), step, event):
             yield Finding(
                 event.place.node,
                 f"{context.quote(event.place)} waits for the device in every turn of a loop "

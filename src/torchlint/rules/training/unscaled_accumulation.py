@@ -75,7 +75,7 @@ def check(context: Context) -> Iterator[Finding]:
             is_plain
             and second.roots
             and all(training.LOSS.fullmatch(root.operation) for _, root in second.roots)
-            and not logic.must_happen(logic.both(first.guard, second.guard), reset)
+            and logic.can_happen(logic.both(first.guard, second.guard), logic.negate(reset))
             and not _is_summed(context, second)
         ):
             yield Finding(
