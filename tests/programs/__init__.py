@@ -38,6 +38,11 @@ def read(folder):
 
 def errors(folder, names):
     """What each program raises, or "" if it runs clean."""
+    return {name: error for name, (error, _) in outcomes(folder, names).items()}
+
+
+def outcomes(folder, names):
+    """What each program raises, and what it prints."""
     paths = [str(folder / name / "model.py") for name in names]
     command = [sys.executable, "-m", "tests.programs", *paths]
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -1,4 +1,4 @@
-"""Run each program in a fork of one process that has imported torch, and print their errors."""
+"""Run each program in a fork of one process that has imported torch, and print the outcomes."""
 
 import io
 import json
@@ -15,16 +15,16 @@ import torch._dynamo  # Optimizers import it, which takes seconds.
 from tests.programs import cpu_data_parallel
 
 
-def error_of(path):
+def outcome_of(path):
     warnings.simplefilter("ignore")
     cpu_data_parallel.install()
     torch.manual_seed(0)
     try:
-        with redirect_stdout(io.StringIO()):
+        with redirect_stdout(io.StringIO()) as output:
             runpy.run_path(path, run_name="__main__")
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
-    return ""
+        return f"{type(error).__name__}: {error}", output.getvalue()
+    return "", output.getvalue()
 
 
 if __name__ == "__main__":
@@ -32,4 +32,4 @@ if __name__ == "__main__":
     if any("transformers" in Path(path).read_text() for path in sys.argv[1:]):
         from transformers import BertModel, CLIPVisionModel, Trainer  # noqa: F401
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
-        print(json.dumps(pool.map(error_of, sys.argv[1:], chunksize=1)))
+        print(json.dumps(pool.map(outcome_of, sys.argv[1:], chunksize=1)))

@@ -1,6 +1,6 @@
 """Read and write attributes."""
 
-from torchlint.analysis import autograd, classes, containers, networks, scopes
+from torchlint.analysis import autograd, classes, containers, networks, reflection, scopes
 from torchlint.analysis.conditions import as_bool, truth
 from torchlint.analysis.events import FieldRead, Load, Store
 from torchlint.analysis.frames import Call, Place
@@ -47,11 +47,11 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
         case Namespace():
             return scopes.namespace_attribute(m, owner, name)
         case Class():
-            return _of_class(m, owner, owner, name, node, None)
+            return of_class(m, owner, owner, name, node, None)
         case Super() if isinstance(owner.receiver, Instance | Class):
             receiver = owner.receiver
             cls = receiver if isinstance(receiver, Class) else receiver.cls
-            return _of_class(m, cls or owner.after, receiver, name, node, owner.after)
+            return of_class(m, cls or owner.after, receiver, name, node, owner.after)
         case Sequence() if name in owner.fields:
             m.trace.add(FieldRead(m.here(node), m.path, m.clock, owner))
             return containers.item_at(m, owner, Const(owner.fields.index(name)))
@@ -62,7 +62,7 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
     return Unknown(name=name)
 
 
-def _of_class(
+def of_class(
     m: Machine, cls: Class, receiver: Value, name: str, node: nodes.Node, after: Class | None
 ) -> Value:
     found = classes.find(m, cls, name, after)
@@ -83,7 +83,11 @@ def bind(m: Machine, found: Value, receiver: Value, cls: Class, node: nodes.Node
     if "staticmethod" in decorators or receiver is cls:
         return found
     if "property" in decorators or "cached_property" in decorators:
-        return m.call(Bound(found, receiver), Call(m.here(node), [], {}))
+        place = m.here(node)
+        value = m.call(Bound(found, receiver), Call(place, [], {}))
+        if "cached_property" in decorators and type(receiver) is Instance:
+            modules.keep(m, receiver, found.node.name, value, place)
+        return value
     return Bound(found, receiver)
 
 
@@ -102,6 +106,8 @@ def own_attribute(m: Machine, owner: Instance, name: str) -> Value | None:
 def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if owner in m.contexts and name in ("saved_tensors", "saved_variables"):
         return functions.unpack(m, owner, node)
+    if name == "__dict__" and m.frame.checked:
+        reflection.doubt_state(m, owner)
     if name == "__class__":
         return owner.cls or m.external(owner.layer)
     # A method needs no constructor to run, unless the instance replaces it.
@@ -187,7 +193,15 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
     elif type(owner) is Instance:
         m.build(owner)
         modules.keep(m, owner, name, value, place)
+        if name in owner.arguments:
+            owner.arguments[name] = (
+                m.narrow(owner.attributes[name]) if m.path == owner.born else Unknown(doubtful=True)
+            )
     elif type(owner) is Unknown:
+        if (whole := reflection.stands_for(owner)) and name == "inplace":
+            for part in reflection.parts(m, whole, build=True):
+                if name in part.arguments:
+                    part.arguments[name] = Unknown(doubtful=True)
         previous = owner.members.setdefault(name, Unknown(parent=owner, name=name))
         m.store(owner.members, name, value, TRUE)
         m.trace.add(Store(place, m.path, m.tick(), owner, name, value, previous))
@@ -202,6 +216,6 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
                 option.storage.is_exposed = True
 
 
-def remove(m: Machine, owner: Value, name: str) -> None:
+def remove(m: Machine, owner: Value, name: str, place: Place) -> None:
     if type(owner) is Instance and own_attribute(m, owner, name):
-        m.store(owner.attributes, name, ABSENT, owner.born)
+        modules.keep(m, owner, name, ABSENT, place)

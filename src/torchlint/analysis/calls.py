@@ -182,7 +182,9 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
         if constructor is None and not instance.network:
             _set_fields(m, instance, cls, call_)
         else:
-            call(m, attributes.attribute(m, instance, "__init__", call_.place.node), call_)
+            call(
+                m, attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_
+            )
 
 
 def _fields(m: Machine, cls: Class) -> list[nodes.Name]:
@@ -210,7 +212,7 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     """Run a function of the project, if that is worth it. `call_` includes the receiver."""
     caller, spent = m.frame, m.effort
     is_module = type(receiver) is Instance and receiver.network is not None
-    is_forward = is_module and function.node.name == "forward"
+    is_forward = is_module and _is_forward(function)
     is_arithmetic = function.scope.module is not m.module and all(
         map(triage.is_arithmetic, call_.values())
     )
@@ -235,6 +237,12 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
             m.logic.allow(effort.CALL_LOGIC if caller.depth > 1 else spent.budget.logic)
     layer = receiver if is_forward and type(receiver) is Instance else None
     return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
+
+
+def _is_forward(function: Function) -> bool:
+    owner = function.owner
+    is_alias = owner is not None and owner.scope.variables.get("forward") is function
+    return function.node.name == "forward" or is_alias
 
 
 def _run(

@@ -18,6 +18,7 @@ from torchlint.analysis.values import (
     Tensor,
     Unknown,
     Value,
+    options_of,
 )
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
@@ -124,11 +125,16 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
         m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born
     ):
         value = m.evaluate(node)
+    if any(
+        type(option) is External and option.name.rpartition(".")[2] in _GRAD_MODES
+        for _, option in options_of(value)
+    ):
+        return "no_grad"
     if type(value) is External:
         name = value.name.rpartition(".")[2]
     elif type(value) is Function and _mentions_grad_mode(value):
         return "no_grad"
-    return "no_grad" if name == "inference_mode" else name
+    return name
 
 
 def _last_name(node: nodes.Node) -> str:

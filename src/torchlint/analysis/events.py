@@ -152,7 +152,7 @@ class Capture(Event):
 class Effect(Event):
     """Something that a checkpointed function does, and will do again in backward."""
 
-    kind: str  # "take", "add", "read", "dropout", "generator" or "statistics"
+    kind: str  # "take", "add", "read", "dropout", "generator", "random" or "statistics"
     target: Value | None
 
 

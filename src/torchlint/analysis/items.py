@@ -54,6 +54,12 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
             return m.spread(key, lambda option: containers.item_at(m, owner, option))
         case Mapping():
             _note_read(m, owner, place)
+            if (
+                type(owner.factory) is External
+                and type(key) is Const
+                and key.value not in owner.entries
+            ):
+                containers.set_entry(m, owner, key, m.call(owner.factory, Call(place, [], {})))
             return m.spread(key, lambda option: containers.entry(m, owner, option))
         case Unknown():
             return _of_unknown(m, owner, key, place)

@@ -9,6 +9,7 @@ from torchlint.analysis.frames import Place
 from torchlint.analysis.logic import FALSE, TRUE, Guard
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
+    NO,
     Choice,
     History,
     Instance,
@@ -95,6 +96,12 @@ def stand_in_weights(m: Machine, module: Instance | Unknown) -> Tensor:
     return network.weights
 
 
+def is_stand_in(parameter: Tensor) -> bool:
+    """Whether it only doubles the parameters of a module whose code is in sight."""
+    owner = parameter.storage.owner
+    return type(owner) is Instance and bool(owner.network and owner.network.weights is parameter)
+
+
 def layer_weights(m: Machine, layer: Instance) -> None:
     """Give one of torch's layers its parameters and buffers, the first time that they matter."""
     facts = operators.layer(layer.layer)
@@ -102,6 +109,7 @@ def layer_weights(m: Machine, layer: Instance) -> None:
         return
     layer.arguments["<weights>"] = layer
     weights: dict[object, Value] = {}
+    trainable = m.logic.negate(truth(m, layer.arguments.get("_freeze", NO)))
     for weight in facts.weights:
         exists = TRUE
         for name in (*weight.requires, *weight.unless):
@@ -113,7 +121,9 @@ def layer_weights(m: Machine, layer: Instance) -> None:
         if exists:
             storage = Storage(0, owner=layer, role="parameter" if weight.trainable else "buffer")
             tensor = (
-                autograd.leaf(m, storage, TRUE) if weight.trainable else Tensor(storage, History())
+                autograd.leaf(m, storage, trainable)
+                if weight.trainable
+                else Tensor(storage, History())
             )
             weights[weight.name] = tensor if exists == TRUE else Choice([(exists, tensor)])
     layer.attributes = weights | layer.attributes
@@ -202,7 +212,9 @@ def opaque_call(
     history = autograd.record(m, name, place, inputs, single_use=weights is not None)
     history.is_uncertain = True
     if history.node:
-        history.node.is_guessed = weights is None and not name.startswith("torch.")
+        history.node.is_guessed = weights is None and not (
+            name.startswith("torch.") and not name.startswith("torch.utils.")
+        )
         if weights:
             autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")
     storage = Storage(m.tick(), name, place, is_tensor=False, is_exposed=True)

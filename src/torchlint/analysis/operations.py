@@ -7,7 +7,7 @@ from torchlint.analysis.events import Operation
 from torchlint.analysis.frames import Call, Place
 from torchlint.analysis.logic import FALSE, TRUE
 from torchlint.analysis.machine import Machine
-from torchlint.analysis.networks import opaque_call, parameters_behind
+from torchlint.analysis.networks import is_stand_in, opaque_call, parameters_behind
 from torchlint.analysis.values import (
     External,
     History,
@@ -21,6 +21,7 @@ from torchlint.analysis.values import (
 from torchlint.knowledge.names import MATRIX_PRODUCTS
 from torchlint.knowledge.operators import Form, Operator, Returns
 
+_FLOAT32 = ("torch.float", "torch.float32")
 _ALIASING = frozenset({"same", "view", "reshaped", "cast", "detached", "views"})
 
 
@@ -30,6 +31,8 @@ def call_operator(
     """`name` is the operator's short name, which messages use."""
     if name == "einsum":
         call = forms.einsum_call(m, operator, call)
+        if len(call.positional) == 2:  # it may only rearrange its operand
+            return opaque_call(m, "torch.einsum", call.values(), call.place)
     selected = forms.select(m, operator.forms, operator.defaults, call)
     if selected is None:
         return opaque_call(m, name, call.values(), call.place)
@@ -93,6 +96,8 @@ def apply(
     else:
         sources = operands.get(form.operands[0], []) if form.operands else []
         result = _create(m, name, form, form.returns, history, sources, place)
+    if type(result) is Tensor and type(dtype := arguments.get("dtype")) is External and not written:
+        result.storage.is_cast = dtype.name not in _FLOAT32
     for tensors in written:
         for guard, tensor in tensors:
             write_all(m, tensor, guard, name, place, history, by)
@@ -113,8 +118,14 @@ def write_all(
 ) -> None:
     """Write to a tensor, and to each parameter that it stands for."""
     m.effort.note_write(target.storage, by, m.frame.scope.time)
-    autograd.write(m, target, guard, name, place, result).by = by
-    for present, parameter in parameters_behind(m, target.storage):
+    event = autograd.write(m, target, guard, name, place, result)
+    event.by, members = by, parameters_behind(m, target.storage)
+    real = [(TRUE, parameter) for _, parameter in members if not is_stand_in(parameter)]
+    if real:
+        event.on_leaf = m.logic.both(event.on_leaf, autograd.needs_grad(m, real))
+    if (source := target.storage.place) and target.storage.group and source.guard != m.path:
+        guard = m.logic.both(guard, m.logic.atom("doubtful"))  # only some of them are picked
+    for present, parameter in members:
         if parameter.storage.saves:
             autograd.write_untracked(m, parameter, m.logic.both(guard, present), name, place)
 
@@ -224,7 +235,7 @@ def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bo
     return name in ("float", "type_as") or (
         name == "to"
         and all(
-            (type(target) is External and target.name in ("torch.float", "torch.float32"))
+            (type(target) is External and target.name in _FLOAT32)
             or (type(target) is Unknown and target.name in ("dtype", "device"))
             for value in targets
             for _, target in options_of(value)

@@ -23,6 +23,7 @@ from torchlint.analysis.values import (
     options_of,
 )
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 
 
 def _assign(m: Machine, node: nodes.Assign) -> None:
@@ -195,6 +196,8 @@ def _while(m: Machine, node: nodes.While) -> None:
 
 
 def _with(m: Machine, node: nodes.With) -> None:
+    if getattr(getattr(node.manager, "function", None), "name", "") in names.EXPECTING_ERRORS:
+        return
     grad, catching = m.grad, m.catching
     manager = m.evaluate(node.manager)
     modes = [

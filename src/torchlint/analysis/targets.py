@@ -51,6 +51,6 @@ def delete(m: Machine, target: nodes.Node) -> None:
             containers.remove(m, option, key)
     elif type(target) is nodes.Attribute:
         for option in m.cases(options_of(m.evaluate(target.value))):
-            attributes.remove(m, option, target.name)
+            attributes.remove(m, option, target.name, m.here(target))
     else:
         assign(m, target, Unknown())

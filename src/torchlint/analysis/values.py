@@ -92,6 +92,7 @@ class Mapping(Value):
     born: Guard
     time: int
     exact: bool = True
+    factory: Value | None = None  # of a defaultdict
 
 
 @dataclass(slots=True, eq=False)
@@ -162,6 +163,7 @@ class Network:
     is_called: bool = False
     mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
     backward_hook: Place | None = None
+    pre_hooks: tuple[Value, ...] = ()
     forward_hooks: tuple[Value, ...] = ()
 
 

@@ -55,6 +55,8 @@ TRAINING_WORDS = re.compile(
     r"backward\(|autograd\.grad|\.(step|train|eval)\(|DataParallel|gradient_checkpointing\s*="
     r"|\.(weight|bias)\["
 )
+# The context managers by which pytest and unittest expect an error.
+EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 # Methods whose result a framework backpropagates.
 TRAINED_METHODS = frozenset({"forward", "training_step"})
 # Calling one of these on something shows that it is a module.
@@ -108,3 +110,4 @@ REPARAMETRIZATIONS = frozenset(
     for name in ("weight_norm", "spectral_norm")
     for prefix in ("", "parametrizations.", f"{name}.")
 ) | {"torch.nn.utils.parametrizations.orthogonal"}
+REPARAMETRIZING_WORDS = re.compile(r"\b(weight_norm|spectral_norm|prune\.\w+)\(")

@@ -1,7 +1,7 @@
 """`torch.utils.checkpoint`, and the libraries' wrappers around it."""
 
 from torchlint.analysis import autograd, containers
-from torchlint.analysis.conditions import settled
+from torchlint.analysis.conditions import constant, settled
 from torchlint.analysis.events import Segment
 from torchlint.analysis.frames import Call
 from torchlint.analysis.library import modules
@@ -72,10 +72,24 @@ def _checkpoint_sequential(m: Machine, call: Call) -> Value:
             call.positional[:3], {**call.keywords, "use_reentrant": call.positional[3]}
         )
     layers, given = call.get(0, "functions") or Unknown(), call.get(2, "input") or Unknown()
-    function = Partial(m.external("torch.utils.checkpoint.run_function"), call.of(layers))
-    return _segment(
-        m, "checkpoint_sequential", function, call, call.of(given), _is_reentrant(m, call)
+    order, count = (
+        containers.exact_values(m, m.iterate(layers, call.place.node)),
+        constant(m, call.get(1, "segments")),
     )
+    groups, last = [layers], []
+    if order and isinstance(count, int) and 0 < count <= len(order):
+        # The last segment runs without a checkpoint.
+        size = len(order) // count
+        groups = [
+            m.sequence("list", order[at : at + size]) for at in range(0, size * (count - 1), size)
+        ]
+        last = order[size * (count - 1) :]
+    for group in groups:
+        function = Partial(m.external("torch.utils.checkpoint.run_function"), call.of(group))
+        given = _segment(
+            m, "checkpoint_sequential", function, call, call.of(given), _is_reentrant(m, call)
+        )
+    return modules.run_in_order(m, m.sequence("list", last), given, call)
 
 
 def checkpoint_each(m: Machine, call: Call) -> Value:

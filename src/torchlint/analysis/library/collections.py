@@ -1,7 +1,7 @@
 """The methods and operators of lists, tuples, dicts and strings."""
 
 from torchlint.analysis import autograd, containers
-from torchlint.analysis.conditions import constant, settled
+from torchlint.analysis.conditions import constant, key_of, settled
 from torchlint.analysis.frames import Call
 from torchlint.analysis.logic import TRUE
 from torchlint.analysis.machine import Machine
@@ -83,6 +83,13 @@ def _of_mapping(m: Machine, mapping: Mapping, name: str, call: Call) -> Value:
         value = m.spread(
             key, lambda option: containers.entry(m, mapping, option, call.get(1) or NONE)
         )
+        if (
+            name == "pop"
+            and m.segment
+            and mapping.time < m.segment.time
+            and key_of(key) in mapping.entries
+        ):
+            m.note_effect("take", call.place, mapping)
         if name != "get":
             containers.set_entry(m, mapping, key, ABSENT if name == "pop" else value)
         return value

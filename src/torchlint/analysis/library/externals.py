@@ -1,12 +1,22 @@
 """Calls into code outside the project."""
 
-from torchlint.analysis import autograd, networks
+from torchlint.analysis import autograd, classes, effort, networks, reflection
 from torchlint.analysis.frames import Call
 from torchlint.analysis.library import checkpointing, modules, python, tensors, training
 from torchlint.analysis.library.registry import MODELS
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.operations import call_operator
-from torchlint.analysis.values import NO, Condition, Const, Instance, Network, Unknown, Value
+from torchlint.analysis.values import (
+    NO,
+    Condition,
+    Const,
+    Function,
+    GradMode,
+    Instance,
+    Network,
+    Unknown,
+    Value,
+)
 from torchlint.knowledge import names, operators
 
 __all__ = ["call", "call_unknown_method", "checkpointing", "is_known", "python"]
@@ -42,6 +52,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
             return modules.call_unbound(m, package, last, call_)
         if package == "torch.nn.init":
             return tensors.initialize(m, last, call_)
+        if last.startswith("_foreach_") and last.endswith("_"):
+            return tensors.write_each(m, last, call_)
         if last.endswith("Tensor"):
             return tensors.constant(m, last, call_.place)
     if name in names.FALSE_IN_TRAINING:
@@ -51,6 +63,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
     if package == "math":
         return Unknown("number")
     if name.startswith(_WITHOUT_GRADIENTS):
+        if package in ("random", "numpy.random"):
+            m.note_effect("random", call_.place)
         return Unknown(
             origin=name, doubtful=any(type(v) is Unknown and v.doubtful for v in call_.positional)
         )
@@ -81,6 +95,12 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
+    if (whole := reflection.stands_for(receiver)) and m.effort.budget is effort.THOROUGH:
+        for part in reflection.parts(m, whole, build=False):
+            if part.cls and type(classes.find(m, part.cls, name)) is Function:
+                m.call_method(part, name, call_)
+    if name == "enter_context" and type(manager := call_.get(0)) is GradMode:
+        m.grad = manager.enabled
     training.call_unknown_optimizer(m, receiver, name, call_.place)
     has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
     if not has_history and (

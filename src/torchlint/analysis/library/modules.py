@@ -40,6 +40,7 @@ _PARAMETER_READS = frozenset({"parameters", "named_parameters", "state_dict", "g
 _CHILDREN = frozenset({"children", "named_children"})
 _COMMON = names.MOVES | _PARAMETER_READS | {
     "train", "eval", "requires_grad_", "zero_grad", "load_state_dict", "modules", "named_modules",
+    "reset_parameters",
 }  # fmt: skip
 METHODS = _COMMON | _REGISTRATIONS | _CHILDREN | {
     "__init__", "__call__", "forward", "apply", "buffers", "named_buffers", "get_submodule",
@@ -136,6 +137,8 @@ def call_module(m: Machine, instance: Instance, call: Call) -> Value:
     assert instance.network
     m.build(instance)
     instance.network.is_called = True
+    for function in instance.network.pre_hooks:
+        m.call(function, call.of(instance, m.sequence("tuple", call.positional)))
     hook = instance.network.backward_hook
     if hook:
         call = call.passing([_hooked(m, given, hook) for given in call.positional])
@@ -177,6 +180,9 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     for operand in form.operands:
         if operand.startswith("self.") and (weight := instance.attributes.get(operand[5:])):
             arguments[operand] = m.narrow(weight)
+    if constant(m, instance.arguments.get("max_norm")):  # an embedding rescales its rows in place
+        for guard, weight in autograd.tensors_in(m, arguments.get("self.weight", NONE)):
+            autograd.write_untracked(m, weight, guard, name, call.place)
     if name == "Linear":
         return _linear(m, instance, form, arguments, call.place)
     return operations.apply(m, name, form, arguments, call.place, instance)
@@ -242,12 +248,18 @@ def call_method(m: Machine, instance: Instance, name: str, base: str, call: Call
         instance.network.backward_hook = call.place
     if name == "register_forward_hook":
         instance.network.forward_hooks += tuple(call.values()[:1])
+    if name == "register_forward_pre_hook":
+        instance.network.pre_hooks += tuple(call.values()[:1])
     if name == "apply":
-        function = call.get(0, "fn")
-        if m.frame.checked and isinstance(function, Function | Bound):
-            m.call(function, call.of(_any_part(instance)))
-        return instance
+        return _apply(m, instance, call)
     return networks.opaque_call(m, name, call.values(), call.place)
+
+
+def _apply(m: Machine, module: Value, call: Call) -> Value:
+    function = call.get(0, "fn")
+    if m.frame.checked and isinstance(function, Function | Bound):
+        m.call(function, call.of(_any_part(module)))
+    return module
 
 
 def _any_part(module: Value) -> Unknown:
@@ -275,6 +287,8 @@ def call_unknown(m: Machine, receiver: Unknown, name: str, call: Call) -> Value 
     """A method of an unknown value, if it is one that modules have."""
     if name == "forward":
         return m.call(receiver, call)
+    if name == "apply" and networks.is_module(receiver):
+        return _apply(m, receiver, call)
     if name in names.MOVES and not networks.is_module(receiver):
         # A module returns itself, and a tensor perhaps a copy.
         network = networks.network_of(m, receiver)
@@ -324,7 +338,7 @@ def _call_common(
     elif name == "requires_grad_":
         for present, parameter in networks.parameters(m, module):
             autograd.set_needs_grad(m, parameter, _first_flag(m, call), present)
-    elif name == "load_state_dict":
+    elif name in ("load_state_dict", "reset_parameters") and "assign" not in call.keywords:
         for present, parameter in networks.parameters(m, module) if network.is_called else ():
             if parameter.storage.saves:
                 autograd.write_untracked(m, parameter, present, name, call.place)
@@ -345,7 +359,7 @@ def _read_parameters(m: Machine, module: Instance | Unknown, name: str, call: Ca
     reading = note_reading(m, module, "all" if name.endswith("parameters") else name, call.place)
     if not name.endswith("parameters"):
         return Unknown()
-    storage = Storage(0, owner=module, role="parameter", group=module)
+    storage = Storage(0, place=call.place, owner=module, role="parameter", group=module)
     each: Value = autograd.leaf(m, storage, networks.stand_in_weights(m, module).history.needs_grad)
     if name == "named_parameters":
         each = m.sequence("tuple", [Unknown("text", doubtful=True), each])

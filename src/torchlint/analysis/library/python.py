@@ -1,6 +1,14 @@
 """Python's builtins and the parts of its standard library that models are built with."""
 
-from torchlint.analysis import attributes, autograd, classes, conditions, containers, networks
+from torchlint.analysis import (
+    attributes,
+    autograd,
+    classes,
+    conditions,
+    containers,
+    networks,
+    reflection,
+)
 from torchlint.analysis.conditions import as_bool, ask, constant, key_of, settled, truth
 from torchlint.analysis.frames import Call
 from torchlint.analysis.library import collections, copying, modules, tensors
@@ -14,6 +22,7 @@ from torchlint.analysis.values import (
     Class,
     Condition,
     Const,
+    External,
     Function,
     Instance,
     Mapping,
@@ -192,8 +201,12 @@ def _next(m: Machine, call: Call) -> Value:
     if source.reading and source.reading.how != "guarded":
         source.reading.how = "first" if len(call.positional) == 1 else "first or default"
         source.reading.place, source.reading.catching = call.place, m.catching
+        if len(call.positional) > 1 and tensors.are_tensors(call.positional[1]):
+            source.reading.how = "guarded"
     first = containers.item_at(m, source, Const(0))
     if not source.reading:
+        if m.segment and source.time < m.segment.time:
+            m.note_effect("take", call.place, source)
         containers.forget(m, source)
     if len(call.positional) == 1:
         return first
@@ -286,7 +299,13 @@ def _dict(m: Machine, call: Call) -> Value:
 
 @models("collections.defaultdict")
 def _defaultdict(m: Machine, call: Call) -> Value:
-    return Mapping({}, m.path, m.tick(), exact=False)
+    return Mapping({}, m.path, m.tick(), exact=False, factory=call.get(0))
+
+
+@models("collections.deque")
+def _deque(m: Machine, call: Call) -> Value:
+    """With a `maxlen`, what it still holds is not known."""
+    return Unknown() if call.get(1, "maxlen") else containers.joined(m, "list", _items(m, call))
 
 
 @models("collections.namedtuple")
@@ -363,6 +382,8 @@ def _hasattr(m: Machine, call: Call) -> Value:
 def _getattr(m: Machine, call: Call) -> Value:
     def look_up(owner: Value, name: Value) -> Value:
         key, default = key_of(settled(m, name)), call.get(2)
+        if not isinstance(key, str) and type(owner) is External and owner.name == "torch.optim":
+            return m.external("torch.optim.Optimizer")
         if not isinstance(key, str):
             found = owner.attributes.get(key) if type(owner) is Instance else None
             return (
@@ -395,8 +416,19 @@ def _setattr(m: Machine, call: Call) -> Value:
         attributes.set_attribute(m, owner, key, value, call.place)
     elif type(owner) is Instance:
         m.build(owner)
+        if type(key) is Unknown and key.doubtful and not key.name:
+            # A name from `named_children()` may be that of any child.
+            for name in [
+                name for name, child in owner.attributes.items() if networks.is_module(child)
+            ]:
+                reflection.doubt(m, owner.attributes, name, value)
         modules.keep(m, owner, key, value, call.place)
     return NONE
+
+
+@models("vars")
+def _vars(m: Machine, call: Call) -> Value:
+    return m.attribute(_first(call), "__dict__", call.place.node)
 
 
 @models("functools.partial")

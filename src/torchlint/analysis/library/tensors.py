@@ -8,7 +8,7 @@ from torchlint.analysis.library import training
 from torchlint.analysis.library.registry import models
 from torchlint.analysis.logic import FALSE, TRUE, Guard
 from torchlint.analysis.machine import Machine
-from torchlint.analysis.operations import call_operator
+from torchlint.analysis.operations import call_operator, write_all
 from torchlint.analysis.values import (
     NONE,
     Choice,
@@ -82,7 +82,9 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         return receiver
     if name == "detach_":
         for _, tensor in autograd.tensors_in(m, receiver):
-            if old := tensor.history.node:
+            if tensor.history.is_leaf:
+                set_requires_grad(m, tensor, FALSE)
+            elif old := tensor.history.node:
                 needs = m.logic.without(tensor.history.needs_grad, m.path)
                 tensor.history = History(
                     GraphNode(name, call.place, m.tick(), TRUE, [(needs, old)]), needs
@@ -152,6 +154,13 @@ def initialize(m: Machine, name: str, call: Call) -> Value:
         if tensor.storage.saves:
             autograd.write_untracked(m, tensor, guard, name, call.place)
     return target
+
+
+def write_each(m: Machine, name: str, call: Call) -> Value:
+    """A `torch._foreach_` function that works in place."""
+    for guard, tensor in autograd.tensors_in(m, call.get(0) or NONE):
+        write_all(m, tensor, guard, name, call.place, History())
+    return NONE
 
 
 @models("torch.nn.Parameter")

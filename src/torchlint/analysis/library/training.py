@@ -166,7 +166,7 @@ def call_unknown_optimizer(m: Machine, receiver: Unknown, name: str, place: Plac
         if save.storage.role == "parameter"
     }
     owners = dict.fromkeys(
-        list(networks.lineage(storage.owner))[-1] if storage.owner else None
+        _network_around(storage.owner) if storage.owner else None
         for storage in sorted(saved, key=lambda storage: storage.saves[0].time)
     )
     roots = [owner for owner in owners if isinstance(owner, Instance | Unknown)]
@@ -182,6 +182,14 @@ def call_unknown_optimizer(m: Machine, receiver: Unknown, name: str, place: Plac
         for present, parameter in networks.parameters(m, root, logic.either(guard, undecided)):
             if parameter.storage.saves:
                 autograd.write_untracked(m, parameter, present, "step", place)
+
+
+def _network_around(part: Value) -> Value:
+    """The outermost holder that is a module itself, not a tuple or an object that keeps several."""
+    holders = [
+        holder for holder in networks.lineage(part) if holder is part or networks.is_module(holder)
+    ]
+    return holders[-1]
 
 
 def call_framework(m: Machine, name: str, call: Call) -> Value | None:

@@ -140,6 +140,17 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
         for tensor in queries.tensors(capture.value)
     )
     names = sorted({capture.name for capture in captures})
+    # A default is evaluated at once, so each name must be bound wherever the lambda is made.
+    twins = [other for other in context.events(Segment) if other.place.node is call]
+    if not all(
+        context.logic.implies(
+            twin.guard,
+            context.logic.any_of(read.guard for read in twin.captures if read.name == name),
+        )
+        for twin in twins
+        for name in names
+    ):
+        return None
     edit = context.edit.expression(function, codemods.bind_defaults(names))
     return make_fix(
         "bind the variables as defaults", edit, safe=segment.reentrant is False or not has_history

@@ -60,7 +60,7 @@ from collections.abc import Iterator
 from torchlint.analysis import queries
 from torchlint.analysis.autograd import known_tensor
 from torchlint.analysis.events import Segment
-from torchlint.analysis.values import Const, Mapping, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.values import Const, Instance, Mapping, Sequence, Tensor, Unknown, Value
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -100,6 +100,7 @@ def _containers(segment: Segment) -> list[Value]:
         for value in given
         for option in queries.alternatives(value)
         if isinstance(option, Sequence | Mapping)
+        or (type(option) is Instance and not option.network)
     ]
 
 

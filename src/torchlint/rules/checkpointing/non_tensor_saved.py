@@ -109,6 +109,10 @@ def _move_to_context(
     )
     if len(uses) != 2 or len(reads) != 1 or statement is None or type(call) is not nodes.Call:
         return None
+    if any(
+        application.cls in (other.cls.lineage or [])[1:] for other in context.events(Application)
+    ):
+        return None  # a subclass may unpack them too
     pattern, source = reads[0].targets[0], reads[0].value
     if (
         type(pattern) is not nodes.Display

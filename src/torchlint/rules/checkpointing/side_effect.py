@@ -1,8 +1,9 @@
 """A checkpointed function has a side effect that changes its recomputation or loses a gradient.
 
 Backward calls the function a second time. If it pops from a list, reads a list that it has grown,
-advances a counter that it reads, or draws from its own `torch.Generator`, the second call computes
-something else. In reentrant mode, a loss that it leaves in a list or on `self` has no history.
+advances a counter that it reads, or draws from its own `torch.Generator`, `random` or NumPy, the
+second call computes something else. In reentrant mode, a loss that it leaves in a list or on `self`
+has no history.
 
 ## Error
 
@@ -80,11 +81,14 @@ def _effects(context: Context, segment: Segment) -> Iterator[tuple[Place, str]]:
     for effect in segment.effects:
         if not context.logic.can_happen(segment.guard, effect.guard):
             continue
+        kinds = {other.kind for other in segment.effects if other.target is effect.target}
+        if {"add", "take"} <= kinds:
+            continue  # a stack, which it leaves as it found it
         if effect.kind == "take":
-            yield effect.place, f"removes from a list that outlives it ({{}}), {_REPEATED}"
-        elif effect.kind == "add" and any(
-            other.kind == "read" and other.target is effect.target for other in segment.effects
-        ):
+            yield effect.place, f"takes from a container that outlives it ({{}}), {_REPEATED}"
+        elif effect.kind == "random":
+            yield effect.place, f"draws a number outside torch ({{}}), {_REPEATED}"
+        elif effect.kind == "add" and "read" in kinds:
             yield effect.place, f"grows a list that it reads ({{}}), {_REPEATED}"
         elif effect.kind == "generator" and type(generator := effect.target) is Unknown:
             made = (

@@ -54,7 +54,9 @@ def check(context: Context) -> Iterator[Finding]:
         if not (write.on_leaf and write.grad) or write.is_speculative:
             continue
         storage = write.tensor.storage
-        made = storage.place or (storage.owner.made if type(storage.owner) is Instance else None)
+        made = (None if storage.group else storage.place) or (
+            storage.owner.made if type(storage.owner) is Instance else None
+        )
         anchor = write.place if write.place.frame.checked or not made else write.place.beside(made)
         # A constructor's own parameters are its own business, wherever it is called from.
         if not anchor.frame.checked or (

@@ -2,8 +2,9 @@
 
 from torchlint.analysis import queries
 from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import Write
+from torchlint.analysis.events import Operation, Write
 from torchlint.analysis.frames import Place
+from torchlint.analysis.library.tensors import DESCRIPTIONS
 from torchlint.analysis.logic import TRUE
 from torchlint.analysis.values import Const, Instance, Save, Storage, Tensor, Value
 from torchlint.core.diagnostics import Edit, Fix
@@ -76,7 +77,17 @@ class WriteSite:
             for old in olds
             for option in queries.alternatives(old)
         )
-        safe = type(target) is nodes.Name and is_plain and self._is_unseen(target.name)
+        operands = [value for write in self.writes for _, value in (write.place.inputs or [])[:2]]
+        is_mixed = (
+            len({tensor.storage.is_cast for value in operands for tensor in queries.tensors(value)})
+            > 1
+        )
+        safe = (
+            type(target) is nodes.Name
+            and is_plain
+            and not is_mixed
+            and self._is_unseen(target.name)
+        )
         return self._fix(node, self.context.edit.statement(node, codemods.expand_assignment), safe)
 
     def _fix(self, span: nodes.Node, edit: Edit | None, safe: bool) -> Fix | None:
@@ -216,7 +227,39 @@ class WriteSite:
                 is_shared = any(_overlap(other, tensor) for other in queries.tensors(value))
                 if is_shared and name != rebound and self._is_read_later(name):
                     return False
+                if is_shared and not self._is_only_computed_with(name, write):
+                    return False
         return True
+
+    def _is_only_computed_with(self, name: object, write: Write) -> bool:
+        """Whether, up to the write, a name goes only into operators, whose aliases are known.
+
+        It reads the text, so it covers branches that did not run and holders that are not followed.
+        """
+        made = write.tensor.storage.place
+        if made is None:
+            return False
+        start, end = made.beside(write.place).node.end, self.statement.start
+        if self.loop and not self.loop.start <= start <= self.statement.end:
+            end = self.loop.end
+        elif self.loop and start > self.statement.end:
+            return False
+        everything = list(nodes.walk(*self.body))
+        harmless = {
+            node for event in self.context.events(Operation) for node, _ in event.place.inputs or []
+        }
+        for node in everything:
+            if type(node) is nodes.Attribute and node.name in DESCRIPTIONS:
+                harmless.add(node.value)
+            elif isinstance(node, nodes.Compare | nodes.Unary):
+                harmless.update(nodes.children(node))
+            elif type(node) is nodes.Assign:
+                harmless.update(node.targets)
+        return all(
+            node in harmless or self.node.start <= node.start < self.node.end
+            for node in everything
+            if type(node) is nodes.Name and node.name == name and start <= node.start < end
+        )
 
     def _is_read_later(self, name: object) -> bool:
         statement = self.statement
@@ -302,8 +345,8 @@ def save_a_copy(context: Context, saves: list[tuple[Save, Write]]) -> Fix | None
 
 def _spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
     saver, storage = save.node.place, save.storage
-    if saver is None:
-        return {}
+    if saver is None or save.role.startswith("running_"):
+        return {}  # normalisation updates its statistics without saying so
     stack = saver.stack()
     stack = stack[stack.index(saver.beside(write.place)) :]
     for place in stack:

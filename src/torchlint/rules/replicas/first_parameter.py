@@ -57,12 +57,13 @@ parameter, and unsafe when another may come before it.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.events import ParameterRead
+from torchlint.analysis.events import Invocation, ParameterRead
 from torchlint.analysis.frames import Place
 from torchlint.analysis.values import Instance
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_names import first_parameter, is_fixed_call
 from torchlint.rules.replicas.readings import unhandled_readings
@@ -173,6 +174,13 @@ def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) 
     # Only what the method's own class sets up is there for every subclass.
     if root is module and first.definer not in (function.owner.lineage or ()):
         return None
+    calls = context.events(Invocation)
+    if any(
+        call.place.frame.function is function and call.place.frame.constructor for call in calls
+    ):
+        return None  # the constructor runs it too, perhaps before that parameter exists
+    if names.REPARAMETRIZING_WORDS.search(context.module.source.text):
+        return None  # `weight` may be a stale copy
     is_fixed = root is module or all(_is_fixed_child(reading) for reading in readings)
     code = context.text(module) + first.path
     edit = context.edit.expression(node, codemods.replace_with(code))

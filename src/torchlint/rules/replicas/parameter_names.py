@@ -116,9 +116,26 @@ def _definer(store: Store) -> Class | None:
     return function.owner if function else None
 
 
+def _is_replaced(store: Store) -> bool:
+    """Whether something later deletes the attribute, or sets it to another kind of thing."""
+    later = store.owner.stores.get(store.name) if type(store.owner) is Instance else None
+    while later and later is not store:
+        for value in queries.alternatives(later.value):
+            if type(value) is not Unknown and _kind(value) != _kind(store.value):
+                return True
+        later = later.earlier
+    return False
+
+
+def _kind(value: Value) -> object:
+    return (value.cls, value.layer) if type(value) is Instance else type(value)
+
+
 def _is_unconditional(store: Store) -> bool:
     """Whether a constructor always sets the attribute, to a class that no argument chooses."""
     function, statement = store.place.frame.function, store.place.node
+    if _is_replaced(store):
+        return False
     if not function or function.node.name != "__init__" or statement not in function.node.body:
         return False
     value = statement.value if type(statement) is nodes.Assign else None

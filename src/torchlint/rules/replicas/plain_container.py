@@ -138,7 +138,7 @@ def _is_made_for(part: Value, store: Store) -> bool:
 
 def _registers_unseen(context: Context, store: Store) -> bool:
     """Whether the constructor also keeps something that the layers may have gone into."""
-    return any(
+    return "._modules" in context.module.source.text or any(
         other.owner is store.owner
         and (call := getattr(value, "call", None))
         and any(store.value in queries.contents(given) for given in call.values())
