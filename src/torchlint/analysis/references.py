@@ -91,7 +91,7 @@ class References:
             owner = self.name_of(node.value, path)
             return owner and f"{owner}.{node.name}"
         origin = self.origin(node.name, path) if type(node) is nodes.Name else None
-        return origin and meaning(origin)
+        return meaning(origin) if origin else None
 
     def origin(self, name: str, path: Path) -> nodes.Import | None:
         """The import that gives a variable its value, unless something else may."""
@@ -120,9 +120,9 @@ class References:
         return []
 
     def spelling(self, name: str, at: Reference) -> str | None:
-        """The shortest way to write a dotted name there, with imports that are sure to have run."""
+        """How to write a dotted name there, with imports that are sure to have run."""
         found = [
-            node.name + name[len(meaning(node)) :]
+            node
             for node, owner in self.imports.items()
             if f"{name}.".startswith(f"{meaning(node)}.")
             and node.start < at.node.start
@@ -130,7 +130,10 @@ class References:
             and self.origin(node.name, at.path)
             and node in self.bindings(node.name, at.path)
         ]
-        return min(found, key=len, default=None)
+        if not found:
+            return None
+        best = max(found, key=lambda node: (node.name == at.origin.name, len(meaning(node))))
+        return best.name + name[len(meaning(best)) :]
 
     def path_to(self, node: nodes.Import) -> Path:
         return next(_leaves((self._root,), [node.start]))

@@ -6,13 +6,13 @@ from torchlint.analysis.logic import Exhausted
 from torchlint.core.diagnostics import Diagnostic, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
-from torchlint.rules import checkpointing, graphs, replicas, training, unreadable, unused_noqa
+from torchlint.rules import api, checkpointing, graphs, replicas, training, unreadable, unused_noqa
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
 
 RULES: dict[str, Rule] = {
     rule.code: rule
-    for family in (unreadable, unused_noqa, graphs, checkpointing, replicas, training)
+    for family in (unreadable, unused_noqa, graphs, checkpointing, replicas, training, api)
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
 }
 

@@ -1,0 +1,40 @@
+"""The code uses a name that only torch's documentation calls deprecated.
+
+These are `torch.norm`, `torch.svd`, `torch.ger` and the `Upsampling*2d` layers. They work and do
+not warn, so the rule is off by default. They can surprise: `torch.norm` flattens a matrix.
+
+## Example
+
+```python
+largest_singular_value = torch.norm(torch.eye(4), 2)
+assert largest_singular_value == 1
+```
+
+## Use instead
+
+```python
+largest_singular_value = torch.linalg.matrix_norm(torch.eye(4), 2)
+assert largest_singular_value == 1
+```
+
+## Fix safety
+
+`torch.ger` becomes `torch.outer`, which is safe. The others have no fix.
+
+## Known misses
+
+- Methods, such as `x.norm()`.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.rules.api.old_names import findings
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL503", "superseded-api", __doc__, fix="safe", default=False)
+def check(context: Context) -> Iterator[Finding]:
+    return findings(
+        context, "superseded", "was deprecated{} by its documentation and may be removed"
+    )
