@@ -18,6 +18,12 @@ CODES = [code for code, rule in RULES.items() if rule.check]
 OLD_TARGETS = {"TL309": "1.9"}
 # Their harm is time lost on a GPU, or a difference between processes, which one run cannot show.
 UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
+# Its example works until torch moves an internal module.
+UNSHOWN |= {"TL504"}
+# Rules that are quiet without a target.
+TARGETS = {**OLD_TARGETS, "TL506": "2.5"}
+# torchvision is not built for the torch of the tests, so these examples are checked but not run.
+NOT_RUN = {"TL507", "TL508"}
 
 
 def block(code, heading, language="python"):
@@ -29,14 +35,15 @@ def block(code, heading, language="python"):
 def write(folder, heading):
     sources = {code: PRELUDE + block(code, heading) for code in CODES}
     settings = {code: f'select = ["{code}"]' for code in CODES}
-    for code, target in OLD_TARGETS.items():
+    for code, target in TARGETS.items():
         settings[code] += f'\ntarget-torch = "{target}"'
     return programs.write(folder, sources, settings)
 
 
 def outcome(folder, *options):
     findings = programs.lint(folder, *options)
-    errors = programs.errors(folder, CODES)
+    errors = programs.errors(folder, [code for code in CODES if code not in NOT_RUN])
+    errors |= dict.fromkeys(NOT_RUN, "")
     return {code: ([found for _, found, _ in findings[code]], errors[code]) for code in CODES}
 
 
@@ -60,7 +67,7 @@ def test_example_fails_and_is_reported(code, failing):
     found, error = failing[code]
     assert code in found
     shown = block(code, "Error", "text")
-    if code in OLD_TARGETS or code in UNSHOWN:
+    if code in OLD_TARGETS or code in UNSHOWN | NOT_RUN:
         assert error == ""
     elif shown:
         assert shown.strip() in error

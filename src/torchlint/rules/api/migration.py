@@ -70,6 +70,10 @@ def _edits(rewrite: Rewrite, old: OldName) -> Edits:
         return [None]
     node = reference.node
     edits.append(replace(context, node.start, node.end, rewrite.spell(old.replacement)))
+    # A local import could hide a name that the function gets from a star import.
+    is_local = reference.origin not in context.module.ir.body
+    if rewrite.missing and is_local and context.references.bindings("*", reference.path):
+        return [None]
     for package in rewrite.missing:
         # It is added beside the origin, so it must mean nothing yet both there and here.
         paths = (reference.path, context.references.path_to(reference.origin))

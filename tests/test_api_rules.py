@@ -1,0 +1,347 @@
+"""The TL5 rules: their table is true of the installed torch, and their fixes change no result."""
+
+import importlib
+import io
+import subprocess
+import sys
+import textwrap
+import warnings
+from contextlib import redirect_stdout
+
+import pytest
+import torch
+
+from tests import programs
+from torchlint.knowledge.api import old_names
+from torchlint.rules.codes import defaults
+
+CODES = ",".join(code for code in defaults() if code.startswith("TL5"))
+STATUSES = ("removed", "deprecated", "superseded", "private")
+ROWS = {name: old for status in STATUSES for name, old in old_names(status).items()}
+DATA = """
+torch.manual_seed(0)
+a = torch.tensor([[2.0, 1.0], [1.0, 3.0]])
+image = torch.rand(1, 1, 2, 2)
+layer = torch.nn.Linear(2, 2)
+layer(a).sum().backward()
+"""
+# A use of each name, by its last part. `{}` is the name, and the value is what a fix must keep.
+USES = {
+    "solve lstsq triangular_solve": "{}(a, a)",
+    "eig symeig matrix_rank cholesky lu norm svd": "{}(a)",
+    "qr": "{0}(a).Q, {0}(a).R",
+    "rfft irfft ifft": "{}(a, 1)",
+    "_six int_classes string_classes zero_gradients inf nan": "{}",
+    "container_abcs": "{}.Mapping",
+    "chain_matmul": "{}(a, a, a)",
+    "lu_solve": "{}(a, *torch.linalg.lu_factor(a))",
+    "range": "{}(0, 3)",
+    "autocast": "{}().fast_dtype",
+    "GradScaler": "{}(4.0).state_dict()",
+    "custom_fwd": "{}(lambda ctx: 1, cast_inputs=torch.half)(layer)",
+    "custom_bwd": "{}(abs).__wrapped__",
+    "memory_cached max_memory_cached get_worker_info": "{}()",
+    "uniform normal eye xavier_uniform xavier_normal kaiming_uniform kaiming_normal": "{}(a)",
+    "orthogonal default_convert": "{}(a)",
+    "constant sparse": "{}(a, 0.5)",
+    "dirac": "{}(image)",
+    "clip_grad_norm": "{}(layer.parameters(), 1.0), layer.weight.grad",
+    "weight_norm make_functional make_functional_with_buffers": "{}(layer)",
+    "combine_state_for_ensemble": "{}([layer])",
+    "functional_call": "{}(layer, dict(), a)",
+    "NLLLoss2d": "{}()(a, torch.tensor([0, 1]))",
+    "Container": "{}()",
+    "upsample upsample_nearest upsample_bilinear": "{}(image, None, 2)",
+    "UpsamplingNearest2d UpsamplingBilinear2d": "{}(4)(image)",
+    "sdp_kernel": "{}()",
+    "assert_allclose": "{}(a, a)",
+    "_register_pytree_node": "{}(type('Node', (), dict()), list, list)",
+    "impl_abstract": "callable({}('library::operator'))",
+    "vmap grad grad_and_value jacrev jacfwd hessian functionalize": "{}(torch.logdet)(a{more})",
+    "vjp": "{}(torch.sin, a)[0]",
+    "jvp": "{}(torch.sin, (a,), (a,))",
+    "ger": "{}(a[0], a[1])",
+    "default_collate": "{}([a, a])",
+}
+USE = {name: use for names, use in USES.items() for name in names.split()}
+# What the removed names gave, since they can no longer be run.
+FORMER_RESULTS = {
+    "torch.matrix_rank": "tensor(2)",
+    "torch._six.container_abcs": "<class 'collections.abc.Mapping'>",
+    "torch._six.inf": "inf",
+    "torch._six.nan": "nan",
+}
+
+
+def program(name, style):
+    module, _, member = name.rpartition(".")
+    line, spelling = {
+        "dotted": (f"import {name.partition('.')[0]}", name),
+        "member": (f"from {module} import {member}", member),
+        "alias": (f"from {module} import {member} as old", "old"),
+    }[style]
+    use = USE[member].format(spelling, more="[None]" * (member == "vmap"))
+    imports = dict.fromkeys(["import torch", line])
+    return "\n".join([*imports, DATA, f"print(repr(({use})))\n"])
+
+
+def run(source):
+    """What a program prints, and its warnings of deprecation."""
+    printed = io.StringIO()
+    torch.set_warn_always(True)
+    try:
+        with warnings.catch_warnings(record=True) as caught, redirect_stdout(printed):
+            warnings.simplefilter("always")
+            exec(source, {})
+    finally:
+        torch.set_warn_always(False)
+    # Forward-mode autograd loads parts of torch that warn about torch.jit.
+    texts = [text for warning in caught if "torch.jit" not in (text := str(warning.message))]
+    return printed.getvalue().strip(), [t for t in texts if "deprecated" in t or "renamed" in t]
+
+
+def resolve(name):
+    module, _, member = name.rpartition(".")
+    return getattr(importlib.import_module(module or "builtins"), member)
+
+
+def check(folder, sources, *options, settings=None):
+    """Each program's findings, and its text after `--fix`."""
+    programs.write(folder, sources, settings)
+    found = programs.lint(folder, "--jobs", "1", "--select", CODES, *options)
+    programs.lint(folder, "--jobs", "1", "--select", CODES, "--fix", *options)
+    return found, programs.read(folder)
+
+
+@pytest.mark.parametrize("name", ROWS)
+def test_row_is_true_of_the_installed_torch(name):
+    old, source = ROWS[name], program(name, "member")
+    assert not old.replacement or resolve(old.replacement) is not None
+    if old.status == "removed":
+        with pytest.raises((ImportError, RuntimeError), match=r"removed|No module|cannot import"):
+            run(source)
+        return
+    assert bool(run(source)[1]) == (old.status == "deprecated")
+    if old.status == "superseded":
+        assert "deprecated" in resolve(name).__doc__
+    if old.status == "private":
+        assert resolve(name) is resolve(old.replacement)
+
+
+# `torch.nn.utils.weight_norm.weight_norm` can only be imported.
+STYLED = [
+    (name, style)
+    for name in ROWS
+    for style in ("dotted", "member", "alias")
+    if style != "dotted" or not name.endswith("weight_norm.weight_norm")
+]
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("table")
+    sources = {f"{name}-{style}": program(name, style) for name, style in STYLED}
+    return folder, *check(folder, sources, "--target-torch", "2.13")
+
+
+@pytest.mark.parametrize(("name", "style"), STYLED)
+def test_row_is_reported_and_its_fix_keeps_the_result(name, style, table):
+    _, found, fixed = table
+    old, key, before = ROWS[name], f"{name}-{style}", program(name, style)
+    assert {code for _, code, _ in found[key]} == {f"TL50{STATUSES.index(old.status) + 1}"}
+    if old.rewrite:
+        assert fixed[key] != before
+        assert run(fixed[key]) == (FORMER_RESULTS.get(name) or run(before)[0], [])
+    else:
+        assert fixed[key] == before
+
+
+def test_fixes_leave_no_import_unused_or_missing(table):
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F"]
+    result = subprocess.run([*command, table[0]], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+CHECKPOINT = "import torch\nfrom torch.utils.checkpoint import checkpoint, checkpoint_sequential\n"
+VISION = "from torchvision import models\n"
+# Each is a program, and the target that it is checked for.
+QUIET = {
+    "parameter": ("import torch\ndef f(torch): return torch.qr(1)", ""),
+    "local": ("import torch as t\ndef f(g):\n    t = g\n    return t.qr(1)", ""),
+    "comprehension": ("import torch\n[torch.qr(1) for torch in ()]", ""),
+    "rebound": ("import torch\nimport numpy as torch\ntorch.qr(1)", ""),
+    "global": ("import torch\ndef f(x):\n    global torch\n    torch = x\ntorch.qr(1)", ""),
+    "other-function": ("def f():\n    import torch as t\ndef g(): return t.qr(1)", ""),
+    "class-scope": ("class A:\n    import torch as t\n    def f(self): return t.qr(1)", ""),
+    "relative": ("from . import torch\ntorch.qr(1)", ""),
+    "attribute": ("import torch\nx.torch.qr(1)\nmytorch.qr(1)\ntorch.linalg.qr(1)", ""),
+    "text": ("import torch\nx = 'torch.qr(1)'  # torch.qr(1)", ""),
+    "polyfill": ("import torch\ntorch.symeig = print\ntorch.symeig(1)", ""),
+    "annotation": ("import torch\ndef f(scaler: torch.cuda.amp.GradScaler): pass", ""),
+    "module": ("from torch.nn.utils.weight_norm import WeightNorm", ""),
+    "too-old-to-warn": ("import torch\ntorch.cuda.amp.autocast()", "2.3"),
+    "too-old-to-replace": ("import torch\ntorch.symeig(1)", "1.7"),
+    "try": ("try:\n    from torch._six import inf\nexcept ImportError:\n    inf = None\ninf", ""),
+    "except": ("import torch\ntry: new()\nexcept AttributeError: torch.qr(1)", ""),
+    "hasattr": ("import torch\nf = new if hasattr(torch, 'linalg') else torch.qr", ""),
+    "version": ("import torch\nif torch.__version__ < '1.8':\n    torch.qr(1)", ""),
+    "flag": ("import torch\nNEW = hasattr(torch, 'x')\ndef f():\n if not NEW: torch.qr(1)", ""),
+    "return": ("import torch\ndef f():\n if is_torch_version('>', 1): return\n torch.qr(1)", ""),
+    "mode-given": (CHECKPOINT + "checkpoint(f, x, use_reentrant=mode)", ""),
+    "mode-by-position": (CHECKPOINT + "checkpoint_sequential(f, 2, x, True, False)", ""),
+    "mode-in-kwargs": (CHECKPOINT + "checkpoint(f, x, **options)", ""),
+    "mode-unknown-to-target": (CHECKPOINT + "checkpoint(f, x)", "1.10"),
+    "sequential-on-old-target": (CHECKPOINT + "checkpoint_sequential(f, 2, x)", "1.13"),
+    "load-safe-default": ("import torch\ntorch.load(f)", "2.6"),
+    "load-no-keyword": ("import torch\ntorch.load(f)", "1.12"),
+    "load-no-target": ("import torch\ntorch.load(f)", ""),
+    "load-decided": ("import torch\ntorch.load(f, weights_only=False)\ntorch.load(f, **k)", "2.4"),
+    "load-pickle": ("import torch\ntorch.load(f, pickle_module=p)\ntorch.load(f, 0, p)", "2.4"),
+    "weights": (VISION + "models.resnet18(weights=None)\nmodels.resnet18('DEFAULT')", ""),
+    "timm": ("import torchvision\nfrom timm import models\nmodels.resnet18(pretrained=True)", ""),
+    "old-torchvision": (VISION + "models.resnet18(pretrained=True)", "1.11"),
+    "first-to-tensor": ("from torchvision import transforms\ntransforms.ToTensor()", ""),
+    "formulas": ("import torch\ntorch.log(2 + x), torch.exp(x - 1), torch.exp(x) + 1", ""),
+    "shifted": ("import torch\ntorch.log(torch.sum(torch.exp(x - top), 1))", ""),
+}
+# Each is reported, and has no safe fix.
+KEPT = {
+    "other-arguments": ("import torch\ntorch.qr(a, some=False)\ntorch.chain_matmul(*a)", "2.4"),
+    "comment-inside": (VISION + "models.resnet18(pretrained=  # why\n True)", "2.4"),
+    "f-string": ('import torch\nf"{torch.cuda.amp.GradScaler()}"', "2.4"),
+    "torch-is-taken": ("import functorch\ndef f(torch): return functorch.vmap(torch)", "2.4"),
+    "torch-from-star": (
+        "from x import *\ndef f():\n torch.a\n from torch import qr\n qr(a)",
+        "2.4",
+    ),
+    "no-target": ("import torch\ntorch.cuda.amp.GradScaler()", ""),
+    "isinstance": (
+        "from torch.cuda import amp\nisinstance(amp.GradScaler(), amp.GradScaler)",
+        "2.4",
+    ),
+    "long-try": ("import torch\ntry: f(); g(); torch.symeig(a)\nexcept Exception: pass", ""),
+    "other-hasattr": ("import torch\nif hasattr(x, 'y'): torch.symeig(a)", ""),
+    "decorator": ("import torch\n@torch.symeig\ndef f(torch): pass", ""),
+    "default": ("import torch\ndef f(torch=torch.symeig): pass", ""),
+    "case": ("import torch\nmatch x:\n case 1: pass\n case 2: torch.symeig(a)", ""),
+    "optional-torch": ("try: import torch\nexcept ImportError: torch = None\ntorch.eig(a)", ""),
+    "keyword-for-function": (CHECKPOINT + "def f(x): checkpoint(g, x, dim=1)", "2.4"),
+    "reentrant-bug": (
+        CHECKPOINT + "checkpoint(torch.nn.Linear(2, 2), torch.ones(2)).sum().backward()",
+        "2.4",
+    ),
+    "load": ("import torch\ntorch.load(f, 'cpu')", "1.13"),
+    "quantized": (VISION + "models.quantization.resnet18(pretrained=True)", "2.4"),
+    "flag-before-positional": (VISION + "models.resnet18(True, False)", "2.4"),
+}
+# Each is a program for torch 2.4, and what `--fix` makes of it.
+FIXED = {
+    "import-swapped": (
+        "def f():\n    from torch.cuda import amp\n    amp.GradScaler(), amp.autocast(False)\n",
+        "def f():\n    import torch\n"
+        '    torch.amp.GradScaler("cuda"), torch.amp.autocast("cuda", enabled=False)\n',
+    ),
+    "import-split": (
+        "from torch.utils.data.dataloader import (\n    DataLoader,\n    default_collate,\n)\n",
+        "from torch.utils.data import default_collate\n"
+        "from torch.utils.data.dataloader import (\n    DataLoader,\n)\n",
+    ),
+    "import-added-once": (
+        "from torch import qr, ger\nqr(a), ger(a, a)\n",
+        "import torch\ntorch.linalg.qr(a), torch.outer(a, a)\n",
+    ),
+    "import-exported": (
+        "import torch\nfrom torch import qr\n__all__ = ['qr']\nqr(a)\n",
+        "import torch\nfrom torch import qr\n__all__ = ['qr']\ntorch.linalg.qr(a)\n",
+    ),
+    "import-alone-in-block": (
+        "import torch\nif x:\n    from torch import qr\nqr(a)\n",
+        "import torch\nif x:\n    from torch import qr\ntorch.linalg.qr(a)\n",
+    ),
+    "import-too-late": (
+        "from torch import qr\nqr(a)\nimport torch\n",
+        "from torch import qr\nqr(a)\nimport torch\n",
+    ),
+    "suppressed-use": (
+        "import torch\nfrom torch import qr\nqr(a)\nqr(b)  # noqa: TL502\n",
+        "import torch\nfrom torch import qr\ntorch.linalg.qr(a)\nqr(b)  # noqa: TL502\n",
+    ),
+    "bare-decorator": (
+        "import torch\n@torch.cuda.amp.custom_bwd\ndef f(): pass\n",
+        'import torch\n@torch.amp.custom_bwd(device_type="cuda")\ndef f(): pass\n',
+    ),
+    "layout": (
+        "import torch\ntorch.cuda.amp.autocast(\n    enabled=on,  # why\n)\n",
+        'import torch\ntorch.amp.autocast(\n    "cuda", dtype=torch.float16,\n'
+        "    enabled=on,  # why\n)\n",
+    ),
+    "checkpoint": (
+        CHECKPOINT + "checkpoint(f, *xs), checkpoint_sequential(f, 2, x)\n",
+        CHECKPOINT + "checkpoint(f, *xs, use_reentrant=True), "
+        "checkpoint_sequential(f, 2, x, use_reentrant=True)\n",
+    ),
+    "pretrained": (
+        VISION + "models.vgg16(True), models.alexnet(pretrained=a or b)\n"
+        "models.detection.ssd300_vgg16(pretrained=False, pretrained_backbone=on)\n",
+        VISION + 'models.vgg16(weights="IMAGENET1K_V1"), '
+        'models.alexnet(weights="IMAGENET1K_V1" if (a or b) else None)\n'
+        "models.detection.ssd300_vgg16(weights=None, "
+        'weights_backbone="IMAGENET1K_FEATURES" if on else None)\n',
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    given = {**QUIET, **KEPT, **{name: (before, "2.4") for name, (before, _) in FIXED.items()}}
+    sources = {name: source for name, (source, _) in given.items()}
+    settings = {name: f'target-torch = "{target}"' for name, (_, target) in given.items() if target}
+    return check(tmp_path_factory.mktemp("cases"), sources, settings=settings)
+
+
+@pytest.mark.parametrize("name", QUIET)
+def test_near_miss_is_quiet(name, cases):
+    compile(QUIET[name][0], name, "exec")
+    assert cases[0][name] == []
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_inexact_rewrite_is_left_to_a_person(name, cases):
+    assert cases[0][name]
+    assert cases[1][name] == KEPT[name][0]
+
+
+@pytest.mark.parametrize("name", FIXED)
+def test_fix(name, cases):
+    assert cases[0][name]
+    assert cases[1][name] == FIXED[name][1]
+
+
+def test_to_tensor_becomes_two_transforms(tmp_path):
+    imports = "import torch\nfrom torchvision.transforms import v2 as T\n"
+    _, fixed = check(tmp_path, {"v2": imports + "T.ToTensor()"}, "--unsafe-fixes")
+    assert fixed["v2"] == imports + "T.Compose([T.ToImage(), T.ToDtype(torch.float32, scale=True)])"
+
+
+def test_autocast_keeps_its_dtype_inside_another(tmp_path):
+    before = textwrap.dedent("""\
+        import torch
+        with torch.autocast("cpu", dtype=torch.float16), torch.cpu.amp.autocast():
+            print((torch.eye(2) @ torch.eye(2)).dtype)
+    """)
+    _, fixed = check(tmp_path, {"nested": before}, "--target-torch", "2.4")
+    assert run(fixed["nested"]) == (run(before)[0], [])
+
+
+def test_stable_formulas_agree_on_ordinary_values(tmp_path):
+    formulas = [
+        "torch.log(a * 2 + 1.0)",
+        "2 * (1 - torch.exp(-a)) ** 2",
+        "torch.log(torch.exp(a).sum(1, keepdim=True))",
+        "torch.log(torch.sum((a / 2).exp(), dim=0))",
+    ]
+    sources = {str(at): f"import torch{DATA}print({code})\n" for at, code in enumerate(formulas)}
+    _, fixed = check(tmp_path, sources, "--unsafe-fixes")
+    for name, before in sources.items():
+        assert fixed[name] != before
+        assert run(fixed[name]) == run(before)
