@@ -219,12 +219,19 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if is_arithmetic and function in spent.arithmetic:
         return Unknown(spent.arithmetic[function])
     if triage.is_worth_running(m, function, is_forward):
-        state, steps = m.snapshot(), spent.steps
+        state, steps, changes = m.snapshot(), spent.steps, spent.changes
         m.logic.allow(effort.CALL_LOGIC if caller.depth else spent.budget.logic)
         try:
             result = _run(m, function, call_, receiver, is_forward)
-            if is_arithmetic and (kind := triage.arithmetic_kind(result)):
+            if is_arithmetic and (kind := triage.arithmetic_kind(result)) is not None:
                 spent.arithmetic[function] = kind
+            if (
+                result is NONE
+                and spent.changes == changes
+                and caller.constructor
+                and function.node.name != "__init__"
+            ):
+                spent.idle.add(function)
             is_long = result is NONE and spent.steps - steps > effort.HELPER_STEPS
             if is_long and not (function.node.name == "__init__" and triage.holds_layers(receiver)):
                 spent.costly.add(function)

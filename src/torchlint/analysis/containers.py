@@ -171,6 +171,7 @@ def _bounded(sequence: Sequence) -> Sequence:
 
 
 def _changing(m: Machine, container: Sequence | Mapping, kind: str, place: Place) -> None:
+    m.effort.changes += 1
     if m.segment and container.time < m.segment.time:
         m.note_effect(kind, place, container)
     if container.time < m.sampled_since:
@@ -246,6 +247,7 @@ def entry(m: Machine, mapping: Mapping, key: Value, missing: Value | None = None
 
 
 def set_entry(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
+    m.effort.changes += 1
     name = key_of(settled(m, key))
     if not is_definite(name):
         mapping.exact = False

@@ -39,6 +39,8 @@ class Effort:
     quiet: set[Class] = field(default_factory=set)
     arithmetic: dict[Function, str] = field(default_factory=dict)
     costly: set[Function] = field(default_factory=set)  # procedures that ran past their budget
+    idle: set[Function] = field(default_factory=set)  # those that a constructor ran to no effect
+    changes: int = 0  # to attributes, containers and what requires grad
     disturbances: int = 0  # the events so far that make a layer worth running again
     # The skipped calls that each storage went into or came out of.
     skipped: dict[Storage, list[nodes.Node]] = field(default_factory=dict)

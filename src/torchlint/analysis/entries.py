@@ -5,7 +5,8 @@ forward is assumed to be followed by a backward. Then each function that has not
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 
 from torchlint.analysis import autograd, calls, classes, effort, networks, scopes, triage
 from torchlint.analysis.conditions import setting
@@ -38,24 +39,14 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
     if triage.runs_backward(module.source.text):
         m.effort.budget = effort.THOROUGH
     scope = scopes.module_scope(m, module)
-    top, definitions = Frame(scope, checked=True), scope.definitions or {}
-    with _Entries(m, top, TRUE).entry(alone=True):
-        # What has one definition is defined when it is first read.
-        lazy = (nodes.Import, nodes.Function, nodes.Class)
-        script = [
-            s for s in module.ir.body if not isinstance(s, lazy) or len(definitions[s.name]) > 1
-        ]
-        m.effort.follows_imports = any(
-            triage.mentions_training(m, [statement]) for statement in script
-        )
-        m.execute(script)
-    top.scope, scope.born = scope, TRUE
-
-    entries, defined = _Entries(m, top, TRUE), []
-    with entries.entry(alone=True):
+    definitions, defined = scope.definitions or {}, []
+    with _entry(m, TRUE):
+        _run_script(m, definitions)
+    with _entry(m, TRUE):
         for name, statements in definitions.items():
             if any(isinstance(statement, nodes.Function | nodes.Class) for statement in statements):
                 defined.append(scopes.member(m, scope, name))
+    entries = _Entries(m, TRUE, level=0, count=len(defined) + len(m.classes))
     constructed = [_enter_class(m, entries, cls) for cls in list(m.classes)]
     # Callers usually come after what they call, which then needs no run of its own.
     for function in reversed(defined):
@@ -72,25 +63,42 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
     return m.trace
 
 
+def _run_script(m: Machine, definitions: scopes.Definitions) -> None:
+    # What has one definition is defined when it is first read.
+    lazy = (nodes.Import, nodes.Function, nodes.Class)
+    script = [
+        s for s in m.module.ir.body if not isinstance(s, lazy) or len(definitions[s.name]) > 1
+    ]
+    m.effort.follows_imports = any(triage.mentions_training(m, [statement]) for statement in script)
+    m.execute(script)
+
+
+@contextmanager
+def _entry(m: Machine, path: Guard, is_speculative: bool = False) -> Iterator[None]:
+    m.logic.allow(m.effort.budget.logic)
+    m.effort.begin_entry(follows_imports=not is_speculative)
+    m.is_speculative, m.in_backward_of = is_speculative, None
+    frame = Frame(scopes.module_scope(m, m.module), checked=True)
+    with suppress(Exhausted), scopes.out_of_turn(m, frame, path):
+        yield
+
+
+@dataclass
 class _Entries:
-    """Runs entries on one state, under guards that exclude each other."""
+    """Runs up to `count` entries on one state, under guards that exclude each other."""
 
-    def __init__(self, m: Machine, frame: Frame, remaining: Guard) -> None:
-        self.m, self.frame, self.remaining = m, frame, remaining
+    m: Machine
+    within: Guard
+    level: int
+    count: int
+    used: int = 0
 
-    @contextmanager
-    def entry(self, alone: bool = False, is_speculative: bool = False) -> Iterator[None]:
-        m = self.m
-        m.logic.allow(m.effort.budget.logic)
-        m.effort.begin_entry(follows_imports=not (is_speculative or alone))
-        m.is_speculative, m.in_backward_of = is_speculative, None
-        chosen = TRUE if alone else m.logic.atom()
-        path = m.logic.both(self.remaining, chosen)
-        if not alone:
-            self.remaining = m.logic.without(self.remaining, chosen)
-        frame = Frame(self.frame.scope, checked=True)
-        with suppress(Exhausted), scopes.out_of_turn(m, frame, path):
-            yield
+    def entry(self, is_speculative: bool = False) -> AbstractContextManager[None]:
+        logic = self.m.logic
+        logic.allow(effort.CALL_LOGIC)
+        self.used += 1
+        path = logic.both(self.within, logic.selector(self.level, self.used, self.count))
+        return _entry(self.m, path, is_speculative)
 
 
 def _enter_class(
@@ -107,7 +115,7 @@ def _enter_class(
             instance = _construct(m, cls)
     if instance is None:
         return None
-    its_entries = _Entries(m, entries.frame, instance.born)
+    its_entries = _Entries(m, instance.born, level=1, count=len(cls.node.body) + 2 * _MOST_RERUNS)
     for name in sorted(names.TRAINED_METHODS) if instance.network else ():
         for _ in range(_MOST_RERUNS):
             demanded = len(m.effort.demanded)

@@ -11,6 +11,8 @@ Guard = int
 FALSE: Guard = 0
 TRUE: Guard = 1
 
+_SELECTOR_BITS = 16
+
 # free:     a run can go either way (data, configuration)
 # doubtful: the analysis lost track, so a finding must hold both ways
 # usual:    true by default; a finding may contradict it only inside a branch that does
@@ -34,7 +36,8 @@ class Logic:
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._conjunctions: dict[int, Guard] = {}
         self._negations: dict[Guard, Guard] = {FALSE: TRUE, TRUE: FALSE}
-        self._standings: list[Standing] = []
+        # The oldest atoms tell entries apart. Every path ends in them, so they are never rebuilt.
+        self._standings: list[Standing] = ["free"] * (2 * _SELECTOR_BITS)
         self._limit = 0
         self._excluded: list[Guard] = []
         self._supports: dict[Guard, frozenset[int]] = {FALSE: frozenset(), TRUE: frozenset()}
@@ -46,6 +49,14 @@ class Logic:
     def atom(self, standing: Standing = "free") -> Guard:
         self._standings.append(standing)
         return self._node(len(self._standings) - 1, FALSE, TRUE)
+
+    def selector(self, level: int, number: int, count: int) -> Guard:
+        """One of `count` guards that exclude each other. There are two levels of them."""
+        guard = TRUE
+        for bit in range(min(count.bit_length(), _SELECTOR_BITS)):
+            low, high = (FALSE, guard) if number >> bit & 1 else (guard, FALSE)
+            guard = self._node(level * _SELECTOR_BITS + bit, low, high)
+        return guard
 
     def confirm(self, atom: Guard) -> None:
         """Take an atom as given from now on, and for all that came before."""

@@ -11,8 +11,8 @@ from torchlint.analysis.conditions import kind_of
 from torchlint.analysis.frames import Call, Frame
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
+    Choice,
     Class,
-    Condition,
     Const,
     Function,
     Instance,
@@ -41,6 +41,8 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
         if not (caller.forward and caller.forward.depth > 1):
             spent.layer_limit = spent.steps + effort.LAYER_STEPS
         return spent.steps <= spent.layer_limit and (is_new or spent.follows_imports)
+    if function in spent.idle and not is_free and spent.budget is not effort.THOROUGH:
+        return False
     is_costly = function in spent.costly and not is_own
     if is_new or (node.name == "__init__" and not is_costly):
         return True
@@ -74,21 +76,30 @@ def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
 
 
 def is_arithmetic(value: Value) -> bool:
+    """Whether a value may be a size or several, and is not known to be anything else."""
     if type(value) is Unknown:
-        return value.tensor is None and value.kind != "text"
-    return bool(arithmetic_kind(value))
-
-
-def arithmetic_kind(value: Value) -> str:
-    """ "number" for a number, "shape" for a sequence of them, and otherwise nothing."""
-    if type(value) is Sequence:
+        is_flag = value.default is not None and not value.kind
         return (
-            "shape"
-            if value.items and all(kind_of(item) == "number" for _, item in value.items)
-            else ""
+            not (value.tensor and (value.tensor.storage.is_tensor or value.tensor.history.node))
+            and value.kind in ("", "number", "shape")
+            and not is_flag
+            and not (value.network and value.network.is_called)
         )
-    is_flag = isinstance(value, Condition) or (type(value) is Const and type(value.value) is bool)
-    return kind if not is_flag and (kind := kind_of(value)) in ("number", "shape") else ""
+    if type(value) is Sequence:
+        return bool(value.items) and all(is_arithmetic(item) for _, item in value.items)
+    if type(value) is Choice:
+        return all(is_arithmetic(option) for _, option in value.options)
+    return type(value) is Const and type(value.value) in (int, float)
+
+
+def arithmetic_kind(result: Value) -> str | None:
+    """The kind of a helper's result, if it shows that the helper computes sizes."""
+    kinds = {
+        "shape" if type(option) is Sequence else kind_of(option) for _, option in options_of(result)
+    }
+    if kinds == {""} or not is_arithmetic(result):
+        return None
+    return kinds.pop() if len(kinds) == 1 else ""
 
 
 def mentions_training(m: Machine, body: list[nodes.Node]) -> bool:

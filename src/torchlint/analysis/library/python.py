@@ -239,7 +239,8 @@ def _abs(m: Machine, call: Call) -> Value:
 
 @models("min")
 def _min(m: Machine, call: Call) -> Value:
-    count = next(filter(_may_be_zero, call.positional), None)
+    zero = (given for given in call.positional if _may_be_zero(given) or constant(m, given) == 0)
+    count = next(zero, None)
     if count is None:
         return _select(m, call)
     return m.spread(count, lambda option: option if constant(m, option) == 0 else Unknown("number"))
