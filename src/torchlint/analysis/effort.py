@@ -6,7 +6,8 @@ from typing import NamedTuple
 from torchlint.analysis.values import Class, Function, Storage, Value
 from torchlint.ir import nodes
 
-# Statements. Until a file has used the first, nothing is skipped.
+SMALL_FILE = 8_000  # characters
+# Statements. Until a small file has used the first, nothing is skipped.
 FREE_STEPS = 400
 LAYER_STEPS = 250  # for one call of a layer, before the layers inside it turn opaque
 HELPER_STEPS = 40  # for one call into another file, before the calls inside it turn opaque
@@ -30,6 +31,7 @@ ORDINARY = Budget(3_000, 8_000)
 @dataclass(slots=True)
 class Effort:
     steps: int = 0
+    free_steps: int = 0
     budget: Budget = ORDINARY
     entry_limit: int = 0
     helper_limit: int = 0

@@ -38,6 +38,8 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
     m = Interpreter(module, project)
     if triage.runs_backward(module.source.text):
         m.effort.budget = effort.THOROUGH
+    if len(module.source.text) < effort.SMALL_FILE or m.effort.budget is effort.THOROUGH:
+        m.effort.free_steps = effort.FREE_STEPS
     scope = scopes.module_scope(m, module)
     definitions, defined = scope.definitions or {}, []
     with _entry(m, TRUE):

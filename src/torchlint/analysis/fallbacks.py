@@ -8,7 +8,7 @@ from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
 
 _MISSING_API = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"}
-_ANYTHING = {"Exception", "BaseException", "RuntimeError"}
+_ANYTHING = {"Exception", "BaseException"}
 # Libraries import their version tests, so only the name tells. A wrong guess only silences.
 _VERSION_TEST = re.compile(
     r"__version__|(torch|\bpt|\btv)\w*ver|version\w*torch"
@@ -40,6 +40,8 @@ def _expects_failure(statement: nodes.Try, inner: Node) -> bool:
     # A long block under `except Exception` is not waiting for one call to fail.
     is_probe = len(statement.body) <= 2 or type(inner) is nodes.Import
     expected = _MISSING_API | _ANYTHING if is_probe else _MISSING_API
+    if is_probe and inner in statement.body:
+        expected = expected | {"RuntimeError"}  # what the removed functions raise
     return inner not in statement.final and any(
         not expected.isdisjoint(_words(handler.caught)) if handler.caught else is_probe
         for handler in statement.handlers

@@ -35,7 +35,7 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
     is_own = function.scope.module is m.module
     if is_own and not spent.follows_imports:
         spent.follows_imports = mentions_training(m, node.body)
-    is_free = spent.steps < effort.FREE_STEPS
+    is_free = spent.steps < spent.free_steps
     is_new = is_own and (is_free or node not in m.visited)
     if is_forward:
         if not (caller.forward and caller.forward.depth > 1):
@@ -63,7 +63,7 @@ def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
     spent = m.effort
     if (
         spent.budget is effort.THOROUGH
-        or spent.steps < effort.FREE_STEPS
+        or spent.steps < spent.free_steps
         or call_.place.node in spent.demanded
     ):
         return False
@@ -135,7 +135,7 @@ def holds_layers(instance: Value | None) -> bool:
 def only_delegates(m: Machine, function: nodes.Function) -> bool:
     """Whether a function just names values and hands them to others, as a model's factory does."""
     if (
-        m.effort.steps < effort.FREE_STEPS
+        m.effort.steps < m.effort.free_steps
         or m.effort.budget is effort.THOROUGH
         or not function.body
     ):

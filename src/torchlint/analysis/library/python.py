@@ -280,9 +280,20 @@ def _bool(m: Machine, call: Call) -> Value:
     return as_bool(truth(m, _first(call)))
 
 
-@models("any", "all")
-def _quantify(m: Machine, call: Call) -> Value:
-    return Condition(m.logic.atom("doubtful"))
+@models("any")
+def _any(m: Machine, call: Call) -> Value:
+    values = containers.exact_values(m, _first(call))
+    if values is None:
+        return Condition(m.logic.atom("doubtful"))
+    return as_bool(m.logic.any_of(truth(m, value) for value in values))
+
+
+@models("all")
+def _all(m: Machine, call: Call) -> Value:
+    values = containers.exact_values(m, _first(call))
+    if values is None:
+        return Condition(m.logic.atom("doubtful"))
+    return as_bool(m.logic.all_of(*(truth(m, value) for value in values)))
 
 
 @models("slice")
