@@ -196,6 +196,7 @@ QUIET = {
     "load-no-keyword": ("import torch\ntorch.load(f)", "1.12"),
     "load-no-target": ("import torch\ntorch.load(f)", ""),
     "load-decided": ("import torch\ntorch.load(f, weights_only=False)\ntorch.load(f, **k)", "2.4"),
+    "load-passed-on": ("import torch\ndef load(f, **k): return torch.load(f, **k)", "2.4"),
     "load-pickle": ("import torch\ntorch.load(f, pickle_module=p)\ntorch.load(f, 0, p)", "2.4"),
     "weights": (VISION + "models.resnet18(weights=None)\nmodels.resnet18('DEFAULT')", ""),
     "timm": ("import torchvision\nfrom timm import models\nmodels.resnet18(pretrained=True)", ""),
@@ -231,6 +232,8 @@ KEPT = {
         "2.4",
     ),
     "load": ("import torch\ntorch.load(f, 'cpu')", "1.13"),
+    "load-plain-dict": ("import torch\nk = {'map_location': 'cpu'}\ntorch.load(f, **k)", "2.4"),
+    "load-other-format": ("import torch\ntry: jit(f)\nexcept RuntimeError: torch.load(f)", "2.4"),
     "quantized": (VISION + "models.quantization.resnet18(pretrained=True)", "2.4"),
     "flag-before-positional": (VISION + "models.resnet18(True, False)", "2.4"),
 }

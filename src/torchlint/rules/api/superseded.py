@@ -36,5 +36,5 @@ from torchlint.rules.rule import rule
 @rule("TL503", "superseded-api", __doc__, fix="safe", default=False)
 def check(context: Context) -> Iterator[Finding]:
     return findings(
-        context, "superseded", "was deprecated{} by its documentation and may be removed"
+        context, "superseded", "was deprecated{} and may be removed, though it does not warn"
     )

@@ -46,19 +46,22 @@ whole model. For a file that you trust, write `weights_only=False`.
 
 ## Known misses
 
-- Calls with `*args` or `**kwargs`, and calls that choose a `pickle_module`.
+- Calls with `*args`, or with `**kwargs` other than a dict that is written out in the same file.
+- Calls that choose a `pickle_module`.
 """
 
 from collections.abc import Iterator
 
 from torchlint.analysis.fallbacks import is_fallback
+from torchlint.analysis.references import Reference
 from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
 from torchlint.rules.api.targets import dotted
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _KEYWORD_SINCE, _SAFE_SINCE = (1, 13), (2, 6)
-_DECIDING = {"weights_only", "pickle_module", "*", "**"}
+_DECIDING = {"weights_only", "pickle_module", "*"}
 
 
 @rule("TL506", "unrestricted-load", __doc__, fix="unsafe")
@@ -69,7 +72,9 @@ def check(context: Context) -> Iterator[Finding]:
     for reference, call in context.references.calls("torch.load", "torch.serialization.load"):
         keywords = [given.keyword for given in call.arguments]
         if _DECIDING.isdisjoint(keywords) and keywords.count("") < 3:
-            if not is_fallback(context.references, reference):
+            if not _may_hide_it(context, reference, call) and not is_fallback(
+                context.references, reference
+            ):
                 edit = context.edit.expression(call, codemods.set_keyword("weights_only", "True"))
                 yield Finding(
                     call,
@@ -77,3 +82,18 @@ def check(context: Context) -> Iterator[Finding]:
                     "run any code in the file; pass weights_only=True, or False if you trust it",
                     fix=make_fix("pass `weights_only=True`", edit, safe=False),
                 )
+
+
+def _may_hide_it(context: Context, reference: Reference, call: nodes.Call) -> bool:
+    """Whether a `**` argument may hold the keyword."""
+    for given in call.arguments:
+        if given.keyword == "**":
+            if type(given.value) is not nodes.Name or "weights_only" in context.module.source.text:
+                return True
+            bindings = context.references.bindings(given.value.name, reference.path)
+            values = [getattr(binding, "value", None) for binding in bindings]
+            if not values or any(
+                type(v) is not nodes.DictDisplay or None in v.keys for v in values
+            ):
+                return True
+    return False
