@@ -75,6 +75,14 @@ DEFAULT = {
                 F.cross_entropy(model(x), y).backward()
                 optimizer.step()  # TL402
     """,
+    "never_zeroed_in_a_helper": """
+        def train():
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()  # TL402
+        for epoch in range(10):
+            train()
+    """,
     "other_ways_to_zero": """
         def by_hand():
             for parameter in model.parameters():

@@ -83,6 +83,7 @@ def check(context: Context) -> Iterator[Finding]:
                     "zero_grad() in the loop",
                     [(backwards[0].place, "this adds to the old gradients")],
                 )
+                break  # the loops around this one have the same fault
 
 
 def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Step, second: Step) -> bool:
