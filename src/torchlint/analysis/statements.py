@@ -180,13 +180,18 @@ def _for(m: Machine, node: nodes.For) -> None:
 
     source = m.evaluate(node.iterable)
     turns = m.iterate(source, node.iterable)
-    if turns.reading and any(
-        isinstance(part, nodes.Return | nodes.Jump)
-        for part in nodes.walk(*node.body)
-        if getattr(part, "kind", "") != "continue"
-    ):
-        turns.reading.how = "guarded"  # a search, which goes on if it finds nothing
+    for _, option in options_of(source):
+        if type(option) is Sequence and option.reading and _is_search(node):
+            conditions.note_guarded(option)
     _loop(m, node, turns, enter, source)
+
+
+def _is_search(loop: nodes.For) -> bool:
+    """Whether a loop stops at what it looks for, so that the code after it allows for nothing."""
+    return any(
+        type(part) is nodes.Return or (type(part) is nodes.Jump and part.kind != "continue")
+        for part in nodes.walk(*loop.body)
+    )
 
 
 def _while(m: Machine, node: nodes.While) -> None:

@@ -98,6 +98,10 @@ def _copy_as(kind: str) -> None:
     def convert(m: Machine, call: Call) -> Value:
         if conditions.kind_of(given := _first(call)) == "shape":
             return given
+        if type(given) is Choice and any(
+            getattr(option, "reading", None) for _, option in given.options
+        ):
+            return m.spread(given, lambda option: convert(m, call.of(option)))
         source = _items(m, call)
         result = containers.joined(m, kind, source)
         result.reading = source.reading
@@ -196,6 +200,10 @@ def _filter(m: Machine, call: Call) -> Value:
 @models("next")
 def _next(m: Machine, call: Call) -> Value:
     source = _first(call)
+    if type(source) is Choice:
+        return m.spread(
+            source, lambda option: _next(m, call.passing([option, *call.positional[1:]]))
+        )
     if type(source) is not Sequence:
         return Unknown(parent=source if type(source) is Unknown else None)
     if source.reading and source.reading.how != "guarded":

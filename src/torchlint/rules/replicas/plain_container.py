@@ -100,7 +100,9 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _runs_after(context: Context, part: Value, load: Load) -> bool:
     """Whether the function that reads the container goes on to call a layer in it."""
-    return type(part) is Tensor or any(
+    if type(part) is Tensor:
+        return part.storage.group is None  # those from `parameters()` are registered
+    return any(
         call.time > load.time
         and part in networks.lineage(call.callee)
         and any(place.frame is load.place.frame for place in call.place.stack())
