@@ -1,11 +1,14 @@
-"""Calls: dispatch on what is called, and run the project's own functions and constructors."""
+"""Calls: dispatch on what is called, and run the project's own functions."""
+
+from collections.abc import Callable
+from dataclasses import replace
 
 from torchlint.analysis import (
-    attributes,
     autograd,
     classes,
     containers,
     effort,
+    instances,
     networks,
     scopes,
     triage,
@@ -25,10 +28,9 @@ from torchlint.analysis.values import (
     Const,
     External,
     Function,
-    GradMode,
     Instance,
+    Managed,
     Mapping,
-    Network,
     Optimizer,
     Partial,
     Sequence,
@@ -37,7 +39,6 @@ from torchlint.analysis.values import (
     Value,
 )
 from torchlint.ir import nodes
-from torchlint.knowledge import names
 
 
 def call(m: Machine, callee: Value, call_: Call) -> Value:
@@ -59,7 +60,7 @@ def call(m: Machine, callee: Value, call_: Call) -> Value:
         case Builtin():
             return _call_builtin(m, callee, call_)
         case Class():
-            return instantiate(m, callee, call_)
+            return instances.instantiate(m, callee, call_)
         case Partial():
             bound = callee.call
             merged = call_.passing(
@@ -120,7 +121,7 @@ def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
         case Class() if name == "apply" and method.base == "torch.autograd.Function":
             return functions.apply(m, receiver, call_)
         case Class() if name == "from_pretrained":
-            return instantiate(m, receiver, Call(call_.place, [], {}, [Unknown()], True))
+            return instances.instantiate(m, receiver, Call(call_.place, [], {}, [Unknown()], True))
         case Function() if call_.positional:  # `function.__get__(instance)`
             return Bound(receiver, call_.positional[0])
     return networks.opaque_call(m, name, call_.values(), call_.place)
@@ -150,67 +151,13 @@ def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
     return result
 
 
-def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
-    bases = classes.library_bases(m, cls)
-    if "typing.NamedTuple" in bases:
-        return collections.named_tuple(m, tuple(field.name for field in _fields(m, cls)), call_)
-    if any(
-        base.endswith(("Enum", "Error", "Exception")) or base == "torch.nn.Parameter"
-        for base in bases
-    ):
-        return Unknown()
-    if any(names.OPTIMIZER.fullmatch(base) for base in bases) and call_.place.node is not cls.node:
-        return training.optimizer(m, call_)
-    network = Network() if classes.is_module_class(m, cls) else None
-    instance = Instance(cls, m.path, call_.place, network, pending=call_)
-    # A constructor that gets other objects may change them, so it cannot wait.
-    is_urgent = m.grad != TRUE or any(
-        isinstance(given, Instance | Optimizer) for given in call_.values()
-    )
-    if is_urgent or (not network and cls.scope.module is m.module):
-        build(m, instance, m.grad)
-    return instance
-
-
-def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
-    call_, cls = instance.pending, instance.cls
-    if call_ is None or cls is None:
-        return
-    instance.pending = None
-    with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
-        constructor = classes.find(m, cls, "__init__")
-        if constructor is None and not instance.network:
-            _set_fields(m, instance, cls, call_)
-        else:
-            call(
-                m, attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_
-            )
-
-
-def _fields(m: Machine, cls: Class) -> list[nodes.Name]:
-    """The annotated names of a dataclass or a named tuple."""
-    return [
-        statement.targets[0]
-        for base in reversed(classes.lineage(m, cls))
-        if type(base) is Class
-        for statement in base.node.body
-        if type(statement) is nodes.Assign and statement.annotation
-        if type(statement.targets[0]) is nodes.Name
-    ]
-
-
-def _set_fields(m: Machine, instance: Instance, cls: Class, call_: Call) -> None:
-    fields = list(dict.fromkeys(field.name for field in _fields(m, cls)))
-    instance.attributes.update(zip(fields, call_.positional, strict=False))
-    instance.attributes.update(call_.keywords)
-    if call_.more_keywords or call_.unplaced:
-        for name in fields:
-            instance.attributes.setdefault(name, Unknown(parent=instance, name=name))
-
-
 def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
     """Run a function of the project, if that is worth it. `call_` includes the receiver."""
     caller, spent = m.frame, m.effort
+    if function.node.decorators:
+        if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
+            return Managed(function, call_, receiver)
+        function = _decorated(m, function)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
     is_arithmetic = function.scope.module is not m.module and all(
@@ -246,6 +193,34 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
 
 
+def _decorated(m: Machine, function: Function) -> Function:
+    """Apply a lone decorator that the checked file defines. Others are taken to change nothing."""
+    if function.wrapper is None:
+        function.wrapper = function
+        written, *others = function.node.decorators
+        name = getattr(getattr(written, "function", written), "name", "")
+        found = (scopes.module_scope(m, m.module).definitions or {}).get(name, [])
+        if (
+            function.scope.module is m.module
+            and not others
+            and any(type(node) is nodes.Function for node in found)
+        ):
+            bare = replace(function, decorators=frozenset())
+            bare.wrapper = bare
+            with scopes.out_of_turn(
+                m, Frame(function.scope, True, depth=m.frame.depth), function.scope.born
+            ):
+                wrapper = call(m, m.evaluate(written), Call(m.here(written), [bare], {}))
+            if type(wrapper) is Function and wrapper is not bare:
+                function.wrapper = wrapper
+    return function.wrapper
+
+
+def enter(m: Machine, manager: Managed, body: Callable[[Value], None]) -> None:
+    """Run a `contextmanager` function, with the body of the `with` in place of its `yield`."""
+    _run(m, manager.function, manager.call, manager.receiver, False, body)
+
+
 def _is_forward(function: Function) -> bool:
     owner = function.owner
     is_alias = owner is not None and owner.scope.variables.get("forward") is function
@@ -253,7 +228,12 @@ def _is_forward(function: Function) -> bool:
 
 
 def _run(
-    m: Machine, function: Function, call_: Call, receiver: Value | None, is_forward: bool
+    m: Machine,
+    function: Function,
+    call_: Call,
+    receiver: Value | None,
+    is_forward: bool,
+    on_yield: Callable[[Value], None] | None = None,
 ) -> Value:
     caller, node = m.frame, function.node
     # A class's names are not in scope in its methods.
@@ -265,6 +245,7 @@ def _run(
     )
     frame.forward = frame if is_forward else caller.forward
     frame.constructor = frame if node.name == "__init__" else caller.constructor
+    frame.on_yield = on_yield
     _bind(m, function, call_, scope)
     if frame.checked:
         m.visited.add(node)
@@ -281,8 +262,6 @@ def _run(
         m.grad = grad
     if not node.is_generator:
         return m.merge(frame.returns)
-    if "contextmanager" in decorators:
-        return GradMode(grad if frame.grad_at_yield is None else frame.grad_at_yield)
     return containers.joined(m, "iterator", Sequence("iterator", frame.yields, exact=False))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
-from torchlint.analysis import autograd, calls, classes, effort, networks, scopes, triage
+from torchlint.analysis import autograd, calls, classes, effort, instances, networks, scopes, triage
 from torchlint.analysis.conditions import setting
 from torchlint.analysis.events import Backward, Definition, Trace
 from torchlint.analysis.frames import Call, Frame
@@ -143,7 +143,7 @@ def _construct(m: Machine, cls: Class) -> Instance | None:
     if type(constructor) is Function:
         call = _entry_call(m, constructor, skip=1)
         call.place = m.here(cls.node)
-    instance = calls.instantiate(m, cls, call)
+    instance = instances.instantiate(m, cls, call)
     if type(instance) is not Instance:
         return None
     m.build(instance)

@@ -266,9 +266,8 @@ def _yield(m: Machine, node: nodes.Yield) -> Value:
         else [(TRUE, value)]
     )
     m.frame.yields += [(m.logic.both(m.path, guard), item) for guard, item in many]
-    m.frame.grad_at_yield = m.logic.both(
-        m.grad, TRUE if m.frame.grad_at_yield is None else m.frame.grad_at_yield
-    )
+    if m.frame.on_yield:
+        m.frame.on_yield(value)
     return Unknown()
 
 

@@ -49,7 +49,7 @@ def _expects_failure(statement: nodes.Try, inner: Node) -> bool:
 
 
 def _tests(outer: Node, inner: Node) -> list[Node]:
-    """The conditions in `outer` that decide whether its part `inner` runs."""
+    """The conditions in `outer` that decide whether its part `inner` counts."""
     if type(outer) is nodes.Boolean:
         return [outer.left] if inner is outer.right else []
     tests = [outer.test] if isinstance(outer, nodes.If | nodes.Conditional) else []
@@ -58,6 +58,16 @@ def _tests(outer: Node, inner: Node) -> list[Node]:
             break
         if type(earlier) is nodes.If and earlier.body and type(earlier.body[-1]) is nodes.Return:
             tests.append(earlier.test)
+    if type(inner) is nodes.Assign:
+        # A default, which the next statement may replace.
+        for statement, following in pairwise(nodes.children(outer)):
+            if statement is inner and type(following) is nodes.If:
+                assigned = _words(inner.targets[0])
+                if any(
+                    type(other) is nodes.Assign and _words(other.targets[0]) == assigned
+                    for other in following.body
+                ):
+                    tests.append(following.test)
     return tests
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -42,7 +42,7 @@ class Frame:
     constructor: Frame | None = None
     returns: Options = field(default_factory=list)
     yields: Options = field(default_factory=list)
-    grad_at_yield: Guard | None = None
+    on_yield: Callable[[Value], None] | None = None  # the body of the `with` that runs it
     raised: Guard = FALSE  # the runs that have raised in the innermost `if`
     # The runs that have left the innermost loop, and its current turn.
     broken: Guard = FALSE

@@ -2,7 +2,7 @@
 
 import builtins
 
-from torchlint.analysis import attributes, calls, items
+from torchlint.analysis import attributes, calls, instances, items
 from torchlint.analysis.expressions import EVALUATORS
 from torchlint.analysis.library import externals
 from torchlint.analysis.logic import Exhausted
@@ -15,7 +15,7 @@ from torchlint.ir import nodes
 class Interpreter(Machine):
     call = calls.call
     call_method = calls.call_method
-    build = calls.build
+    build = instances.build
     attribute = attributes.attribute
     iterate = items.iterate
 

@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchlint.analysis import attributes, classes, conditions, containers, items, scopes, targets
+from torchlint.analysis import (
+    attributes,
+    calls,
+    classes,
+    conditions,
+    containers,
+    effort,
+    items,
+    scopes,
+    targets,
+)
 from torchlint.analysis.events import Backward, Discarded, Turn
 from torchlint.analysis.expressions import function_value, operate, test
 from torchlint.analysis.frames import Call, Place, Scope
@@ -16,6 +26,7 @@ from torchlint.analysis.values import (
     Class,
     GradMode,
     Instance,
+    Managed,
     Sequence,
     Tensor,
     Unknown,
@@ -182,7 +193,9 @@ def _for(m: Machine, node: nodes.For) -> None:
     turns = m.iterate(source, node.iterable)
     for _, option in options_of(source):
         if type(option) is Sequence and option.reading and _is_search(node):
-            conditions.note_guarded(option)
+            function = m.frame.function
+            has_fallback = node.otherwise or not function or node is not function.node.body[-1]
+            option.reading.how = "guarded" if has_fallback else "first or default"
     _loop(m, node, turns, enter, source)
 
 
@@ -205,6 +218,9 @@ def _with(m: Machine, node: nodes.With) -> None:
         return
     grad, catching = m.grad, m.catching
     manager = m.evaluate(node.manager)
+    if type(manager) is Managed:
+        _with_generator(m, node, manager)
+        return
     modes = [
         m.logic.both(guard, _grad_inside(m, option, node)) for guard, option in options_of(manager)
     ]
@@ -226,6 +242,26 @@ def _with(m: Machine, node: nodes.With) -> None:
         m.grad = grad
 
 
+def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
+    frame, entered, finished = m.frame, FALSE, FALSE
+
+    def body(value: Value) -> None:
+        nonlocal entered, finished
+        inner, path = m.frame, m.path
+        m.frame, entered = frame, m.logic.either(entered, path)
+        if node.target:
+            targets.assign(m, node.target, value)
+        m.execute(node.body)
+        finished = m.logic.either(finished, m.path)
+        m.frame, m.path = inner, path
+
+    if frame.depth < effort.DEEPEST_CALL:
+        calls.enter(m, manager, body)
+    if not entered:
+        body(Unknown())
+    m.path = finished
+
+
 def _grad_inside(m: Machine, manager: Value, node: nodes.With) -> int:
     if type(manager) is GradMode:
         return manager.enabled
@@ -233,7 +269,7 @@ def _grad_inside(m: Machine, manager: Value, node: nodes.With) -> int:
         if "torch.no_grad" in classes.library_bases(m, manager.cls):
             return FALSE
         m.call_method(manager, "__enter__", Call(m.here(node.manager), [], {}))
-    elif type(manager) is Unknown and not manager.origin:
+    elif type(manager) is Managed or (type(manager) is Unknown and not manager.origin):
         return m.logic.both(m.grad, m.fact("an unknown context keeps grad on", "doubtful"))
     return m.grad
 

@@ -114,6 +114,7 @@ class Function(Value):
     owner: Class | None = None
     defaults: dict[str, Value] = field(default_factory=dict)
     decorators: frozenset[str] | None = None  # resolved when first needed
+    wrapper: Function | None = None  # what the checked file's own decorators make of it
 
 
 @dataclass(slots=True, eq=False)
@@ -185,6 +186,15 @@ class Instance(Value):
 class Optimizer(Value):
     made: Place
     parameters: list[tuple[Guard, Tensor]]
+
+
+@dataclass(slots=True, eq=False)
+class Managed(Value):
+    """A call of a `contextmanager` function, which runs when a `with` enters it."""
+
+    function: Function
+    call: Call
+    receiver: Value | None
 
 
 @dataclass(slots=True, eq=False)

@@ -2,7 +2,15 @@
 
 from torchlint.analysis import autograd, classes, effort, networks, reflection
 from torchlint.analysis.frames import Call
-from torchlint.analysis.library import checkpointing, modules, python, tensors, training
+from torchlint.analysis.library import (
+    checkpointing,
+    introspection,
+    iteration,
+    modules,
+    python,
+    tensors,
+    training,
+)
 from torchlint.analysis.library.registry import MODELS
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.operations import call_operator
@@ -19,7 +27,8 @@ from torchlint.analysis.values import (
 )
 from torchlint.knowledge import names, operators
 
-__all__ = ["call", "call_unknown_method", "checkpointing", "is_known", "python"]
+# Importing these fills MODELS.
+_MODEL_SOURCES = (introspection, iteration, python)
 
 _WITHOUT_GRADIENTS = (
     "numpy.",

@@ -176,7 +176,12 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
             m, instance.arguments, networks.training_mode(m, instance), call.place
         ):
             return arguments.get("input", Unknown())
-    elif m.segment and form.mutates and "Norm" in name:
+    elif (
+        m.segment
+        and form.mutates
+        and "Norm" in name
+        and m.possible(networks.training_mode(m, instance))
+    ):
         m.note_effect("statistics", call.place, instance)
     networks.layer_weights(m, instance)
     for operand in form.operands:

@@ -1,243 +1,31 @@
-"""Python's builtins and the parts of its standard library that models are built with."""
+"""Python's conversions, and the parts of its standard library that models are built with."""
 
 from torchlint.analysis import (
-    attributes,
-    autograd,
-    classes,
     conditions,
     containers,
     networks,
-    reflection,
 )
-from torchlint.analysis.conditions import as_bool, ask, constant, key_of, settled, truth
+from torchlint.analysis.conditions import as_bool, constant, settled, truth
 from torchlint.analysis.frames import Call
-from torchlint.analysis.library import collections, copying, modules, tensors
-from torchlint.analysis.library.registry import models
-from torchlint.analysis.logic import TRUE, Guard
+from torchlint.analysis.library import collections, copying, tensors
+from torchlint.analysis.library.registry import first_argument, models
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
     NONE,
     Bound,
-    Choice,
-    Class,
-    Condition,
     Const,
-    External,
     Function,
-    Instance,
     Mapping,
     Partial,
-    Sequence,
     Slice,
-    Super,
     Unknown,
     Value,
 )
 
-# A range of at most this length is run in full; of a longer one, the first turn and a later one.
-_LONGEST_RANGE = 4
-
-
-def _first(call: Call) -> Value:
-    return call.positional[0] if call.positional else Unknown()
-
-
-def _items(m: Machine, call: Call, position: int = 0) -> Sequence:
-    given = call.get(position, "iterable")
-    return m.iterate(given, call.place.node) if given else m.sequence("list", [], not call.unplaced)
-
-
-def _may_be_zero(value: Value) -> bool:
-    """Whether a count is switched off in some runs, so that a loop must not be taken to run."""
-    return type(value) is Choice and any(
-        type(option) is Const and option.value == 0 for _, option in value.options
-    )
-
-
-@models("range")
-def _range(m: Machine, call: Call) -> Value:
-    if len(call.positional) == 1 and _may_be_zero(count := call.positional[0]):
-        return m.spread(count, lambda option: _range(m, call.of(option)))
-    bounds = [constant(m, bound) for bound in call.positional]
-    whole = [bound for bound in bounds if isinstance(bound, int)]
-    if 0 < len(whole) == len(bounds) <= 3 and whole[2:] != [0]:
-        numbers = range(*whole)[: _LONGEST_RANGE + 1]
-        if len(numbers) <= (_LONGEST_RANGE if m.frame.checked else 2):
-            return m.sequence("iterator", [Const(number) for number in numbers])
-    start = Const(0) if len(bounds) == 1 else settled(m, _first(call))
-    if type(start) is not Const:
-        start = containers.counter(is_index=False)
-    return m.sequence(
-        "iterator",
-        [start, containers.counter(len(bounds) < 3 and type(start) is Const)],
-        exact=False,
-    )
-
-
-@models("tqdm.trange", "tqdm.auto.trange")
-def _trange(m: Machine, call: Call) -> Value:
-    return _range(m, call)
-
-
-@models("len")
-def _len(m: Machine, call: Call) -> Value:
-    def length(value: Value) -> Value:
-        if type(value) is Instance:
-            m.build(value)
-            value = value.children or value
-        if (values := containers.exact_values(m, value)) is not None:
-            return Const(len(values))
-        conditions.note_guarded(value)
-        size = Unknown("number", doubtful=isinstance(value, Sequence | Mapping))
-        return value.members.setdefault("<len>", size) if type(value) is Unknown else size
-
-    return m.spread(_first(call), length)
-
-
-def _copy_as(kind: str) -> None:
-    def convert(m: Machine, call: Call) -> Value:
-        if conditions.kind_of(given := _first(call)) == "shape":
-            return given
-        if type(given) is Choice and any(
-            getattr(option, "reading", None) for _, option in given.options
-        ):
-            return m.spread(given, lambda option: convert(m, call.of(option)))
-        source = _items(m, call)
-        result = containers.joined(m, kind, source)
-        result.reading = source.reading
-        return result
-
-    models("iter" if kind == "iterator" else kind)(convert)
-
-
-for _kind in ("list", "tuple", "set", "iterator"):
-    _copy_as(_kind)
-
-
-@models("reversed")
-def _reversed(m: Machine, call: Call) -> Value:
-    source = _items(m, call)
-    if not source.exact and source.items and conditions.kind_of(source.items[0][1]) == "number":
-        return m.sequence(
-            "iterator", [containers.counter(False), containers.counter(False)], exact=False
-        )
-    return Sequence("iterator", source.items[::-1], source.exact, m.clock, reading=source.reading)
-
-
-@models("itertools.chain")
-def _chain(m: Machine, call: Call) -> Value:
-    parts = [m.iterate(given, call.place.node) for given in call.values()]
-    result = containers.joined(m, "iterator", *parts)
-    result.exact &= not call.unplaced
-    for part in parts:
-        if part.reading and not all(other.reading for other in parts):
-            part.reading.how = "guarded"
-    return result
-
-
-def _positions(m: Machine, source: Sequence, start: int = 0) -> list[Value]:
-    """The index of each item of a sequence."""
-    if containers.exact_values(m, source) is not None:
-        return [Const(start + position) for position in range(len(source.items))]
-    return [
-        Const(start) if position == 0 and m.certain(guard) else containers.counter(position > 0)
-        for position, (guard, _) in enumerate(source.items)
-    ]
-
-
-@models("enumerate")
-def _enumerate(m: Machine, call: Call) -> Value:
-    source = containers.joined(m, "iterator", _items(m, call))
-    start = constant(m, call.get(1, "start"))
-    positions = _positions(m, source, start if isinstance(start, int) else 0)
-    source.items = [
-        (guard, m.sequence("tuple", [position, item]))
-        for position, (guard, item) in zip(positions, source.items, strict=True)
-    ]
-    return source
-
-
-@models("zip")
-def _zip(m: Machine, call: Call) -> Value:
-    sources = [
-        containers.joined(m, "list", m.iterate(given, call.place.node)) for given in call.positional
-    ]
-    if not sources or call.unplaced:
-        return networks.opaque_call(m, "zip", call.values(), call.place)
-    exact = [
-        values for source in sources if (values := containers.exact_values(m, source)) is not None
-    ]
-    if exact:
-        keys: list[Value] = [Const(position) for position in range(min(map(len, exact)))]
-    else:
-        keys = [Const(0), containers.counter()][: max(len(source.items) for source in sources)]
-    rows = [
-        m.sequence("tuple", [containers.item_at(m, source, key) for source in sources])
-        for key in keys
-    ]
-    return m.sequence("iterator", list(rows), exact=bool(exact))
-
-
-@models("map")
-def _map(m: Machine, call: Call) -> Value:
-    if len(call.positional) != 2:
-        return networks.opaque_call(m, "map", call.values(), call.place)
-    return containers.mapped(
-        m, _items(m, call, 1), lambda item: m.call(call.positional[0], call.of(item))
-    )
-
-
-@models("filter")
-def _filter(m: Machine, call: Call) -> Value:
-    source, test = _items(m, call, 1), _first(call)
-    kept = [
-        (m.logic.both(guard, truth(m, item if test is NONE else m.call(test, call.of(item)))), item)
-        for guard, item in source.items
-    ]
-    return Sequence("iterator", kept, source.exact, m.clock, reading=source.reading)
-
-
-@models("next")
-def _next(m: Machine, call: Call) -> Value:
-    source = _first(call)
-    if type(source) is Choice:
-        return m.spread(
-            source, lambda option: _next(m, call.passing([option, *call.positional[1:]]))
-        )
-    if type(source) is not Sequence:
-        return Unknown(parent=source if type(source) is Unknown else None)
-    if source.reading and source.reading.how != "guarded":
-        source.reading.how = "first" if len(call.positional) == 1 else "first or default"
-        source.reading.place, source.reading.catching = call.place, m.catching
-        if len(call.positional) > 1 and tensors.are_tensors(call.positional[1]):
-            source.reading.how = "guarded"
-    first = containers.item_at(m, source, Const(0))
-    if not source.reading:
-        if m.segment and source.time < m.segment.time:
-            m.note_effect("take", call.place, source)
-        containers.forget(m, source)
-    if len(call.positional) == 1:
-        return first
-    return m.branch(m.logic.atom("usual"), lambda: first, lambda: call.positional[1])
-
-
-@models("sum")
-def _sum(m: Machine, call: Call) -> Value:
-    parts = [
-        *autograd.tensors_in(m, _items(m, call)),
-        *autograd.tensors_in(m, call.get(1, "start") or NONE),
-    ]
-    if (
-        not any(tensors.is_operand(item) for _, item in _items(m, call).items)
-        or type(call.get(1)) is Sequence
-    ):
-        return Unknown()
-    return autograd.fresh(m, "sum", call.place, autograd.record(m, "sum", call.place, parts, False))
-
 
 @models("abs")
 def _abs(m: Machine, call: Call) -> Value:
-    given = _first(call)
+    given = first_argument(call)
     return (
         tensors.call_method(m, given, "abs", call.of())
         if tensors.is_operand(given)
@@ -245,29 +33,9 @@ def _abs(m: Machine, call: Call) -> Value:
     )
 
 
-@models("min")
-def _min(m: Machine, call: Call) -> Value:
-    zero = (given for given in call.positional if _may_be_zero(given) or constant(m, given) == 0)
-    count = next(zero, None)
-    if count is None:
-        return _select(m, call)
-    return m.spread(count, lambda option: option if constant(m, option) == 0 else Unknown("number"))
-
-
-@models("max", "round")
-def _select(m: Machine, call: Call) -> Value:
-    if any(tensors.is_operand(given) for given in call.positional):
-        return networks.opaque_call(m, "max", call.values(), call.place)
-    doubtful = any(type(given) is Unknown and given.doubtful for given in call.positional)
-    return Unknown(
-        "number" if any(conditions.kind_of(given) == "number" for given in call.positional) else "",
-        doubtful=doubtful,
-    )
-
-
 @models("int", "float")
 def _number(m: Machine, call: Call) -> Value:
-    given = _first(call)
+    given = first_argument(call)
     if type(given) is Unknown and given.kind == "number":
         return given
     return given if type(given) is Const and type(given.value) is int else Unknown("number")
@@ -275,7 +43,7 @@ def _number(m: Machine, call: Call) -> Value:
 
 @models("str")
 def _str(m: Machine, call: Call) -> Value:
-    given = settled(m, _first(call))
+    given = settled(m, first_argument(call))
     if type(given) is Const:
         return Const(str(given.value))
     return m.texts.setdefault(
@@ -285,23 +53,7 @@ def _str(m: Machine, call: Call) -> Value:
 
 @models("bool")
 def _bool(m: Machine, call: Call) -> Value:
-    return as_bool(truth(m, _first(call)))
-
-
-@models("any")
-def _any(m: Machine, call: Call) -> Value:
-    values = containers.exact_values(m, _first(call))
-    if values is None:
-        return Condition(m.logic.atom("doubtful"))
-    return as_bool(m.logic.any_of(truth(m, value) for value in values))
-
-
-@models("all")
-def _all(m: Machine, call: Call) -> Value:
-    values = containers.exact_values(m, _first(call))
-    if values is None:
-        return Condition(m.logic.atom("doubtful"))
-    return as_bool(m.logic.all_of(*(truth(m, value) for value in values)))
+    return as_bool(truth(m, first_argument(call)))
 
 
 @models("slice")
@@ -322,12 +74,6 @@ def _defaultdict(m: Machine, call: Call) -> Value:
     return Mapping({}, m.path, m.tick(), exact=False, factory=call.get(0))
 
 
-@models("collections.deque")
-def _deque(m: Machine, call: Call) -> Value:
-    """With a `maxlen`, what it still holds is not known."""
-    return Unknown() if call.get(1, "maxlen") else containers.joined(m, "list", _items(m, call))
-
-
 @models("collections.namedtuple")
 def _namedtuple(m: Machine, call: Call) -> Value:
     return Partial(
@@ -337,7 +83,7 @@ def _namedtuple(m: Machine, call: Call) -> Value:
 
 @models("collections.namedtuple._make")
 def _make_named_tuple(m: Machine, call: Call) -> Value:
-    spelled = _first(call)
+    spelled = first_argument(call)
     words = [constant(m, word) for word in containers.exact_values(m, spelled) or [spelled]]
     if not all(isinstance(word, str) for word in words):
         return networks.opaque_call(m, "namedtuple", call.values(), call.place)
@@ -345,120 +91,14 @@ def _make_named_tuple(m: Machine, call: Call) -> Value:
     return collections.named_tuple(m, fields, call.passing(call.positional[1:]))
 
 
-@models("isinstance")
-def _isinstance(m: Machine, call: Call) -> Value:
-    return as_bool(classes.is_instance(m, _first(call), call.get(1) or Unknown()))
-
-
-@models("callable")
-def _callable(m: Machine, call: Call) -> Value:
-    given = _first(call)
-    is_open = not isinstance(given, Const | Function | Class | Bound | Partial)
-    return as_bool(ask(m, given, "callable") if is_open else int(type(given) is not Const))
-
-
-@models("type")
-def _type(m: Machine, call: Call) -> Value:
-    given = _first(call)
-    if type(given) is Sequence and not given.fields:
-        return m.external(f"builtins.{given.kind}")
-    if isinstance(given, Instance | Unknown):
-        return m.attribute(given, "__class__", call.place.node)
-    return m.external("torch.Tensor") if tensors.are_tensors(given) else Unknown()
-
-
-@models("super")
-def _super(m: Machine, call: Call) -> Value:
-    function = m.frame.function
-    after, receiver = call.get(0) or (function and function.owner), call.get(1) or m.frame.receiver
-    return Super(after, receiver) if type(after) is Class and receiver else Unknown()
-
-
-def _has(m: Machine, owner: Value, name: Value) -> Guard:
-    key = key_of(name)
-    if type(owner) is not Instance or not isinstance(key, str):
-        return ask(
-            m, name if type(name) is Unknown and name.doubtful else owner, ("has", owner, key)
-        )
-    if (owner.cls and classes.find(m, owner.cls, key)) or (
-        owner.network and key in modules.METHODS
-    ):
-        return TRUE
-    slot = attributes.own_attribute(m, owner, key)
-    present = conditions.presence(m, slot if key in owner.stores or owner.layer else None)
-    if owner.cls is None:
-        return present
-    # Other code may have added it.
-    return m.logic.either(present, m.logic.negate(m.fact((owner, "lacks", key), "usual")))
-
-
-@models("hasattr")
-def _hasattr(m: Machine, call: Call) -> Value:
-    name = settled(m, call.get(1) or Unknown())
-    return as_bool(conditions.over_options(m, _first(call), lambda owner: _has(m, owner, name)))
-
-
-@models("getattr")
-def _getattr(m: Machine, call: Call) -> Value:
-    def look_up(owner: Value, name: Value) -> Value:
-        key, default = key_of(settled(m, name)), call.get(2)
-        if not isinstance(key, str) and type(owner) is External and owner.name == "torch.optim":
-            return m.external("torch.optim.Optimizer")
-        if not isinstance(key, str):
-            found = owner.attributes.get(key) if type(owner) is Instance else None
-            return (
-                m.narrow(found)
-                if found
-                else Unknown(parent=owner if isinstance(owner, Instance | Unknown) else None)
-            )
-        if default and type(owner) is Instance:
-            return m.branch(
-                _has(m, owner, Const(key)),
-                lambda: m.attribute(owner, key, call.place.node),
-                lambda: default,
-            )
-        return m.attribute(owner, key, call.place.node)
-
-    return m.spread(
-        _first(call),
-        lambda owner: m.spread(call.get(1) or Unknown(), lambda name: look_up(owner, name)),
-    )
-
-
-@models("setattr")
-def _setattr(m: Machine, call: Call) -> Value:
-    owner, key, value = (
-        _first(call),
-        key_of(settled(m, call.get(1) or NONE)),
-        call.get(2) or Unknown(),
-    )
-    if isinstance(key, str):
-        attributes.set_attribute(m, owner, key, value, call.place)
-    elif type(owner) is Instance:
-        m.build(owner)
-        if type(key) is Unknown and key.doubtful and not key.name:
-            # A name from `named_children()` may be that of any child.
-            for name in [
-                name for name, child in owner.attributes.items() if networks.is_module(child)
-            ]:
-                reflection.doubt(m, owner.attributes, name, value)
-        modules.keep(m, owner, key, value, call.place)
-    return NONE
-
-
-@models("vars")
-def _vars(m: Machine, call: Call) -> Value:
-    return m.attribute(_first(call), "__dict__", call.place.node)
-
-
 @models("functools.partial")
 def _partial(m: Machine, call: Call) -> Value:
-    return Partial(_first(call), call.passing(call.positional[1:]))
+    return Partial(first_argument(call), call.passing(call.positional[1:]))
 
 
 @models("types.MethodType")
 def _method_type(m: Machine, call: Call) -> Value:
-    function = _first(call)
+    function = first_argument(call)
     return Bound(function, call.get(1) or Unknown()) if type(function) is Function else Unknown()
 
 
@@ -469,4 +109,4 @@ def _cast(m: Machine, call: Call) -> Value:
 
 @models("copy.deepcopy")
 def _deepcopy(m: Machine, call: Call) -> Value:
-    return copying.deep_copy(m, _first(call), call.place)
+    return copying.deep_copy(m, first_argument(call), call.place)

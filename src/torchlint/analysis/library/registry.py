@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torchlint.analysis.frames import Call
 from torchlint.analysis.machine import Machine
-from torchlint.analysis.values import Value
+from torchlint.analysis.values import Unknown, Value
 
 Model = Callable[[Machine, Call], Value]
 MODELS: dict[str, Model] = {}
@@ -19,3 +19,7 @@ def models(*names: str) -> Callable[[Model], Model]:
         return model
 
     return register
+
+
+def first_argument(call: Call) -> Value:
+    return call.positional[0] if call.positional else Unknown()

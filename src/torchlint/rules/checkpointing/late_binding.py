@@ -1,4 +1,4 @@
-"""A checkpointed closure reads a variable that has another value by the time of backward.
+"""A checkpointed closure reads a name that has another value by the time of backward.
 
 Backward calls the function again, and a closure then sees the variable's latest value. In a loop
 over layers, every segment is recomputed with the last layer. Both modes are affected, and torch
@@ -34,19 +34,20 @@ them is an activation and the checkpoint is reentrant.
 ## Known misses
 
 - Variables whose values are unknown, or None by default, as `past_key_value` is in training.
-- Attributes that are reassigned before backward.
+- Attributes that are reassigned only under a condition.
 """
 
 from collections.abc import Iterator
 
 from torchlint.analysis import networks, queries
 from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import Capture, Event, Segment
+from torchlint.analysis.events import Capture, Event, Load, Segment, Store
 from torchlint.analysis.logic import FALSE, Guard
 from torchlint.analysis.values import Bound, Const, Function, Instance, Unknown, Value, options_of
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules.checkpointing.calls import segments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -55,6 +56,7 @@ from torchlint.rules.rule import rule
 @rule("TL204", "late-binding-in-checkpoint", __doc__, fix="safe")
 def check(context: Context) -> Iterator[Finding]:
     for segment in segments(context):
+        yield from _rebound_attributes(context, segment)
         stale = {
             capture: rebinding
             for capture in segment.captures
@@ -73,6 +75,47 @@ def check(context: Context) -> Iterator[Finding]:
                 ],
                 _bind(context, segment, list(stale)),
             )
+
+
+def _rebound_attributes(context: Context, segment: Segment) -> Iterator[Finding]:
+    logic = context.logic
+    for load in context.own_events(Load):
+        if not segment.holds(load.time) or not load.store or load.store.time > segment.time:
+            continue
+        for backward, reached in (
+            context.graph.reaching(segment.exits) if known_tensor(load.value) else ()
+        ):
+            store = load.owner.stores.get(load.name)
+            while store and not (
+                store.time < backward.time and logic.both(store.guard, load.guard)
+            ):
+                store = store.earlier
+            if (
+                store
+                and store.time > segment.end
+                and known_tensor(store.value)
+                and not _is_moved(store)
+            ):
+                where = logic.all_of(load.guard, store.guard, backward.guard, reached)
+                if logic.must_happen(where, _differs(context, load.value, store.value)):
+                    yield Finding(
+                        segment.place.node,
+                        f"the checkpointed function reads {context.quote(load.place)}, which "
+                        f"changes ({context.line(store.place)}) before backward calls it again, "
+                        "so the gradients will be silently wrong; pass it as an argument",
+                        [
+                            (load.place, "read here, and again in backward"),
+                            (store.place, "changed here"),
+                        ],
+                    )
+
+
+def _is_moved(store: Store) -> bool:
+    """Whether the new value is the old one on another device, or a cache that is built again."""
+    tensor = known_tensor(store.value)
+    return tensor is not None and (
+        tensor.storage.made_by in names.MOVES or store.guard != store.place.frame.guard
+    )
 
 
 def _rebinding(context: Context, segment: Segment, capture: Capture) -> Event | None:
@@ -139,7 +182,7 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
         if type(capture.value) is not Instance
         for tensor in queries.tensors(capture.value)
     )
-    names = sorted({capture.name for capture in captures})
+    variables = sorted({capture.name for capture in captures})
     # A default is evaluated at once, so each name must be bound wherever the lambda is made.
     twins = [other for other in context.events(Segment) if other.place.node is call]
     if not all(
@@ -148,10 +191,10 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
             context.logic.any_of(read.guard for read in twin.captures if read.name == name),
         )
         for twin in twins
-        for name in names
+        for name in variables
     ):
         return None
-    edit = context.edit.expression(function, codemods.bind_defaults(names))
+    edit = context.edit.expression(function, codemods.bind_defaults(variables))
     return make_fix(
         "bind the variables as defaults", edit, safe=segment.reentrant is False or not has_history
     )

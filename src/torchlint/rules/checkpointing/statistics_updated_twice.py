@@ -1,7 +1,7 @@
 """A checkpointed function contains BatchNorm, whose running statistics it updates twice a step.
 
-The effective momentum roughly doubles. The gradients are right and many models accept this, so the
-rule is off by default.
+The effective momentum roughly doubles, and the gradients are right. Many models accept this as the
+price of an option that saves memory, so a checkpoint that is off by default is not reported.
 
 ## Example
 
@@ -35,12 +35,14 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL218", "batch-norm-in-checkpoint", __doc__, default=False)
+@rule("TL218", "batch-norm-in-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     for segment in segments(context):
         for effect in segment.effects:
-            if effect.kind == "statistics" and context.logic.can_happen(
-                segment.guard, effect.guard
+            if (
+                effect.kind == "statistics"
+                and context.logic.is_usual(segment.guard)
+                and context.logic.can_happen(segment.guard, effect.guard)
             ):
                 yield Finding(
                     segment.place.node,
