@@ -39,6 +39,7 @@ of an enclosing autocast, so the fix writes the dtype out. The new class also fo
 ## Known misses
 
 - Methods, such as `x.cholesky()`, and deprecated arguments.
+- A function that a dict lists under its own name.
 - Names that come through a star import, `getattr` or another module of the project.
 """
 

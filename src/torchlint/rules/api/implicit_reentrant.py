@@ -28,9 +28,10 @@ assert not caught
 
 ## Fix safety
 
-The fix adds `use_reentrant=True`, which is what the call does today, so it is safe. torch
-recommends `False`, which can break working code. There is no fix where the reentrant mode is itself
-a bug that a TL2 rule finds, even if that rule is not selected.
+The fix adds `use_reentrant=True`, which is what the call does today, so it is safe. With no target
+it assumes torch 1.11 or newer. torch recommends `False`, which can break working code. There is no
+fix where the reentrant mode is itself a bug that a TL2 rule finds, even if that rule is not
+selected.
 
 ## Known misses
 
@@ -85,7 +86,8 @@ def check(context: Context) -> Iterator[Finding]:
     for call, since in calls:
         keywords = {given.keyword for given in call.arguments} - {"", "*"}
         if not keywords <= _REENTRANT_KEYWORDS or (broken and call in broken):
-            yield Finding(call, f"{_PROBLEM}; pass use_reentrant=False, which this call needs")
+            advice = "that mode does not suit this call, so pass use_reentrant=False"
+            yield Finding(call, f"{_PROBLEM}; {advice}")
             continue
         edit = context.edit.expression(call, codemods.set_keyword("use_reentrant", "True"))
         is_safe = broken is not None and surely_has(context, since)

@@ -42,8 +42,7 @@ def check(context: Context) -> Iterator[Finding]:
     for reference, call in context.references.calls("torch.log"):
         terms, options = _operand(context, reference, only_argument(call), "sum")
         exponent, others = _operand(context, reference, terms, "exp")
-        is_shifted = type(exponent) is nodes.Binary and exponent.operator == "sub"
-        if exponent and not others and not is_shifted:
+        if exponent and not others and not _is_shifted(context, reference, exponent):
             keywords = [option.keyword for option in options]
             is_exact = {"", "dim"} & set(keywords) and set(keywords) <= {"", "dim", "keepdim"}
             yield Finding(
@@ -54,6 +53,14 @@ def check(context: Context) -> Iterator[Finding]:
                 if is_exact
                 else None,
             )
+
+
+def _is_shifted(context: Context, reference: Reference, exponent: nodes.Node) -> bool:
+    sources = [exponent]
+    if type(exponent) is nodes.Name:
+        sources = context.references.bindings(exponent.name, reference.path)
+    values = [node.value if type(node) is nodes.Assign else node for node in sources]
+    return any(getattr(value, "operator", "") == "sub" for value in values)
 
 
 def _operand(

@@ -43,7 +43,11 @@ def _is_only_named(reference: Reference) -> bool:
     node = reference.node
     if type(node) is nodes.Import:
         return not node.member or reference.name != f"{node.module}.{node.member}"
-    return type(reference.parent) is nodes.Attribute or any(
+    if type(parent := reference.parent) is nodes.DictDisplay and node in parent.values:
+        # An index of functions by their own names lists the old ones on purpose.
+        key = parent.keys[parent.values.index(node)]
+        return type(key) is nodes.Literal and reference.name.endswith(f".{key.value}")
+    return type(parent) is nodes.Attribute or any(
         getattr(outer, "annotation", None) is inner for outer, inner in pairwise(reference.path)
     )
 
