@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from torchlint.analysis.logic import Exhausted
 from torchlint.analysis.values import Class, Function, Storage, Value
 from torchlint.ir import nodes
 
@@ -51,6 +52,11 @@ class Effort:
     def begin_entry(self, follows_imports: bool) -> None:
         self.follows_imports = follows_imports
         self.entry_limit = self.steps + self.budget.steps
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > self.entry_limit:
+            raise Exhausted
 
     def note_write(self, storage: Storage, by: Value | None, frame_time: int) -> None:
         """Whether the write is a bug may depend on skipped calls, so the entry must run again."""

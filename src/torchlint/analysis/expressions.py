@@ -231,6 +231,7 @@ def _comprehension(m: Machine, node: nodes.Comprehension) -> Value:
                 result.items.append((TRUE if m.path == start else m.path, m.evaluate(node.element)))
             return
         source = m.iterate(m.evaluate(clauses[0].iterable), clauses[0].iterable)
+        m.effort.spend(len(source.items) // 4)  # nested clauses multiply
         result.exact &= source.exact
         result.reading = result.reading or source.reading
 

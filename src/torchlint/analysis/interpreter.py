@@ -5,7 +5,6 @@ import builtins
 from torchlint.analysis import attributes, calls, instances, items
 from torchlint.analysis.expressions import EVALUATORS
 from torchlint.analysis.library import externals
-from torchlint.analysis.logic import Exhausted
 from torchlint.analysis.machine import Machine
 from torchlint.analysis.statements import EXECUTORS
 from torchlint.analysis.values import Value
@@ -23,10 +22,7 @@ class Interpreter(Machine):
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, body: list[nodes.Node]) -> None:
-        effort = self.effort
-        effort.steps += len(body)
-        if effort.steps > effort.entry_limit:
-            raise Exhausted
+        self.effort.spend(len(body))
         for statement in body:
             if not self.path:
                 return

@@ -16,6 +16,7 @@ from torchlint.analysis.machine import Machine
 from torchlint.analysis.values import (
     NONE,
     Bound,
+    Choice,
     Class,
     Const,
     External,
@@ -44,6 +45,8 @@ def _callable(m: Machine, call: Call) -> Value:
 @models("type")
 def _type(m: Machine, call: Call) -> Value:
     given = first_argument(call)
+    if type(given) is Choice:
+        return m.spread(given, lambda option: _type(m, call.of(option)))
     if type(given) is Sequence and not given.fields:
         return m.external(f"builtins.{given.kind}")
     if isinstance(given, Instance | Unknown):
