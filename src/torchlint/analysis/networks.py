@@ -23,7 +23,7 @@ from torchlint.analysis.values import (
     Value,
     options_of,
 )
-from torchlint.knowledge import operators
+from torchlint.knowledge import names, operators
 
 
 def holder_of(value: Value) -> Value | None:
@@ -203,7 +203,14 @@ def opaque_call(
     inputs = [item for argument in arguments for item in autograd.tensors_in(m, argument)]
     doubtful = any(type(argument) is Unknown and argument.doubtful for argument in arguments)
     if not inputs:
-        return Unknown(doubtful=doubtful)
+        # An answer about a module is tied to what that module is, in a way that is out of sight.
+        options = [option for argument in arguments for _, option in options_of(argument)]
+        return Unknown(
+            doubtful=doubtful
+            or any(
+                type(option) is Instance and option.layer in names.WRAPPERS for option in options
+            )
+        )
     for _, tensor in inputs:
         tensor.storage.is_exposed = True
     weights = stand_in_weights(m, module) if module else None

@@ -61,6 +61,7 @@ EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 TRAINED_METHODS = frozenset({"forward", "training_step"})
 # Calling one of these on something shows that it is a module.
 MODULE_METHODS = frozenset({"parameters", "named_parameters", "train", "zero_grad"})
+WRAPPERS = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
 # What DataParallel and DistributedDataParallel have beyond the methods that the analysis models.
 WRAPPER_ATTRIBUTES = frozenset({
     "device", "device_ids", "output_device", "src_device_obj", "dim", "no_sync", "join", "reducer",

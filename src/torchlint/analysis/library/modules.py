@@ -29,7 +29,6 @@ from torchlint.knowledge import names, operators
 
 _LISTS = frozenset({"torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ParameterList"})
 _DICTS = frozenset({"torch.nn.ModuleDict", "torch.nn.ParameterDict"})
-WRAPPERS = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
 CONTAINER_METHODS = frozenset(
     {"append", "extend", "insert", "pop", "items", "keys", "values", "update"}
 )
@@ -49,7 +48,7 @@ METHODS = _COMMON | _REGISTRATIONS | _CHILDREN | {
 
 
 def is_layer(name: str) -> bool:
-    if name in _LISTS or name in _DICTS or name in WRAPPERS or name == "torch.nn.Module":
+    if name in _LISTS or name in _DICTS or name in names.WRAPPERS or name == "torch.nn.Module":
         return True
     return operators.layer(name) is not None
 
@@ -67,7 +66,7 @@ def _initialize(m: Machine, instance: Instance, name: str, call: Call) -> None:
     instance.layer, first = name, call.get(0, "modules")
     if facts := operators.layer(name):
         instance.arguments = forms.bind(m, facts.constructor, call)
-    elif name in WRAPPERS:
+    elif name in names.WRAPPERS:
         keep(m, instance, "module", call.get(0, "module") or Unknown(), call.place)
     elif name in _DICTS:
         instance.children = Mapping({}, instance.born, m.tick())
@@ -162,7 +161,7 @@ def _hooked(m: Machine, value: Value, hook: Place) -> Value:
 
 def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     """The forward that torch provides."""
-    if instance.layer in WRAPPERS:
+    if instance.layer in names.WRAPPERS:
         return m.call(m.narrow(instance.attributes["module"]), call)
     if instance.layer == "torch.nn.Sequential" and type(instance.children) is Sequence:
         return run_in_order(m, instance.children, call.get(0, "input") or Unknown(), call)

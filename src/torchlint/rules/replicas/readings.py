@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Load, ParameterRead, Store
 from torchlint.analysis.frames import Place
-from torchlint.analysis.library.modules import WRAPPERS
 from torchlint.analysis.values import Instance, Unknown, Value
+from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context
 
 OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"

@@ -37,12 +37,12 @@ from collections.abc import Iterator
 
 from torchlint.analysis import networks
 from torchlint.analysis.events import Load
-from torchlint.analysis.library.modules import WRAPPERS
 from torchlint.analysis.values import Instance, Unknown
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -79,7 +79,11 @@ def check(context: Context) -> Iterator[Finding]:
         # Two wrappers around one model come from flags that no real run combines.
         holder = networks.holder_of(load.owner)
         is_nested = type(holder) is Instance and holder.layer in WRAPPERS
-        if is_nested or load.is_caught or not context.logic.can_happen(load.guard):
+        if (
+            is_nested
+            or load.is_caught
+            or not context.logic.can_happen(load.place.frame.guard, load.guard)
+        ):
             continue
         # A function may be given unwrapped models too.
         is_always = (
