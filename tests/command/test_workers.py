@@ -89,10 +89,11 @@ def test_workers_share_lowered_modules(project, monkeypatch, forking, tmp_path):
         return parse(source, limits)
 
     monkeypatch.setattr(modules, "parse", logging)
-    # The largest file is lowered first, and the others outlast it.
-    project.write("base.py", FAULTY + b"#" * 100_000)
+    # The largest file goes first. One worker imports `base` while the other is still parsing.
+    project.write("base.py", FAULTY)
+    project.write("slow.py", "from base import Net\nNet()\n" + "a = f(1)\n" * 20_000)
     for name in NAMES:
-        project.write(name, "from base import Net\nNet()\n" + "a = f(1)\n" * 500)
+        project.write(name, "from base import Net\nNet()\n" + "a = f(1)\n" * 50)
     project.run("--jobs=2", "--no-cache")
     assert Counter(log.read_text().split())["base.py"] == 1
 

@@ -267,8 +267,10 @@ def _run(
 
 def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
     variables, positional, keywords = scope.variables, call_.positional, dict(call_.keywords)
-    # A setting of the checked file is worth following into its other branches only there.
+    # A setting's other branches are worth following only in the checked file, and in a large one
+    # a size or a name only where it is declared.
     is_foreign = scope.module is not m.module
+    is_nested = m.frame.depth > 0 and not m.effort.free_steps
     unplaced = call_.unplaced
     for position, parameter in enumerate(function.node.parameters):
         kind, name = parameter.kind, parameter.name
@@ -287,7 +289,9 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = default_of(m, function, parameter.name, parameter.default)
         else:
             value = Unknown(name=name)
-        variables[name] = settled(m, value) if is_foreign and type(value) is Unknown else value
+        if type(value) is Unknown and value.default and (is_foreign or (is_nested and value.kind)):
+            value = settled(m, value)
+        variables[name] = value
 
 
 def default_of(m: Machine, function: Function, name: str, node: nodes.Node) -> Value:

@@ -38,6 +38,8 @@ def counter(is_index: bool = True) -> Unknown:
 
 def live_items(m: Machine, sequence: Sequence) -> Options:
     """The items that can be there on this path, under TRUE where they must be."""
+    if all(guard == TRUE for guard, _ in sequence.items):
+        return list(sequence.items)
     return [
         (TRUE if m.certain(guard) else guard, item)
         for guard, item in sequence.items
@@ -76,6 +78,8 @@ def _counted(m: Machine, items: Options, position: int) -> Value:
     """The item that has `position` present items before it."""
     if position >= len(items):
         return Unknown()
+    if all(guard == TRUE for guard, _ in items[: position + 1]):
+        return m.narrow(items[position][1])
     logic, found = m.logic, []
     before: list[Guard] = [TRUE] + [FALSE] * position  # the runs with so many items before
     for guard, item in items:

@@ -38,6 +38,7 @@ class Effort:
     helper_limit: int = 0
     layer_limit: int = 0
     follows_imports: bool = True  # false in an entry that shows no sign of training
+    is_calm: bool = False  # true while a class that shows no write is constructed
     # Layers that ran without writing to what they were given, and helpers that gave plain numbers.
     quiet: set[Class] = field(default_factory=set)
     arithmetic: dict[Function, str] = field(default_factory=dict)
@@ -50,7 +51,7 @@ class Effort:
     demanded: set[nodes.Node] = field(default_factory=set)
 
     def begin_entry(self, follows_imports: bool) -> None:
-        self.follows_imports = follows_imports
+        self.follows_imports, self.is_calm = follows_imports, False
         self.entry_limit = self.steps + self.budget.steps
 
     def spend(self, steps: int) -> None:

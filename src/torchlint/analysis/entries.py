@@ -55,7 +55,7 @@ def analyse(module: LoadedModule, project: Project) -> Trace:
         if (
             type(function) is Function
             and function.node not in m.visited
-            and not triage.only_delegates(m, function.node)
+            and triage.is_worth_entering(m, function.node)
         ):
             with entries.entry(is_speculative=True):
                 m.call(function, _entry_call(m, function, skip=0))
@@ -113,12 +113,22 @@ def _enter_class(
             if type(forward := classes.find(m, cls, "forward")) is Function:
                 takes_context = classes.find(m, cls, "setup_context") is None
                 functions.apply(m, cls, _entry_call(m, forward, skip=int(takes_context)))
-        elif any(type(statement) is nodes.Function for statement in cls.node.body):
+        elif any(
+            type(node) is nodes.Function
+            and (classes.is_module_class(m, cls) or triage.is_worth_entering(m, node))
+            for node in cls.node.body
+        ):
+            m.effort.is_calm = triage.is_calm(m, cls)
             instance = _construct(m, cls)
     if instance is None:
         return None
     its_entries = _Entries(m, instance.born, level=1, count=len(cls.node.body) + 2 * _MOST_RERUNS)
-    for name in sorted(names.TRAINED_METHODS) if instance.network else ():
+    written = [getattr(node, "name", "") for node in cls.node.body]
+    for name in (
+        sorted(names.TRAINED_METHODS.intersection(["forward", *written]))
+        if instance.network
+        else ()
+    ):
         for _ in range(_MOST_RERUNS):
             demanded = len(m.effort.demanded)
             with its_entries.entry():
@@ -157,7 +167,11 @@ def _construct(m: Machine, cls: Class) -> Instance | None:
 
 def _enter_methods(m: Machine, entries: _Entries, cls: Class, instance: Instance) -> None:
     for node in reversed(cls.node.body):
-        if type(node) is nodes.Function and node not in m.visited:
+        if (
+            type(node) is nodes.Function
+            and node not in m.visited
+            and triage.is_worth_entering(m, node)
+        ):
             with entries.entry(is_speculative=True):
                 method = Function(node, cls.scope, cls)
                 decorators = classes.decorators(m, method)

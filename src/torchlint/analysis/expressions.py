@@ -79,30 +79,29 @@ def _call(m: Machine, node: nodes.Call) -> Value:
     function = node.function
     subject_node = function.value if type(function) is nodes.Attribute else function
     subject = m.evaluate(subject_node)
-    values = [m.evaluate(argument.value) for argument in node.arguments]
+    inputs = [(subject_node, subject)]
+    for argument in node.arguments:
+        inputs.append((argument.value, m.evaluate(argument.value)))
     call = Call(m.here(node), [], {})
-    for argument, value in zip(node.arguments, values, strict=True):
-        if argument.keyword == "*":
-            _unpack(m, call, m.iterate(value, argument))
-        elif argument.keyword == "**":
-            _unpack_keywords(m, call, value)
-        elif argument.keyword:
-            call.keywords[argument.keyword] = value
-        else:
+    for position, argument in enumerate(node.arguments, 1):
+        keyword, value = argument.keyword, inputs[position][1]
+        if not keyword:
             (call.positional if call.unplaced is None else call.unplaced).append(value)
+        elif keyword == "*":
+            _unpack(m, call, m.iterate(value, argument))
+        elif keyword == "**":
+            _unpack_keywords(m, call, value)
+        else:
+            call.keywords[keyword] = value
     if call.unplaced is not None:
         parts = [
             m.iterate(value, given) if given.keyword else m.sequence("tuple", [value])
-            for given, value in zip(node.arguments, values, strict=True)
+            for given, (_, value) in zip(node.arguments, inputs[1:], strict=True)
             if given.keyword in ("", "*")
         ]
         call.spelled = containers.joined(m, "tuple", *parts)
     if m.frame.checked:
-        written = zip(node.arguments, values, strict=True)
-        call.place.inputs = [
-            (subject_node, subject),
-            *((given.value, value) for given, value in written),
-        ]
+        call.place.inputs = inputs
     if type(function) is nodes.Attribute:
         result = m.call_method(subject, function.name, call)
     else:

@@ -1,7 +1,5 @@
 """The machine, put together from its parts."""
 
-import builtins
-
 from torchlint.analysis import attributes, calls, instances, items
 from torchlint.analysis.expressions import EVALUATORS
 from torchlint.analysis.library import externals
@@ -29,5 +27,4 @@ class Interpreter(Machine):
             EXECUTORS[type(statement)](self, statement)
 
     def knows(self, name: str) -> bool:
-        package, _, member = name.partition(".")
-        return hasattr(builtins, member) if package == "builtins" else externals.is_known(name)
+        return externals.is_known(name)

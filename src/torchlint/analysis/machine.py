@@ -148,6 +148,8 @@ class Machine(ABC):
     def merge(self, options: Options) -> Value:
         if len(options) == 1:
             return options[0][1]
+        if len(options) == 2 and options[0][1] is options[1][1]:
+            return options[0][1]
         flat = self._flatten(options)
         if len(flat) == 1:
             return flat[0][1]
@@ -216,6 +218,8 @@ class Machine(ABC):
     def branch(
         self, test: Guard, then: Callable[[], Value], otherwise: Callable[[], Value]
     ) -> Value:
+        if test <= TRUE:
+            return then() if test else otherwise()
         path, results = self.path, []
         for guard, action in ((test, then), (self.logic.negate(test), otherwise)):
             self.path = self.logic.both(path, guard)

@@ -1,5 +1,6 @@
 """Look names up, through enclosing functions, modules and imports."""
 
+import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakKeyDictionary
@@ -9,10 +10,11 @@ from torchlint.analysis.events import Capture, Event
 from torchlint.analysis.frames import Frame, Scope
 from torchlint.analysis.logic import TRUE
 from torchlint.analysis.machine import Machine
-from torchlint.analysis.values import Const, Mapping, Namespace, Sequence, Unknown, Value
+from torchlint.analysis.values import Choice, Const, Mapping, Namespace, Sequence, Unknown, Value
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule
 
+_BUILTINS = frozenset(dir(builtins))
 _MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
 Definitions = dict[str, list[nodes.Node]]
 _module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
@@ -122,10 +124,11 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
         found = scope.variables.get(name)
         if found is None and scope.definitions is not None:
             # Looking for a builtin in star imports would load every module behind them.
-            if name in scope.definitions or not m.knows(f"builtins.{name}"):
+            if name in scope.definitions or ("*" in scope.definitions and name not in _BUILTINS):
                 found = member(m, scope, name)
         if found is not None:
-            found = m.narrow(found)
+            if type(found) is Choice:
+                found = m.narrow(found)
             if m.segment and scope.time < m.segment.time and scope is not m.frame.scope:
                 capture = Capture(m.here(node), m.path, m.clock, scope, name, found)
                 m.segment.captures.append(capture)
@@ -134,7 +137,7 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
         scope = scope.parent
     if name == "__name__":
         return Const("__main__" if m.frame.checked else "")
-    return m.external(f"builtins.{name}") if m.knows(f"builtins.{name}") else Unknown(name=name)
+    return m.external(f"builtins.{name}") if name in _BUILTINS else Unknown(name=name)
 
 
 def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:

@@ -134,6 +134,9 @@ def _assert(m: Machine, node: nodes.Assert) -> None:
 def _if(m: Machine, node: nodes.If) -> None:
     logic, path, frame = m.logic, m.path, m.frame
     holds = test(m, node.test)
+    if holds <= TRUE:
+        m.execute(node.body if holds else node.otherwise)
+        return
     raised, frame.raised = frame.raised, FALSE
     m.path = entered = logic.both(path, holds)
     if entered:

@@ -4,7 +4,7 @@ Following everything would run a model's small layers and a library's bookkeepin
 times. A call that is not followed gives an unknown result.
 """
 
-import re
+from collections.abc import Iterator
 
 from torchlint.analysis import autograd, effort, networks
 from torchlint.analysis.conditions import kind_of
@@ -23,9 +23,7 @@ from torchlint.analysis.values import (
     options_of,
 )
 from torchlint.ir import nodes
-from torchlint.knowledge import names
-
-_METHOD_CALL = re.compile(r"\.\w+\(|checkpoint")
+from torchlint.knowledge import names, operators
 
 
 def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
@@ -50,7 +48,7 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
         return False
     if is_free or spent.budget is effort.THOROUGH:
         return True
-    if is_costly:
+    if is_costly or (spent.is_calm and not is_own):
         return False
     if caller.checked:
         spent.helper_limit = spent.steps + effort.HELPER_STEPS
@@ -132,17 +130,41 @@ def holds_layers(instance: Value | None) -> bool:
     return any(type(option) is Tensor or networks.is_module(option) for option in options)
 
 
-def only_delegates(m: Machine, function: nodes.Function) -> bool:
-    """Whether a function just names values and hands them to others, as a model's factory does."""
-    if (
-        m.effort.steps < m.effort.free_steps
-        or m.effort.budget is effort.THOROUGH
-        or not function.body
+def is_worth_entering(m: Machine, function: nodes.Function) -> bool:
+    """Whether a function that nothing has called shows a sign of anything that a rule looks for."""
+    if m.effort.free_steps or not function.body:
+        return True
+    text, start, end = m.module.source.text, function.body[0].start, function.body[-1].end
+    if names.TRAINING_WORDS.search(text, start, end) or names.NOTABLE_WORDS.search(
+        text, start, end
     ):
-        return False
-    text = m.module.source.text[function.body[0].start : function.body[-1].end]
-    return not _METHOD_CALL.search(text) and all(
-        type(statement) is nodes.Return
-        or (type(statement) is nodes.Assign and type(statement.targets[0]) is nodes.Name)
-        for statement in function.body
+        return True
+    is_property = any(getattr(node, "name", "") == "property" for node in function.decorators)
+    return is_property or any(map(_drops_a_tensor, _statements(function.body)))
+
+
+def _statements(body: list[nodes.Node]) -> Iterator[nodes.Node]:
+    for statement in body:
+        yield statement
+        for block in ("body", "otherwise"):
+            yield from _statements(getattr(statement, block, []))
+
+
+def _drops_a_tensor(statement: nodes.Node) -> bool:
+    call = statement.value if type(statement) is nodes.Discard else None
+    name = getattr(call.function, "name", "_") if type(call) is nodes.Call else "_"
+    return not name.endswith("_") and operators.operator(f"Tensor.{name}") is not None
+
+
+def is_calm(m: Machine, cls: Class) -> bool:
+    """Whether a class of a large file shows no write, so that its layers' details cannot matter."""
+    text = m.module.source.text
+    return not m.effort.free_steps and not any(
+        (names.LAYER_WORDS if method.name == "__init__" else names.WRITING_WORDS).search(
+            text, method.body[0].start, method.body[-1].end
+        )
+        for base in cls.lineage or ()
+        if type(base) is Class and base.scope.module is m.module
+        for method in base.node.body
+        if type(method) is nodes.Function and method.body
     )

@@ -1,7 +1,6 @@
 """Checking and fixing one file in memory. Nothing here writes."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
@@ -18,7 +17,6 @@ from torchlint.source.decoding import check_size, decode, limits_on_disk, read_b
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
-from torchlint.source.inert import is_inert
 from torchlint.source.parsing import compiles
 from torchlint.source.suppression import Suppressions
 
@@ -38,21 +36,6 @@ class Checker:
         # The analysis keeps what it makes until the file is done, so collect only then.
         with collection_paused():
             return on_deep_stack(lambda: self._check(target, fix))
-
-    def lower(self, target: Target) -> None:
-        """Lower the file ahead of its check, which is left to report any failure."""
-        project = self._project(target.settings.limits)
-        project.begin_file()
-
-        def load() -> None:
-            # Ctrl-C is never raised on this thread, but a panic in LibCST's parser may be.
-            with suppress(BaseException):
-                source = decode(target.path, read_bytes(target.path, project.limits))
-                check_size(len(source.text), project.limits)
-                if not is_inert(source, project.limits):
-                    project.load(source)
-
-        on_deep_stack(load)
 
     def _check(self, target: Target, fix: bool) -> Report:
         settings = target.settings

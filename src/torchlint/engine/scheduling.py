@@ -35,7 +35,6 @@ class Execution:
 class Step:
     index: int
     target: Target
-    only_lowers: bool = False
 
 
 def check_all(targets: Sequence[Target], fix: bool, execution: Execution) -> list[Report]:
@@ -70,12 +69,12 @@ def _check(
             if start_method() == "fork":
                 _import_everything()
             store = store or _temporary_store(cleanup)
-            steps = _for_workers(steps)
+            # Small files last, so that no worker is left with a large one while the others idle.
+            steps = sorted(steps, key=_size, reverse=True)
             results = run_in_workers(partial(_performer, store, fix), steps, count, _lost)
         reports = {}
         for done, (step, report) in enumerate(cleanup.enter_context(closing(results)), 1):
-            if report:
-                reports[step.index] = report
+            reports[step.index] = report
             execution.on_progress(done, len(steps))
         return reports
 
@@ -99,13 +98,6 @@ def _size(step: Step) -> int:
         return 0
 
 
-def _for_workers(steps: Sequence[Step]) -> list[Step]:
-    """Lowering comes first, or every worker would parse the modules that all files import."""
-    # Small files last, so that no worker is left with a large one while the others idle.
-    checks = sorted(steps, key=_size, reverse=True)
-    return [Step(step.index, step.target, only_lowers=True) for step in checks] + checks
-
-
 def _temporary_store(cleanup: ExitStack) -> Store | None:
     """Workers pass lowered modules to each other through a store, even if none is to be kept."""
     from tempfile import TemporaryDirectory
@@ -123,22 +115,12 @@ def _import_everything() -> None:
         import_module("torchlint.rules.registry")
 
 
-def _performer(store: Store | None, fix: bool) -> Callable[[Step], Report | None]:
+def _performer(store: Store | None, fix: bool) -> Callable[[Step], Report]:
     checker = Checker(Findings(store))
-
-    def perform(step: Step) -> Report | None:
-        if step.only_lowers:
-            checker.lower(step.target)
-            return None
-        return checker.check(step.target, fix)
-
-    return perform
+    return lambda step: checker.check(step.target, fix)
 
 
-def _lost(step: Step, status: int | None) -> Report | None:
-    if step.only_lowers:
-        # Its check is still to come, and reports it if it dies too.
-        return None
+def _lost(step: Step, status: int | None) -> Report:
     how = f"signal {-status}" if status and status < 0 else f"exit status {status}"
     error = SourceError(Cause.INTERNAL, f"not checked: the process checking it died ({how})")
     is_selected = Cause.INTERNAL.value in step.target.settings.codes

@@ -16,7 +16,12 @@ RECURSION_LIMIT = 60_000
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
-    """`work()`, on a thread whose stack is large. The caller waits, and can be interrupted."""
+    """`work()`, on a thread whose stack is large. The caller waits, and can be interrupted.
+
+    A new thread starts with a cold stack and heap, so a loop over files is best put on one too.
+    """
+    if threading.current_thread().name == OWN_THREAD:
+        return work()
     results: list[T] = []
     errors: list[BaseException] = []
 

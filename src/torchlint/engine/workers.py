@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
+from torchlint.engine.stack import on_deep_stack
 from torchlint.source.garbage import collect_only_young_objects
 from torchlint.source.interning import OWN_THREAD
 
@@ -102,9 +103,13 @@ def _serve(connection: Connection, prepare: Callable[[], Callable[[object], obje
     perform = prepare()
     gc.freeze()
     collect_only_young_objects()
-    with suppress(EOFError, OSError):
+
+    def serve() -> None:
         while True:
             connection.send(perform(connection.recv()))
+
+    with suppress(EOFError, OSError):
+        on_deep_stack(serve)
 
 
 def _exit_with_parent() -> None:

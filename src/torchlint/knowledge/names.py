@@ -55,6 +55,16 @@ TRAINING_WORDS = re.compile(
     r"backward\(|autograd\.grad|\.(step|train|eval)\(|DataParallel|gradient_checkpointing\s*="
     r"|\.(weight|bias)\["
 )
+# In a large file, a function that nothing calls is run only if it has one of those or of these.
+NOTABLE_WORDS = re.compile(
+    r"[Ll]oss|entropy|ropout\(|Parameter\(|require|Loader\(|Sampler\(|zero_grad|optim\.|checkpoint\(|"
+    r"checkpoint_seq|MethodType|\.forward\s*=|\.(chunk|unbind)\(|torch\.split"
+)
+# What shows that a constructor's layers, or a method, may write in place or ask for parameters.
+LAYER_WORDS = re.compile(r"inplace|True\)")
+WRITING_WORDS = re.compile(
+    r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z]+[a-z_]*_\(|out=|parameters\(|checkpoint\("
+)
 # The context managers by which pytest and unittest expect an error.
 EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 # Methods whose result a framework backpropagates.

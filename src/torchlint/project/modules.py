@@ -41,6 +41,7 @@ class Project:
         # Least recently used first. None marks a module that cannot be loaded.
         self._modules: dict[str, LoadedModule | None] = {}
         self._digests: dict[str, str] = {}
+        self._unstored: set[str] = set()  # lowered here, and not imported yet
 
     @property
     def consulted(self) -> set[str]:
@@ -69,6 +70,8 @@ class Project:
             return None
         module = self._modules.pop(path) if path in self._modules else self._read(path)
         self._modules[path] = module
+        if module and path in self._unstored:
+            self._share(module)
         return module
 
     def submodule(self, package: LoadedModule, name: str) -> LoadedModule | None:
@@ -103,12 +106,24 @@ class Project:
             return self._lower(source)
         from torchlint.ir import serialization
 
-        slot, key = f"module {source.path}", f"{self._digests[source.path]} {self.limits}"
-        if stored := self._store.read(slot, key, serialization.load):
+        if stored := self._store.read(*self._entry(source.path), serialization.load):
+            self._unstored.discard(source.path)
             return stored
-        lowered = self._lower(source)
-        self._store.write(slot, key, lambda: serialization.dump(lowered))
-        return lowered
+        self._unstored.add(source.path)
+        return self._lower(source)
+
+    def _share(self, module: LoadedModule) -> None:
+        """Store a module for other workers and later runs. Only its importers will ask for it."""
+        from torchlint.ir import serialization
+
+        self._unstored.remove(module.source.path)
+        if self._store:
+            self._store.write(
+                *self._entry(module.source.path), lambda: serialization.dump(module.ir)
+            )
+
+    def _entry(self, path: str) -> tuple[str, str]:
+        return f"module {path}", f"{self._digests[path]} {self.limits}"
 
     def _lower(self, source: SourceFile) -> "nodes.Module":
         from torchlint.ir.lowering import lower

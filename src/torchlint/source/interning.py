@@ -1,6 +1,6 @@
 """Having LibCST's parser build each distinct token once, which saves a quarter of its time.
 
-Most of a tree is spaces, commas and names. The parser looks their classes up on the `libcst`
+Most of a tree is tokens and small parts. The parser looks their classes up on the `libcst`
 module as it goes, so memoized constructors can stand there. Nodes are immutable and still
 validated, but one may appear in many places: such a tree is for reading, never for a codemod.
 """
@@ -16,6 +16,8 @@ INTERNED = (
     *("SimpleWhitespace", "ParenthesizedWhitespace", "TrailingWhitespace", "Newline", "EmptyLine"),
     *("Comma", "Dot", "AssignEqual", "LeftParen", "RightParen"),
     *("LeftSquareBracket", "RightSquareBracket", "Name", "Integer", "Float", "SimpleString"),
+    *("Colon", "LeftCurlyBrace", "RightCurlyBrace", "Add", "Subtract", "Multiply", "Divide"),
+    *("Attribute", "Annotation", "Arg", "Element", "AssignTarget", "Index", "SubscriptElement"),
 )
 
 
