@@ -10,7 +10,7 @@ from torchlint.ir import nodes
 SMALL_FILE = 8_000  # characters
 # Statements. Until a small file has used the first, nothing is skipped.
 FREE_STEPS = 400
-LAYER_STEPS = 250  # for one call of a layer, before the layers inside it turn opaque
+LAYER_STEPS = 150  # for one call of a layer, before the layers inside it turn opaque
 HELPER_STEPS = 40  # for one call into another file, before the calls inside it turn opaque
 DEEPEST_CALL = 24
 # Conjunctions of guards: for one call, and for one rule's queries.
@@ -26,7 +26,7 @@ class Budget(NamedTuple):
 
 
 THOROUGH = Budget(30_000, 60_000)  # in a file that runs a backward
-ORDINARY = Budget(3_000, 8_000)
+ORDINARY = Budget(1_500, 6_000)
 
 
 @dataclass(slots=True)

@@ -20,14 +20,14 @@ from torchlint.analysis.values import (
 )
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Event:
     place: Place
     guard: Guard  # the runs in which it happens
     time: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Write(Event):
     """A version counter goes up."""
 
@@ -43,7 +43,7 @@ class Write(Event):
     in_backward_of: Application | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class StaleView(Event):
     """A view that may not be written to is used after a write to its base."""
 
@@ -51,7 +51,7 @@ class StaleView(Event):
     write: Write
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Backward(Event):
     """`backward()`, `autograd.grad`, or the one that is assumed to follow a forward."""
 
@@ -61,7 +61,7 @@ class Backward(Event):
     inputs: list[GraphNode] | None = None  # it goes only as far as these; empty if they are unknown
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Operation(Event):
     """A torch operator or layer, called from the checked file."""
 
@@ -71,7 +71,7 @@ class Operation(Event):
     grad: Guard  # the grad mode
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Invocation(Event):
     """A call of anything but a tensor's method.
 
@@ -84,14 +84,14 @@ class Invocation(Event):
     grad: Guard  # the grad mode
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Discarded(Event):
     """The checked file drops the result of a call."""
 
     value: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Turn(Event):
     """One turn of a `for` or `while` loop. All turns of one run of a loop share their place."""
 
@@ -99,7 +99,7 @@ class Turn(Event):
     end: int = 0
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Store(Event):
     owner: Value
     name: str
@@ -109,7 +109,7 @@ class Store(Event):
     earlier: Store | None = None  # to the same attribute
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Load(Event):
     """An attribute of an instance is read, outside its constructor."""
 
@@ -120,14 +120,14 @@ class Load(Event):
     is_caught: bool  # it is inside a `try` with handlers
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class FieldRead(Event):
     """An item of a named tuple is read by name."""
 
     owner: Sequence
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class ParameterRead(Event):
     """A module that a running forward belongs to is asked for its parameters."""
 
@@ -138,7 +138,7 @@ class ParameterRead(Event):
     catching: tuple[str, ...]  # the exceptions that are handled at that moment
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Capture(Event):
     """A checkpointed closure reads a variable of an enclosing function."""
 
@@ -148,7 +148,7 @@ class Capture(Event):
     rebindings: list[tuple[Event, Value]] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Effect(Event):
     """Something that a checkpointed function does, and will do again in backward."""
 
@@ -156,7 +156,7 @@ class Effect(Event):
     target: Value | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Segment(Event):
     """A call of `checkpoint`. Whatever has a time from `time` to `end` happened inside it."""
 
@@ -180,7 +180,7 @@ class Segment(Event):
         return self.time <= time <= self.end
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Application(Event):
     """A custom autograd Function runs."""
 
@@ -192,7 +192,7 @@ class Application(Event):
     unpackings: list[Event] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Definition(Event):
     """A class of the checked file, and an instance made with default arguments."""
 

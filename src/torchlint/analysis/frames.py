@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torchlint.analysis.values import Function, Instance, Options, Sequence, Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Scope:
     module: LoadedModule
     parent: Scope | None
@@ -28,7 +28,7 @@ class Scope:
     captures: list[Capture] | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     scope: Scope
     checked: bool  # its code is in the file that is being checked
@@ -59,7 +59,7 @@ class Frame:
             frame = frame.called_at.frame.forward if frame.called_at else None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Place:
     """One execution of a piece of source."""
 
@@ -95,7 +95,7 @@ class Place:
         return shared[-1] if shared else stack[0]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     place: Place
     positional: list[Value]

@@ -37,7 +37,7 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
     is_new = is_own and (is_free or node not in m.visited)
     if is_forward:
         if not (caller.forward and caller.forward.depth > 1):
-            spent.layer_limit = spent.steps + effort.LAYER_STEPS
+            spent.layer_limit = spent.steps + max(effort.LAYER_STEPS, spent.free_steps)
         return spent.steps <= spent.layer_limit and (is_new or spent.follows_imports)
     if function in spent.idle and not is_free and spent.budget is not effort.THOROUGH:
         return False

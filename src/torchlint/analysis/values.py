@@ -20,7 +20,7 @@ class Value:
 Options: TypeAlias = list[tuple[Guard, Value]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Choice(Value):
     """One of several values, none a Choice itself, under guards that exclude each other."""
 
@@ -31,7 +31,7 @@ def options_of(value: Value) -> Options:
     return value.options if type(value) is Choice else [(TRUE, value)]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Const(Value):
     value: bool | int | float | str | None
 
@@ -40,14 +40,14 @@ NONE, YES, NO = Const(None), Const(True), Const(False)
 ABSENT = Const(None)  # a deleted attribute or key
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Condition(Value):
     """A bool."""
 
     guard: Guard
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Unknown(Value):
     """Some value. It is the same value each time that it is met, so tests on it agree."""
 
@@ -66,14 +66,14 @@ class Unknown(Value):
     network: Network | None = None  # what it is if it is a module
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class External(Value):
     """Something imported from outside the project, by its canonical dotted name."""
 
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Sequence(Value):
     kind: str  # "list", "tuple", "set" or "iterator"
     items: Options  # each is present under its guard
@@ -86,7 +86,7 @@ class Sequence(Value):
     slots: dict[object, Value] | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Mapping(Value):
     entries: dict[object, Value]  # by Python constant, or by the Value itself
     born: Guard
@@ -95,19 +95,19 @@ class Mapping(Value):
     factory: Value | None = None  # of a defaultdict
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Slice(Value):
     bounds: list[Value]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Namespace(Value):
     """A module of the project."""
 
     scope: Scope
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function(Value):
     node: nodes.Function
     scope: Scope
@@ -117,13 +117,13 @@ class Function(Value):
     wrapper: Function | None = None  # what the checked file's own decorators make of it
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Bound(Value):
     function: Function
     receiver: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Builtin(Value):
     """A method that Python or torch provides. `base` is the library class that it is found in."""
 
@@ -132,19 +132,19 @@ class Builtin(Value):
     base: str = ""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Partial(Value):
     function: Value
     call: Call
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Super(Value):
     after: Class
     receiver: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Class(Value):
     node: nodes.Class
     scope: Scope  # of its body
@@ -152,7 +152,7 @@ class Class(Value):
     is_module: bool | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Network:
     """What is known of any module, also of one whose code is out of sight."""
 
@@ -168,7 +168,7 @@ class Network:
     forward_hooks: tuple[Value, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Instance(Value):
     cls: Class | None
     born: Guard
@@ -182,13 +182,13 @@ class Instance(Value):
     children: Sequence | Mapping | None = None  # of a Sequential, a ModuleList and the like
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Optimizer(Value):
     made: Place
     parameters: list[tuple[Guard, Tensor]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Managed(Value):
     """A call of a `contextmanager` function, which runs when a `with` enters it."""
 
@@ -197,7 +197,7 @@ class Managed(Value):
     receiver: Value | None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class GradMode(Value):
     """A context manager that sets the grad mode."""
 
@@ -207,7 +207,7 @@ class GradMode(Value):
 # Autograd
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Storage:
     """A version counter, which a tensor shares with its views and its `detach()`."""
 
@@ -224,7 +224,7 @@ class Storage:
     writes: list[Write] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Save:
     node: GraphNode
     storage: Storage
@@ -236,7 +236,7 @@ class Save:
 Edges: TypeAlias = list[tuple[Guard, "GraphNode"]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class GraphNode:
     """A `grad_fn`, or the accumulator of a leaf."""
 
@@ -250,7 +250,7 @@ class GraphNode:
     saves: list[Save] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class History:
     """A tensor's place in the graph, which its views share."""
 
@@ -263,7 +263,7 @@ class History:
         return self.node is not None and self.node.place is None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Restriction:
     """Why autograd forbids writing to a view."""
 
@@ -274,7 +274,7 @@ class Restriction:
     base_needs_grad: Guard = FALSE
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Tensor(Value):
     storage: Storage
     history: History

@@ -61,7 +61,7 @@ from collections.abc import Iterator
 from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Invocation, Load, Store
 from torchlint.analysis.logic import TRUE
-from torchlint.analysis.values import GraphNode, Tensor, Unknown
+from torchlint.analysis.values import GraphNode, Instance, Tensor, Unknown
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
@@ -80,6 +80,8 @@ def check(context: Context) -> Iterator[Finding]:
             or store.place.frame.forward
             or not networks.is_module(store.owner)
         ):
+            continue
+        if type(store.value) is Instance:
             continue
         kept = [
             node
