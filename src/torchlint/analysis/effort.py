@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torchlint.analysis.logic import Exhausted
-from torchlint.analysis.values import Class, Function, Storage, Value
+from torchlint.analysis.values import Class, Function, Storage, Unknown, Value
 from torchlint.ir import nodes
 
 SMALL_FILE = 8_000  # characters
@@ -58,6 +58,13 @@ class Effort:
         self.steps += steps
         if self.steps > self.entry_limit:
             raise Exhausted
+
+    def demand(self, value: Value) -> None:
+        """Something may write to a value, which a skipped call would have shown to be a tensor."""
+        if type(value) is Unknown and not value.kind and not value.default:
+            self.disturbances += 1
+            if value.tensor:
+                self.demanded.update(self.skipped.get(value.tensor.storage, ()))
 
     def note_write(self, storage: Storage, by: Value | None, frame_time: int) -> None:
         """Whether the write is a bug may depend on skipped calls, so the entry must run again."""

@@ -87,6 +87,7 @@ def _augment(m: Machine, node: nodes.AugAssign) -> None:
 
 def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place) -> Value:
     call = Call(place, [operand], {})
+    m.effort.demand(old)
     if tensors.are_tensors(old) and operator != "matmul":
         return tensors.call_method(m, old, f"__i{operator}__", call)
     if type(old) is Sequence and old.kind == "list" and operator == "add":

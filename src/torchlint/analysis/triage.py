@@ -69,6 +69,11 @@ def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
         return False
     if layer in spent.quiet or layer.scope.module is m.module:
         return layer in spent.quiet
+    forward = layer.scope.definitions and layer.scope.definitions.get("forward")
+    if forward and type(method := forward[0]) is nodes.Function and method.body:
+        text = layer.scope.module.source.text
+        if names.EXPLICIT_WRITE.search(text, method.body[0].start, method.body[-1].end):
+            return False
     given = [tensor for value in call_.values() for _, tensor in autograd.tensors_in(m, value)]
     return not any(tensor.storage.saves or tensor.restriction for tensor in given)
 

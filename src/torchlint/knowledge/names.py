@@ -60,10 +60,12 @@ NOTABLE_WORDS = re.compile(
     r"[Ll]oss|entropy|ropout\(|Parameter\(|require|Loader\(|Sampler\(|zero_grad|optim\.|checkpoint\(|"
     r"checkpoint_seq|MethodType|\.forward\s*=|\.(chunk|unbind)\(|torch\.split"
 )
-# What shows that a constructor's layers, or a method, may write in place or ask for parameters.
+# What shows that a constructor's layers, or a method, may write in place or do anything else
+# that depends on what its layers are.
 LAYER_WORDS = re.compile(r"inplace|True\)")
+EXPLICIT_WRITE = re.compile(r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z][a-z_]*_\(|out=")
 WRITING_WORDS = re.compile(
-    r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z]+[a-z_]*_\(|out=|parameters\(|checkpoint\("
+    rf"{EXPLICIT_WRITE.pattern}|parameters\(|checkpoint\(|[Ll]oss|{TRAINING_WORDS.pattern}"
 )
 # The context managers by which pytest and unittest expect an error.
 EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})

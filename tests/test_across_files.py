@@ -1,0 +1,104 @@
+"""Findings that need another file, in small files and in large ones, where calls are skipped."""
+
+import re
+from textwrap import dedent
+
+import pytest
+
+import torchlint
+from torchlint.analysis.effort import SMALL_FILE
+
+PARTS = """
+from torch import nn
+from transformers import CLIPVisionModel
+
+def stage(width, act=nn.ReLU):
+    return nn.Sequential(nn.Linear(width, width), act())
+
+def tower():
+    return Tower()
+
+class Tower(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.clip = CLIPVisionModel.from_pretrained("clip")
+
+class Squash(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = stage(4, nn.Tanh)
+
+    def forward(self, x):
+        return self.body(x)
+
+class Shift(nn.Module):
+    def forward(self, x):
+        x += 1
+        return x
+
+class Base(nn.Module):
+    @property
+    def dtype(self):
+        return next(self.parameters()).dtype
+
+def descend(optimizer, loss):
+    loss.backward()
+    optimizer.step()
+"""
+MODEL = """
+class Model({base}):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = {layers}
+
+    def {method}(self, x):
+{body}
+"""
+
+
+def model(layers, *lines, base="nn.Module", method="forward"):
+    body = "\n".join(f"        {line}" for line in lines)
+    return MODEL.format(base=base, layers=layers, method=method, body=body)
+
+
+PROGRAMS = {
+    "factory's tail": model("stage(4), None", "y = self.a(x)", "y += x  # TL101", "return y"),
+    "factory's argument": model("stage(4, nn.GELU), None", "y = self.a(x)", "y += x", "return y"),
+    "block's result": model("Squash(), None", "y = self.a(x)", "y *= 2  # TL101", "return y"),
+    "block's write": model("nn.Linear(4, 4), Shift()", "return self.b(self.a(x).exp())  # TL101"),
+    "one block's result, another's write": model(
+        "Squash(), Shift()", "return self.b(self.a(x))  # TL101"
+    ),
+    "base class's property": model(
+        "nn.Linear(4, 4), None", "return self.a(x.to(self.dtype))  # TL301", base="Base"
+    ),
+    "flag on a factory's model": model(
+        "tower(), None", "self.a.clip.encoder.gradient_checkpointing = x  # TL202", method="switch"
+    ),
+    "step in a helper": dedent("""
+        maker, judge = stage(4), stage(4)
+        optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)
+        fake = maker(torch.randn(2, 4))
+        later = judge(fake).sum()
+        descend(optimizer, judge(fake.detach()).sum())  # TL103
+        later.backward()
+    """),
+}
+
+
+@pytest.mark.parametrize("padding", [0, SMALL_FILE], ids=["small", "large"])
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_marked_lines_are_reported(name, padding, tmp_path):
+    source = f"import torch\nfrom torch import nn\nfrom parts import *\n{PROGRAMS[name]}"
+    source += "#" * padding
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "parts.py").write_text(PARTS)
+    (tmp_path / "model.py").write_text(source)
+    marked = [
+        (number, match[1])
+        for number, line in enumerate(source.splitlines(), 1)
+        if (match := re.search(r"# (TL\d+)$", line))
+    ]
+    for checked in (tmp_path / "model.py", tmp_path):
+        found = torchlint.check_paths([checked], select=["TL1", "TL2", "TL3"])
+        assert [(finding.location.line, finding.code) for finding in found] == marked
