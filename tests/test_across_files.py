@@ -21,6 +21,9 @@ def tower():
 class Tower(nn.Module):
     def __init__(self):
         super().__init__()
+        self.load()
+
+    def load(self):
         self.clip = CLIPVisionModel.from_pretrained("clip")
 
 class Squash(nn.Module):

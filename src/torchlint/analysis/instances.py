@@ -3,6 +3,7 @@
 from torchlint.analysis import (
     attributes,
     classes,
+    effort,
     scopes,
 )
 from torchlint.analysis.frames import Call
@@ -48,6 +49,8 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
     if call_ is None or cls is None:
         return
     instance.pending = None
+    if m.frame.checked:
+        m.effort.helper_limit = m.effort.steps + effort.HELPER_STEPS
     with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
         constructor = classes.find(m, cls, "__init__")
         if constructor is None and not instance.network:
