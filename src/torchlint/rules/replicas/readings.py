@@ -36,6 +36,13 @@ def may_be_replicated(context: Context, module: Value) -> bool:
     """In a project that uses DataParallel, its models are. A loss without weights seldom is."""
     holders = list(networks.lineage(module))
     is_wrapped = any(type(holder) is Instance and holder.layer in WRAPPERS for holder in holders)
+    is_wrapped = is_wrapped or any(
+        type(store.owner) is Instance
+        and store.owner.layer in WRAPPERS
+        and type(module) is Instance
+        and getattr(store.value, "cls", None) is module.cls
+        for store in context.events(Store)
+    )
     is_model = is_wrapped or type(module) is Unknown or any(map(queries.has_parameters, holders))
     return is_model and context.environment.uses_data_parallel
 
