@@ -26,7 +26,8 @@ class Result:
 
 
 def cold(runs: Runs) -> Iterator[Result]:
-    yield Result("timm, cold / bare LibCST parse", runs.cold.cpu, runs.bare_parse.cpu, "at most", 2)
+    ours, parse = runs.cold_and_parse
+    yield Result("timm, cold / bare LibCST parse", ours.cpu, parse.cpu, "at most", 2)
     yield Result("timm, cold / flake8", runs.cold.cpu, runs.flake8.cpu, "at most", 1)
 
 
@@ -41,10 +42,11 @@ def warm(runs: Runs) -> Iterator[Result]:
 
 
 def edit(runs: Runs) -> Iterator[Result]:
+    ours, flake8, libcst_import, empty_python = runs.edit_and_allowance
     # flake8's figure already includes starting Python.
-    allowance = runs.flake8_on_leaf.cpu + runs.libcst_import.cpu - runs.empty_python.cpu
+    allowance = flake8.cpu + libcst_import.cpu - empty_python.cpu
     what = "one edited file / (flake8 on it + importing LibCST)"
-    yield Result(what, runs.edited_leaf.cpu, allowance, "at most", 1)
+    yield Result(what, ours.cpu, allowance, "at most", 1)
 
 
 def scale(runs: Runs) -> Iterator[Result]:
@@ -56,7 +58,7 @@ def scale(runs: Runs) -> Iterator[Result]:
 
 
 def cores(runs: Runs) -> Iterator[Result]:
-    one, two = runs.cold_with_jobs(1).wall, runs.cold_with_jobs(2).wall
+    one, two = (cost.wall for cost in runs.one_job_and_two)
     yield Result("timm, wall time with one process / two", one, two, "at least", 1.7)
 
 

@@ -3,8 +3,8 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 
 from tools import pinned
@@ -15,7 +15,8 @@ from tools.benchmark.measuring import Cost, measure
 LEAF = "timm/models/edgenext.py"
 MODELS = "torchvision/models"
 # A run of under a second is easily disturbed, and cheap to repeat.
-SHORT_REPEATS = 7
+SHORT_REPEATS = 20
+CLOSE_REPEATS = 5  # for a ratio that lies near its target
 BARE_PARSE = """
 import pathlib, libcst
 for path in sorted(pathlib.Path("timm").rglob("*.py")):
@@ -34,13 +35,24 @@ class Runs:
         self._filled_cache = scratch / "cache"
 
     @cached_property
-    def cold(self) -> Cost:
-        return self._best("timm, cold", lambda: self._cold(self._timm, "timm"))
+    def cold_and_parse(self) -> list[Cost]:
+        runs = {
+            "timm, cold": lambda: self._cold(self._timm, "timm"),
+            "timm, bare parse": lambda: self._python(BARE_PARSE),
+        }
+        return _best_in_turns(runs, max(self._repeats, CLOSE_REPEATS))
 
-    def cold_with_jobs(self, jobs: int) -> Cost:
-        label, option = f"timm, cold, --jobs {jobs}", f"--jobs={jobs}"
-        cost = self._best(label, lambda: self._cold(self._timm, "timm", option))
-        return self._agreeing(cost)
+    @property
+    def cold(self) -> Cost:
+        return self.cold_and_parse[0]
+
+    @cached_property
+    def one_job_and_two(self) -> list[Cost]:
+        runs = {
+            f"timm, cold, {option}": partial(self._cold, self._timm, "timm", option)
+            for option in ("--jobs=1", "--jobs=2")
+        }
+        return list(map(self._agreeing, _best_in_turns(runs, max(self._repeats, 2))))
 
     @cached_property
     def warm(self) -> Cost:
@@ -49,7 +61,8 @@ class Runs:
         return self._agreeing(cost)
 
     @cached_property
-    def edited_leaf(self) -> Cost:
+    def edit_and_allowance(self) -> list[Cost]:
+        """Checking the edited file, flake8 on it, importing LibCST, and starting Python."""
         self._fill_cache()
         path = self._timm / LEAF
         original = path.read_bytes()
@@ -58,9 +71,16 @@ class Runs:
             path.write_bytes(path.read_bytes() + b"EDITED = True\n")
             return self._warm(LEAF)
 
-        cost = self._best("one edited file", edit_and_check, SHORT_REPEATS)
+        flake8 = [str(peers.executable("flake8")), "--isolated", LEAF]
+        runs = {
+            "one edited file": edit_and_check,
+            "flake8 on it": lambda: measure(flake8, self._timm),
+            "import libcst": lambda: self._python("import libcst"),
+            "empty Python": lambda: self._python("pass"),
+        }
+        costs = _best_in_turns(runs, SHORT_REPEATS)
         path.write_bytes(original)
-        return cost
+        return costs
 
     @cached_property
     def models(self) -> Cost:
@@ -73,27 +93,8 @@ class Runs:
         return self._best("transformers, cold", lambda: self._cold(folder, "transformers"), 1)
 
     @cached_property
-    def bare_parse(self) -> Cost:
-        command = [sys.executable, "-c", BARE_PARSE]
-        return self._best("timm, bare parse", lambda: measure(command, self._timm))
-
-    @cached_property
-    def libcst_import(self) -> Cost:
-        command = [sys.executable, "-c", "import libcst"]
-        return self._best("import libcst", lambda: measure(command, self._timm), SHORT_REPEATS)
-
-    @cached_property
-    def empty_python(self) -> Cost:
-        command = [sys.executable, "-c", "pass"]
-        return self._best("empty Python", lambda: measure(command, self._timm), SHORT_REPEATS)
-
-    @cached_property
     def flake8(self) -> Cost:
         return self._peer("flake8", self._timm, "--isolated", "timm")
-
-    @cached_property
-    def flake8_on_leaf(self) -> Cost:
-        return self._peer("flake8", self._timm, "--isolated", LEAF, repeats=SHORT_REPEATS)
 
     @cached_property
     def torchfix(self) -> Cost:
@@ -115,6 +116,9 @@ class Runs:
             cache.rename(self._filled_cache)
         return cost
 
+    def _python(self, code: str) -> Cost:
+        return measure([sys.executable, "-c", code], self._timm)
+
     def _warm(self, path: str) -> Cost:
         return _torchlint(self._timm, self._filled_cache, path)
 
@@ -122,9 +126,9 @@ class Runs:
         if not self._filled_cache.exists():
             _ = self.cold
 
-    def _peer(self, name: str, folder: Path, *arguments: str, repeats: int | None = None) -> Cost:
+    def _peer(self, name: str, folder: Path, *arguments: str) -> Cost:
         command = [str(peers.executable(name)), *arguments]
-        return self._best(f"{name} on {arguments[-1]}", lambda: measure(command, folder), repeats)
+        return self._best(f"{name} on {arguments[-1]}", lambda: measure(command, folder))
 
     def _agreeing(self, cost: Cost) -> Cost:
         if cost.output != self.cold.output:
@@ -132,10 +136,17 @@ class Runs:
         return cost
 
     def _best(self, label: str, run: Callable[[], Cost], repeats: int | None = None) -> Cost:
-        best = min((run() for _ in range(repeats or self._repeats)), key=lambda cost: cost.cpu)
+        return _best_in_turns({label: run}, repeats or self._repeats)[0]
+
+
+def _best_in_turns(runs: Mapping[str, Callable[[], Cost]], repeats: int) -> list[Cost]:
+    """Taking turns lets a machine whose speed drifts treat both sides of a ratio alike."""
+    rounds = [[run() for run in runs.values()] for _ in range(repeats)]
+    bests = [min(costs, key=lambda cost: cost.cpu) for costs in zip(*rounds, strict=True)]
+    for label, best in zip(runs, bests, strict=True):
         figures = f"{best.cpu:.2f} s CPU, {best.wall:.2f} s wall, {best.memory / 1e6:.0f} MB"
         print(f"{label}: {figures}", file=sys.stderr)
-        return best
+    return bests
 
 
 def _torchlint(folder: Path, cache: Path, *arguments: str) -> Cost:
