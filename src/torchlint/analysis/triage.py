@@ -4,6 +4,7 @@ Following everything would run a model's small layers and a library's bookkeepin
 times. A call that is not followed gives an unknown result.
 """
 
+import re
 from collections.abc import Iterator
 
 from torchlint.analysis import autograd, effort, networks
@@ -24,6 +25,7 @@ from torchlint.analysis.values import (
 )
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
+from torchlint.project.modules import LoadedModule
 
 
 def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
@@ -70,9 +72,8 @@ def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
     if layer in spent.quiet or layer.scope.module is m.module:
         return layer in spent.quiet
     forward = layer.scope.definitions and layer.scope.definitions.get("forward")
-    if forward and type(method := forward[0]) is nodes.Function and method.body:
-        text = layer.scope.module.source.text
-        if names.EXPLICIT_WRITE.search(text, method.body[0].start, method.body[-1].end):
+    if forward and type(method := forward[0]) is nodes.Function:
+        if _mentions(layer.scope.module, method.body, names.EXPLICIT_WRITE):
             return False
     given = [tensor for value in call_.values() for _, tensor in autograd.tensors_in(m, value)]
     return not any(tensor.storage.saves or tensor.restriction for tensor in given)
@@ -107,8 +108,11 @@ def arithmetic_kind(result: Value) -> str | None:
 
 def mentions_training(m: Machine, body: list[nodes.Node]) -> bool:
     """Whether code of the checked file may do what makes the calls into other files matter."""
-    text = m.module.source.text
-    return bool(body and names.TRAINING_WORDS.search(text, body[0].start, body[-1].end))
+    return _mentions(m.module, body, names.TRAINING_WORDS)
+
+
+def _mentions(module: LoadedModule, body: list[nodes.Node], words: re.Pattern[str]) -> bool:
+    return bool(body and words.search(module.source.text, body[0].start, body[-1].end))
 
 
 def _recurs(frame: Frame, function: Function) -> bool:
@@ -139,9 +143,8 @@ def is_worth_entering(m: Machine, function: nodes.Function) -> bool:
     """Whether a function that nothing has called shows a sign of anything that a rule looks for."""
     if m.effort.free_steps or not function.body:
         return True
-    text, start, end = m.module.source.text, function.body[0].start, function.body[-1].end
-    if names.TRAINING_WORDS.search(text, start, end) or names.NOTABLE_WORDS.search(
-        text, start, end
+    if mentions_training(m, function.body) or _mentions(
+        m.module, function.body, names.NOTABLE_WORDS
     ):
         return True
     is_property = any(getattr(node, "name", "") == "property" for node in function.decorators)
@@ -163,13 +166,14 @@ def _drops_a_tensor(statement: nodes.Node) -> bool:
 
 def is_calm(m: Machine, cls: Class) -> bool:
     """Whether a class of a large file shows no write, so that its layers' details cannot matter."""
-    text = m.module.source.text
     return not m.effort.free_steps and not any(
-        (names.LAYER_WORDS if method.name == "__init__" else names.WRITING_WORDS).search(
-            text, method.body[0].start, method.body[-1].end
+        _mentions(
+            m.module,
+            method.body,
+            names.LAYER_WORDS if method.name == "__init__" else names.WRITING_WORDS,
         )
         for base in cls.lineage or ()
         if type(base) is Class and base.scope.module is m.module
         for method in base.node.body
-        if type(method) is nodes.Function and method.body
+        if type(method) is nodes.Function
     )
