@@ -47,7 +47,9 @@ nn.DataParallel(Encoder())(torch.randn(2, 4))
 ## Fix safety
 
 The fix names a parameter that the constructor always makes. It is safe when that is the same first
-parameter, and unsafe when another may come before it.
+parameter, and unsafe when another may come before it. There is no fix in a helper function, in a
+method that the constructor runs too, or in a file that applies `weight_norm`, `spectral_norm` or
+pruning.
 
 ## Known misses
 
