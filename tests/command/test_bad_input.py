@@ -142,6 +142,8 @@ def test_heavy_libraries_are_imported_only_when_needed(workspace):
         report = workspace.spawn(env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).err
         return {line.rpartition("|")[2].strip() for line in report.splitlines()}
 
-    assert "libcst" not in imported()
+    heavy = {"libcst", "torch", "torchlint.ir.lowering"}
+    assert not imported() & heavy
     workspace.write("m.py", FAULTY)
-    assert imported() & {"libcst", "torch"} == {"libcst"}
+    assert imported() & heavy >= {"torchlint.ir.lowering"}
+    assert "torch" not in imported()

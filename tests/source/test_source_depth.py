@@ -45,4 +45,4 @@ def test_estimate_is_never_far_too_low(wrappers):
     ids=["table", "string", "comment", "lines", "f-string", "short chains", "terms", "spaces"],
 )
 def test_long_but_shallow_code_is_parsed(text):
-    assert isinstance(parse(SourceFile("/m.py", text), Limits()), libcst.Module)
+    assert type(parse(SourceFile("/m.py", text), Limits())).__name__ == "Module"

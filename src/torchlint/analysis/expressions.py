@@ -222,33 +222,16 @@ def _comprehension(m: Machine, node: nodes.Comprehension) -> Value:
     result = Sequence(kind, [], True, m.tick())
     mapping = Mapping({}, m.path, m.clock)
 
-    def run(clauses: list[nodes.Clause]) -> None:
-        if not clauses:
-            if node.key:
-                containers.set_entry(m, mapping, m.evaluate(node.key), m.evaluate(node.element))
-            else:
-                result.items.append((TRUE if m.path == start else m.path, m.evaluate(node.element)))
-            return
-        source = m.iterate(m.evaluate(clauses[0].iterable), clauses[0].iterable)
-        m.effort.spend(len(source.items) // 4)  # nested clauses multiply
-        result.exact &= source.exact
-        result.reading = result.reading or source.reading
-
-        def turn(item: Value) -> None:
-            path = m.path
-            assign(m, clauses[0].target, item)
-            for condition in clauses[0].tests:
-                m.path = m.path and m.logic.both(m.path, test(m, condition))
-            if m.path:
-                run(clauses[1:])
-            m.path = path
-
-        containers.for_each(m, source, turn)
+    def produce() -> None:
+        if node.key:
+            containers.set_entry(m, mapping, m.evaluate(node.key), m.evaluate(node.element))
+        else:
+            result.items.append((TRUE if m.path == start else m.path, m.evaluate(node.element)))
 
     frame, start = m.frame, m.path
     outer = frame.scope
     frame.scope = Scope(outer.module, outer, start, m.clock)
-    run(node.clauses)
+    _run_clauses(m, node.clauses, result, produce)
     frame.scope, m.path = outer, start
     mapping.exact &= result.exact
     if node.key:
@@ -256,6 +239,29 @@ def _comprehension(m: Machine, node: nodes.Comprehension) -> Value:
     bounded = containers.joined(m, kind, result)
     bounded.reading = result.reading
     return bounded
+
+
+def _run_clauses(
+    m: Machine, clauses: list[nodes.Clause], result: Sequence, produce: Callable[[], None]
+) -> None:
+    if not clauses:
+        produce()
+        return
+    source = m.iterate(m.evaluate(clauses[0].iterable), clauses[0].iterable)
+    m.effort.spend(len(source.items) // 4)  # nested clauses multiply
+    result.exact &= source.exact
+    result.reading = result.reading or source.reading
+
+    def turn(item: Value) -> None:
+        path = m.path
+        assign(m, clauses[0].target, item)
+        for condition in clauses[0].tests:
+            m.path = m.path and m.logic.both(m.path, test(m, condition))
+        if m.path:
+            _run_clauses(m, clauses[1:], result, produce)
+        m.path = path
+
+    containers.for_each(m, source, turn)
 
 
 def _yield(m: Machine, node: nodes.Yield) -> Value:

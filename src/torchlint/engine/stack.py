@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from torchlint.source.interning import OWN_THREAD
+from torchlint.source.light_trees import OWN_THREAD
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from typing import Any, Generic, TypeVar
 
 from torchlint.engine.stack import on_deep_stack
 from torchlint.source.garbage import collect_only_young_objects
-from torchlint.source.interning import OWN_THREAD
+from torchlint.source.light_trees import OWN_THREAD
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

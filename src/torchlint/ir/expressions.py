@@ -1,37 +1,45 @@
-"""Lower LibCST's expressions to the IR."""
+"""Lower LibCST's expressions to the IR.
+
+A tree may be made of stand-ins (`source/light_trees.py`), so classes are told by their names.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
-
-import libcst as cst
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from torchlint.ir import nodes
 from torchlint.ir.cursor import Cursor
 from torchlint.ir.nodes import Node
+
+if TYPE_CHECKING:
+    import libcst as cst
 
 _BINARY = {
     "Add": "add", "Subtract": "sub", "Multiply": "mul", "Divide": "truediv", "Modulo": "mod",
     "FloorDivide": "floordiv", "Power": "pow", "MatrixMultiply": "matmul", "BitAnd": "and",
     "BitOr": "or", "BitXor": "xor", "LeftShift": "lshift", "RightShift": "rshift",
 }  # fmt: skip
-OPERATORS = {
-    getattr(cst, name + suffix): stem for name, stem in _BINARY.items() for suffix in ("", "Assign")
-}
+OPERATORS = {name + suffix: stem for name, stem in _BINARY.items() for suffix in ("", "Assign")}
 _COMPARISONS = {
-    cst.Equal: "eq", cst.NotEqual: "ne", cst.LessThan: "lt", cst.LessThanEqual: "le",
-    cst.GreaterThan: "gt", cst.GreaterThanEqual: "ge", cst.Is: "is", cst.IsNot: "is not",
-    cst.In: "in", cst.NotIn: "not in",
+    "Equal": "eq", "NotEqual": "ne", "LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt",
+    "GreaterThanEqual": "ge", "Is": "is", "IsNot": "is not", "In": "in", "NotIn": "not in",
 }  # fmt: skip
 _UNARY = {
-    cst.Minus: ("-", "neg"),
-    cst.Plus: ("+", "pos"),
-    cst.BitInvert: ("~", "invert"),
-    cst.Not: ("not", "not"),
+    "Minus": ("-", "neg"),
+    "Plus": ("+", "pos"),
+    "BitInvert": ("~", "invert"),
+    "Not": ("not", "not"),
 }
+_ABSENT = ("NoneType", "MaybeSentinel")
 _KEYWORD_VALUES = {"None": None, "True": True, "False": False}
 # Longer text is prose, and longer numbers are data.
 _LONGEST_LITERAL = 100
+
+
+def kind_of(node: object) -> str:
+    return type(node).__name__
 
 
 @dataclass(slots=True)
@@ -46,26 +54,28 @@ class Bindings:
 class ExpressionLowering(Cursor):
     """A visitor whose `lower_X` method takes a `cst.X`, and visits its parts in source order."""
 
+    methods: ClassVar[dict[str, Callable[[Any, Any], Any]]]
+
+    def __init_subclass__(cls) -> None:
+        cls.methods = {
+            name[6:]: getattr(cls, name) for name in dir(cls) if name.startswith("lower_")
+        }
+
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.bindings = Bindings()
         self.opened = 0  # where the latest expression starts, with its parentheses
-        self.methods: dict[type, Callable[[Any], Any]] = {
-            getattr(cst, name[6:], type(None)): getattr(self, name)
-            for name in dir(self)
-            if name.startswith("lower_")
-        }
 
     def expression(self, node: cst.BaseExpression) -> Node:
-        method: Callable[[Any], Node] = self.methods[type(node)]
+        method: Callable[[Any, Any], Node] = self.methods[type(node).__name__]
         if not node.lpar:
-            lowered = method(node)
+            lowered = method(self, node)
             self.opened = lowered.start
             return lowered
         openings = [self.take("(") for _ in node.lpar]
-        lowered = method(node)
+        lowered = method(self, node)
         closings = [self.take(")") for _ in node.rpar]
-        if isinstance(node, cst.Tuple | cst.GeneratorExp):
+        if kind_of(node) in ("Tuple", "GeneratorExp"):
             lowered.start, lowered.end = openings[-1], closings[0] + 1
         self.opened = openings[0]
         return lowered
@@ -116,7 +126,8 @@ class ExpressionLowering(Cursor):
         start = self.take(token)
         if len(token) > _LONGEST_LITERAL or token[0] not in "'\"" or "\\" in token:
             return nodes.Opaque(start, self.offset, "text", [])
-        return nodes.Literal(start, self.offset, node.raw_value)
+        quote = 3 if token.startswith(token[0] * 3) else 1
+        return nodes.Literal(start, self.offset, token[quote:-quote])
 
     def lower_ConcatenatedString(self, node: cst.ConcatenatedString) -> Node:
         parts = [self.expression(node.left), self.expression(node.right)]
@@ -165,13 +176,13 @@ class ExpressionLowering(Cursor):
         start, bracket = self.opened, self.take("[")
         items = [self.index(element.slice) for element in node.slice]
         index = items[0]
-        if len(items) > 1 or isinstance(node.slice[0].comma, cst.Comma):
+        if len(items) > 1 or kind_of(node.slice[0].comma) not in _ABSENT:
             index = nodes.Display(bracket + 1, self.offset, "tuple", items)
         self.take("]")
         return nodes.Subscript(start, self.offset, value, index)
 
     def index(self, node: Any) -> Node:
-        if type(node) is cst.Index:
+        if kind_of(node) == "Index":
             return self.expression(node.value)
         start = self.offset
         bounds = [self.optional(bound) for bound in (node.lower, node.upper, node.step)]
@@ -180,16 +191,16 @@ class ExpressionLowering(Cursor):
     def lower_BinaryOperation(self, node: cst.BinaryOperation) -> Node:
         left = self.expression(node.left)
         start, right = self.opened, self.expression(node.right)
-        return nodes.Binary(start, self.offset, OPERATORS[type(node.operator)], left, right)
+        return nodes.Binary(start, self.offset, OPERATORS[kind_of(node.operator)], left, right)
 
     def lower_UnaryOperation(self, node: cst.UnaryOperation) -> Node:
-        token, operator = _UNARY[type(node.operator)]
+        token, operator = _UNARY[kind_of(node.operator)]
         start, operand = self.take(token), self.expression(node.expression)
         return nodes.Unary(start, self.offset, operator, operand)
 
     def lower_BooleanOperation(self, node: cst.BooleanOperation) -> Node:
         left = self.expression(node.left)
-        start, operator = self.opened, "and" if isinstance(node.operator, cst.And) else "or"
+        start, operator = self.opened, kind_of(node.operator).lower()
         self.take(operator)
         right = self.expression(node.right)
         return nodes.Boolean(start, self.offset, operator, left, right)
@@ -198,7 +209,7 @@ class ExpressionLowering(Cursor):
         left = self.expression(node.left)
         start, whole = self.opened, None
         for link in node.comparisons:
-            operator = _COMPARISONS[type(link.operator)]
+            operator = _COMPARISONS[kind_of(link.operator)]
             if operator[0] == "i" or operator == "not in":
                 for word in operator.split():
                     self.take(word)
@@ -221,9 +232,9 @@ class ExpressionLowering(Cursor):
         start, value = self.take("*"), self.expression(node.value)
         return nodes.Starred(start, self.offset, value)
 
-    def elements(self, elements: Sequence[cst.BaseElement]) -> list[Node]:
+    def elements(self, elements: Sequence[Any]) -> list[Node]:
         return [
-            self.expression(item if isinstance(item, cst.StarredElement) else item.value)
+            self.expression(item if kind_of(item) == "StarredElement" else item.value)
             for item in elements
         ]
 
@@ -234,7 +245,7 @@ class ExpressionLowering(Cursor):
         return nodes.Display(start, self.offset, "tuple", items)
 
     def lower_List(self, node: cst.List | cst.Set) -> Node:
-        kind, brackets = ("list", "[]") if isinstance(node, cst.List) else ("set", "{}")
+        kind, brackets = ("list", "[]") if kind_of(node) == "List" else ("set", "{}")
         start, items = self.take(brackets[0]), self.elements(node.elements)
         self.take(brackets[1])
         return nodes.Display(start, self.offset, kind, items)
@@ -279,6 +290,10 @@ class ExpressionLowering(Cursor):
     def lower_DictComp(self, node: cst.DictComp) -> Node:
         return self.comprehension(node, "dict", "{}")
 
+    def lower_StarredDictComp(self, node: cst.StarredDictComp) -> Node:
+        merged = self.comprehension(node, "list", "{}")
+        return nodes.Opaque(merged.start, merged.end, "other", [merged])
+
     def lower_GeneratorExp(self, node: cst.GeneratorExp) -> Node:
         return self.comprehension(node, "generator", "")
 
@@ -290,11 +305,11 @@ class ExpressionLowering(Cursor):
         start, value = self.take("await"), self.expression(node.expression)
         return nodes.Opaque(start, self.offset, "other", [value])
 
-    def lower_Yield(self, node: cst.Yield) -> Node:
+    def lower_Yield(self, node: Any) -> Node:
         start = self.take("yield")
         self.bindings.yields = True
         value: Node
-        if isinstance(node.value, cst.From):
+        if kind_of(node.value) == "From":
             opening, source = self.take("from"), self.expression(node.value.item)
             value = nodes.Starred(opening, self.offset, source)
         else:
@@ -320,7 +335,7 @@ class ExpressionLowering(Cursor):
         )
 
     def parameters(self, node: cst.Parameters) -> list[nodes.Parameter]:
-        groups: list[tuple[str, Sequence[object]]] = [
+        groups: list[tuple[str, Sequence[Any]]] = [
             ("", (*node.posonly_params, *node.params)),
             ("*", [node.star_arg]),
             ("keyword", node.kwonly_params),
@@ -330,7 +345,7 @@ class ExpressionLowering(Cursor):
             self.parameter(item, kind)
             for kind, group in groups
             for item in group
-            if isinstance(item, cst.Param)
+            if kind_of(item) == "Param"
         ]
 
     def parameter(self, node: cst.Param, kind: str) -> nodes.Parameter:

@@ -1,13 +1,19 @@
 """Lower LibCST's statements to the IR, in one descent that never visits whitespace."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
 
-import libcst as cst
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from torchlint.ir import nodes
-from torchlint.ir.expressions import OPERATORS, Bindings, ExpressionLowering
+from torchlint.ir.expressions import OPERATORS, Bindings, ExpressionLowering, kind_of
 from torchlint.ir.nodes import Node
+
+if TYPE_CHECKING:
+    import libcst as cst
+
+# The fields that hold a pattern's parts, in source order.
+_PATTERN_PARTS = ("cls", "patterns", "kwds", "elements", "key", "value", "pattern")
 
 
 def lower(tree: cst.Module, text: str) -> nodes.Module:
@@ -20,7 +26,7 @@ class _Lowering(ExpressionLowering):
     def statements(self, body: Sequence[cst.CSTNode]) -> list[Node]:
         lowered: list[Node] = []
         for statement in body:
-            lowered += self.methods[type(statement)](statement)
+            lowered += self.methods[type(statement).__name__](self, statement)
         return lowered
 
     def block(self, suite: cst.BaseSuite) -> list[Node]:
@@ -42,7 +48,7 @@ class _Lowering(ExpressionLowering):
 
     def lower_Expr(self, node: cst.Expr) -> list[Node]:
         value = self.expression(node.value)
-        if isinstance(node.value, cst.SimpleString) or type(value) is nodes.Literal:
+        if kind_of(node.value) == "SimpleString" or type(value) is nodes.Literal:
             return []
         return [nodes.Discard(self.opened, self.offset, value)]
 
@@ -64,7 +70,8 @@ class _Lowering(ExpressionLowering):
         target = self.target(node.target)
         start = self.opened
         value = self.expression(node.value)
-        return [nodes.AugAssign(start, self.offset, OPERATORS[type(node.operator)], target, value)]
+        operator = OPERATORS[kind_of(node.operator)]
+        return [nodes.AugAssign(start, self.offset, operator, target, value)]
 
     def lower_Return(self, node: cst.Return) -> list[Node]:
         start = self.take("return")
@@ -100,14 +107,14 @@ class _Lowering(ExpressionLowering):
         return [nodes.Delete(start, self.offset, target)]
 
     def lower_Global(self, node: cst.Global | cst.Nonlocal) -> list[Node]:
-        self.take(type(node).__name__.lower())
+        self.take(kind_of(node).lower())
         self.bindings.outer += [self.dotted(item.name) for item in node.names]
         return []
 
     lower_Nonlocal = lower_Global
 
     def dotted(self, node: Any) -> str:
-        if type(node) is cst.Attribute:
+        if kind_of(node) == "Attribute":
             return f"{self.dotted(node.value)}.{self.dotted(node.attr)}"
         name: str = node.value
         self.take(name)
@@ -115,7 +122,7 @@ class _Lowering(ExpressionLowering):
 
     def imported(self, alias: cst.ImportAlias, module: str | None, level: int) -> Node:
         first: Any = alias.name
-        while type(first) is cst.Attribute:
+        while kind_of(first) == "Attribute":
             first = first.value
         start = self.offset = self.take(first.value)
         dotted, name = self.dotted(alias.name), first.value
@@ -134,14 +141,21 @@ class _Lowering(ExpressionLowering):
         self.take("from")
         module, level = self.dotted(node.module) if node.module else "", len(node.relative)
         self.take("import")
-        if isinstance(node.names, cst.ImportStar):
+        if not isinstance(node.names, Sequence):
             return [nodes.Import(self.take("*"), self.offset, "*", module, level, "*", False)]
         return [self.imported(alias, module, level) for alias in node.names]
 
-    def lower_If(self, node: cst.If, keyword: str = "if") -> list[Node]:
+    def lower_LazyImport(self, node: Any) -> list[Node]:
+        self.take("lazy")
+        is_plain = kind_of(node) == "LazyImport"
+        return self.lower_Import(node) if is_plain else self.lower_ImportFrom(node)
+
+    lower_LazyImportFrom = lower_LazyImport
+
+    def lower_If(self, node: Any, keyword: str = "if") -> list[Node]:
         start = self.take(keyword)
         test, body = self.expression(node.test), self.block(node.body)
-        if isinstance(node.orelse, cst.If):
+        if kind_of(node.orelse) == "If":
             otherwise = self.lower_If(node.orelse, "elif")
         else:
             otherwise = self.clause("else", node.orelse)
@@ -208,24 +222,27 @@ class _Lowering(ExpressionLowering):
             rest = branch.otherwise
         return lowered
 
-    def pattern(self, node: cst.CSTNode, subject: Node) -> Node:
+    def pattern(self, node: Any, subject: Node) -> Node:
         """The test that a pattern stands for. What it captures is unknown."""
-        start = self.offset
-        if isinstance(node, cst.MatchValue | cst.MatchSingleton):
-            return nodes.Compare(start, start, "eq", subject, self.expression(node.value))
-        if isinstance(node, cst.MatchAs) and node.pattern is None and node.name is None:
-            return nodes.Literal(start, start, True)
-        if isinstance(node, cst.BaseExpression):
+        start, kind = self.offset, kind_of(node)
+        if not kind.startswith("Match"):
             return self.expression(node)
-        if isinstance(node, cst.MatchAs | cst.MatchStar) and node.name:
-            inner = getattr(node, "pattern", None)
-            parts = [self.pattern(inner, subject)] if inner else []
-            if inner:
-                self.take("as")
-            unknown = nodes.Opaque(start, start, "other", parts)
-            return nodes.Assign(start, start, [self.target(node.name)], None, unknown)
-        parts = [self.pattern(child, subject) for child in node.children]
-        return nodes.Opaque(start, start, "other", parts)
+        if kind in ("MatchValue", "MatchSingleton"):
+            return nodes.Compare(start, start, "eq", subject, self.expression(node.value))
+        if kind == "MatchAs" and node.pattern is None and node.name is None:
+            return nodes.Literal(start, start, True)
+        parts: list[Node] = []
+        for field in _PATTERN_PARTS:
+            found = getattr(node, field, None) or ()
+            for part in found if isinstance(found, Sequence) else [found]:
+                parts.append(self.pattern(part, subject))
+        unknown = nodes.Opaque(start, start, "other", parts)
+        name = getattr(node, "name", None) or getattr(node, "rest", None)
+        if name is None:
+            return unknown
+        if kind == "MatchAs" and parts:
+            self.take("as")
+        return nodes.Assign(start, start, [self.target(name)], None, unknown)
 
     def type_parameters(self, node: cst.TypeParameters | None) -> None:
         for parameter in node.params if node else ():

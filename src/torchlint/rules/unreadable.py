@@ -11,8 +11,8 @@ No rule ran on it and `--fix` left it alone. To the files that import it, it is 
 The usual causes are a typing error, Python 2 code and an unresolved merge conflict. Syntax up to
 Python 3.14 is read, whichever Python runs torchlint.
 
-LibCST rejects a little valid Python, such as `(x): int = 1` and `else(lambda: 0)`, and the message
-says so. Drop the parentheses, or put a space before them.
+LibCST rejects a little valid Python, such as `(x): int = 1`, and the message says so. Drop the
+parentheses.
 """
 
 ENCODING = """

@@ -9,7 +9,7 @@ from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
-from torchlint.source.interning import tokens_interned
+from torchlint.source.light_trees import light_tree
 
 if TYPE_CHECKING:
     import libcst
@@ -20,16 +20,17 @@ PARSER_JARGON = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\
 
 
 def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
-    """The tree of `source.text`, for reading only. Raises SourceError if there is none.
+    """The tree of `source.text`, for lowering only. Raises SourceError if there is none.
 
     Deep nesting needs a deep stack: see `torchlint.engine.stack`.
     """
     estimate = estimate_depth(source.text)
     if estimate <= PARSER_DEPTH:
-        with collection_paused(), tokens_interned():
-            tree = _parse_or_explain(source)
-        if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
-            return tree
+        with collection_paused():
+            if estimate <= limits.max_depth:
+                return light_tree(source.text) or _parse_or_explain(source)
+            if tree_depth(tree := _parse_or_explain(source)) <= limits.max_depth:
+                return tree
     raise SourceError(
         Cause.TOO_DEEP,
         f"not checked: its nesting is past the depth limit of {limits.max_depth:,}; "
