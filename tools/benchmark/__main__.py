@@ -16,7 +16,7 @@ from tools.benchmark.runs import Runs
 @click.command()
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)))
 @click.option(
-    "--repeats", default=1, type=click.IntRange(min=1), help="Keep the best of this many long runs."
+    "--repeats", default=3, type=click.IntRange(min=1), help="The least number of runs of a side."
 )
 def main(rows: tuple[str, ...], repeats: int) -> None:
     """Print the speed targets (default: all) as a Markdown table. Exits with 1 if one is missed."""

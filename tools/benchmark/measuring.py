@@ -1,16 +1,27 @@
-"""What a command costs."""
+"""What commands cost, measured so that a machine whose speed drifts treats them alike."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 # ru_maxrss is in bytes on macOS and in kibibytes elsewhere.
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+TURN = 1.0  # seconds
+
+
+@dataclass(frozen=True)
+class Command:
+    arguments: Sequence[str | Path]
+    folder: Path
 
 
 @dataclass(frozen=True)
@@ -21,22 +32,82 @@ class Cost:
     output: bytes
 
 
-def measure(command: Sequence[str | Path], folder: Path) -> Cost:
-    """Exits if the command fails, since a crash would pass for speed. Findings are not failure."""
-    # These would turn a cold run warm or a warm one cold.
-    unwanted = ("TORCHLINT_", "PYTHONDONTWRITEBYTECODE")
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(unwanted)}
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+def measure_in_turns(sides: Mapping[str, Callable[[], Command]], runs: int) -> list[Cost]:
+    """The mean cost of each side, once all have finished this many runs.
+
+    Only one side runs at a time, for a turn at most. A side that finishes early starts again, so
+    all are measured over the same stretch of time.
+    """
+    costs: dict[str, list[Cost]] = {label: [] for label in sides}
+    paused: dict[str, _Run] = {}
+    try:
+        while any(len(done) < runs for done in costs.values()):
+            for label, command in sides.items():
+                if label not in paused:
+                    paused[label] = _Run(command())
+                if cost := paused[label].take_turn():
+                    costs[label].append(cost)
+                    del paused[label]
+    finally:
+        for run in paused.values():
+            run.abandon()
+    return [_mean(label, done) for label, done in costs.items()]
+
+
+def _mean(label: str, costs: list[Cost]) -> Cost:
+    cpu, wall = fmean(cost.cpu for cost in costs), fmean(cost.wall for cost in costs)
+    memory = max(cost.memory for cost in costs)
+    figures = f"{cpu:.2f} s CPU, {wall:.2f} s wall, {memory / 1e6:.0f} MB"
+    print(f"{label}: {figures} (runs: {len(costs)})", file=sys.stderr)
+    return Cost(cpu, wall, memory, costs[0].output)
+
+
+class _Run:
+    """A command that can be paused, with all its child processes."""
+
+    def __init__(self, command: Command) -> None:
+        # These would turn a cold run warm or a warm one cold.
+        unwanted = ("TORCHLINT_", "PYTHONDONTWRITEBYTECODE")
+        variables = {
+            name: text for name, text in os.environ.items() if not name.startswith(unwanted)
+        }
+        self._logs = tempfile.TemporaryDirectory()
+        self._output, self._errors = (Path(self._logs.name, name) for name in ("out", "err"))
+        self._wall = 0.0
+        with self._output.open("wb") as output, self._errors.open("wb") as errors:
+            self._process = subprocess.Popen(
+                command.arguments,
+                cwd=command.folder,
+                env=variables,
+                stdout=output,
+                stderr=errors,
+                start_new_session=True,
+            )
+
+    def take_turn(self) -> Cost | None:
+        """Its cost, if it has finished. Exits if it failed, since a crash would pass for speed."""
+        pause = threading.Timer(TURN, self._send, [signal.SIGSTOP])
         start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=errors)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        errors.seek(0)
-        complaint = errors.read().decode(errors="replace")
-        if process.returncode not in (0, 1) or "Traceback (most recent call last)" in complaint:
-            sys.exit(f"{command[0]} failed with status {process.returncode}:\n{complaint}")
-        return Cost(
-            usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss * RSS_UNIT, output.read()
-        )
+        self._send(signal.SIGCONT)
+        pause.start()
+        _, status, usage = os.wait4(self._process.pid, os.WUNTRACED)
+        self._wall += time.perf_counter() - start
+        pause.cancel()
+        if os.WIFSTOPPED(status):
+            return None
+        code = self._process.returncode = os.waitstatus_to_exitcode(status)
+        with self._logs:
+            output, complaint = self._output.read_bytes(), self._errors.read_text(errors="replace")
+        # 1 means findings.
+        if code not in (0, 1) or "Traceback (most recent call last)" in complaint:
+            sys.exit(f"{self._process.args} failed with status {code}:\n{complaint}")
+        return Cost(usage.ru_utime + usage.ru_stime, self._wall, usage.ru_maxrss * RSS_UNIT, output)
+
+    def abandon(self) -> None:
+        self._send(signal.SIGKILL)
+        self._process.wait()
+        self._logs.cleanup()
+
+    def _send(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self._process.pid, number)

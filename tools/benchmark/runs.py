@@ -1,22 +1,20 @@
-"""The commands that the benchmark times. Each is measured once, however many rows use it."""
+"""The commands that the benchmark times, in the groups that take turns."""
 
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 
 from tools import pinned
 from tools.benchmark import peers
-from tools.benchmark.measuring import Cost, measure
+from tools.benchmark.measuring import Command, Cost, measure_in_turns
 
 # A model of about the median length, which only its package's __init__.py imports.
 LEAF = "timm/models/edgenext.py"
 MODELS = "torchvision/models"
 # A run of under a second is easily disturbed, and cheap to repeat.
-SHORT_REPEATS = 20
-CLOSE_REPEATS = 5  # for a ratio that lies near its target
+SHORT_RUNS = 30
 BARE_PARSE = """
 import pathlib, libcst
 for path in sorted(pathlib.Path("timm").rglob("*.py")):
@@ -32,123 +30,95 @@ class Runs:
     def __init__(self, scratch: Path, repeats: int) -> None:
         self._scratch = scratch
         self._repeats = repeats
-        self._filled_cache = scratch / "cache"
+        self._cold_timm = partial(self._cold, "timm", "timm")
 
-    @cached_property
-    def cold_and_parse(self) -> list[Cost]:
-        runs = {
-            "timm, cold": lambda: self._cold(self._timm, "timm"),
+    def cold_parse_and_flake8(self) -> list[Cost]:
+        sides = {
+            "timm, cold": self._cold_timm,
             "timm, bare parse": lambda: self._python(BARE_PARSE),
+            "timm, flake8": lambda: _peer("flake8", self._timm, "--isolated", "timm"),
         }
-        return _best_in_turns(runs, max(self._repeats, CLOSE_REPEATS))
+        return measure_in_turns(sides, self._repeats)
 
-    @property
-    def cold(self) -> Cost:
-        return self.cold_and_parse[0]
-
-    @cached_property
-    def one_job_and_two(self) -> list[Cost]:
-        runs = {
-            f"timm, cold, {option}": partial(self._cold, self._timm, "timm", option)
-            for option in ("--jobs=1", "--jobs=2")
+    def models_and_peers(self) -> list[Cost]:
+        folder = pinned.folder("torchvision")
+        sides = {
+            "torchvision's models, cold": lambda: self._cold("torchvision", MODELS),
+            "TorchFix on them": lambda: _peer("torchfix", folder, "--select=ALL", MODELS),
+            "torch-preflight on them": lambda: _peer("torch-preflight", folder, "check", MODELS),
         }
-        return list(map(self._agreeing, _best_in_turns(runs, max(self._repeats, 2))))
+        return measure_in_turns(sides, self._repeats)
 
-    @cached_property
-    def warm(self) -> Cost:
-        self._fill_cache()
-        cost = self._best("timm, warm", lambda: self._warm("timm"), SHORT_REPEATS)
-        return self._agreeing(cost)
+    def cold_and_warm(self) -> list[Cost]:
+        sides = {"timm, cold": self._cold_timm, "timm, warm": lambda: self._warm("timm")}
+        return _agreeing(measure_in_turns(sides, self._repeats))
 
-    @cached_property
     def edit_and_allowance(self) -> list[Cost]:
         """Checking the edited file, flake8 on it, importing LibCST, and starting Python."""
-        self._fill_cache()
         path = self._timm / LEAF
         original = path.read_bytes()
 
-        def edit_and_check() -> Cost:
+        def edit_and_check() -> Command:
+            command = self._warm(LEAF)
             path.write_bytes(path.read_bytes() + b"EDITED = True\n")
-            return self._warm(LEAF)
+            return command
 
-        flake8 = [str(peers.executable("flake8")), "--isolated", LEAF]
-        runs = {
+        sides = {
             "one edited file": edit_and_check,
-            "flake8 on it": lambda: measure(flake8, self._timm),
+            "flake8 on it": lambda: _peer("flake8", self._timm, "--isolated", LEAF),
             "import libcst": lambda: self._python("import libcst"),
             "empty Python": lambda: self._python("pass"),
         }
-        costs = _best_in_turns(runs, SHORT_REPEATS)
+        costs = measure_in_turns(sides, SHORT_RUNS)
         path.write_bytes(original)
         return costs
 
-    @cached_property
-    def models(self) -> Cost:
-        folder = pinned.folder("torchvision")
-        return self._best("torchvision's models, cold", lambda: self._cold(folder, MODELS))
+    def transformers_and_timm(self) -> list[Cost]:
+        sides = {
+            "transformers, cold": lambda: self._cold("transformers", "transformers"),
+            "timm, cold": self._cold_timm,
+        }
+        return measure_in_turns(sides, 1)
 
-    @cached_property
-    def transformers(self) -> Cost:
-        folder = pinned.folder("transformers")
-        return self._best("transformers, cold", lambda: self._cold(folder, "transformers"), 1)
-
-    @cached_property
-    def flake8(self) -> Cost:
-        return self._peer("flake8", self._timm, "--isolated", "timm")
-
-    @cached_property
-    def torchfix(self) -> Cost:
-        return self._peer("torchfix", pinned.folder("torchvision"), "--select=ALL", MODELS)
-
-    @cached_property
-    def torch_preflight(self) -> Cost:
-        return self._peer("torch-preflight", pinned.folder("torchvision"), "check", MODELS)
+    def one_job_and_two(self) -> list[Cost]:
+        sides = {
+            f"timm, cold, {option}": partial(self._cold_timm, option)
+            for option in ("--jobs=1", "--jobs=2")
+        }
+        return _agreeing(measure_in_turns(sides, self._repeats))
 
     @cached_property
     def _timm(self) -> Path:
         """A copy, as one row edits it."""
         return shutil.copytree(pinned.folder("timm"), self._scratch / "timm")
 
-    def _cold(self, folder: Path, *arguments: str) -> Cost:
+    @cached_property
+    def _filled_cache(self) -> Path:
+        cache = self._scratch / "cache"
+        measure_in_turns({"filling a cache": lambda: _torchlint(self._timm, cache, "timm")}, 1)
+        return cache
+
+    def _cold(self, library: str, *arguments: str) -> Command:
         cache = Path(tempfile.mkdtemp(dir=self._scratch))
-        cost = _torchlint(folder, cache, *arguments)
-        if folder.parent == self._scratch and not self._filled_cache.exists():
-            cache.rename(self._filled_cache)
-        return cost
+        return _torchlint(pinned.folder(library), cache, *arguments)
 
-    def _python(self, code: str) -> Cost:
-        return measure([sys.executable, "-c", code], self._timm)
-
-    def _warm(self, path: str) -> Cost:
+    def _warm(self, path: str) -> Command:
         return _torchlint(self._timm, self._filled_cache, path)
 
-    def _fill_cache(self) -> None:
-        if not self._filled_cache.exists():
-            _ = self.cold
-
-    def _peer(self, name: str, folder: Path, *arguments: str) -> Cost:
-        command = [str(peers.executable(name)), *arguments]
-        return self._best(f"{name} on {arguments[-1]}", lambda: measure(command, folder))
-
-    def _agreeing(self, cost: Cost) -> Cost:
-        if cost.output != self.cold.output:
-            sys.exit("That run's findings differ from the cold run's.")
-        return cost
-
-    def _best(self, label: str, run: Callable[[], Cost], repeats: int | None = None) -> Cost:
-        return _best_in_turns({label: run}, repeats or self._repeats)[0]
+    def _python(self, code: str) -> Command:
+        return Command([sys.executable, "-c", code], self._timm)
 
 
-def _best_in_turns(runs: Mapping[str, Callable[[], Cost]], repeats: int) -> list[Cost]:
-    """Taking turns lets a machine whose speed drifts treat both sides of a ratio alike."""
-    rounds = [[run() for run in runs.values()] for _ in range(repeats)]
-    bests = [min(costs, key=lambda cost: cost.cpu) for costs in zip(*rounds, strict=True)]
-    for label, best in zip(runs, bests, strict=True):
-        figures = f"{best.cpu:.2f} s CPU, {best.wall:.2f} s wall, {best.memory / 1e6:.0f} MB"
-        print(f"{label}: {figures}", file=sys.stderr)
-    return bests
-
-
-def _torchlint(folder: Path, cache: Path, *arguments: str) -> Cost:
+def _torchlint(folder: Path, cache: Path, *arguments: str) -> Command:
     options = ["--select=ALL", f"--cache-dir={cache}"]
-    return measure([sys.executable, "-m", "torchlint", *options, *arguments], folder)
+    return Command([sys.executable, "-m", "torchlint", *options, *arguments], folder)
+
+
+def _peer(name: str, folder: Path, *arguments: str) -> Command:
+    return Command([peers.executable(name), *arguments], folder)
+
+
+def _agreeing(costs: list[Cost]) -> list[Cost]:
+    if len({cost.output for cost in costs}) > 1:
+        sys.exit("Those runs' findings differ.")
+    return costs
