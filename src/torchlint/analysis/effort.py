@@ -12,6 +12,7 @@ SMALL_FILE = 8_000  # characters
 FREE_STEPS = 400
 LAYER_STEPS = 150  # for one call of a layer, before the layers inside it turn opaque
 HELPER_STEPS = 40  # for one call into another file, before the calls inside it turn opaque
+LONG_PROCEDURE = 20
 DEEPEST_CALL = 24
 # Conjunctions of guards: for one call, and for one rule's queries.
 CALL_LOGIC = 2_000

@@ -170,7 +170,7 @@ def _enter_methods(m: Machine, entries: _Entries, cls: Class, instance: Instance
         if (
             type(node) is nodes.Function
             and node not in m.visited
-            and triage.is_worth_entering(m, node)
+            and (triage.is_worth_entering(m, node) or triage.calls_a_loss(m, node, instance))
         ):
             with entries.entry(is_speculative=True):
                 method = Function(node, cls.scope, cls)

@@ -1,7 +1,8 @@
 """Guards: formulas over the conditions that the analysis cannot decide.
 
 A guard is a node of a binary decision diagram, so equal formulas are the same int, and "can both
-hold?" is exact. That is what keeps `if a:` apart from a later `if not a:`.
+hold?" is exact. That is what keeps `if a:` apart from a later `if not a:`. A formula and its
+negation are made together, and differ in the lowest bit.
 """
 
 from collections.abc import Callable, Iterable
@@ -35,7 +36,7 @@ class Logic:
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._conjunctions: dict[int, Guard] = {}
-        self._negations: dict[Guard, Guard] = {FALSE: TRUE, TRUE: FALSE}
+        self._overlapping: set[int] = set()
         # The oldest atoms tell entries apart. Every path ends in them, so they are never rebuilt.
         self._standings: list[Standing] = ["free"] * (2 * _SELECTOR_BITS)
         self._limit = 0
@@ -72,23 +73,19 @@ class Logic:
         key = (atom, low, high)
         guard = self._unique.get(key)
         if guard is None:
-            guard = self._unique[key] = len(self._nodes)
-            self._nodes.append(key)
+            guard, negation = len(self._nodes), (atom, low ^ 1, high ^ 1)
+            self._unique[key], self._unique[negation] = guard, guard ^ 1
+            self._nodes += key, negation
         return guard
 
     def negate(self, guard: Guard) -> Guard:
-        result = self._negations.get(guard)
-        if result is None:
-            atom, low, high = self._nodes[guard]
-            result = self._node(atom, self.negate(low), self.negate(high))
-            self._negations[guard], self._negations[result] = result, guard
-        return result
+        return guard ^ 1
 
     def both(self, a: Guard, b: Guard) -> Guard:
         if a > b:
             a, b = b, a
-        if a <= TRUE or a == b:
-            return b if a else FALSE
+        if a <= TRUE or a ^ b <= 1:
+            return b if a in (TRUE, b) else FALSE
         pair = a << 32 | b  # cheaper to make, hash and keep than a tuple
         result = self._conjunctions.get(pair)
         if result is None:
@@ -96,30 +93,49 @@ class Logic:
                 raise TooComplex
             (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
             if atom > other:
-                low, high = a_low and self.both(a_low, b), a_high and self.both(a_high, b)
+                b_low = b_high = b
             elif other > atom:
-                atom, low, high = (
-                    other,
-                    b_low and self.both(a, b_low),
-                    b_high and self.both(a, b_high),
-                )
-            else:
-                low, high = a_low and self.both(a_low, b_low), a_high and self.both(a_high, b_high)
+                atom, a_low, a_high = other, a, a
+            low = a_low and b_low and self.both(a_low, b_low)
+            high = a_high and b_high and self.both(a_high, b_high)
             result = self._conjunctions[pair] = self._node(atom, low, high)
         return result
 
-    def either(self, a: Guard, b: Guard) -> Guard:
+    def overlap(self, a: Guard, b: Guard) -> bool:
+        """Whether both can hold. It builds nothing, and stops at the first run in which they do."""
         if a > b:
             a, b = b, a
-        if a <= TRUE or a == b:
-            return TRUE if a == TRUE else b
-        return self.negate(self.both(self.negate(a), self.negate(b)))
+        if a <= TRUE or a ^ b <= 1:
+            return a in (TRUE, b)
+        pair = a << 32 | b
+        known = self._conjunctions.get(pair)
+        if known is not None:
+            return known != FALSE
+        if pair in self._overlapping:
+            return True
+        if len(self._conjunctions) > self._limit:
+            raise TooComplex
+        (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
+        if atom > other:
+            b_low = b_high = b
+        elif other > atom:
+            a_low = a_high = a
+        if (a_high and b_high and self.overlap(a_high, b_high)) or (
+            a_low and b_low and self.overlap(a_low, b_low)
+        ):
+            self._overlapping.add(pair)
+            return True
+        self._conjunctions[pair] = FALSE
+        return False
+
+    def either(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a ^ 1, b ^ 1) ^ 1
 
     def without(self, a: Guard, b: Guard) -> Guard:
-        return self.both(a, self.negate(b))
+        return self.both(a, b ^ 1)
 
     def implies(self, a: Guard, b: Guard) -> bool:
-        return b == TRUE or a == b or self.both(a, b) == a
+        return not self.overlap(a, b ^ 1)
 
     def choose(self, test: Guard, then: Guard, otherwise: Guard) -> Guard:
         return self.either(self.both(test, then), self.without(otherwise, test))

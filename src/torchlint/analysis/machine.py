@@ -11,7 +11,7 @@ from typing import TypeVar
 from torchlint.analysis.effort import Effort
 from torchlint.analysis.events import Application, Effect, Segment, Trace
 from torchlint.analysis.frames import Call, Frame, Place, Scope
-from torchlint.analysis.logic import FALSE, TRUE, Guard, Standing
+from torchlint.analysis.logic import TRUE, Guard, Standing
 from torchlint.analysis.values import (
     Choice,
     Class,
@@ -128,7 +128,7 @@ class Machine(ABC):
             self.segment.effects.append(Effect(place, self.path, self.tick(), kind, target))
 
     def possible(self, guard: Guard) -> bool:
-        return guard == TRUE or self.logic.both(self.path, guard) != FALSE
+        return guard == TRUE or self.logic.overlap(self.path, guard)
 
     def certain(self, guard: Guard) -> bool:
         return guard == TRUE or self.logic.implies(self.path, guard)
@@ -137,8 +137,8 @@ class Machine(ABC):
         """The value without the options that the current path rules out."""
         if type(value) is not Choice:
             return value
-        both, path = self.logic.both, self.path
-        live = [option for option in value.options if both(path, option[0])]
+        overlap, path = self.logic.overlap, self.path
+        live = [option for option in value.options if overlap(path, option[0])]
         if len(live) == 1:
             return live[0][1]
         if len(live) == len(value.options):

@@ -50,12 +50,24 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
         return False
     if is_free or spent.budget is effort.THOROUGH:
         return True
-    if is_costly or (spent.is_calm and not is_own):
+    if not is_own and (is_costly or spent.is_calm or _only_keeps_records(function)):
         return False
     if caller.checked:
         spent.helper_limit = spent.steps + effort.HELPER_STEPS
         return True
     return spent.steps <= max(spent.helper_limit, spent.layer_limit)
+
+
+def _only_keeps_records(function: Function) -> bool:
+    """Whether it is a long procedure that shows no sign of building or changing a model."""
+    body, module = function.node.body, function.scope.module
+    statements = list(_statements(body))
+    return (
+        len(statements) > effort.LONG_PROCEDURE
+        and not any(type(node) is nodes.Return and node.value for node in statements)
+        and not _mentions(module, body, names.BUILDING_WORDS)
+        and not _mentions(module, body, names.WRITING_WORDS)
+    )
 
 
 def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
@@ -149,6 +161,16 @@ def is_worth_entering(m: Machine, function: nodes.Function) -> bool:
         return True
     is_property = any(getattr(node, "name", "") == "property" for node in function.decorators)
     return is_property or any(map(_drops_a_tensor, _statements(function.body)))
+
+
+def calls_a_loss(m: Machine, method: nodes.Function, instance: Instance) -> bool:
+    """Whether a method's text calls one of torch's losses that the instance holds."""
+    return any(
+        _mentions(m.module, method.body, re.compile(rf"\.{re.escape(str(name))}\("))
+        for name, value in instance.attributes.items()
+        for _, option in options_of(value)
+        if type(option) is Instance and option.layer.endswith("Loss")
+    )
 
 
 def _statements(body: list[nodes.Node]) -> Iterator[nodes.Node]:

@@ -31,13 +31,16 @@ class Checker:
         self._project = cache(partial(Project, store=self._findings.store))
         self._environments = Environments()
 
-    def check(self, target: Target, fix: bool = False) -> Report:
-        """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding."""
+    def check(self, target: Target, fix: bool = False, keep: bool = True) -> Report:
+        """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding.
+
+        `keep` is whether a later file is likely to import it.
+        """
         # The analysis keeps what it makes until the file is done, so collect only then.
         with collection_paused():
-            return on_deep_stack(lambda: self._check(target, fix))
+            return on_deep_stack(lambda: self._check(target, fix, keep))
 
-    def _check(self, target: Target, fix: bool) -> Report:
+    def _check(self, target: Target, fix: bool, keep: bool) -> Report:
         settings = target.settings
         project = self._project(settings.limits)
         project.begin_file()
@@ -62,6 +65,8 @@ class Checker:
         if target.content is not None or was_rewritten:
             # Importers must see what is on disk, not the text that was last loaded here.
             project.forget(target.path)
+        elif not keep:
+            project.release(target.path)
         return Report(target, tuple(diagnostics), change, frozenset(project.consulted))
 
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:

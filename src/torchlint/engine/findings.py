@@ -9,6 +9,7 @@ from torchlint.engine.serialization import Codec
 from torchlint.project.modules import Project
 from torchlint.project.store import Store, digest
 from torchlint.source.file import SourceFile
+from torchlint.source.garbage import never_collected
 from torchlint.source.inert import is_inert
 
 
@@ -73,7 +74,9 @@ class Findings:
             return []
         from torchlint.rules import registry
 
-        return registry.check(project.load(source), project, environment, codes)
+        with never_collected():
+            module = project.load(source)
+        return registry.check(module, project, environment, codes)
 
 
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:

@@ -9,7 +9,9 @@ from importlib import import_module
 
 from torchlint.engine.checker import Checker
 from torchlint.engine.findings import Findings, NotCached
+from torchlint.engine.ordering import Step, plan
 from torchlint.engine.reports import Report, Target
+from torchlint.engine.stack import on_deep_stack
 from torchlint.project.store import Store
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.garbage import collection_paused
@@ -31,16 +33,10 @@ class Execution:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
-    index: int
-    target: Target
-
-
 def check_all(targets: Sequence[Target], fix: bool, execution: Execution) -> list[Report]:
     store = Store(execution.cache_folder) if execution.cache_folder else None
-    reports = dict(_cached(targets, fix, store)) if store else {}
-    steps = [Step(index, target) for index, target in enumerate(targets) if index not in reports]
+    reports = on_deep_stack(lambda: dict(_cached(targets, fix, store))) if store else {}
+    steps = plan({index: target for index, target in enumerate(targets) if index not in reports})
     if steps:
         reports.update(_check(steps, fix, store, execution))
         if store:
@@ -69,8 +65,6 @@ def _check(
             if start_method() == "fork":
                 _import_everything()
             store = store or _temporary_store(cleanup)
-            # Small files last, so that no worker is left with a large one while the others idle.
-            steps = sorted(steps, key=_size, reverse=True)
             results = run_in_workers(partial(_performer, store, fix), steps, count, _lost)
         reports = {}
         for done, (step, report) in enumerate(cleanup.enter_context(closing(results)), 1):
@@ -81,21 +75,12 @@ def _check(
 
 def _process_count(steps: Sequence[Step], jobs: int | None) -> int:
     if jobs is None:
-        jobs = min(_usable_cores(), sum(map(_size, steps)) // BYTES_PER_WORKER)
+        jobs = min(_usable_cores(), sum(step.size for step in steps) // BYTES_PER_WORKER)
     return max(1, min(jobs, len(steps), MAX_WORKERS))
 
 
 def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _size(step: Step) -> int:
-    if step.target.content is not None:
-        return len(step.target.content)
-    try:
-        return os.path.getsize(step.target.path)
-    except OSError:
-        return 0
 
 
 def _temporary_store(cleanup: ExitStack) -> Store | None:
@@ -117,7 +102,7 @@ def _import_everything() -> None:
 
 def _performer(store: Store | None, fix: bool) -> Callable[[Step], Report]:
     checker = Checker(Findings(store))
-    return lambda step: checker.check(step.target, fix)
+    return lambda step: checker.check(step.target, fix, keep=step.seems_imported)
 
 
 def _lost(step: Step, status: int | None) -> Report:

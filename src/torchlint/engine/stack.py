@@ -13,6 +13,9 @@ T = TypeVar("T")
 STACK_BYTES = 250 << 20
 # Before Python 3.11 each frame takes C stack too. This leaves over 4 KiB for every one.
 RECURSION_LIMIT = 60_000
+# CPython maps and unmaps 16 KiB of frames each time that calls cross the end of the last piece.
+# A first frame of this size gets a piece of 2 MiB, and leaves half of it for the others.
+FRAME_SLOTS = 1 << 17
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
@@ -31,6 +34,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
+    run.__code__ = run.__code__.replace(co_stacksize=FRAME_SLOTS)
     # A daemon, so that Ctrl-C does not wait for it.
     thread = threading.Thread(target=run, name=OWN_THREAD, daemon=True)
     usual_limit = sys.getrecursionlimit()

@@ -55,18 +55,22 @@ TRAINING_WORDS = re.compile(
     r"backward\(|autograd\.grad|\.(step|train|eval)\(|DataParallel|gradient_checkpointing\s*="
     r"|\.(weight|bias)\["
 )
+_LOSS_CALL = (
+    r"cross_entropy|(nll|mse|l1|ctc|huber)_loss|(BCE|Logits|NLL|CrossEntropy|MSE|L1|CTC|Huber)Loss"
+)
 # In a large file, a function that nothing calls is run only if it has one of those or of these.
 NOTABLE_WORDS = re.compile(
-    r"[Ll]oss|entropy|ropout\(|Parameter\(|require|Loader\(|Sampler\(|zero_grad|optim\.|checkpoint\(|"
-    r"checkpoint_seq|MethodType|\.forward\s*=|\.(chunk|unbind)\(|torch\.split"
+    rf"{_LOSS_CALL}|ropout\(|Parameter\(|require[sd]?_grad|Loader\(|Sampler\(|zero_grad|optim\.|"
+    r"checkpoint\(|checkpoint_seq|MethodType|\.forward\s*=|\.(chunk|unbind)\(|torch\.split"
 )
 # What shows that a constructor's layers, or a method, may write in place or do anything else
 # that depends on what its layers are.
-LAYER_WORDS = re.compile(r"inplace|True\)")
+LAYER_WORDS = re.compile(rf"inplace|True\)|{_LOSS_CALL}")
 EXPLICIT_WRITE = re.compile(r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z][a-z_]*_\(|out=")
 WRITING_WORDS = re.compile(
-    rf"{EXPLICIT_WRITE.pattern}|parameters\(|checkpoint\(|[Ll]oss|{TRAINING_WORDS.pattern}"
+    rf"{EXPLICIT_WRITE.pattern}|parameters\(|checkpoint\(|{_LOSS_CALL}|{TRAINING_WORDS.pattern}"
 )
+BUILDING_WORDS = re.compile(r"torch|nn\.|[A-Z]\w*\(|register_|add_module|requires_grad|setattr")
 # The context managers by which pytest and unittest expect an error.
 EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 # Methods whose result a framework backpropagates.

@@ -101,6 +101,11 @@ class Project:
         self._modules.pop(path, None)
         self._digests.pop(path, None)
 
+    def release(self, path: str) -> None:
+        """Drop a module unless it has been imported. A small heap is a quick one."""
+        if path in self._unstored:
+            self._modules.pop(path, None)
+
     def _lowered(self, source: SourceFile) -> "nodes.Module":
         if self._store is None:
             return self._lower(source)
