@@ -97,10 +97,10 @@ def test_only_what_changed_is_redone(family, work):
     family.write("other.py", FAULTY)
     family.run()
     family.run()
-    assert work["parsed"] == work["analysed"] == ["base.py", "net.py", "other.py"]
+    assert sorted(work["parsed"]) == sorted(work["analysed"]) == ["base.py", "net.py", "other.py"]
     family.write("base.py", HARMLESS)
     family.run()
-    assert work["parsed"][3:] == work["analysed"][3:] == ["base.py", "net.py"]
+    assert sorted(work["parsed"][3:]) == sorted(work["analysed"][3:]) == ["base.py", "net.py"]
 
 
 def test_warm_run_imports_neither_the_parser_nor_the_analysis(family):

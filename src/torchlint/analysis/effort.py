@@ -14,8 +14,9 @@ LAYER_STEPS = 150  # for one call of a layer, before the layers inside it turn o
 HELPER_STEPS = 40  # for one call into another file, before the calls inside it turn opaque
 LONG_PROCEDURE = 20
 DEEPEST_CALL = 24
-# Conjunctions of guards: for one call, and for one rule's queries.
-CALL_LOGIC = 2_000
+# Conjunctions of guards: for one call, for a file's thorough entries, and for one rule's queries.
+CALL_LOGIC = 1_500
+FILE_LOGIC = 400_000
 QUERY_LOGIC = 300_000
 
 

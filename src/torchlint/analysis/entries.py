@@ -77,6 +77,8 @@ def _run_script(m: Machine, definitions: scopes.Definitions) -> None:
 
 @contextmanager
 def _entry(m: Machine, path: Guard, is_speculative: bool = False) -> Iterator[None]:
+    if m.logic.work > effort.FILE_LOGIC:
+        m.effort.budget = effort.ORDINARY
     m.logic.allow(m.effort.budget.logic)
     m.effort.begin_entry(follows_imports=not is_speculative)
     m.is_speculative, m.in_backward_of = is_speculative, None

@@ -43,9 +43,13 @@ class Logic:
         self._excluded: list[Guard] = []
         self._supports: dict[Guard, frozenset[int]] = {FALSE: frozenset(), TRUE: frozenset()}
 
+    @property
+    def work(self) -> int:
+        return len(self._conjunctions)
+
     def allow(self, work: int) -> None:
         """Raise TooComplex once this many more conjunctions have been worked out."""
-        self._limit = len(self._conjunctions) + work
+        self._limit = self.work + work
 
     def atom(self, standing: Standing = "free") -> Guard:
         self._standings.append(standing)

@@ -10,7 +10,8 @@ from torchlint.source.decoding import read_bytes
 from torchlint.source.errors import SourceError
 
 # The analysis seldom looks behind a star import. A wrong guess only costs a second parse.
-IMPORT = re.compile(rb"\n(?:from (?:\.+ import )?|import )([\w.]+)(?![\w.]| import \*)")
+IMPORT_LINE = re.compile(rb"\n *(?:from|import) ([^\n*]*)(?=\n)")
+WORD = re.compile(rb"\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +31,7 @@ def plan(targets: Mapping[int, Target]) -> list[Step]:
     for index, target in targets.items():
         content = _content(target)
         sizes[index] = len(content)
-        imported.update(name.rpartition(b".")[2] for name in IMPORT.findall(content))
+        imported.update(WORD.findall(b" ".join(IMPORT_LINE.findall(b"\n" + content))))
     steps = [
         Step(index, target, sizes[index], os.fsencode(_module_name(target.path)) in imported)
         for index, target in targets.items()
