@@ -15,7 +15,9 @@ from tests import programs
 from torchlint.knowledge.api import old_names
 from torchlint.rules.codes import defaults
 
-CODES = ",".join(code for code in defaults() if code.startswith("TL5"))
+# They report what the others hold back for a target, or for the lack of one.
+BEYOND_THE_TARGET = ("TL512", "TL513")
+CODES = ",".join(c for c in defaults() if c.startswith("TL5") and c not in BEYOND_THE_TARGET)
 STATUSES = ("removed", "deprecated", "superseded", "private")
 ROWS = {name: old for status in STATUSES for name, old in old_names(status).items()}
 DATA = """
@@ -309,6 +311,26 @@ def cases(tmp_path_factory):
 def test_near_miss_is_quiet(name, cases):
     compile(QUIET[name][0], name, "exec")
     assert cases[0][name] == []
+
+
+def test_only_what_a_target_holds_back_is_reported_on_request(tmp_path):
+    sources = {name: source for name, (source, _) in QUIET.items()}
+    settings = {name: f'target-torch = "{target}"' for name, (_, target) in QUIET.items() if target}
+    programs.write(tmp_path, sources, settings)
+    found = programs.lint(tmp_path, "--select", ",".join(BEYOND_THE_TARGET))
+    held_back = {"too-old-to-warn", "too-old-to-replace", "old-torchvision"}
+    held_back |= {"mode-unknown-to-target", "sequential-on-old-target"}
+    assert {name: [code for _, code, _ in reports] for name, reports in found.items()} == {
+        **{name: ["TL512"] for name in ("load-no-keyword", "load-no-target")},
+        **{name: ["TL513"] for name in held_back},
+    }
+
+
+def test_what_the_target_gets_is_not_repeated_for_an_upgrade(tmp_path):
+    source = "import torch\ntorch.load(f)\ntorch.qr(a)\ntorch.cuda.amp.autocast()\n"
+    programs.write(tmp_path, {"m": source}, {"m": 'target-torch = "2.0"'})
+    found = programs.lint(tmp_path, "--select", "ALL")["m"]
+    assert [(line, code) for line, code, _ in found] == [(2, "TL506"), (3, "TL502"), (4, "TL513")]
 
 
 @pytest.mark.parametrize("name", KEPT)

@@ -21,7 +21,7 @@ UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
 # Its example works until torch moves an internal module.
 UNSHOWN |= {"TL504"}
 # Rules that are quiet without a target.
-TARGETS = {**OLD_TARGETS, "TL506": "2.5"}
+TARGETS = {**OLD_TARGETS, "TL506": "2.5", "TL513": "2.0"}
 # torchvision is not built for the torch of the tests, so these examples are checked but not run.
 NOT_RUN = {"TL507", "TL508"}
 

@@ -359,6 +359,20 @@ OPTIONAL = {
                 print(model(other).item())  # TL411
             model.train()
     """,
+    "transfers_that_differ_or_are_remembered": """
+        import functools
+        scale = torch.ones(2)
+        @functools.lru_cache
+        def on(device):
+            return scale.to(device)
+        def spread(shards, device):
+            for shard_device, shard in shards:
+                shard.mul_(scale.to(shard_device))
+                shard.mul_(scale.to(shard.device))
+                shard.mul_(on(device))
+                shard.mul_(scale.to(device))  # TL421
+        spread(elsewhere.shards(), "cuda")
+    """,
     "seeded_and_stepped_every_turn": """
         elsewhere.seed_everything(0)
         weights = torch.ones(2)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,6 +66,12 @@ class Context:
     @property
     def logic(self) -> Logic:
         return self.trace.logic
+
+    def without_targets(self) -> "Context":
+        """The same file and what is known of it, in a project that declares no versions."""
+        other = copy(self)
+        other.environment = Environment(None, {}, lambda: self.environment.uses_data_parallel)
+        return other
 
     def renew_budget(self) -> None:
         if "trace" in vars(self):

@@ -1,9 +1,11 @@
 """TL5: removed, deprecated and unsafe API."""
 
 from torchlint.rules.api import (
+    after_upgrade,
     deprecated,
     expm1,
     implicit_reentrant,
+    load_default,
     log1p,
     logsumexp,
     pretrained_flag,
@@ -26,4 +28,6 @@ RULES = (
     log1p.check,
     expm1.check,
     logsumexp.check,
+    load_default.check,
+    after_upgrade.check,
 )

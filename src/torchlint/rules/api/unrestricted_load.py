@@ -2,8 +2,8 @@
 
 Before torch 2.6 the default is to unpickle anything, so loading a checkpoint runs whatever its
 author put there. The rule needs a target from 1.13, which added the keyword, to 2.5. With no target
-it is quiet, because the default of current releases is safe. The example brings the old default
-back through torch's own switch.
+it is quiet, because the default of current releases is safe; TL512 covers that case. The example
+brings the old default back through torch's own switch.
 
 ## Example
 
@@ -52,48 +52,20 @@ whole model. For a file that you trust, write `weights_only=False`.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.fallbacks import is_fallback
-from torchlint.analysis.references import Reference
-from torchlint.fixes.editor import codemods, make_fix
-from torchlint.ir import nodes
+from torchlint.rules.api import loads
 from torchlint.rules.api.targets import dotted
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-
-_KEYWORD_SINCE, _SAFE_SINCE = (1, 13), (2, 6)
-_DECIDING = {"weights_only", "pickle_module", "*"}
 
 
 @rule("TL506", "unrestricted-load", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     target = context.environment.torch
-    if target is None or not _KEYWORD_SINCE <= target < _SAFE_SINCE:
-        return
-    for reference, call in context.references.calls("torch.load", "torch.serialization.load"):
-        keywords = [given.keyword for given in call.arguments]
-        if _DECIDING.isdisjoint(keywords) and keywords.count("") < 3:
-            if not _may_hide_it(context, reference, call) and not is_fallback(
-                context.references, reference
-            ):
-                edit = context.edit.expression(call, codemods.set_keyword("weights_only", "True"))
-                yield Finding(
-                    call,
-                    f"on torch {dotted(target)}, which this project supports, `torch.load` will "
-                    "run any code in the file; pass weights_only=True, or False if you trust it",
-                    fix=make_fix("pass `weights_only=True`", edit, safe=False),
-                )
-
-
-def _may_hide_it(context: Context, reference: Reference, call: nodes.Call) -> bool:
-    """Whether a `**` argument may hold the keyword."""
-    for given in call.arguments:
-        if given.keyword == "**":
-            if type(given.value) is not nodes.Name or "weights_only" in context.module.source.text:
-                return True
-            bindings = context.references.bindings(given.value.name, reference.path)
-            values = [getattr(binding, "value", None) for binding in bindings]
-            if not values or any(
-                type(v) is not nodes.DictDisplay or None in v.keys for v in values
-            ):
-                return True
-    return False
+    if target and loads.KEYWORD_SINCE <= target < loads.SAFE_SINCE:
+        for call in loads.left_to_default(context):
+            yield Finding(
+                call,
+                f"on torch {dotted(target)}, which this project supports, `torch.load` will "
+                "run any code in the file; pass weights_only=True, or False if you trust it",
+                fix=loads.restriction(context, call),
+            )

@@ -27,13 +27,13 @@ There is no fix. Move the tensor once, before the loop.
 ## Known misses
 
 - Tensors that are made out of sight, and equal tensors that are made anew in every turn.
+- Moves to the device of something that each turn computes.
 """
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
-    Operation,
-)
+from torchlint.analysis.conditions import key_of
+from torchlint.analysis.events import Operation
 from torchlint.analysis.values import External, Tensor, Unknown
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
@@ -50,6 +50,8 @@ def check(context: Context) -> Iterator[Finding]:
         earlier, latest[node, tensor] = latest.get((node, tensor)), event
         if not earlier or tensor.storage.writes or tensor.history.node or not _is_move(event):
             continue
+        if _destination(earlier) != _destination(event) or _is_cached(event):
+            continue
         if context.timeline.repeating(earlier, event):
             yield Finding(
                 node,
@@ -65,3 +67,13 @@ def _is_move(event: Operation) -> bool:
         type(value) is not External and not (type(value) is Unknown and value.kind == "dtype")
         for _, value in (event.place.inputs or [])[1:2]
     )
+
+
+def _destination(event: Operation) -> list[object]:
+    return [key_of(value) for _, value in (event.place.inputs or [])[1:2]]
+
+
+def _is_cached(event: Operation) -> bool:
+    """Whether a function on the way is decorated to remember its results."""
+    functions = [place.frame.function for place in event.place.stack()]
+    return any("cache" in name for f in functions if f for name in f.decorators or ())

@@ -1,0 +1,69 @@
+"""The code is right for the project's target, and a later torch or torchvision deprecates it.
+
+These are the reports that TL501 to TL505, TL507 and TL508 hold back for an old target. They list
+what an upgrade will take, so the rule is off by default. The example has the target 2.0.
+
+## Example
+
+```python
+import warnings
+
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    nn.utils.weight_norm(nn.Linear(4, 4))
+assert not caught
+```
+
+## Use instead
+
+```python
+import warnings
+
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    nn.utils.parametrizations.weight_norm(nn.Linear(4, 4))
+assert not caught
+```
+
+## Fix safety
+
+There is no fix, since the target may lack the replacement. Raise the target, and those rules fix
+what they can.
+
+## Known misses
+
+- Those of the rules that it draws on.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.rules.api import (
+    deprecated,
+    implicit_reentrant,
+    pretrained_flag,
+    private,
+    removed,
+    superseded,
+    to_tensor,
+)
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+_RULES = (
+    *(removed.check, deprecated.check, superseded.check, private.check),
+    *(implicit_reentrant.check, pretrained_flag.check, to_tensor.check),
+)
+
+
+@rule("TL513", "deprecated-after-target", __doc__, default=False)
+def check(context: Context) -> Iterator[Finding]:
+    if context.environment.torch or "torchvision" in context.environment.libraries:
+        reported = {finding.node for finding in _findings(context)}
+        for finding in _findings(context.without_targets()):
+            if finding.node not in reported:
+                yield Finding(finding.node, f"after an upgrade: {finding.message}")
+
+
+def _findings(context: Context) -> Iterator[Finding]:
+    for other in _RULES:
+        yield from other.check(context) if other.check else ()
