@@ -8,7 +8,8 @@ import pytest
 import torchlint
 from torchlint.analysis.effort import SMALL_FILE
 
-PARTS = """
+PARTS = (
+    """
 from torch import nn
 from transformers import CLIPVisionModel
 
@@ -34,6 +35,13 @@ class Squash(nn.Module):
     def forward(self, x):
         return self.body(x)
 
+class Assembled(nn.Module):
+    def assemble(self):
+"""
+    + "        self.width = 4\n" * 30
+    + """
+        self.squash = nn.Tanh()
+
 class Shift(nn.Module):
     def forward(self, x):
         x += 1
@@ -48,6 +56,7 @@ def descend(optimizer, loss):
     loss.backward()
     optimizer.step()
 """
+)
 MODEL = """
 class Model({base}):
     def __init__(self):
@@ -78,6 +87,18 @@ PROGRAMS = {
     "flag on a factory's model": model(
         "tower(), None", "self.a.clip.encoder.gradient_checkpointing = x  # TL202", method="switch"
     ),
+    "long procedure that builds a layer": dedent("""
+        class Net(Assembled):
+            def __init__(self):
+                super().__init__()
+                self.assemble()
+                self.linear = nn.Linear(4, 4)
+
+            def forward(self, x):
+                y = self.squash(self.linear(x))
+                y += 1  # TL101
+                return y
+    """),
     "step in a helper": dedent("""
         maker, judge = stage(4), stage(4)
         optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)

@@ -6,6 +6,7 @@ from textwrap import dedent
 import pytest
 
 from tests import programs
+from torchlint.analysis.effort import SMALL_FILE
 from torchlint.rules.registry import RULES
 
 PRELUDE = """import torch
@@ -35,6 +36,15 @@ DEFAULT = {
                 numbers += loss.item() * len(x)
                 logged.append(loss.detach())
     """,
+    "held_criterion_in_a_large_file": """
+        class Scorer(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head, self.judge = nn.Linear(4, 2), nn.CrossEntropyLoss()
+            def score(self, x, y):
+                return self.judge(self.head(x).softmax(1), y)  # TL407
+        # PADDING
+    """.replace("PADDING", "." * SMALL_FILE),
     "metrics": """
         correct, score, outputs = 0, 0, []
         for x, y in loader:

@@ -89,7 +89,7 @@ def test_workers_share_lowered_modules(project, monkeypatch, forking, tmp_path):
         return parse(source, limits)
 
     monkeypatch.setattr(modules, "parse", logging)
-    # The largest file goes first. One worker imports `base` while the other is still parsing.
+    # Importers go first, the largest of all. One worker imports `base` while the other parses.
     project.write("base.py", FAULTY)
     project.write("slow.py", "from base import Net\nNet()\n" + "a = f(1)\n" * 20_000)
     for name in NAMES:

@@ -110,7 +110,7 @@ class Logic:
         if a > b:
             a, b = b, a
         if a <= TRUE or a ^ b <= 1:
-            return a in (TRUE, b)
+            return a != FALSE and a in (TRUE, b)
         pair = a << 32 | b
         known = self._conjunctions.get(pair)
         if known is not None:
