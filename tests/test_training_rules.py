@@ -355,6 +355,11 @@ OPTIONAL = {
         DataLoader(elsewhere.data(), num_workers=0)  # TL418
         DataLoader(elsewhere.data(), num_workers=elsewhere.workers)
         DataLoader(elsewhere.data(), **elsewhere.options)
+        DataLoader(elsewhere.data(), 8, True, None, None, 4)
+        DataLoader(torch.utils.data.TensorDataset(torch.ones(2)))  # TL418
+        def factory():
+            def never_called():
+                return DataLoader(elsewhere.data(), num_workers=0)  # TL418
     """,
     "validation_inside_the_step": """
         torch.manual_seed(0)

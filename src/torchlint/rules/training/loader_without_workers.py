@@ -48,26 +48,34 @@ There is no fix: the right number depends on the machine, and workers need a dat
 
 from collections.abc import Iterator
 
-from torchlint.analysis.timeline import (
-    origin,
-)
 from torchlint.analysis.values import Const
+from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+_POSITION = 5
+_MESSAGE = (
+    "this loader has no workers, so the model waits while each batch is loaded; pass num_workers"
+)
 
 
 @rule("TL418", "loader-without-workers", __doc__, default=False)
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.calls(training.DATA_LOADER):
         call = event.call
-        if not event.place.frame.checked or call.more_keywords or call.unplaced:
-            continue
-        workers = call.get(5, "num_workers")
-        if workers is None or (type(workers) is Const and not workers.value):
-            if origin(call.get(0, "dataset")) != training.TENSOR_DATASET:
-                yield Finding(
-                    event.place.node,
-                    "this loader has no workers, so the model waits while each batch is loaded; "
-                    "pass num_workers",
-                )
+        if event.place.frame.checked and not call.more_keywords and not call.unplaced:
+            workers = call.get(_POSITION, "num_workers")
+            if workers is None or (type(workers) is Const and not workers.value):
+                yield Finding(event.place.node, _MESSAGE)
+    # The interpreter does not get to all code.
+    for _, node in context.references.calls(training.DATA_LOADER):
+        if _spells_no_workers(node):
+            yield Finding(node, _MESSAGE)
+
+
+def _spells_no_workers(call: nodes.Call) -> bool:
+    if given := call.keyword("num_workers"):
+        return type(given.value) is nodes.Literal and given.value.value == 0
+    keywords = [argument.keyword for argument in call.arguments]
+    return keywords.count("") <= _POSITION and {"*", "**"}.isdisjoint(keywords)
