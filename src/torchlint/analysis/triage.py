@@ -50,21 +50,27 @@ def is_worth_running(m: Machine, function: Function, is_forward: bool) -> bool:
         return False
     if is_free or spent.budget is effort.THOROUGH:
         return True
-    if not is_own and (is_costly or spent.is_calm or _only_keeps_records(function)):
+    if not is_own and (is_costly or spent.is_calm):
+        return False
+    if not caller.checked and spent.steps > max(spent.helper_limit, spent.layer_limit):
+        return False
+    if not is_own and _only_keeps_records(function):
         return False
     if caller.checked:
         spent.helper_limit = spent.steps + effort.HELPER_STEPS
-        return True
-    return spent.steps <= max(spent.helper_limit, spent.layer_limit)
+    return True
 
 
 def _only_keeps_records(function: Function) -> bool:
     """Whether it is a long procedure that shows no sign of building or changing a model."""
     body, module = function.node.body, function.scope.module
-    statements = list(_statements(body))
+    count = 0
+    for statement in _statements(body):
+        if type(statement) is nodes.Return and statement.value:
+            return False
+        count += 1
     return (
-        len(statements) > effort.LONG_PROCEDURE
-        and not any(type(node) is nodes.Return and node.value for node in statements)
+        count > effort.LONG_PROCEDURE
         and not _mentions(module, body, names.BUILDING_WORDS)
         and not _mentions(module, body, names.WRITING_WORDS)
     )

@@ -42,6 +42,7 @@ class Project:
         self._modules: dict[str, LoadedModule | None] = {}
         self._digests: dict[str, str] = {}
         self._unstored: set[str] = set()  # lowered here, and not imported yet
+        self._added_text = 0  # since modules were last dropped
 
     @property
     def consulted(self) -> set[str]:
@@ -53,6 +54,7 @@ class Project:
         module = self._modules.pop(source.path, None)
         if module is None or module.source.text != source.text:
             self._digests[source.path] = digest(source.text)
+            self._added_text += len(source.text)
             with collection_paused():
                 module = LoadedModule(source, self._lowered(source))
         elif module.source != source:
@@ -90,7 +92,9 @@ class Project:
     def begin_file(self) -> None:
         """Start on another file. Only here are modules dropped to bound memory."""
         self.lookups = {}
-        retained = 0
+        if self._added_text < RETAINED_TEXT // 8:
+            return
+        retained = self._added_text = 0
         for path, module in reversed(list(self._modules.items())):
             retained += len(module.source.text) if module else 0
             if retained > RETAINED_TEXT:
