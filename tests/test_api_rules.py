@@ -345,6 +345,19 @@ def test_fix(name, cases):
     assert cases[1][name] == FIXED[name][1]
 
 
+@pytest.mark.parametrize("taken", ["*", "(clip,\n    clip_grad_norm)"])
+def test_import_stays_once_another_file_takes_it(taken, tmp_path):
+    source = "import torch\nfrom torch.nn.utils import clip_grad_norm\n"
+    source += "def clip(weights): return clip_grad_norm(weights, 1)\n"
+    programs.write(tmp_path, {"m": source})
+    programs.lint(tmp_path)  # what this caches must not decide the fix
+    user = tmp_path / "m" / "user.py"
+    user.write_text(f"from model import {taken}\nclip([]), clip_grad_norm([], 1)\n")
+    programs.lint(tmp_path, "--fix")
+    assert "clip_grad_norm_(weights" in programs.read(tmp_path)["m"]
+    subprocess.run([sys.executable, user], check=True, capture_output=True)
+
+
 def test_to_tensor_becomes_two_transforms(tmp_path):
     imports = "import torch\nfrom torchvision.transforms import v2 as T\n"
     _, fixed = check(tmp_path, {"v2": imports + "T.ToTensor()"}, "--unsafe-fixes")

@@ -25,14 +25,15 @@ class Entry:
     names: tuple[str, ...]
     levels: tuple[int, ...]
     outcome: str
-    # None if no rule asked.
+    # Each is None if no rule asked.
     uses_data_parallel: bool | None
+    exports: tuple[str, ...] | None
 
     def holds(self, project: Project, environment: Environment) -> bool:
         lookups = zip(self.importers, self.names, self.levels, strict=False)
-        return project.outcome(lookups) == self.outcome and (
-            self.uses_data_parallel is None
-            or self.uses_data_parallel == environment.uses_data_parallel
+        return project.outcome(lookups) == self.outcome and all(
+            getattr(self, fact) is None or getattr(self, fact) == getattr(environment, fact)
+            for fact in ("uses_data_parallel", "exports")
         )
 
 
@@ -95,4 +96,5 @@ def _entry(found: list[Diagnostic], project: Project, environment: Environment) 
         tuple(level for _, _, level in lookups),
         project.outcome(lookups),
         vars(environment).get("uses_data_parallel"),
+        vars(environment).get("exports"),
     )

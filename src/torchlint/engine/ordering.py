@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torchlint.engine.reports import Target
+from torchlint.project.importers import module_name
 from torchlint.source.decoding import read_bytes
 from torchlint.source.errors import SourceError
 
@@ -33,7 +34,7 @@ def plan(targets: Mapping[int, Target]) -> list[Step]:
         sizes[index] = len(content)
         imported.update(WORD.findall(b" ".join(IMPORT_LINE.findall(b"\n" + content))))
     steps = [
-        Step(index, target, sizes[index], os.fsencode(_module_name(target.path)) in imported)
+        Step(index, target, sizes[index], os.fsencode(module_name(target.path)) in imported)
         for index, target in targets.items()
     ]
     return sorted(steps, key=lambda step: (step.seems_imported, -step.size))
@@ -46,8 +47,3 @@ def _content(target: Target) -> bytes:
         return read_bytes(target.path, target.settings.limits)
     except SourceError:
         return b""
-
-
-def _module_name(path: str) -> str:
-    folder, name = os.path.split(os.path.splitext(path)[0])
-    return os.path.basename(folder) if name == "__init__" else name

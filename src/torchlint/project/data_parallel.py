@@ -1,10 +1,9 @@
 """A text search for code that replicates a module as `nn.DataParallel` does."""
 
 import re
-from collections.abc import Iterator
 
-from torchlint.project.files import python_files
-from torchlint.project.layout import find_root, list_folder, project_folders, read_text, top_package
+from torchlint.project.layout import read_text
+from torchlint.project.search import scope_files
 from torchlint.source.lexical import STRING_OR_COMMENT
 
 NAMES = ("DataParallel", "data_parallel", "replicate")
@@ -15,17 +14,8 @@ CALL = re.compile(r"(?<![\w.])(?<!def )(?<!class )([\w.]+) *\(")
 BASES = re.compile(r"\bclass +\w+ *\(([^()]*)\)")
 
 
-def search_scope(folder: str) -> tuple[str | None, str | None]:
-    """The tree to search for a file in `folder`, and a folder to search without descending.
-
-    Without a marked project, `folder` may be a home folder, so only a package counts as a tree.
-    """
-    root = find_root(folder)
-    return (root, None) if root else (top_package(folder), project_folders(folder)[-1])
-
-
 def scope_uses_data_parallel(tree: str | None, flat_folder: str | None) -> bool:
-    return any(uses_data_parallel(read_text(path)) for path in _files(tree, flat_folder))
+    return any(uses_data_parallel(read_text(path)) for path in scope_files(tree, flat_folder))
 
 
 def uses_data_parallel(text: str) -> bool:
@@ -40,13 +30,6 @@ def uses_data_parallel(text: str) -> bool:
         if REPLICATOR.fullmatch(imported.get(first, first) + dot + rest):
             return True
     return False
-
-
-def _files(tree: str | None, flat_folder: str | None) -> Iterator[str]:
-    if flat_folder:
-        yield from (path for path in list_folder(flat_folder) if path.endswith(".py"))
-    if tree:
-        yield from python_files(tree)
 
 
 def _imported_names(code: str) -> dict[str, str]:

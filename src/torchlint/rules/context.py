@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torchlint.analysis.effort import QUERY_LOGIC
@@ -70,7 +70,7 @@ class Context:
     def without_targets(self) -> "Context":
         """The same file and what is known of it, in a project that declares no versions."""
         other = copy(self)
-        other.environment = Environment(None, {}, lambda: self.environment.uses_data_parallel)
+        other.environment = replace(self.environment, torch=None, libraries={})
         return other
 
     def renew_budget(self) -> None:

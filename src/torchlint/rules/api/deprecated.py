@@ -28,8 +28,9 @@ assert not caught
 ## Fix safety
 
 A fix is offered only where it gives the same results. It adds the import that it needs, and removes
-one that it leaves unused, except from an `__init__.py`. It is unsafe when no target is known and
-the replacement is newer than torch 1.11, and when the file passes the old class around, as to
+one that it leaves unused. An import stays in an `__init__.py`, and where another file of the
+project may take it with `from ... import`. The fix is unsafe when no target is known and the
+replacement is newer than torch 1.11, and when the file passes the old class around, as to
 `isinstance`.
 
 `torch.cuda.amp.autocast()` always means float16, while `torch.amp.autocast("cuda")` takes the dtype

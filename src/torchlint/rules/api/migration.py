@@ -107,6 +107,8 @@ def _frees_import(context: Context, origin: nodes.Import, rewrites: list[Rewrite
     code = re.sub(rf"(?m)^[ \t]*(?:{COMMENT}|from [\w.]+)", "", rest)
     if len(re.findall(rf"(?<![\w.]){origin.name}\b", code)) != len(rewrites):
         return False
+    if origin in context.module.ir.body and {origin.name, "*"} & {*context.environment.exports}:
+        return False
     lines = LINE_END.split(source.text)
     places = [origin, *(rewrite.reference.node for rewrite in rewrites)]
     return not any("noqa" in lines[source.position(node.start)[0] - 1].lower() for node in places)

@@ -92,7 +92,7 @@ def _edit(
         code = "None"
     elif weights is None:
         return None
-    elif _literal(given) is True:
+    elif _literal(given) == 1:
         code = f'"{weights}"'
     elif isinstance(value, nodes.Name | nodes.Attribute | nodes.Subscript | nodes.Call):
         code = f'"{weights}" if {context.text(value)} else None'
