@@ -19,6 +19,7 @@ from torchlint.analysis.values import (
     Unknown,
     Value,
 )
+from torchlint.knowledge.names import MOVES
 
 Tensors = list[tuple[Guard, Tensor]]
 _DEEPEST_CONTAINER = 4
@@ -157,6 +158,16 @@ def set_needs_grad(m: Machine, tensor: Tensor, needs: Guard, where: Guard = TRUE
         history.needs_grad = needs
     else:
         history.needs_grad = m.logic.choose(m.logic.both(m.path, where), needs, history.needs_grad)
+
+
+def disown_history(history: History) -> None:
+    """The value is a module, so the unseen call that gave it was a constructor and no layer."""
+    node, history.node, history.needs_grad = history.node, None, FALSE
+    while node and node.place:
+        for saved in node.saves:
+            saved.guard = FALSE
+        parents, node.parents, node.single_use = node.parents, [], False
+        node = parents[0][1] if parents and node.operation in MOVES else None
 
 
 def write(

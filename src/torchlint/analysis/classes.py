@@ -179,7 +179,7 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
             else False
         )
     if known_tensor(value):
-        if name == "torch.nn.Parameter":
+        if name == "torch.nn.Parameter" or name.startswith("torch.nn.Uninitialized"):
             return None
         return name in ("torch.Tensor", "torch.autograd.Variable")
     if type(value) is Const:

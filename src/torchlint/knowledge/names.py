@@ -6,7 +6,7 @@ _ALIASES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"torch\.nn\.modules(?:\.[a-z_]+)?\.([A-Z]\w*)", r"torch.nn.\1"),
-        (r"torch\.nn\.parameter\.(Parameter|Buffer)", r"torch.nn.\1"),
+        (r"torch\.nn\.parameter\.((?:Uninitialized)?(?:Parameter|Buffer))", r"torch.nn.\1"),
         (r"torch\.nn\.parallel(?:\.data_parallel)?\.DataParallel", "torch.nn.DataParallel"),
         (r"torch\.nn\.parallel\.distributed\.(\w+)", r"torch.nn.parallel.\1"),
         (r"torch\.autograd\.(?:function|variable)\.(Function|Variable)", r"torch.autograd.\1"),

@@ -110,6 +110,8 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
                 m.call_method(part, name, call_)
     if name == "enter_context" and type(manager := call_.get(0)) is GradMode:
         m.grad = manager.enabled
+    if name in names.MODULE_METHODS and receiver.tensor:
+        autograd.disown_history(receiver.tensor.history)
     training.call_unknown_optimizer(m, receiver, name, call_.place)
     has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
     if not has_history and (

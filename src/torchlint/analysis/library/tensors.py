@@ -11,6 +11,7 @@ from torchlint.analysis.machine import Machine
 from torchlint.analysis.operations import call_operator, write_all
 from torchlint.analysis.values import (
     NONE,
+    YES,
     Choice,
     GraphNode,
     History,
@@ -170,7 +171,12 @@ def _parameter(m: Machine, call: Call) -> Value:
     return autograd.leaf(m, storage, truth(m, given) if given else TRUE)
 
 
-@models("torch.nn.Buffer")
+@models("torch.nn.UninitializedParameter")
+def _lazy_parameter(m: Machine, call: Call) -> Value:
+    return _parameter(m, call.of(NONE, call.get(0, "requires_grad") or YES))
+
+
+@models("torch.nn.Buffer", "torch.nn.UninitializedBuffer")
 def _buffer(m: Machine, call: Call) -> Value:
     return Tensor(Storage(m.tick(), "Buffer", call.place, role="buffer"), History())
 

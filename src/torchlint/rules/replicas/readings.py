@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchlint.analysis import networks, queries
 from torchlint.analysis.events import Load, ParameterRead, Store
 from torchlint.analysis.frames import Place
-from torchlint.analysis.values import Instance, Unknown, Value
+from torchlint.analysis.values import Const, Instance, Unknown, Value
 from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context
 
@@ -34,6 +34,8 @@ def unhandled_readings(
 
 def may_be_replicated(context: Context, module: Value) -> bool:
     """In a project that uses DataParallel, its models are. A loss without weights seldom is."""
+    if type(module) is Instance and (module.layer in WRAPPERS or _spans_gpus(module)):
+        return False
     holders = list(networks.lineage(module))
     is_wrapped = any(type(holder) is Instance and holder.layer in WRAPPERS for holder in holders)
     is_wrapped = is_wrapped or any(
@@ -45,6 +47,13 @@ def may_be_replicated(context: Context, module: Value) -> bool:
     )
     is_model = is_wrapped or type(module) is Unknown or any(map(queries.has_parameters, holders))
     return is_model and context.environment.uses_data_parallel
+
+
+def _spans_gpus(module: Instance) -> bool:
+    """A model that is split over several GPUs is not also copied to each."""
+    values = [getattr(value, "default", value) for value in module.attributes.values()]
+    texts = (value.value for value in values if type(value) is Const)
+    return len({text for text in texts if str(text).startswith("cuda:")}) > 1
 
 
 def kept_for_forward(context: Context) -> Iterator[tuple[Store, Load]]:
