@@ -45,6 +45,107 @@ DEFAULT = {
                 return self.judge(self.head(x).softmax(1), y)  # TL407
         # PADDING
     """.replace("PADDING", "." * SMALL_FILE),
+    "one_loop_for_both_phases": """
+        for epoch in range(elsewhere.epochs):
+            for phase in ["train", "val"]:
+                model.train() if phase == "train" else model.eval()
+                for x, y in loader:
+                    optimizer.zero_grad()
+                    with torch.set_grad_enabled(phase == "train"):
+                        loss = F.cross_entropy(model(x), y)
+                    if phase == "train":
+                        loss.backward()
+                        optimizer.step()
+    """,
+    "total_without_grad": """
+        total = 0
+        for x, y in loader:
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            optimizer.step()
+            with torch.no_grad():
+                total += loss
+    """,
+    "accelerator": """
+        def main(network, accelerator):
+            optimizer, total = torch.optim.AdamW(network.parameters()), 0
+            for batch in loader:
+                loss = network(**batch).loss
+                total += loss  # TL401
+                accelerator.clip_grad_norm_(network.parameters(), 1.0)  # TL404
+                accelerator.backward(loss)
+                optimizer.step()
+                optimizer.zero_grad()
+    """,
+    "clipping_in_a_single_update": """
+        def update(x, y):
+            optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()
+            clip_grad_norm_(model.parameters(), 1.0)  # TL404
+    """,
+    "clipping_for_a_second_optimizer": """
+        def update(x, y, other, its_optimizer):
+            optimizer.zero_grad()
+            F.cross_entropy(other(model(x)), y).backward()
+            optimizer.step()
+            clip_grad_norm_(other.parameters(), 1.0)
+            its_optimizer.step()
+    """,
+    "accumulation_zeroed_in_every_turn": """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()  # TL403
+            F.cross_entropy(model(x), y).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+    """,
+    "accumulation_zeroed_at_its_start": """
+        for i, (x, y) in enumerate(loader):
+            if i % 4 == 0:
+                optimizer.zero_grad()
+            F.cross_entropy(model(x), y).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()
+    """,
+    "bad_batches_are_skipped": """
+        for i, (x, y) in enumerate(loader):
+            optimizer.zero_grad()
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            if loss.isfinite():
+                optimizer.step()
+            if i % 10 == 0:
+                print(loss)
+    """,
+    "accumulation_never_zeroed": """
+        for i, (x, y) in enumerate(loader):
+            F.cross_entropy(model(x), y).backward()
+            if (i + 1) % 4 == 0:
+                optimizer.step()  # TL402
+    """,
+    "batches_left_where_they_were": """
+        for x, y, graph in loader:
+            x.to("cuda")  # TL412
+            y.cuda()  # TL412
+            graph.to("cuda")
+            out = model(x)
+            F.cross_entropy(out + elsewhere.network(graph), y)
+            shown = out.detach()
+            shown.cpu()  # TL412
+            shown.numpy()
+            out.cpu()
+    """,
+    "probability_of_the_target": """
+        def focus(x, y):
+            return 1 + F.nll_loss(model(x).softmax(1), y, reduction="none")
+    """,
+    "a_folder_for_each_process": """
+        def main(rank):
+            wrapped = nn.parallel.DistributedDataParallel(model)
+            for x, y in DataLoader(torchvision.datasets.ImageFolder(f"shards/{rank}")):
+                F.cross_entropy(wrapped(x), y).backward()
+    """,
     "metrics": """
         correct, score, outputs = 0, 0, []
         for x, y in loader:

@@ -9,6 +9,8 @@ CLIPS = tuple(
     for module in ("", "clip_grad.")
     for name in ("clip_grad_norm_", "clip_grad_value_", "clip_grad_norm")
 )
+# Of an accelerator or a sharded model. They see to a gradient scaler themselves.
+CLIP_METHODS = (".clip_grad_norm_", ".clip_grad_value_")
 # Schedulers that count their steps. ReduceLROnPlateau looks at a metric instead.
 SCHEDULER = re.compile(
     r"torch\.optim\.lr_scheduler\.(?!Reduce)[A-Z]\w*"

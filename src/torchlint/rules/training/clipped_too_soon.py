@@ -39,9 +39,11 @@ There is no fix. Move the call between the backward and the step.
 from collections.abc import Iterator
 
 from torchlint.analysis.events import (
+    Backward,
     Discarded,
     Invocation,
 )
+from torchlint.analysis.timeline import Step
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -49,21 +51,20 @@ from torchlint.rules.rule import rule
 
 @rule("TL404", "clipped-outside-step", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline, logic = context.timeline, context.logic
-    clips = timeline.calls(*training.CLIPS)
+    timeline = context.timeline
+    clips = timeline.calls(*training.CLIPS, *training.CLIP_METHODS)
     for clip in clips:
-        backward = timeline.next(timeline.backwards, clip)
-        step = backward and timeline.next(timeline.steps, backward)
-        if not backward or not step or timeline.between(timeline.possible_steps, clip, backward):
+        found = _pass_after(context, clip) or _last_pass_before(context, clip)
+        if not found:
             continue
+        backward, step = found
         anchor = clip.place.beside(backward.place, step.place)
         if (
             anchor.frame.checked
             and any(event.place.node is clip.place.node for event in context.events(Discarded))
             and not timeline.between(clips, backward, step)
             and not _has_fresh_gradients(context, clip)
-            and not timeline.is_handed_over([step.optimizer], clip, backward)
-            and logic.can_happen(logic.both(clip.guard, backward.guard), step.guard)
+            and context.logic.can_happen(context.logic.both(clip.guard, backward.guard), step.guard)
         ):
             yield Finding(
                 anchor.node,
@@ -72,6 +73,26 @@ def check(context: Context) -> Iterator[Finding]:
                 "the step uses unclipped gradients; move it there",
                 [(backward.place, "computed here"), (step.place, "used here")],
             )
+
+
+def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, Step] | None:
+    timeline = context.timeline
+    backward = timeline.next(timeline.backwards, clip)
+    step = backward and timeline.next(timeline.steps, backward)
+    if not backward or not step or timeline.between(timeline.possible_steps, clip, backward):
+        return None
+    return None if timeline.is_handed_over([step.optimizer], clip, backward) else (backward, step)
+
+
+def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, Step] | None:
+    """For a function that makes one update, in a loop that is out of sight."""
+    timeline = context.timeline
+    step = timeline.previous(timeline.steps, clip)
+    backward = step and timeline.previous(timeline.backwards, step)
+    if not step or not backward or timeline.next(timeline.possible_steps, clip):
+        return None
+    is_together = backward.place.frame is step.place.frame is clip.place.frame
+    return (backward, step) if is_together and not timeline.next(timeline.unseen, clip) else None
 
 
 def _has_fresh_gradients(context: Context, clip: Invocation) -> bool:

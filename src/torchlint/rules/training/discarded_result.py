@@ -25,19 +25,25 @@ Unsafe: assigning the result makes the statement take effect, which later code m
 
 ## Known misses
 
-- Values that are not known to be tensors.
+- Values that are not known to be tensors, such as a batch that only an unseen model takes.
+- `x.cpu()` where no later call takes `x`.
 - The top level of a notebook, where the result is shown, and a statement that is alone in a `with`
   or `try` block, where it is timed or expected to raise.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
+from torchlint.analysis import networks
+from torchlint.analysis.autograd import known_tensor
 from torchlint.analysis.events import (
     Discarded,
+    Event,
+    Invocation,
     Operation,
 )
 from torchlint.analysis.frames import Place
 from torchlint.analysis.queries import tensor_of
+from torchlint.analysis.timeline import receiver
 from torchlint.analysis.values import (
     Unknown,
     Value,
@@ -58,10 +64,8 @@ def check(context: Context) -> Iterator[Finding]:
         if type(node := event.place.node) is nodes.Call and type(node.function) is nodes.Attribute
         if node.function.name in training.SEEMINGLY_IN_PLACE
     }
-    for event in context.timeline.operations(training.SEEMINGLY_IN_PLACE) if dropped else ():
-        node, inputs = event.place.node, event.place.inputs
-        if node not in dropped or not inputs or not _is_tensor(context, inputs[0][1], event):
-            continue
+    for event in _on_tensors(context, dropped) if dropped else ():
+        node = event.place.node
         if event.place.frame.function is None and context.module.source.path.endswith(".ipynb"):
             continue
         holder, block, statement = _position(context, node)
@@ -72,6 +76,38 @@ def check(context: Context) -> Iterator[Finding]:
                 "this statement has no effect; assign the result",
                 fix=None if statement is block[-1] else _assign(context, event.place, statement),
             )
+
+
+def _on_tensors(context: Context, calls: Container[nodes.Node]) -> Iterator[Event]:
+    timeline = context.timeline
+    for event in timeline.operations(training.SEEMINGLY_IN_PLACE):
+        inputs = event.place.inputs
+        if event.place.node in calls and inputs and _is_tensor(context, inputs[0][1], event):
+            # A copy to the host that nothing wants is a way to wait for the device.
+            if event.name != "cpu" or _is_used_later(context, inputs[0][1], event):
+                yield event
+    # What a loader yields shows itself to be a tensor only when an operator takes it.
+    for call in timeline.calls(*(f".{name}" for name in names.MOVES)):
+        subject = receiver(call)
+        tensor = known_tensor(subject) if type(subject) is Unknown else None
+        if call.place.node in calls and tensor and not networks.is_module(subject):
+            later = timeline.between(context.events(Operation), call, None)
+            uses = {use.name for use in later if tensor in use.operands}
+            if uses - training.SEEMINGLY_IN_PLACE:
+                yield call
+
+
+def _is_used_later(context: Context, value: Value, event: Event) -> bool:
+    events: list[Event] = [
+        *context.timeline.between(context.events(Operation), event, None),
+        *context.timeline.between(context.events(Invocation), event, None),
+    ]
+    return any(
+        given is value
+        for later in events
+        if later.place.node is not event.place.node
+        for _, given in later.place.inputs or ()
+    )
 
 
 def _is_tensor(context: Context, value: Value, use: Operation) -> bool:

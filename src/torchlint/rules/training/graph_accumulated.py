@@ -86,7 +86,7 @@ def _sums(context: Context) -> Iterator[tuple[Event, Value, Turn]]:
     """What is added to a total that an earlier turn has added to."""
     for event in context.timeline.operations(("__iadd__", "__add__")):
         turn = context.timeline.turn(event)
-        for total in alternatives(event.arguments["input"]) if turn else ():
+        for total in alternatives(event.arguments["input"]) if turn and event.grad else ():
             tensor = tensor_of(total)
             if turn and tensor and tensor.storage.time < turn.time:
                 made = tensor.storage.place
@@ -135,9 +135,9 @@ def _is_spent(context: Context, event: Event, value: Value, backward: Backward, 
 
 
 def _may_be_loss(context: Context, value: Value, backward: Backward) -> bool:
-    inputs = backward.place.inputs
-    loss = inputs[0][1] if inputs else None
-    return value is loss or not any(type(v) is Unknown and v.parent for v in (value, loss))
+    # It is the receiver, or the argument of a framework's `backward`.
+    given = [part for _, part in (backward.place.inputs or [])[:2]]
+    return value in given or not any(type(v) is Unknown and v.parent for v in (value, *given[:1]))
 
 
 def _detach(context: Context, place: Place) -> Fix | None:

@@ -75,7 +75,9 @@ def check(context: Context) -> Iterator[Finding]:
         later = timeline.between(calls, switch, None)
         after = next((call for call in later if timeline.repeating(before, call)), None)
         own = [call for call in switches if identity(receiver(call)) is identity(model)]
-        if not after or timeline.previous(own, before) in timeline.calls(".eval"):
+        if not after or not _is_backpropagated(context, after):
+            continue
+        if timeline.previous(own, before) in timeline.calls(".eval"):
             continue
         anchor = switch.place.beside(after.place)
         if (
@@ -101,6 +103,14 @@ def _trains(context: Context, forward: Invocation, switch: Invocation) -> bool:
         and timeline.between(timeline.backwards, forward, switch)
         and timeline.between(timeline.steps, forward, switch)
     )
+
+
+def _is_backpropagated(context: Context, forward: Invocation) -> bool:
+    """One loop may serve for training and for validation, with a backward only in the first."""
+    timeline = context.timeline
+    turn = timeline.turn(forward)
+    backwards = timeline.within(timeline.backwards, turn) if turn else []
+    return bool(forward.grad and timeline.between(backwards, forward, None))
 
 
 def _mode_matters(context: Context, forward: Invocation) -> bool:

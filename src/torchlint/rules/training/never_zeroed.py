@@ -33,7 +33,6 @@ There is no fix: the right place depends on which backward passes are meant to a
 ## Known misses
 
 - Optimizers that are made out of sight, or handed to code that is out of sight.
-- Loops that step only in some turns.
 """
 
 from collections import defaultdict
@@ -42,7 +41,9 @@ from itertools import pairwise
 
 from torchlint.analysis import networks
 from torchlint.analysis.events import (
+    Event,
     Invocation,
+    Turn,
     Write,
 )
 from torchlint.analysis.timeline import (
@@ -68,14 +69,13 @@ def check(context: Context) -> Iterator[Finding]:
         if type(step.optimizer) is Optimizer:
             by_optimizer[step.optimizer].append(step)
     for optimizer, steps in by_optimizer.items():
-        for first, second in pairwise(steps):
-            turn = timeline.repeating(first, second)
+        for first, second, turn in _successive(context, steps):
             backwards = timeline.between(timeline.backwards, first, second)
             if not turn or not backwards or _may_be_zeroed(context, optimizer, first, second):
                 continue
             anchor = second.place.beside(turn.place)
-            both = context.logic.both(second.guard, backwards[0].guard)
-            if anchor.frame.checked and context.logic.can_happen(first.guard, both):
+            both = context.logic.both(first.guard, second.guard)
+            if anchor.frame.checked and context.logic.can_happen(both, backwards[0].guard):
                 yield Finding(
                     anchor.node,
                     f"nothing zeroes the gradients between one {context.quote(second.place)} and "
@@ -86,7 +86,23 @@ def check(context: Context) -> Iterator[Finding]:
                 break  # the loops around this one have the same fault
 
 
-def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Step, second: Step) -> bool:
+def _successive(context: Context, steps: list[Step]) -> Iterator[tuple[Event, Step, Turn | None]]:
+    """Each step, with the event since which its gradients have added up."""
+    timeline = context.timeline
+    for first, second in pairwise(steps):
+        yield first, second, timeline.repeating(first, second)
+    # A step in every n-th turn is met once, in the turn that stands for all later ones.
+    turn = timeline.turn(steps[0])
+    if len(steps) == 1 and turn and not timeline.zeroings and not timeline.gradient_stores:
+        start = next(other for other in context.events(Turn) if other.place is turn.place)
+        is_later = start is not turn and not timeline.is_handed_over(
+            [steps[0].optimizer], None, None
+        )
+        if is_later and not timeline.between(timeline.unseen, steps[0], None):
+            yield start, steps[0], turn
+
+
+def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Event, second: Step) -> bool:
     timeline, modules = context.timeline, modules_of(optimizer)
     made_by = [call.callee for call in context.events(Invocation) if call.place is optimizer.made]
     zeroed = [receiver(call) for call in timeline.between(timeline.zeroings, first, second)]

@@ -28,10 +28,13 @@ There is no fix: other code often relies on the model's probabilities.
 
 - Models whose forward is out of sight, or that apply the activation only under a setting.
 - Probabilities that go through anything but a view on their way to the loss.
+- `F.nll_loss` with `reduction="none"`, which also serves to pick each target's probability.
 """
 
 from collections.abc import Iterator
 
+from torchlint.analysis.events import Operation
+from torchlint.analysis.values import Const
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -41,6 +44,8 @@ from torchlint.rules.training.losses import made_by
 @rule("TL407", "activation-before-logits-loss", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     for loss in context.timeline.operations(training.SPOILED_BY):
+        if _picks_probabilities(loss):
+            continue
         if maker := made_by(context, loss, training.SPOILED_BY[loss.name].__contains__):
             activation = maker.made_by.lower()
             advice = (
@@ -55,3 +60,9 @@ def check(context: Context) -> Iterator[Finding]:
                 f"and {advice}",
                 [(maker.place, "probabilities from here")],
             )
+
+
+def _picks_probabilities(loss: Operation) -> bool:
+    """Without a reduction, `nll_loss` is a way to gather each target's entry."""
+    reduction = loss.arguments.get("reduction")
+    return loss.name == "nll_loss" and type(reduction) is Const and reduction.value == "none"

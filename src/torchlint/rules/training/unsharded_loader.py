@@ -96,4 +96,9 @@ def _is_whole(dataset: Value) -> bool:
             type(part) is Tensor and not part.is_view and "rand" not in part.storage.made_by
             for part in dataset.call.values()
         )
-    return dataset.origin.startswith("torchvision.datasets.")
+    # A path that is put together at run time may name this process's share.
+    is_computed = any(
+        type(given) is Unknown and given.kind == "text" and not given.default
+        for given in dataset.call.values()
+    )
+    return dataset.origin.startswith("torchvision.datasets.") and not is_computed

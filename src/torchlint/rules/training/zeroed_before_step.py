@@ -1,6 +1,7 @@
 """Gradients are zeroed between the backward that computes them and the step that needs them.
 
-The optimizer skips every parameter without a gradient, so the model silently learns nothing.
+The optimizer skips every parameter without a gradient, so the model silently learns nothing. A
+loop that zeroes in every turn and steps in every n-th learns from one batch in n.
 
 ## Example
 
@@ -37,18 +38,26 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.events import Backward
 from torchlint.analysis.timeline import (
+    Step,
     identity,
     modules_of,
     receiver,
 )
 from torchlint.analysis.values import Optimizer, Value
+from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL403", "gradients-zeroed-before-step", __doc__)
 def check(context: Context) -> Iterator[Finding]:
+    yield from _in_one_turn(context)
+    yield from _while_accumulating(context)
+
+
+def _in_one_turn(context: Context) -> Iterator[Finding]:
     timeline, logic = context.timeline, context.logic
     for step in timeline.steps:
         backward = None if step.has_closure else timeline.previous(timeline.backwards, step)
@@ -74,6 +83,46 @@ def check(context: Context) -> Iterator[Finding]:
                     "learns nothing; zero them before the backward or after the step",
                     [(backward.place, "computed here"), (step.place, "needed here")],
                 )
+
+
+def _while_accumulating(context: Context) -> Iterator[Finding]:
+    """Every turn zeroes and backpropagates, and only every n-th steps."""
+    timeline, logic = context.timeline, context.logic
+    for step in timeline.steps:
+        turn, backward = timeline.turn(step), timeline.previous(timeline.backwards, step)
+        if not turn or not backward or step.has_closure or timeline.turn(backward) is not turn:
+            continue
+        steps = timeline.within(timeline.possible_steps, turn)
+        if len(timeline.within(timeline.backwards, turn)) > 1 or len(steps) > 1:
+            continue
+        for zeroing in timeline.between(timeline.zeroings, turn, backward):
+            if (
+                zeroing.place.frame is step.place.frame is backward.place.frame
+                and zeroing.place.frame.checked
+                and _clears(receiver(zeroing), step.optimizer)
+                and logic.implies(backward.guard, zeroing.guard)
+                and not logic.implies(backward.guard, step.guard)
+                and not timeline.is_handed_over([step.optimizer], backward, step)
+                and _is_periodic(context, step, backward)
+            ):
+                yield Finding(
+                    zeroing.place.node,
+                    f"{context.quote(zeroing.place)} runs in every turn and the step on "
+                    f"{context.line(step.place)} only in some, so the other batches' gradients "
+                    "are thrown away; zero them after the step",
+                    [(backward.place, "computed in every turn"), (step.place, "needed here")],
+                )
+
+
+def _is_periodic(context: Context, step: Step, backward: Backward) -> bool:
+    """Whether a test of a remainder stands between the backward and the step."""
+    return any(
+        type(part) is nodes.Binary and part.operator == "mod"
+        for node in nodes.walk(context.module.ir)
+        if type(node) is nodes.If
+        and backward.place.node.end <= node.start <= step.place.node.start < node.end
+        for part in nodes.walk(node.test)
+    )
 
 
 def _clears(zeroed: Value, optimizer: Value) -> bool:
