@@ -136,6 +136,11 @@ DEFAULT = {
             shown.numpy()
             out.cpu()
     """,
+    "plots": """
+        def draw(axes, x, y, best):
+            axes.scatter(x, y)
+            axes.scatter(x[best], y[best])
+    """,
     "probability_of_the_target": """
         def focus(x, y):
             return 1 + F.nll_loss(model(x).softmax(1), y, reduction="none")

@@ -65,6 +65,7 @@ class Machine(ABC):
         self.visited: set[nodes.Function] = set()
         self.classes: list[Class] = []  # those of the checked file
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
+        self.answers: dict[str, Unknown] = {}  # of functions that always give the same
         self._facts: dict[object, Guard] = {}
         self._externals: dict[str, External] = {}
 

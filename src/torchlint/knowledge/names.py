@@ -95,12 +95,13 @@ MOVES = frozenset(
 BUILTIN_METHODS = frozenset({"split", "add", "sort", "values", "indices", "sub", "index", "count"})
 # Methods of strings, which answer the same each time.
 TEXT_QUESTIONS = frozenset({"find", "startswith", "endswith", "lower", "upper", "strip"})
-# Tensor methods that arrays, data frames or images have too.
+# Tensor methods that arrays, data frames, images or plots have too.
 ARRAY_METHODS = frozenset({
     "abs", "all", "any", "argmax", "argmin", "argsort", "clip", "clone", "conj", "cumprod",
     "cumsum", "diagonal", "diff", "div", "dot", "flatten", "max", "mean", "median", "min", "mul",
     "nonzero", "prod", "ravel", "repeat", "reshape", "resize", "round", "squeeze", "std", "sum",
     "swapaxes", "take", "trace", "transpose", "var", "view", "where", "log", "select", "gather",
+    "scatter",
 })  # fmt: skip
 # In-place methods whose twin without the underscore does something else.
 NO_COPYING_TWIN = frozenset({"bernoulli_", "resize_", "resize_as_", "requires_grad_", "detach_"})
@@ -115,6 +116,11 @@ FALSE_IN_TRAINING = frozenset({
     "torch._C._get_tracing_state", "torchvision._is_tracing", "torch.is_inference_mode_enabled",
     "torch.overrides.has_torch_function", "torch.overrides.has_torch_function_unary",
     "torch.overrides.has_torch_function_variadic",
+})  # fmt: skip
+# Functions that give the same number throughout a run.
+CONSTANT_NUMBERS = frozenset({
+    "torch.cuda.device_count", "torch.accelerator.device_count", "torch.distributed.get_rank",
+    "torch.distributed.get_world_size",
 })  # fmt: skip
 # Functions that give back their first argument, or something that behaves as it does.
 TRANSPARENT = frozenset({

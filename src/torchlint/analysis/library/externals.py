@@ -67,6 +67,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
             return tensors.constant(m, last, call_.place)
     if name in names.FALSE_IN_TRAINING:
         return NO
+    if name in names.CONSTANT_NUMBERS and not call_.values():
+        return m.answers.setdefault(name, Unknown("number", origin=name))
     if name in names.TRANSPARENT:
         return call_.get(0) or Unknown()
     if package == "math":

@@ -121,7 +121,7 @@ def _is_tensor(context: Context, value: Value, use: Operation) -> bool:
     return not is_module and (
         use.name in names.MOVES
         or any(
-            tensor in other.operands and other.place.node is not use.place.node
+            tensor in other.operands and other.name != use.name
             for other in context.events(Operation)
         )
     )
