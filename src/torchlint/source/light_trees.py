@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, module_from_spec
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 # The name of the threads that torchlint starts.
@@ -55,13 +55,21 @@ def light_tree(text: str) -> Any:
     real = sys.modules.get("libcst")
     try:
         sys.modules["libcst"] = _stand_in()
-        return parse(text)
+        return _call_without_imports(parse, text)
     except Exception:
         return None
     finally:
         del sys.modules["libcst"]
         if real:
             sys.modules["libcst"] = real
+
+
+def _call(parse: Callable[[str], object], text: str) -> object:
+    return parse(text)
+
+
+# For each node the parser calls its caller's `__import__`, and then reads `sys.modules` anyway.
+_call_without_imports = FunctionType(_call.__code__, {"__builtins__": {"__import__": "".format}})
 
 
 def _is_alone() -> bool:
