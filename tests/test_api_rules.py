@@ -345,7 +345,7 @@ def test_fix(name, cases):
     assert cases[1][name] == FIXED[name][1]
 
 
-@pytest.mark.parametrize("taken", ["*", "(clip,\n    clip_grad_norm)"])
+@pytest.mark.parametrize("taken", ["*", "(clip,  # (new)\n    clip_grad_norm)"])
 def test_import_stays_once_another_file_takes_it(taken, tmp_path):
     source = "import torch\nfrom torch.nn.utils import clip_grad_norm\n"
     source += "def clip(weights): return clip_grad_norm(weights, 1)\n"

@@ -7,7 +7,9 @@ from collections import defaultdict
 from torchlint.project.layout import read_text
 from torchlint.project.search import scope_files
 
-FROM_IMPORT = re.compile(r"from +([\w.]+) +import *(\([^()]*\)|(?:\\\r?\n|[^\r\n;])+)")
+FROM_IMPORT = re.compile(
+    r"from +([\w.]+) +import *(\((?:#[^\r\n]*[\r\n]|[^()#])*\)|(?:\\\r?\n|[^\r\n;])+)"
+)
 NAME = re.compile(r"\w+|\*")
 
 
