@@ -22,8 +22,6 @@ UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
 UNSHOWN |= {"TL504"}
 # Rules that are quiet without a target.
 TARGETS = {**OLD_TARGETS, "TL506": "2.5", "TL513": "2.0"}
-# torchvision is not built for the torch of the tests, so these examples are checked but not run.
-NOT_RUN = {"TL507", "TL508"}
 
 
 def block(code, heading, language="python"):
@@ -42,8 +40,7 @@ def write(folder, heading):
 
 def outcome(folder, *options):
     findings = programs.lint(folder, *options)
-    errors = programs.errors(folder, [code for code in CODES if code not in NOT_RUN])
-    errors |= dict.fromkeys(NOT_RUN, "")
+    errors = programs.errors(folder, CODES)
     return {code: ([found for _, found, _ in findings[code]], errors[code]) for code in CODES}
 
 
@@ -67,7 +64,7 @@ def test_example_fails_and_is_reported(code, failing):
     found, error = failing[code]
     assert code in found
     shown = block(code, "Error", "text")
-    if code in OLD_TARGETS or code in UNSHOWN | NOT_RUN:
+    if code in OLD_TARGETS or code in UNSHOWN:
         assert error == ""
     elif shown:
         assert shown.strip() in error

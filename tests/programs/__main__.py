@@ -8,6 +8,7 @@ import sys
 import warnings
 from contextlib import redirect_stdout
 from pathlib import Path
+from types import ModuleType
 
 import torch
 import torch._dynamo  # Optimizers import it, which takes seconds.
@@ -29,6 +30,8 @@ def outcome_of(path):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    # torchvision's compiled operators do not load beside a CPU build of torch. The rest works.
+    sys.modules["torchvision._meta_registrations"] = ModuleType("unused")
     if any("transformers" in Path(path).read_text() for path in sys.argv[1:]):
         from transformers import BertModel, CLIPVisionModel, Trainer  # noqa: F401
     with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:

@@ -6,24 +6,35 @@ rule is quiet when the project supports an older torchvision, or a torch before 
 ## Example
 
 ```python
+import warnings
+
 from torchvision import models
 
-model = models.resnet50(pretrained=True)
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    model = models.resnet18(pretrained=False)
+assert not caught
 ```
 
 ## Use instead
 
 ```python
+import warnings
+
 from torchvision import models
 
-model = models.resnet50(weights="IMAGENET1K_V1")
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    model = models.resnet18(weights=None)
+assert not caught
 ```
 
 ## Fix safety
 
-The fix names the weights that the flag loads today, which are often not `"DEFAULT"`. It is safe
-when the project declares torchvision 0.13 or torch 1.12, or newer, and the call has no `**kwargs`.
-There is none where other arguments choose the weights, as for quantized models.
+For `pretrained=True` the fix names the weights that the flag loads today, such as
+`"IMAGENET1K_V1"`, which are often not `"DEFAULT"`. It is safe when the project declares torchvision
+0.13 or torch 1.12, or newer, and the call has no `**kwargs`. There is none where other arguments
+choose the weights, as for quantized models.
 
 ## Known misses
 

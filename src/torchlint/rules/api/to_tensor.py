@@ -6,17 +6,27 @@ rule is quiet when the project supports a torchvision before 0.16, which lacks `
 ## Example
 
 ```python
+import warnings
+
 from torchvision.transforms import v2
 
-transform = v2.ToTensor()
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    transform = v2.ToTensor()
+assert not caught
 ```
 
 ## Use instead
 
 ```python
+import warnings
+
 from torchvision.transforms import v2
 
-transform = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    transform = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+assert not caught
 ```
 
 ## Fix safety
