@@ -486,11 +486,19 @@ OPTIONAL = {
         @functools.lru_cache
         def on(device):
             return scale.to(device)
+        def remembering(size):
+            return functools.lru_cache(size)
+        @remembering(8)
+        def kept_on(device):
+            return scale.to(device)
+        @elsewhere.empties_cache
+        def fresh_on(device):
+            return scale.to(device)  # TL421
         def spread(shards, device):
             for shard_device, shard in shards:
                 shard.mul_(scale.to(shard_device))
                 shard.mul_(scale.to(shard.device))
-                shard.mul_(on(device))
+                shard.mul_(on(device) * kept_on(device) * fresh_on(device))
                 shard.mul_(scale.to(device))  # TL421
         spread(elsewhere.shards(), "cuda")
     """,

@@ -1,5 +1,7 @@
 """Classes: their lineage, their members and `isinstance`."""
 
+from collections.abc import Iterable
+
 from torchlint.analysis import scopes
 from torchlint.analysis.autograd import known_tensor
 from torchlint.analysis.conditions import ask, over_options, settled
@@ -101,7 +103,10 @@ def find(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value
 
 
 def decorators(m: Machine, function: Function) -> frozenset[str]:
-    """The last names of a function's decorators. One that may turn grad off counts as `no_grad`."""
+    """The last names of a function's decorators.
+
+    One that may turn grad off counts as `no_grad`, and one that wraps functools' cache as `cache`.
+    """
     if function.decorators is None:
         function.decorators = frozenset(
             _decorator(m, function, node) for node in function.node.decorators
@@ -132,8 +137,10 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
         return "no_grad"
     if type(value) is External:
         name = value.name.rpartition(".")[2]
-    elif type(value) is Function and _mentions_grad_mode(value):
+    elif type(value) is Function and _mentions(value, _GRAD_MODES):
         return "no_grad"
+    elif type(value) is Function and _mentions(value, ("lru_cache", "functools.cache")):
+        return "cache"
     return name
 
 
@@ -141,11 +148,9 @@ def _last_name(node: nodes.Node) -> str:
     return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
 
 
-def _mentions_grad_mode(function: Function) -> bool:
+def _mentions(function: Function, words: Iterable[str]) -> bool:
     body, text = function.node.body, function.scope.module.source.text
-    return bool(body) and any(
-        text.find(mode, body[0].start, body[-1].end) >= 0 for mode in _GRAD_MODES
-    )
+    return bool(body) and any(text.find(word, body[0].start, body[-1].end) >= 0 for word in words)
 
 
 def is_instance(m: Machine, value: Value, kinds: Value) -> Guard:

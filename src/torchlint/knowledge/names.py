@@ -70,7 +70,10 @@ EXPLICIT_WRITE = re.compile(r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z][a-z_]*
 WRITING_WORDS = re.compile(
     rf"{EXPLICIT_WRITE.pattern}|parameters\(|checkpoint\(|{_LOSS_CALL}|{TRAINING_WORDS.pattern}"
 )
+# What shows that a procedure may build a part of a model.
 BUILDING_WORDS = re.compile(r"torch|nn\.|[A-Z]\w*\(|register_|add_module|requires_grad|setattr")
+# functools' decorators that remember a result.
+CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 # The context managers by which pytest and unittest expect an error.
 EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 # Methods whose result a framework backpropagates.

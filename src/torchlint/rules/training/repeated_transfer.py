@@ -36,6 +36,7 @@ from torchlint.analysis.conditions import key_of
 from torchlint.analysis.events import Operation
 from torchlint.analysis.values import External, Tensor, Unknown
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -76,4 +77,4 @@ def _destination(event: Operation) -> list[object]:
 def _is_cached(event: Operation) -> bool:
     """Whether a function on the way is decorated to remember its results."""
     functions = [place.frame.function for place in event.place.stack()]
-    return any("cache" in name for f in functions if f for name in f.decorators or ())
+    return any(function and names.CACHES & (function.decorators or set()) for function in functions)
