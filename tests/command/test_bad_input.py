@@ -145,5 +145,4 @@ def test_heavy_libraries_are_imported_only_when_needed(workspace):
     heavy = {"libcst", "torch", "torchlint.ir.lowering"}
     assert not imported() & heavy
     workspace.write("m.py", FAULTY)
-    assert imported() & heavy >= {"torchlint.ir.lowering"}
-    assert "torch" not in imported()
+    assert imported() & heavy == {"libcst", "torchlint.ir.lowering"}

@@ -14,6 +14,9 @@ SOURCES = sorted(Path(light_trees.__file__).parent.parent.glob("analysis/*.py"))
 RARE_SYNTAX = """
 import a.b as c, d
 from .. import *
+lazy import e
+lazy from f import g as h
+merged = {**i for i in j}
 type Pair[T: int = int, *Ts, **P] = tuple[T, T]
 @(e)
 async def f[T](g, /, h=1, *, i: int, **j) -> None:
