@@ -29,7 +29,7 @@ class OverlayChecker(Checker):
         self._buffers.update(buffers)
 
     def forget_environments(self) -> None:
-        """Search the project again for its torch version and its use of DataParallel."""
+        """Search the project again for its versions, its use of DataParallel and its imports."""
         self._environments = Environments()
 
 

@@ -42,6 +42,7 @@ There is no fix: `x.device` is right only if that input is already on the weight
 ## Known misses
 
 - Devices that come from another file, where it is unknown whether they name a GPU.
+- A module that saves two different GPUs, which is taken to be split over them.
 """
 
 from collections.abc import Iterator

@@ -40,6 +40,7 @@ There is no fix: a sampler replaces `shuffle`, needs `set_epoch`, and shortens e
 ## Known misses
 
 - Datasets that may shard themselves: all but torchvision's, and a `TensorDataset` of whole tensors.
+- Datasets whose path is an f-string of run-time values, which may name one process's share.
 """
 
 from collections.abc import Iterator
