@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 import torchlint
-from torchlint.analysis.effort import SMALL_FILE
+from torchlint.analysis.model.effort import SMALL_FILE
 
 PARTS = (
     """

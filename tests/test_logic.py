@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchlint.analysis.logic import FALSE, TRUE, Logic
+from torchlint.analysis.model.logic import FALSE, TRUE, Logic
 
 ATOMS = 4
 RUNS = frozenset(range(2**ATOMS))

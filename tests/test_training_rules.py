@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 from tests import programs
-from torchlint.analysis.effort import SMALL_FILE
+from torchlint.analysis.model.effort import SMALL_FILE
 from torchlint.rules.registry import RULES
 
 PRELUDE = """import torch

@@ -10,7 +10,7 @@ from torchlint.ir.lowering import lower
 from torchlint.source import light_trees
 from torchlint.source.light_trees import light_tree
 
-SOURCES = sorted(Path(light_trees.__file__).parent.parent.glob("analysis/*.py"))
+SOURCES = sorted(Path(light_trees.__file__).parent.parent.glob("analysis/interpret/*.py"))
 RARE_SYNTAX = """
 import a.b as c, d
 from .. import *

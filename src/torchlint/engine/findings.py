@@ -18,7 +18,7 @@ class NotCached(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class Cached:
     diagnostics: tuple[Diagnostic, ...]
     # The imports that the analysis followed or tried to, as columns, which load faster than rows.
     importers: tuple[str, ...]
@@ -37,7 +37,7 @@ class Entry:
         )
 
 
-CODEC = Codec([Entry, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+CODEC = Codec([Cached, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
 
 
 class Findings:
@@ -55,15 +55,15 @@ class Findings:
         slot, key = f"findings {source.path} {sorted(codes)}", _key(source, project, environment)
         earlier = dict(project.lookups)
 
-        def load(data: bytes) -> Entry | None:
-            entry: Entry = CODEC.load(data)
-            return entry if entry.holds(project, environment) else None
+        def load(data: bytes) -> Cached | None:
+            cached: Cached = CODEC.load(data)
+            return cached if cached.holds(project, environment) else None
 
-        if entry := self.store.read(slot, key, load):
-            return list(entry.diagnostics)
+        if cached := self.store.read(slot, key, load):
+            return list(cached.diagnostics)
         project.lookups = earlier
         found = self._find(source, project, environment, codes)
-        self.store.write(slot, key, lambda: CODEC.dump(_entry(found, project, environment)))
+        self.store.write(slot, key, lambda: CODEC.dump(_cached(found, project, environment)))
         return found
 
     def _find(
@@ -87,9 +87,9 @@ def _key(source: SourceFile, project: Project, environment: Environment) -> str:
     return repr((digest(source.text), layout, project.limits, environment.torch, libraries))
 
 
-def _entry(found: list[Diagnostic], project: Project, environment: Environment) -> Entry:
+def _cached(found: list[Diagnostic], project: Project, environment: Environment) -> Cached:
     lookups = list(project.lookups)
-    return Entry(
+    return Cached(
         tuple(found),
         tuple(importer for importer, _, _ in lookups),
         tuple(name for _, name, _ in lookups),

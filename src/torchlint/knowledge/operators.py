@@ -1,7 +1,7 @@
 """What each operator, method, function and layer saves, views and mutates.
 
 The facts are in operators.tsv, which `python -m tools.operator_table` generates by probing torch.
-Each line holds the names that behave alike, a tab, and their entry as JSON.
+Each line holds the names that behave alike, a tab, and their row as JSON.
 """
 
 import functools
@@ -102,67 +102,67 @@ class Layer:
 @functools.cache
 def operator(name: str) -> Operator | None:
     """Look up "torch.exp", "torch.nn.functional.relu", "Tensor.exp_" or "Tensor.__add__"."""
-    entry = _entry(name)
-    if entry is None or "bases" in entry:
+    row = _row(name)
+    if row is None or "bases" in row:
         return None
-    return Operator(tuple(map(_form, entry["forms"])), entry.get("defaults", {}))
+    return Operator(tuple(map(_form, row["forms"])), row.get("defaults", {}))
 
 
 @functools.cache
 def layer(name: str) -> Layer | None:
     """Look up "torch.nn.Linear"."""
-    entry = _entry(name)
-    if entry is None or "bases" not in entry:
+    row = _row(name)
+    if row is None or "bases" not in row:
         return None
     return Layer(
-        constructor=tuple(entry.get("constructor", ())),
-        defaults=entry.get("defaults", {}),
-        weights=tuple(map(_weight, entry.get("weights", ()))),
-        bases=tuple(entry["bases"]),
-        forms=tuple(map(_form, entry.get("forms", ()))),
+        constructor=tuple(row.get("constructor", ())),
+        defaults=row.get("defaults", {}),
+        weights=tuple(map(_weight, row.get("weights", ()))),
+        bases=tuple(row["bases"]),
+        forms=tuple(map(_form, row.get("forms", ()))),
     )
 
 
 @functools.cache
-def _unparsed_entries() -> dict[str, str]:
+def _unparsed_rows() -> dict[str, str]:
     with open(TABLE_PATH, encoding="utf-8") as table:
-        rows = [line.split("\t") for line in table]
-    return {name: entry for names, entry in rows for name in names.split()}
+        lines = [line.split("\t") for line in table]
+    return {name: row for names, row in lines for name in names.split()}
 
 
-def _entry(name: str) -> dict[str, Any] | None:
-    text = _unparsed_entries().get(name)
+def _row(name: str) -> dict[str, Any] | None:
+    text = _unparsed_rows().get(name)
     return None if text is None else json.loads(text)
 
 
-def _form(entry: dict[str, Any]) -> Form:
+def _form(row: dict[str, Any]) -> Form:
     return Form(
-        parameters=tuple(entry.get("parameters", ())),
-        operands=tuple(entry.get("operands", ())),
-        scalars=tuple(entry.get("scalars", ())),
-        differentiable=tuple(entry.get("differentiable", ())),
-        saves=tuple(map(_save, entry.get("saves", ()))),
-        mutates=tuple(entry.get("mutates", ())),
-        returns=_returns(entry["returns"]),
-        fields=tuple(entry.get("fields", ())),
-        layout=entry["layout"],
-        single_use=entry.get("single_use", False),
-        when={name: tuple(values) for name, values in entry.get("when", {}).items()},
+        parameters=tuple(row.get("parameters", ())),
+        operands=tuple(row.get("operands", ())),
+        scalars=tuple(row.get("scalars", ())),
+        differentiable=tuple(row.get("differentiable", ())),
+        saves=tuple(map(_save, row.get("saves", ()))),
+        mutates=tuple(row.get("mutates", ())),
+        returns=_returns(row["returns"]),
+        fields=tuple(row.get("fields", ())),
+        layout=row["layout"],
+        single_use=row.get("single_use", False),
+        when={name: tuple(values) for name, values in row.get("when", {}).items()},
     )
 
 
-def _save(entry: dict[str, Any]) -> Save:
-    return Save(entry["tensor"], tuple(entry["needed_by"]), entry.get("only_contiguous", False))
+def _save(row: dict[str, Any]) -> Save:
+    return Save(row["tensor"], tuple(row["needed_by"]), row.get("only_contiguous", False))
 
 
-def _weight(entry: dict[str, Any]) -> Weight:
+def _weight(row: dict[str, Any]) -> Weight:
     return Weight(
-        name=entry["name"],
-        trainable=entry.get("trainable", False),
-        requires=tuple(entry.get("requires", ())),
-        unless=tuple(entry.get("unless", ())),
+        name=row["name"],
+        trainable=row.get("trainable", False),
+        requires=tuple(row.get("requires", ())),
+        unless=tuple(row.get("unless", ())),
     )
 
 
-def _returns(entry: Kind | list[Any]) -> Returns:
-    return tuple(map(_returns, entry)) if isinstance(entry, list) else entry
+def _returns(row: Kind | list[Any]) -> Returns:
+    return tuple(map(_returns, row)) if isinstance(row, list) else row

@@ -6,15 +6,16 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from torchlint.analysis.effort import QUERY_LOGIC
-from torchlint.analysis.entries import analyse
-from torchlint.analysis.events import E, Trace
-from torchlint.analysis.frames import Place
-from torchlint.analysis.graph import Graph
-from torchlint.analysis.logic import Logic
-from torchlint.analysis.references import References
-from torchlint.analysis.segments import Segments
-from torchlint.analysis.timeline import Timeline
+from torchlint.analysis.model.effort import QUERY_LOGIC
+from torchlint.analysis.model.events import E, Journal
+from torchlint.analysis.model.logic import Logic
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.plan.entries import analyse
+from torchlint.analysis.query.graph import Graph
+from torchlint.analysis.query.references import References
+from torchlint.analysis.query.runs import Runs
+from torchlint.analysis.query.segments import Segments
+from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor
@@ -44,12 +45,12 @@ class Context:
         self.edit = Editor(module.source)
 
     @cached_property
-    def trace(self) -> Trace:
+    def journal(self) -> Journal:
         return analyse(self.module, self.project)
 
     @cached_property
     def graph(self) -> Graph:
-        return Graph(self.trace)
+        return Graph(self.journal)
 
     @cached_property
     def segments(self) -> Segments:
@@ -57,7 +58,11 @@ class Context:
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.trace)
+        return Timeline(self.journal)
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.journal.logic)
 
     @cached_property
     def references(self) -> References:
@@ -65,7 +70,7 @@ class Context:
 
     @property
     def logic(self) -> Logic:
-        return self.trace.logic
+        return self.journal.logic
 
     def without_targets(self) -> "Context":
         """The same file and what is known of it, in a project that declares no versions."""
@@ -74,16 +79,16 @@ class Context:
         return other
 
     def renew_budget(self) -> None:
-        if "trace" in vars(self):
+        if "journal" in vars(self):
             self.logic.allow(QUERY_LOGIC)
 
     def events(self, kind: type[E]) -> list[E]:
         """The events of one kind, in whichever file they happened."""
-        return self.trace.all(kind)
+        return self.journal.all(kind)
 
     def own_events(self, kind: type[E]) -> list[E]:
         """The events of one kind that happened in the checked file."""
-        return [event for event in self.trace.all(kind) if event.place.frame.checked]
+        return [event for event in self.journal.all(kind) if event.place.is_checked]
 
     def text(self, node: nodes.Node) -> str:
         return self.module.source.text[node.start : node.end]

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from torchlint.analysis.logic import Exhausted
+from torchlint.analysis.model.logic import Exhausted
 from torchlint.core.diagnostics import Diagnostic, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project

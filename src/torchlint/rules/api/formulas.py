@@ -1,6 +1,6 @@
 """What the rules about unstable formulas share."""
 
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes

@@ -41,9 +41,9 @@ selected.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.fallbacks import is_fallback
-from torchlint.analysis.library.checkpointing import OWN_KEYWORDS
-from torchlint.analysis.logic import Exhausted
+from torchlint.analysis.model.logic import Exhausted
+from torchlint.analysis.query.fallbacks import is_fallback
+from torchlint.analysis.semantics.checkpointing import OWN_KEYWORDS
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.api.targets import may_have, surely_has

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.fallbacks import is_fallback
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.fallbacks import is_fallback
+from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes

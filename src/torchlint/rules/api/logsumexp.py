@@ -30,7 +30,7 @@ no other argument than `keepdim`.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.references import Reference
 from torchlint.ir import nodes
 from torchlint.rules.api.formulas import only_argument, stable_call
 from torchlint.rules.context import Context, Finding

@@ -3,7 +3,7 @@
 import os
 import re
 
-from torchlint.analysis.references import PACKAGES, Reference, meaning
+from torchlint.analysis.query.references import PACKAGES, Reference, meaning
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.fixes.imports import add_import, move_import, remove_import

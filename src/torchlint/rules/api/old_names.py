@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis.fallbacks import is_fallback
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.fallbacks import is_fallback
+from torchlint.analysis.query.references import Reference
 from torchlint.ir import nodes
 from torchlint.knowledge.api import OldName, old_names
 from torchlint.rules.api.migration import fixes

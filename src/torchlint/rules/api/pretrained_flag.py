@@ -44,7 +44,7 @@ choose the weights, as for quantized models.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.fallbacks import is_fallback
+from torchlint.analysis.query.fallbacks import is_fallback
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import codemods
 from torchlint.ir import nodes

@@ -41,8 +41,8 @@ other than `uint8` are now scaled too. There is a fix only if the file imports `
 
 from collections.abc import Iterator
 
-from torchlint.analysis.fallbacks import is_fallback
-from torchlint.analysis.references import Reference
+from torchlint.analysis.query.fallbacks import is_fallback
+from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes

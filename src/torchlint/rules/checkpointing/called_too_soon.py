@@ -32,8 +32,8 @@ raises as it stands.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Segment
-from torchlint.analysis.values import Tensor
+from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.values import Tensor
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes

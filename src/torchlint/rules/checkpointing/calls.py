@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Segment
-from torchlint.analysis.values import GraphNode
+from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.values import GraphNode
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -22,7 +22,7 @@ def reentrant_segments(context: Context) -> Iterator[Segment]:
 
 
 def is_backpropagated(context: Context, segment: Segment, since: int = 0) -> bool:
-    return any(context.graph.reaching(segment.exits, since))
+    return any(context.graph.reaching(segment.output_nodes, since))
 
 
 def leave_reentrant_mode(

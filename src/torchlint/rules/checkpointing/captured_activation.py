@@ -40,7 +40,7 @@ x.sum().backward()
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
+from torchlint.analysis.query import queries
 from torchlint.rules.checkpointing.calls import (
     hidden_input_failure,
     leave_reentrant_mode,

@@ -48,10 +48,18 @@ There is no fix: where the argument goes depends on the layer's signature and on
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.autograd import as_tensor, known_tensor
-from torchlint.analysis.events import Invocation, Segment
-from torchlint.analysis.values import Bound, Builtin, Function, Instance, Tensor, Unknown, Value
+from torchlint.analysis.model.events import Invocation, Segment
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Function,
+    Instance,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.autograd import as_tensor, known_tensor
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.calls import segments
 from torchlint.rules.context import Context, Finding
@@ -68,7 +76,7 @@ def check(context: Context) -> Iterator[Finding]:
         twins = [
             call
             for call in calls
-            if call.place.frame.function is segment.place.frame.function and call.segment is None
+            if call.place.function is segment.place.function and call.segment is None
         ]
         for twin in twins:
             inner = inside.get(_identity(twin.callee))

@@ -50,9 +50,9 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.events import Definition, Invocation
-from torchlint.analysis.values import Class, External, Instance
+from torchlint.analysis.model.events import Definition, Invocation
+from torchlint.analysis.model.values import Class, External, Instance
+from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding

@@ -56,9 +56,10 @@ There is no fix: either torch's `checkpoint` or the library's switch may be what
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Invocation, Load
-from torchlint.analysis.values import Builtin, Const, External, Unknown
+from torchlint.analysis.model.events import Invocation, Load
+from torchlint.analysis.model.values import Builtin, Const, External, Unknown
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.rules.checkpointing.hand_wired import NO_FUNCTION
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -81,7 +82,7 @@ def check(context: Context) -> Iterator[Finding]:
         is_on = bool(values) and all(
             type(value) is Const and value.value is True for value in values
         )
-        holders = list(networks.lineage(load.owner))
+        holders = list(networks.holders(load.owner))
         is_enabled = any(
             type(call.callee) is Builtin
             and "checkpointing" in call.callee.name
@@ -92,7 +93,7 @@ def check(context: Context) -> Iterator[Finding]:
             flag
             and is_on
             and not is_enabled
-            and flag.place.frame.checked
+            and flag.place.is_checked
             and context.logic.is_usual(flag.guard)
         ):
             yield Finding(

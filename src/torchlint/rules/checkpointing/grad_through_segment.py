@@ -47,13 +47,11 @@ _ERRORS = (r"incompatible with \.grad\(\)", r"Checkpointing is not compatible wi
 def check(context: Context) -> Iterator[Finding]:
     logic = context.logic
     for segment in context.segments.reentrant:
-        for backward, reached in context.graph.reaching(segment.exits):
+        for backward, reached in context.graph.reaching(segment.output_nodes):
             anchor = (
-                segment.place
-                if segment.place.frame.checked
-                else backward.place.beside(segment.place)
+                segment.place if segment.place.is_checked else backward.place.beside(segment.place)
             )
-            if backward.inputs is not None and anchor.frame.checked:
+            if backward.inputs is not None and anchor.is_checked:
                 if logic.can_happen(
                     logic.both(segment.place.beside(backward.place).guard, backward.guard),
                     logic.both(reached, segment.guard),

@@ -47,9 +47,18 @@ There is no fix for the override, since deleting it loses transformers 4.34 and 
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Definition, Invocation, Segment, Store
-from torchlint.analysis.values import Bound, Builtin, Const, External, Instance, Unknown, Value
+from torchlint.analysis.model.events import Definition, Invocation, Segment, Store
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Const,
+    External,
+    Instance,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -88,14 +97,14 @@ def _flags(context: Context) -> Iterator[Finding]:
             type(value) is Const and not value.value for value in queries.alternatives(store.value)
         ):
             continue
-        holders = list(networks.lineage(store.owner))
+        holders = list(networks.holders(store.owner))
         library = next(filter(None, map(_library_of, holders)), "") or _blanket_library(
             context, store, holders
         )
         is_wired = any(other.name == "_gradient_checkpointing_func" for other in stores) or any(
             isinstance(call.callee, Builtin | Bound)
             and _method(call.callee) in _ALL_ENABLERS
-            and not set(holders).isdisjoint(networks.lineage(call.callee.receiver))
+            and not set(holders).isdisjoint(networks.holders(call.callee.receiver))
             for call in context.events(Invocation)
         )
         if library and not is_wired:
@@ -153,7 +162,7 @@ def _enable(context: Context, store: Store, holders: list[Value], enabler: str) 
 
 def _is_under(context: Context, store: Store, value: nodes.Node) -> bool:
     """Whether the assignment is in the body of `if value:`."""
-    function = store.place.frame.function
+    function = store.place.function
     body = function.node.body if function else context.module.ir.body
     return any(
         type(node) is nodes.If
@@ -197,8 +206,8 @@ def _harm(context: Context, method: nodes.Function, library: str) -> str:
     tests = [
         call
         for call in context.events(Invocation)
-        if call.place.frame.function
-        and call.place.frame.function.node is method
+        if call.place.function
+        and call.place.function.node is method
         and type(call.callee) is External
     ]
     kinds = [

@@ -41,8 +41,8 @@ After the call, the fixes are those of TL101.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchlint.analysis import queries
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query import queries
 from torchlint.knowledge import names
 from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding
@@ -78,7 +78,7 @@ def check(context: Context) -> Iterator[Finding]:
                 if logic.can_happen(segment.guard, harmful) and is_backpropagated(context, segment):
                     fix = (
                         WriteSite(context, write.place).out_of_place()
-                        if write.place.frame.checked
+                        if write.place.is_checked
                         else None
                     )
                     cause = write.by.made if type(write.by) is Instance else write.place

@@ -36,8 +36,8 @@ is unsafe for `**kwargs`, which may be empty in other calls. Moving the keywords
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Segment
-from torchlint.analysis.values import Const
+from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.values import Const
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.calls import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding

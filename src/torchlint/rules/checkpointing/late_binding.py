@@ -39,11 +39,20 @@ them is an activation and the checkpoint is reentrant.
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import Capture, Event, Load, Segment, Store
-from torchlint.analysis.logic import FALSE, Guard
-from torchlint.analysis.values import Bound, Const, Function, Instance, Unknown, Value, options_of
+from torchlint.analysis.model.events import Capture, Event, Load, Segment, Store
+from torchlint.analysis.model.logic import FALSE, Guard
+from torchlint.analysis.model.values import (
+    Bound,
+    Const,
+    Function,
+    Instance,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
+from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -60,7 +69,7 @@ def check(context: Context) -> Iterator[Finding]:
         stale = {
             capture: rebinding
             for capture in segment.captures
-            if capture.place.frame.checked and (rebinding := _rebinding(context, segment, capture))
+            if capture.place.is_checked and (rebinding := _rebinding(context, segment, capture))
         }
         for capture, rebinding in stale.items():
             yield Finding(
@@ -83,7 +92,7 @@ def _rebound_attributes(context: Context, segment: Segment) -> Iterator[Finding]
         if not segment.holds(load.time) or not load.store or load.store.time > segment.time:
             continue
         for backward, reached in (
-            context.graph.reaching(segment.exits) if known_tensor(load.value) else ()
+            context.graph.reaching(segment.output_nodes) if known_tensor(load.value) else ()
         ):
             store = load.owner.stores.get(load.name)
             while store and not (
@@ -120,7 +129,9 @@ def _is_moved(store: Store) -> bool:
 
 def _rebinding(context: Context, segment: Segment, capture: Capture) -> Event | None:
     logic = context.logic
-    for backward, reached in context.graph.reaching(segment.exits) if capture.rebindings else ():
+    for backward, reached in (
+        context.graph.reaching(segment.output_nodes) if capture.rebindings else ()
+    ):
         # What counts is the last value before the backward.
         earlier = [
             (event, value)

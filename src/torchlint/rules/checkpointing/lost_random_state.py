@@ -32,7 +32,7 @@ assert torch.equal(x.grad, y)
 
 from collections.abc import Iterator
 
-from torchlint.analysis.values import Const
+from torchlint.analysis.model.values import Const
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.calls import segments

@@ -40,8 +40,8 @@ assert x.grad == 5
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.events import FieldRead
+from torchlint.analysis.model.events import FieldRead
+from torchlint.analysis.query import queries
 from torchlint.rules.checkpointing.calls import leave_reentrant_mode, reentrant_segments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -56,7 +56,7 @@ def check(context: Context) -> Iterator[Finding]:
         outputs = queries.alternatives(segment.place.result) if segment.place.result else []
         returned = {tensor.history.node for output in outputs for tensor in queries.tensors(output)}
         for node, user, backward, reached in context.segments.lost_outputs(segment):
-            feeds_loss = user or backward.kind != "assumed" or not segment.exits
+            feeds_loss = user or backward.kind != "assumed" or not segment.output_nodes
             if (
                 node in returned
                 and feeds_loss

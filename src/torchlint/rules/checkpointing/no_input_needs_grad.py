@@ -54,7 +54,7 @@ def check(context: Context) -> Iterator[Finding]:
             or context.segments.hidden_inputs[segment]
         ):
             continue
-        for backward, reached in context.graph.reaching(segment.exits):
+        for backward, reached in context.graph.reaching(segment.output_nodes):
             if logic.must_happen(
                 logic.all_of(segment.guard, backward.guard),
                 logic.without(reached, segment.input_needs_grad),

@@ -57,10 +57,18 @@ callable, which is safe.
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import Segment
-from torchlint.analysis.values import Const, Instance, Mapping, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.values import (
+    Const,
+    Instance,
+    Mapping,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes

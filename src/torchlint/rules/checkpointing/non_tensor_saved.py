@@ -57,9 +57,9 @@ The value moves to an attribute of `ctx`. That is safe, and offered when `forwar
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.events import Application
-from torchlint.analysis.frames import Place
+from torchlint.analysis.model.events import Application
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -78,7 +78,7 @@ def check(context: Context) -> Iterator[Finding]:
                 for position, value in enumerate(call.positional)
                 if all(map(is_plain, queries.alternatives(value)))
             ]
-            if plain and saved.place.frame.checked and type(node) is nodes.Call:
+            if plain and saved.place.is_checked and type(node) is nodes.Call:
                 is_spelled = len(node.arguments) == len(call.positional) and not any(
                     given.keyword for given in node.arguments
                 )

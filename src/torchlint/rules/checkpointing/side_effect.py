@@ -42,11 +42,11 @@ There is no fix. Move the side effect out of the function, and pass or return th
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.conditions import kind_of
-from torchlint.analysis.events import Load, Segment, Store
-from torchlint.analysis.frames import Place
-from torchlint.analysis.values import Unknown
+from torchlint.analysis.model.events import Load, Segment, Store
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Unknown
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.conditions import kind_of
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding

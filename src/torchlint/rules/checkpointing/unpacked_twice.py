@@ -58,7 +58,7 @@ The fix reads it once into a local, which is safe.
 from collections.abc import Iterator
 from itertools import combinations
 
-from torchlint.analysis.events import Application, Event
+from torchlint.analysis.model.events import Application, Event
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -70,7 +70,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     applications = context.events(Application)
     for application in applications:
-        reads = [read for read in application.unpackings if read.place.frame.checked]
+        reads = [read for read in application.unpackings if read.place.is_checked]
         for first, second in combinations(reads, 2):
             if context.logic.can_happen(context.logic.both(first.guard, second.guard)):
                 if not _is_only_used_plainly(
@@ -99,7 +99,7 @@ def _is_only_used_plainly(context: Context, applications: list[Application]) -> 
 
 
 def _read_once(context: Context, read: Event) -> Fix | None:
-    function, spelled = read.place.frame.function, context.text(read.place.node)
+    function, spelled = read.place.function, context.text(read.place.node)
     everything = list(nodes.walk(function.node)) if function else []
     if not function or any(
         type(node) is nodes.Name and node.name == "saved_tensors" for node in everything

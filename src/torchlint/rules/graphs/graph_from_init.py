@@ -58,10 +58,11 @@ Unsafe. The fix detaches the result, which freezes it at its initial value. Comp
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Invocation, Load, Store
-from torchlint.analysis.logic import TRUE
-from torchlint.analysis.values import GraphNode, Instance, Tensor, Unknown
+from torchlint.analysis.model.events import Invocation, Load, Store
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.values import GraphNode, Instance, Tensor, Unknown
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding

@@ -36,9 +36,9 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchlint.analysis import queries
-from torchlint.analysis.events import Write
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.events import Write
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite
@@ -57,9 +57,9 @@ def check(context: Context) -> Iterator[Finding]:
         made = (None if storage.group else storage.place) or (
             storage.owner.made if type(storage.owner) is Instance else None
         )
-        anchor = write.place if write.place.frame.checked or not made else write.place.beside(made)
+        anchor = write.place if write.place.is_checked or not made else write.place.beside(made)
         # A constructor's own parameters are its own business, wherever it is called from.
-        if not anchor.frame.checked or (
+        if not anchor.is_checked or (
             anchor is not write.place and (write.place.frame.constructor or storage.role)
         ):
             continue

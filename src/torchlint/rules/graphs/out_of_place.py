@@ -1,12 +1,12 @@
 """Fixes for a write in place, and whether anything would miss that write."""
 
-from torchlint.analysis import queries
-from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import Operation, Write
-from torchlint.analysis.frames import Place
-from torchlint.analysis.library.tensors import DESCRIPTIONS
-from torchlint.analysis.logic import TRUE
-from torchlint.analysis.values import Const, Instance, Save, Storage, Tensor, Value
+from torchlint.analysis.model.events import Operation, Write
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Const, Instance, Save, Storage, Tensor, Value
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.autograd import known_tensor
+from torchlint.analysis.semantics.tensors import DESCRIPTIONS
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -22,7 +22,7 @@ class WriteSite:
     def __init__(self, context: Context, place: Place) -> None:
         self.context, self.place, self.node = context, place, place.node
         self.writes = [write for write in context.events(Write) if write.place.node is place.node]
-        function = place.frame.function
+        function = place.function
         self.body = function.node.body if function else context.module.ir.body
         around = [
             node
@@ -118,7 +118,7 @@ class WriteSite:
         made = {
             layer.made.node: layer
             for layer in layers
-            if type(layer) is Instance and layer.made.frame.checked
+            if type(layer) is Instance and layer.made.is_checked
         }
         if len(made) != 1 or any(
             type(layer) is not Instance or layer.made.node not in made for layer in layers
@@ -189,7 +189,7 @@ class WriteSite:
             self.statement.start <= place.node.start < self.statement.end
             for save in saves
             for place in (save.node.place.stack() if save.node.place else [])
-            if place.frame.checked
+            if place.is_checked
         )
         variables = [write.variables.get(name) for write in self.writes]
         if (
@@ -350,7 +350,7 @@ def _spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
     stack = saver.stack()
     stack = stack[stack.index(saver.beside(write.place)) :]
     for place in stack:
-        if not place.frame.checked:
+        if not place.is_checked:
             break
         written_inside = [other for other in storage.writes if place in other.place.stack()]
         if storage.time > place.time:

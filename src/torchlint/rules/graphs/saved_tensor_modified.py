@@ -53,10 +53,10 @@ float32.
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from torchlint.analysis.events import Backward
-from torchlint.analysis.frames import Place
-from torchlint.analysis.graph import Overwrite
-from torchlint.analysis.values import Save
+from torchlint.analysis.model.events import Backward
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Save
+from torchlint.analysis.query.graph import Overwrite
 from torchlint.core.diagnostics import Fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -89,7 +89,7 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
             and write.tensor.storage.role != "parameter"
         ):
             anchor = write.place.beside(saver)
-            if anchor.frame.checked:
+            if anchor.is_checked:
                 groups[anchor, found.backward].append(found)
 
     sites: dict[nodes.Node, list[tuple[Place, Overwrite]]] = defaultdict(list)
@@ -139,10 +139,8 @@ def _may_be_for_inference(context: Context, anchor: Place, found: Overwrite) -> 
 def _shown(anchor: Place, found: Overwrite) -> Place:
     """The write itself if it spoils what an earlier call of its own function saved."""
     write, saver = found.write.place, found.save.node.place
-    is_same_function = saver and any(
-        place.frame.function is write.frame.function for place in saver.stack()
-    )
-    return write if write.frame.checked and is_same_function else anchor
+    is_same_function = saver and any(place.function is write.function for place in saver.stack())
+    return write if write.is_checked and is_same_function else anchor
 
 
 def _fix(context: Context, place: Place, group: list[Overwrite]) -> Fix | None:

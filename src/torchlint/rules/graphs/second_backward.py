@@ -41,9 +41,10 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Load, Store
-from torchlint.analysis.graph import Reuse
+from torchlint.analysis.model.events import Load, Store
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.graph import Reuse
+from torchlint.analysis.semantics import networks
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.graph_from_init import FREED
 from torchlint.rules.rule import rule
@@ -53,7 +54,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     for reuse in context.graph.reuses:
         first, second, made = reuse.first.place, reuse.second.place, reuse.node.place
-        if made is None or not second.beside(first, made).frame.checked:
+        if made is None or not second.beside(first, made).is_checked:
             continue
         constructor = made.frame.constructor
         if (
@@ -107,7 +108,7 @@ def _carrier(context: Context, reuse: Reuse) -> Store | None:
             and store.time < reuse.first.time < load.time < reuse.second.time
             and load.place.frame.forward
         ):
-            if store.place.frame.checked and any(
+            if store.place.is_checked and any(
                 tensor.history.node in again for tensor in queries.tensors(store.value)
             ):
                 return store if store.place.frame.forward else None

@@ -37,8 +37,8 @@ The out-of-place form is safe when no other name would miss the write, and unsaf
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import StaleView, Write
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.events import StaleView, Write
+from torchlint.analysis.model.values import Instance
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite
 from torchlint.rules.rule import rule
@@ -62,7 +62,7 @@ def check(context: Context) -> Iterator[Finding]:
         anchor = write.place.beside(restriction.place)
         failing = logic.all_of(write.guard, write.grad, write.is_tracked, restriction.guard)
         if (
-            anchor.frame.checked
+            anchor.is_checked
             and not write.is_speculative
             and logic.can_happen(anchor.guard, failing)
         ):
@@ -74,7 +74,7 @@ def check(context: Context) -> Iterator[Finding]:
             if (
                 restriction.cause == "hook"
                 and type(write.by) is Instance
-                and write.by.made.frame.checked
+                and write.by.made.is_checked
             ):
                 anchor = write.by.made  # an in-place layer, which is fine until the hook is added
             yield Finding(
@@ -88,7 +88,7 @@ def check(context: Context) -> Iterator[Finding]:
     for use in context.events(StaleView):
         restriction, write = use.restriction, use.write
         anchor = write.place.beside(restriction.place, use.place)
-        if restriction.cause == "siblings" and anchor.frame.checked:
+        if restriction.cause == "siblings" and anchor.is_checked:
             if logic.can_happen(
                 logic.both(anchor.guard, use.place.guard), logic.both(use.guard, write.guard)
             ):

@@ -48,11 +48,11 @@ the discriminator, and detaching the critic's value leaves the actor without a g
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import Backward, Invocation
-from torchlint.analysis.frames import Place
-from torchlint.analysis.graph import Overwrite
-from torchlint.analysis.values import Bound, Builtin
+from torchlint.analysis.model.events import Backward, Invocation
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Bound, Builtin
+from torchlint.analysis.query.graph import Overwrite
+from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
@@ -70,7 +70,7 @@ def check(context: Context) -> Iterator[Finding]:
         if saver.frame.constructor or _is_freed(context, found):
             continue  # TL102 and TL104 name the cause
         forward = saver.beside(write.place)
-        if forward.frame.checked or write.place.beside(saver, found.backward.place).frame.checked:
+        if forward.is_checked or write.place.beside(saver, found.backward.place).is_checked:
             groups[write.place, found.backward].append((forward, found))
 
     for (place, backward), group in groups.items():
@@ -107,7 +107,7 @@ def _is_freed(context: Context, found: Overwrite) -> bool:
 def _network(context: Context, found: Overwrite) -> str:
     """The outermost name that the checked file calls the weights' owner by."""
     owner, saver = found.save.storage.owner, found.save.node.place
-    holders = list(networks.lineage(owner)) if owner else []
+    holders = list(networks.holders(owner)) if owner else []
     stack = saver.stack() if saver else []
     for call in context.events(Invocation):
         callee, node = call.callee, call.place.node

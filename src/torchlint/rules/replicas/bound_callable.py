@@ -55,9 +55,10 @@ There is no fix. Make the callable a method, or subclass instead of patching.
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Invocation, Operation, Store
-from torchlint.analysis.values import Bound, Builtin, Function, Partial, Value
+from torchlint.analysis.model.events import Invocation, Operation, Store
+from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Value
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
@@ -139,14 +140,14 @@ def _uses_own_weights(context: Context, value: Value, owner: Value) -> bool:
     ]
     for place, used in uses:
         for caller, inside in zip(place.stack(), place.stack()[1:], strict=False):
-            if inside.frame.function is function and owner in networks.lineage(used):
+            if inside.function is function and owner in networks.holders(used):
                 given = [
                     part
                     for _, argument in (caller.inputs or [])[1:]
                     for part in queries.contents(argument)
                 ]
                 if not any(
-                    part in networks.lineage(used)
+                    part in networks.holders(used)
                     or getattr(getattr(part, "storage", None), "owner", None) is used
                     for part in given
                 ):

@@ -59,9 +59,9 @@ pruning.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Invocation, ParameterRead
-from torchlint.analysis.frames import Place
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.events import Invocation, ParameterRead
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Instance
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -158,7 +158,7 @@ def _module_expression(node: nodes.Node) -> nodes.Node | None:
 def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) -> Fix | None:
     module = _module_expression(node)
     candidates = [first_parameter(reading.module) for reading in readings]
-    function = readings[0].place.frame.function
+    function = readings[0].place.function
     if module is None or not function or not function.owner or not function.node.parameters:
         return None  # a helper may be given any module
     root = module
@@ -177,9 +177,7 @@ def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) 
     if root is module and first.definer not in (function.owner.lineage or ()):
         return None
     calls = context.events(Invocation)
-    if any(
-        call.place.frame.function is function and call.place.frame.constructor for call in calls
-    ):
+    if any(call.place.function is function and call.place.frame.constructor for call in calls):
         return None  # the constructor runs it too, perhaps before that parameter exists
     if names.REPARAMETRIZING_WORDS.search(context.module.source.text):
         return None  # `weight` may be a stale copy
@@ -195,8 +193,8 @@ def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) 
 
 def _is_fixed_child(reading: ParameterRead) -> bool:
     """Whether the method's own class makes the child, rather than being handed one."""
-    module, function = reading.module, reading.place.frame.function
-    maker = module.made.frame.function if type(module) is Instance else None
+    module, function = reading.module, reading.place.function
+    maker = module.made.function if type(module) is Instance else None
     if type(module) is not Instance or not maker or not function or not function.owner:
         return False
     return maker.owner in (function.owner.lineage or ()) and is_fixed_call(

@@ -41,8 +41,9 @@ There is no fix. Return the value, or update a buffer in place, which survives f
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Load, Store
+from torchlint.analysis.model.events import Load, Store
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import may_be_replicated

@@ -46,7 +46,7 @@ There is no fix: stacking or renaming the parameters changes the keys of `state_
 
 from collections.abc import Iterator
 
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.values import Instance
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import kept_for_forward
 from torchlint.rules.rule import rule

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Store
-from torchlint.analysis.values import (
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.values import (
     Choice,
     Class,
     Const,
@@ -15,6 +14,8 @@ from torchlint.analysis.values import (
     Unknown,
     Value,
 )
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
 
@@ -112,7 +113,7 @@ def _is_called(value: Value, depth: int) -> bool:
 
 
 def _definer(store: Store) -> Class | None:
-    function = store.place.frame.function
+    function = store.place.function
     return function.owner if function else None
 
 
@@ -133,7 +134,7 @@ def _kind(value: Value) -> object:
 
 def _is_unconditional(store: Store) -> bool:
     """Whether a constructor always sets the attribute, to a class that no argument chooses."""
-    function, statement = store.place.frame.function, store.place.node
+    function, statement = store.place.function, store.place.node
     if _is_replaced(store):
         return False
     if not function or function.node.name != "__init__" or statement not in function.node.body:
@@ -157,7 +158,7 @@ def is_fixed_call(node: nodes.Node | None, function: nodes.Function | None) -> b
 
 def _is_spelled_out(container: Instance, position: int) -> bool:
     """Whether the container's constructor call shows what is at a position."""
-    call, function = container.made.node, container.made.frame.function
+    call, function = container.made.node, container.made.function
     if type(call) is not nodes.Call or container.cls or not call.arguments:
         return False
     items = [given.value for given in call.arguments if not given.keyword]

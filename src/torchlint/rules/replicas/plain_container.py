@@ -46,9 +46,10 @@ Unsafe: `nn.ModuleList` adds keys to `state_dict()`, so old checkpoints no longe
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Invocation, Load, Store
-from torchlint.analysis.values import Instance, Mapping, Sequence, Tensor, Value
+from torchlint.analysis.model.events import Invocation, Load, Store
+from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -104,7 +105,7 @@ def _runs_after(context: Context, part: Value, load: Load) -> bool:
         return part.storage.group is None  # those from `parameters()` are registered
     return any(
         call.time > load.time
-        and part in networks.lineage(call.callee)
+        and part in networks.holders(call.callee)
         and any(place.frame is load.place.frame for place in call.place.stack())
         for call in context.events(Invocation)
     )
@@ -134,7 +135,7 @@ def _is_made_for(part: Value, store: Store) -> bool:
         else None
     )
     return made is not None and any(
-        place.frame.receiver is store.owner and place.frame.constructor for place in made.stack()
+        place.receiver is store.owner and place.frame.constructor for place in made.stack()
     )
 
 

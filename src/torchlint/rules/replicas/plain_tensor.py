@@ -50,8 +50,8 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Load, Operation, Store
-from torchlint.analysis.values import Instance, Sequence, Tensor
+from torchlint.analysis.model.events import Load, Operation, Store
+from torchlint.analysis.model.values import Instance, Sequence, Tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes

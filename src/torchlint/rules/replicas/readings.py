@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks, queries
-from torchlint.analysis.events import Load, ParameterRead, Store
-from torchlint.analysis.frames import Place
-from torchlint.analysis.values import Const, Instance, Unknown, Value
+from torchlint.analysis.model.events import Load, ParameterRead, Store
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Const, Instance, Unknown, Value
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import networks
 from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context
 
@@ -28,7 +29,7 @@ def unhandled_readings(
             reading.catching
         )
         anchor = place.nearest_checked()
-        if not is_handled and anchor and (place.frame.checked or (forward and forward.checked)):
+        if not is_handled and anchor and (place.is_checked or (forward and forward.checked)):
             yield reading, anchor
 
 
@@ -36,7 +37,7 @@ def may_be_replicated(context: Context, module: Value) -> bool:
     """In a project that uses DataParallel, its models are. A loss without weights seldom is."""
     if type(module) is Instance and (module.layer in WRAPPERS or _spans_gpus(module)):
         return False
-    holders = list(networks.lineage(module))
+    holders = list(networks.holders(module))
     is_wrapped = any(type(holder) is Instance and holder.layer in WRAPPERS for holder in holders)
     is_wrapped = is_wrapped or any(
         type(store.owner) is Instance
@@ -63,7 +64,7 @@ def kept_for_forward(context: Context) -> Iterator[tuple[Store, Load]]:
         if (
             store
             and load.place.frame.forward
-            and store.place.frame.checked
+            and store.place.is_checked
             and not store.place.frame.forward
         ):
             yield store, load

@@ -47,9 +47,9 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 from collections.abc import Iterator
 
-from torchlint.analysis import queries
-from torchlint.analysis.events import Invocation, Operation
-from torchlint.analysis.values import Const, Unknown, Value
+from torchlint.analysis.model.events import Invocation, Operation
+from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.query import queries
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule

@@ -35,9 +35,9 @@ sometimes there is no fix.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import Load
-from torchlint.analysis.values import Instance, Unknown
+from torchlint.analysis.model.events import Load
+from torchlint.analysis.model.values import Instance, Unknown
+from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes

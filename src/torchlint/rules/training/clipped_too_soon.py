@@ -38,12 +38,12 @@ There is no fix. Move the call between the backward and the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Backward,
     Discarded,
     Invocation,
 )
-from torchlint.analysis.timeline import Step
+from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
         backward, step = found
         anchor = clip.place.beside(backward.place, step.place)
         if (
-            anchor.frame.checked
+            anchor.is_checked
             and any(event.place.node is clip.place.node for event in context.events(Discarded))
             and not timeline.between(clips, backward, step)
             and not _has_fresh_gradients(context, clip)

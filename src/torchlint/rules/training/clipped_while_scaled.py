@@ -41,10 +41,10 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 
 from collections.abc import Iterator
 
-from torchlint.analysis.timeline import (
+from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.query.timeline import (
     receiver,
 )
-from torchlint.analysis.values import Const, Unknown, Value
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         scaler, anchor = receiver(scaling), clip.place.beside(scaling.place, step.place)
         if (
-            anchor.frame.checked
+            anchor.is_checked
             and receiver(step) is scaler
             and not _is_disabled(scaler)
             and timeline.between(timeline.backwards, scaling, clip)

@@ -33,21 +33,21 @@ Unsafe: assigning the result makes the statement take effect, which later code m
 
 from collections.abc import Container, Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.autograd import known_tensor
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Discarded,
     Event,
     Invocation,
     Operation,
 )
-from torchlint.analysis.frames import Place
-from torchlint.analysis.queries import tensor_of
-from torchlint.analysis.timeline import receiver
-from torchlint.analysis.values import (
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.analysis.query.queries import tensor_of
+from torchlint.analysis.query.timeline import receiver
+from torchlint.analysis.semantics import networks
+from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -66,7 +66,7 @@ def check(context: Context) -> Iterator[Finding]:
     }
     for event in _on_tensors(context, dropped) if dropped else ():
         node = event.place.node
-        if event.place.frame.function is None and context.module.source.path.endswith(".ipynb"):
+        if event.place.function is None and context.module.source.path.endswith(".ipynb"):
             continue
         holder, block, statement = _position(context, node)
         if not (isinstance(holder, nodes.With | nodes.Try) and len(block) == 1):
@@ -143,7 +143,7 @@ def _position(
 
 def _assign(context: Context, place: Place, statement: nodes.Node) -> Fix | None:
     assert place.inputs
-    subject, function = place.inputs[0][0], place.frame.function
+    subject, function = place.inputs[0][0], place.function
     # Assigning to a name of an outer scope would make it a local.
     if type(subject) is not nodes.Name or (
         function and subject.name not in place.frame.scope.variables

@@ -39,16 +39,17 @@ Unsafe: `training=self.training` changes what the model computes, which is the p
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import Invocation, Load
-from torchlint.analysis.frames import Frame, Place
-from torchlint.analysis.values import (
+from torchlint.analysis.model.events import Invocation, Load
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
     Const,
     External,
     Instance,
     Unknown,
     Value,
 )
+from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -82,7 +83,7 @@ def _is_fixed(context: Context, probability: Value | None) -> bool:
     """A probability that is computed or passed in may be 0 in eval mode."""
     if probability is None or type(probability) is Const:
         return probability is None or bool(probability.value)
-    holders = set(networks.lineage(probability))
+    holders = set(networks.holders(probability))
     return type(probability) is Unknown and any(
         load.value in holders for load in context.events(Load)
     )
@@ -91,11 +92,11 @@ def _is_fixed(context: Context, probability: Value | None) -> bool:
 def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> bool:
     logic = context.logic
     assert forward.receiver
-    # Where a caller has set the mode, a test of it leaves no trace in the guard.
+    # Where a caller has set the mode, a test of it does not show in the guard.
     if any(
         isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
-        for holder in networks.lineage(forward.receiver)
-    ) or logic.implies(event.guard, context.trace.training):
+        for holder in networks.holders(forward.receiver)
+    ) or logic.implies(event.guard, context.journal.training):
         return False
     if not forward.called_at or type(forward.called_at.node) is not nodes.Function:
         return False  # a caller's constant arguments leave none either
@@ -109,7 +110,7 @@ def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> 
 
 
 def _pass_mode(context: Context, place: Place) -> Fix | None:
-    function, module = place.frame.function, place.frame.receiver
+    function, module = place.function, place.receiver
     if not function or not module or not networks.is_module(module):
         return None
     mode = f"{function.node.parameters[0].name}.training"

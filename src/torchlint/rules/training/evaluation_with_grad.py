@@ -36,15 +36,15 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Backward,
     Event,
     Invocation,
     Turn,
 )
-from torchlint.analysis.queries import tensors
-from torchlint.analysis.timeline import identity, is_in_script, receiver
-from torchlint.analysis.values import Instance
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.queries import tensors
+from torchlint.analysis.query.timeline import identity, is_in_script, receiver
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
@@ -63,7 +63,7 @@ def check(context: Context) -> Iterator[Finding]:
             if identity(call.callee) is not model or not call.grad:
                 continue
             turn, anchor = timeline.turn(call), call.place.beside(switch.place)
-            if not turn or turn.place.node in reported or not anchor.frame.checked:
+            if not turn or turn.place.node in reported or not anchor.is_checked:
                 continue
             if _builds_idle_graph(context, switch, call, turn):
                 reported.add(turn.place.node)

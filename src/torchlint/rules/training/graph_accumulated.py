@@ -45,16 +45,16 @@ Unsafe: `.detach()` keeps every value, but code out of sight may ask the total f
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Backward,
     Event,
     Invocation,
     Turn,
 )
-from torchlint.analysis.frames import Place
-from torchlint.analysis.queries import alternatives, tensor_of
-from torchlint.analysis.timeline import receiver
-from torchlint.analysis.values import NONE, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import NONE, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.query.queries import alternatives, tensor_of
+from torchlint.analysis.query.timeline import receiver
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -72,7 +72,7 @@ def check(context: Context) -> Iterator[Finding]:
     for event, value, turn in (*_sums(context), *_appends(context)):
         for backward in timeline.within(timeline.backwards, turn):
             anchor = event.place.beside(backward.place)
-            if anchor.frame.checked and _is_spent(context, event, value, backward, turn):
+            if anchor.is_checked and _is_spent(context, event, value, backward, turn):
                 yield Finding(
                     anchor.node,
                     f"{context.quote(anchor)} keeps a tensor with its graph after the step is "
@@ -100,7 +100,7 @@ def _appends(context: Context) -> Iterator[tuple[Event, Value, Turn]]:
     latest: dict[tuple[Value, nodes.Node], Invocation] = {}
     for call in timeline.calls(".append"):
         target = receiver(call)
-        if type(target) is Sequence and target not in emptied and call.place.frame.checked:
+        if type(target) is Sequence and target not in emptied and call.place.is_checked:
             earlier, latest[target, call.place.node] = latest.get((target, call.place.node)), call
             if earlier and (turn := timeline.repeating(earlier, call)):
                 yield call, call.call.get(0) or NONE, turn

@@ -50,13 +50,13 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import Invocation
-from torchlint.analysis.timeline import (
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import External, Instance, Unknown
+from torchlint.analysis.query.timeline import (
     identity,
     receiver,
 )
-from torchlint.analysis.values import External, Instance, Unknown
+from torchlint.analysis.semantics import networks
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -81,7 +81,7 @@ def check(context: Context) -> Iterator[Finding]:
             continue
         anchor = switch.place.beside(after.place)
         if (
-            anchor.frame.checked
+            anchor.is_checked
             and not timeline.between(timeline.calls(".train"), switch, after)
             and not timeline.is_handed_over([model], switch, after)
             and logic.must_happen(logic.both(before.guard, after.guard), switch.guard)

@@ -48,7 +48,7 @@ There is no fix: the right number depends on the machine, and workers need a dat
 
 from collections.abc import Iterator
 
-from torchlint.analysis.values import Const
+from torchlint.analysis.model.values import Const
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -64,7 +64,7 @@ _MESSAGE = (
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.calls(training.DATA_LOADER):
         call = event.call
-        if event.place.frame.checked and not call.more_keywords and not call.unplaced:
+        if event.place.is_checked and not call.more_keywords and not call.unplaced:
             workers = call.get(_POSITION, "num_workers")
             if workers is None or (type(workers) is Const and not workers.value):
                 yield Finding(event.place.node, _MESSAGE)

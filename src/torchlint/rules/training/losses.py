@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from torchlint.analysis.events import Operation
-from torchlint.analysis.queries import tensor_of
-from torchlint.analysis.values import NONE, Storage, options_of
+from torchlint.analysis.model.events import Operation
+from torchlint.analysis.model.values import NONE, Storage, options_of
+from torchlint.analysis.query.queries import tensor_of
 from torchlint.rules.context import Context
 
 

@@ -51,21 +51,21 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Store,
     Turn,
 )
-from torchlint.analysis.frames import Place
-from torchlint.analysis.queries import alternatives
-from torchlint.analysis.timeline import (
-    loaders_behind,
-    origin,
-)
-from torchlint.analysis.values import (
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
     NONE,
     Const,
     Unknown,
     Value,
+)
+from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.timeline import (
+    loaders_behind,
+    origin,
 )
 from torchlint.ir import nodes
 from torchlint.knowledge import training
@@ -92,7 +92,7 @@ def check(context: Context) -> Iterator[Finding]:
                 if not epoch or made.time > first.time:
                     continue
                 anchor = second.place.beside(epoch.place)
-                if anchor.frame.checked and not timeline.is_handed_over(
+                if anchor.is_checked and not timeline.is_handed_over(
                     [loader, sampler], None, second
                 ):
                     node = anchor.node

@@ -33,10 +33,10 @@ Unsafe: the assignment takes effect, which changes what is trained.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Store,
 )
-from torchlint.analysis.queries import tensor_of
+from torchlint.analysis.query.queries import tensor_of
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -48,7 +48,7 @@ from torchlint.rules.rule import rule
 @rule("TL415", "misspelt-requires-grad", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     for store in context.events(Store):
-        if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.frame.checked:
+        if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.is_checked:
             tensor = tensor_of(store.owner)
             if tensor and (tensor.storage.is_tensor or tensor.storage.role):
                 yield Finding(

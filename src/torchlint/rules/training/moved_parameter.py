@@ -38,13 +38,13 @@ Unsafe: the parameter starts to train, and `state_dict()` gains a key that old c
 
 from collections.abc import Iterator
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import Store
-from torchlint.analysis.frames import Place
-from torchlint.analysis.queries import tensor_of
-from torchlint.analysis.values import (
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
     Tensor,
 )
+from torchlint.analysis.query.queries import tensor_of
+from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
         if type(moved) is not Tensor or moved.storage.made_by not in training.COPYING_MOVES:
             continue
         move = moved.storage.place
-        if not move or not move.inputs or not store.place.frame.checked:
+        if not move or not move.inputs or not store.place.is_checked:
             continue
         parameter = move.inputs[0][1]
         if type(parameter) is not Tensor or not networks.is_module(store.owner):

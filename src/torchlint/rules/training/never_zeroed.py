@@ -39,24 +39,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis import networks
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Event,
     Invocation,
     Turn,
     Write,
 )
-from torchlint.analysis.timeline import (
+from torchlint.analysis.model.values import (
+    External,
+    Optimizer,
+    Value,
+)
+from torchlint.analysis.query.timeline import (
     Step,
     identity,
     modules_of,
     receiver,
 )
-from torchlint.analysis.values import (
-    External,
-    Optimizer,
-    Value,
-)
+from torchlint.analysis.semantics import networks
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -75,7 +75,7 @@ def check(context: Context) -> Iterator[Finding]:
                 continue
             anchor = second.place.beside(turn.place)
             both = context.logic.both(first.guard, second.guard)
-            if anchor.frame.checked and context.logic.can_happen(both, backwards[0].guard):
+            if anchor.is_checked and context.logic.can_happen(both, backwards[0].guard):
                 yield Finding(
                     anchor.node,
                     f"nothing zeroes the gradients between one {context.quote(second.place)} and "
@@ -120,7 +120,7 @@ def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Event, second:
 def _is_apart(other: Value, optimizer: Optimizer) -> bool:
     """Whether it is an optimizer of other networks."""
     ours, theirs = (
-        {identity(holder) for module in modules_of(each) for holder in networks.lineage(module)}
+        {identity(holder) for module in modules_of(each) for holder in networks.holders(module)}
         for each in (optimizer, other)
     )
     return bool(ours and theirs) and ours.isdisjoint(theirs)

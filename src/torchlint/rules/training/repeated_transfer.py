@@ -32,9 +32,9 @@ There is no fix. Move the tensor once, before the loop.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.conditions import key_of
-from torchlint.analysis.events import Operation
-from torchlint.analysis.values import External, Tensor, Unknown
+from torchlint.analysis.model.events import Operation
+from torchlint.analysis.model.values import External, Tensor, Unknown
+from torchlint.analysis.semantics.conditions import key_of
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
@@ -76,5 +76,5 @@ def _destination(event: Operation) -> list[object]:
 
 def _is_cached(event: Operation) -> bool:
     """Whether a function on the way is decorated to remember its results."""
-    functions = [place.frame.function for place in event.place.stack()]
+    functions = [place.function for place in event.place.stack()]
     return any(function and names.CACHES & (function.decorators or set()) for function in functions)

@@ -46,13 +46,13 @@ There is no fix: moving the call changes the schedule that the other settings we
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Invocation,
     Turn,
 )
-from torchlint.analysis.queries import alternatives
-from torchlint.analysis.timeline import Step, receiver
-from torchlint.analysis.values import Unknown
+from torchlint.analysis.model.values import Unknown
+from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.timeline import Step, receiver
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -74,7 +74,7 @@ def check(context: Context) -> Iterator[Finding]:
         step = timeline.next(timeline.within(steps, turn), call)
         if (
             step
-            and (anchor := call.place.beside(step.place)).frame.checked
+            and (anchor := call.place.beside(step.place)).is_checked
             and not timeline.previous(steps, call)
             and not timeline.is_handed_over(optimizers, turn, call)
             and not any(

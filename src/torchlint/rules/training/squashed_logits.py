@@ -33,8 +33,8 @@ There is no fix: other code often relies on the model's probabilities.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Operation
-from torchlint.analysis.values import Const
+from torchlint.analysis.model.events import Operation
+from torchlint.analysis.model.values import Const
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

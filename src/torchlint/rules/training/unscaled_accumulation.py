@@ -49,11 +49,11 @@ There is no fix: dividing the loss changes the effective learning rate.
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Backward,
     Invocation,
 )
-from torchlint.analysis.values import Const, Instance
+from torchlint.analysis.model.values import Const, Instance
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -65,7 +65,7 @@ def check(context: Context) -> Iterator[Finding]:
     timeline, logic = context.timeline, context.logic
     for first, second in pairwise(timeline.backwards):
         turn = timeline.repeating(first, second)
-        if not turn or not second.place.frame.checked or not timeline.next(timeline.steps, second):
+        if not turn or not second.place.is_checked or not timeline.next(timeline.steps, second):
             continue
         resets = [*timeline.possible_steps, *timeline.zeroings]
         reset = logic.any_of(call.guard for call in resets if first.time < call.time < second.time)

@@ -45,13 +45,13 @@ There is no fix: a sampler replaces `shuffle`, needs `set_epoch`, and shortens e
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import (
+from torchlint.analysis.model.events import (
     Invocation,
 )
-from torchlint.analysis.frames import Call
-from torchlint.analysis.queries import alternatives
-from torchlint.analysis.timeline import loaders_behind
-from torchlint.analysis.values import NONE, Instance, Tensor, Unknown, Value
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import NONE, Instance, Tensor, Unknown, Value
+from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.timeline import loaders_behind
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -72,7 +72,7 @@ def check(context: Context) -> Iterator[Finding]:
         loaders = [loader.call for loader in loaders_behind(turn.source) if loader.call]
         if loaders and all(map(_yields_everything, loaders)):
             made = loaders[0].place
-            if made.frame.checked:
+            if made.is_checked:
                 yield Finding(
                     made.node,
                     "this loader has no sampler, so every process of the DistributedDataParallel "

@@ -38,14 +38,14 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.events import Backward
-from torchlint.analysis.timeline import (
+from torchlint.analysis.model.events import Backward
+from torchlint.analysis.model.values import Optimizer, Value
+from torchlint.analysis.query.timeline import (
     Step,
     identity,
     modules_of,
     receiver,
 )
-from torchlint.analysis.values import Optimizer, Value
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -66,7 +66,7 @@ def _in_one_turn(context: Context) -> Iterator[Finding]:
         for zeroing in timeline.between(timeline.zeroings, backward, step):
             anchor = zeroing.place.beside(backward.place, step.place)
             if (
-                anchor.frame.checked
+                anchor.is_checked
                 and _clears(receiver(zeroing), step.optimizer)
                 and logic.must_happen(logic.both(backward.guard, step.guard), zeroing.guard)
                 and not timeline.between(timeline.unseen, zeroing, step)
@@ -98,7 +98,7 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
         for zeroing in timeline.between(timeline.zeroings, turn, backward):
             if (
                 zeroing.place.frame is step.place.frame is backward.place.frame
-                and zeroing.place.frame.checked
+                and zeroing.place.is_checked
                 and _clears(receiver(zeroing), step.optimizer)
                 and logic.implies(backward.guard, zeroing.guard)
                 and not logic.implies(backward.guard, step.guard)

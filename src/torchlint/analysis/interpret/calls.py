@@ -1,0 +1,307 @@
+"""Calls: dispatch on what is called, and run the project's own functions."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from torchlint.analysis.interpret import classes, instances, scopes, triage
+from torchlint.analysis.model import effort
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.frames import Frame, Scope
+from torchlint.analysis.model.logic import FALSE, TRUE, TooComplex
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    NONE,
+    Bound,
+    Builtin,
+    Choice,
+    Class,
+    Const,
+    External,
+    Function,
+    Instance,
+    Managed,
+    Mapping,
+    Optimizer,
+    Partial,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.semantics import (
+    autograd,
+    collections,
+    containers,
+    externals,
+    functions,
+    modules,
+    networks,
+    tensors,
+    training,
+)
+from torchlint.analysis.semantics.conditions import settled
+from torchlint.ir import nodes
+
+
+def call(m: Machine, callee: Value, call_: Call) -> Value:
+    if type(callee) is Choice:
+        return m.spread(callee, lambda option: call(m, option, call_))
+    if m.frame.checked or m.effort.budget is effort.THOROUGH:
+        m.journal.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
+    match callee:
+        case External():
+            return externals.call(m, callee.name, call_)
+        case Instance():
+            return _call_instance(m, callee, call_)
+        case Bound():
+            arguments = call_.passing([callee.receiver, *call_.positional])
+            return run(m, callee.function, arguments, callee.receiver)
+        case Function():
+            is_method = callee.owner and call_.positional and type(call_.positional[0]) is Instance
+            return run(m, callee, call_, call_.positional[0] if is_method else None)
+        case Builtin():
+            return _call_builtin(m, callee, call_)
+        case Class():
+            return instances.instantiate(m, callee, call_)
+        case Partial():
+            bound = callee.call
+            merged = call_.passing(
+                bound.positional + call_.positional, bound.keywords | call_.keywords
+            )
+            merged.more_keywords |= bound.more_keywords
+            if bound.unplaced:
+                merged.positional, merged.unplaced = (
+                    bound.positional,
+                    bound.unplaced + call_.positional,
+                )
+            return call(m, callee.function, merged)
+        case Unknown():
+            networks.network_of(m, callee).is_called = True
+            return networks.opaque_call(
+                m, callee.name or "layer", call_.values(), call_.place, callee
+            )
+    return Unknown()
+
+
+def call_method(m: Machine, receiver: Value, name: str, call_: Call) -> Value:
+    if type(receiver) is Tensor:
+        return tensors.call_method(m, receiver, name, call_)
+    if type(receiver) is Choice:
+        # One backward for all options, so that a finding must hold for each of them.
+        if name == "backward" and tensors.is_operand(receiver):
+            return training.backward(m, receiver, call_)
+        if tensors.are_tensors(receiver) and name not in tensors.SPECIAL_METHODS:
+            return tensors.call_method(m, receiver, name, call_)
+        return m.spread(receiver, lambda option: call_method(m, option, name, call_))
+    if type(receiver) is Unknown and isinstance(receiver.members.get(name), Unknown | None):
+        return call(m, Builtin(receiver, name), call_)
+    callee = m.attribute(
+        receiver,
+        name,
+        call_.place.node.function if type(call_.place.node) is nodes.Call else call_.place.node,
+    )
+    if type(callee) is Unknown and (result := training.call_framework(m, name, call_)):
+        return result
+    return call(m, callee, call_)
+
+
+def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
+    receiver, name = method.receiver, method.name
+    match receiver:
+        case Unknown():
+            return externals.call_unknown_method(m, receiver, name, call_)
+        case Tensor():
+            return tensors.call_method(m, receiver, name, call_)
+        case Instance() if receiver in m.contexts:
+            return functions.call_context(m, receiver, name, call_)
+        case Instance() if receiver.network:
+            return modules.call_method(m, receiver, name, method.base, call_)
+        case Sequence() | Mapping() | Const():
+            return collections.call_method(m, receiver, name, call_)
+        case Optimizer():
+            return training.call_optimizer(m, receiver, name, call_)
+        case Class() if name == "apply" and method.base == "torch.autograd.Function":
+            return functions.apply(m, receiver, call_)
+        case Class() if name == "from_pretrained":
+            return instances.instantiate(m, receiver, Call(call_.place, [], {}, [Unknown()], True))
+        case Function() if call_.positional:  # `function.__get__(instance)`
+            return Bound(receiver, call_.positional[0])
+    return networks.opaque_call(m, name, call_.values(), call_.place)
+
+
+def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
+    cls, spent = instance.cls, m.effort
+    if cls and instance.network and triage.can_skip(m, cls, call_):
+        instance.network.is_called = True
+        result: Value = networks.opaque_call(
+            m, cls.node.name, call_.values(), call_.place, instance
+        )
+        calls_here = [place.node for place in call_.place.stack()]
+        for given in (result, *call_.values()):
+            for _, tensor in autograd.tensors_in(m, given):
+                spent.skipped.setdefault(tensor.storage, []).extend(calls_here)
+        return result
+    before, custom = spent.disturbances, cls and classes.find(m, cls, "__call__")
+    if type(custom) is Function:
+        result = run(m, custom, call_.passing([instance, *call_.positional]), instance)
+    elif instance.network:
+        result = modules.call_module(m, instance, call_)
+    else:
+        return networks.opaque_call(m, "call", call_.values(), call_.place)
+    if cls and spent.disturbances == before:
+        spent.quiet.add(cls)
+    return result
+
+
+def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
+    """Run a function of the project, if that is worth it. `call_` includes the receiver."""
+    caller, spent = m.frame, m.effort
+    if function.node.decorators:
+        if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
+            return Managed(function, call_, receiver)
+        function = _decorated(m, function)
+    is_module = type(receiver) is Instance and receiver.network is not None
+    is_forward = is_module and _is_forward(function)
+    is_arithmetic = function.scope.module is not m.module and all(
+        map(triage.is_arithmetic, call_.values())
+    )
+    if is_arithmetic and function in spent.arithmetic:
+        return Unknown(spent.arithmetic[function])
+    if triage.is_worth_running(m, function, is_forward):
+        state, steps, changes = m.snapshot(), spent.steps, spent.changes
+        m.logic.allow(effort.CALL_LOGIC if caller.depth else spent.budget.logic)
+        try:
+            result = _run(m, function, call_, receiver, is_forward)
+            if is_arithmetic and (kind := triage.arithmetic_kind(result)) is not None:
+                spent.arithmetic[function] = kind
+            if (
+                result is NONE
+                and spent.changes == changes
+                and caller.constructor
+                and function.node.name != "__init__"
+            ):
+                spent.idle.add(function)
+            is_long = result is NONE and spent.steps - steps > effort.HELPER_STEPS
+            if is_long and not (function.node.name == "__init__" and triage.holds_layers(receiver)):
+                spent.costly.add(function)
+            return result
+        except TooComplex:
+            m.restore(state)
+            spent.costly.add(function)
+            spent.steps += effort.LAYER_STEPS
+        finally:
+            m.logic.allow(effort.CALL_LOGIC if caller.depth > 1 else spent.budget.logic)
+    layer = receiver if is_forward and type(receiver) is Instance else None
+    return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
+
+
+def _decorated(m: Machine, function: Function) -> Function:
+    """Apply a lone decorator that the checked file defines. Others are taken to change nothing."""
+    if function.wrapper is None:
+        function.wrapper = function
+        written, *others = function.node.decorators
+        name = getattr(getattr(written, "function", written), "name", "")
+        found = (scopes.module_scope(m, m.module).definitions or {}).get(name, [])
+        if (
+            function.scope.module is m.module
+            and not others
+            and any(type(node) is nodes.Function for node in found)
+        ):
+            bare = replace(function, decorators=frozenset())
+            bare.wrapper = bare
+            with scopes.out_of_turn(
+                m, Frame(function.scope, True, depth=m.frame.depth), function.scope.born
+            ):
+                wrapper = call(m, m.evaluate(written), Call(m.here(written), [bare], {}))
+            if type(wrapper) is Function and wrapper is not bare:
+                function.wrapper = wrapper
+    return function.wrapper
+
+
+def enter(m: Machine, manager: Managed, body: Callable[[Value], None]) -> None:
+    """Run a `contextmanager` function, with the body of the `with` in place of its `yield`."""
+    _run(m, manager.function, manager.call, manager.receiver, False, body)
+
+
+def _is_forward(function: Function) -> bool:
+    owner = function.owner
+    is_alias = owner is not None and owner.scope.variables.get("forward") is function
+    return function.node.name == "forward" or is_alias
+
+
+def _run(
+    m: Machine,
+    function: Function,
+    call_: Call,
+    receiver: Value | None,
+    is_forward: bool,
+    on_yield: Callable[[Value], None] | None = None,
+) -> Value:
+    caller, node = m.frame, function.node
+    # A class's names are not in scope in its methods.
+    outer = function.scope
+    outer = outer.parent if outer.parent and outer.definitions is not None else outer
+    scope = Scope(outer.module, outer, m.path, m.tick())
+    frame = Frame(
+        scope, outer.module is m.module, function, receiver, call_.place, caller.depth + 1, m.path
+    )
+    frame.forward = frame if is_forward else caller.forward
+    frame.constructor = frame if node.name == "__init__" else caller.constructor
+    frame.on_yield = on_yield
+    _bind(m, function, call_, scope)
+    if frame.checked:
+        m.visited.add(node)
+
+    path, grad, decorators = m.path, m.grad, classes.decorators(m, function)
+    if "no_grad" in decorators or "enable_grad" in decorators:
+        m.grad = FALSE if "no_grad" in decorators else TRUE
+    m.frame, inner_grad = frame, m.grad
+    m.execute(node.body)
+    if m.path:
+        frame.returns.append((m.path, NONE))
+    m.frame, m.path, call_.place.is_followed = caller, path, True
+    if inner_grad != grad or node.is_generator:
+        m.grad = grad
+    if not node.is_generator:
+        return m.merge(frame.returns)
+    return containers.joined(m, "iterator", Sequence("iterator", frame.yields, exact=False))
+
+
+def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
+    variables, positional, keywords = scope.variables, call_.positional, dict(call_.keywords)
+    # A setting's other branches are worth following only in the checked file, and in a large one
+    # a size or a name only where it is declared.
+    is_foreign = scope.module is not m.module
+    is_nested = m.frame.depth > 0 and not m.effort.free_steps
+    unplaced = call_.unplaced
+    for position, parameter in enumerate(function.node.parameters):
+        kind, name = parameter.kind, parameter.name
+        value: Value
+        if kind == "*":
+            value = m.sequence("tuple", positional[position:] + (unplaced or []), not unplaced)
+        elif kind == "**":
+            value = Mapping(dict(keywords.items()), m.path, m.clock, not call_.more_keywords)
+        elif not kind and position < len(positional):
+            value = positional[position]
+        elif name in keywords:
+            value = keywords.pop(name)
+        elif not kind and unplaced:
+            value = unplaced[0] if position == len(positional) else Unknown(name=name)
+        elif parameter.default:
+            value = default_of(m, function, parameter.name, parameter.default)
+        else:
+            value = Unknown(name=name)
+        if type(value) is Unknown and value.default and (is_foreign or (is_nested and value.kind)):
+            value = settled(m, value)
+        variables[name] = value
+
+
+def default_of(m: Machine, function: Function, name: str, node: nodes.Node) -> Value:
+    if type(node) is nodes.Literal:
+        return Const(node.value)
+    if name not in function.defaults:
+        frame = Frame(function.scope, checked=False, depth=m.frame.depth)
+        with scopes.out_of_turn(m, frame, function.scope.born):
+            function.defaults[name] = m.evaluate(node)
+    return function.defaults[name]

@@ -1,0 +1,211 @@
+"""Classes: their lineage, their members and `isinstance`."""
+
+from collections.abc import Iterable
+
+from torchlint.analysis.interpret import scopes
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import (
+    Choice,
+    Class,
+    Const,
+    External,
+    Function,
+    Instance,
+    Mapping,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics.autograd import known_tensor
+from torchlint.analysis.semantics.conditions import ask, over_options, settled
+from torchlint.ir import nodes
+from torchlint.knowledge import names, operators
+
+_GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
+_NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
+_PLAIN_BASES = ("builtins.", "abc.", "typing.")
+
+
+def lineage(m: Machine, cls: Class) -> list[Value]:
+    """The class and its bases in the order of look-up. Each base comes after all its subclasses."""
+    if cls.lineage is None:
+        order: list[Value] = [cls]
+        cls.lineage = order
+        assert cls.scope.parent
+        frame = Frame(cls.scope.parent, checked=False, depth=m.frame.depth)
+        with scopes.out_of_turn(m, frame, cls.scope.born):
+            written = [
+                base.value if type(base) is nodes.Subscript else base for base in cls.node.bases
+            ]
+            bases = [m.evaluate(base) for base in written]
+        for base in bases:
+            order += [
+                ancestor
+                for ancestor in (lineage(m, base) if type(base) is Class else [base])
+                if ancestor is not cls
+            ]
+        cls.lineage = list(dict.fromkeys(reversed(order)))[::-1]
+    return cls.lineage
+
+
+def library_bases(m: Machine, cls: Class) -> list[str]:
+    return [base.name for base in lineage(m, cls) if type(base) is External]
+
+
+def has_hidden_base(m: Machine, cls: Class) -> bool:
+    """Whether it inherits from code that is neither in sight nor torch's or Python's."""
+    return any(
+        not base.name.startswith(("torch.", *_PLAIN_BASES))
+        if type(base) is External
+        else type(base) is not Class
+        for base in lineage(m, cls)
+    )
+
+
+def is_module_class(m: Machine, cls: Class) -> bool:
+    if cls.is_module is None:
+        bases = library_bases(m, cls)
+        cls.is_module = (
+            any(
+                base.startswith(("torch.nn.", "torch.jit.ScriptModule"))
+                or names.LIBRARY_MODEL.fullmatch(base)
+                for base in bases
+            )
+            and "torch.nn.Parameter" not in bases
+        )
+        if not cls.is_module and has_hidden_base(m, cls):
+            forward = find(m, cls, "forward")
+            cls.is_module = type(forward) is Function and not decorators(m, forward) & {
+                "staticmethod"
+            }
+    return cls.is_module
+
+
+def find(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value | None:
+    """A member that the project's own classes define, unless one of torch's layers comes first."""
+    order = lineage(m, cls)
+    for base in order[order.index(after) + 1 :] if after in order else order:
+        if type(base) is Class and (found := scopes.member(m, base.scope, name)):
+            if type(found) is Function and found.scope is base.scope:
+                found.owner = base
+            return found
+        if (
+            type(base) is External
+            and name in ("__init__", "forward")
+            and operators.layer(base.name)
+        ):
+            break
+    return None
+
+
+def decorators(m: Machine, function: Function) -> frozenset[str]:
+    """The last names of a function's decorators.
+
+    One that may turn grad off counts as `no_grad`, and one that wraps functools' cache as `cache`.
+    """
+    if function.decorators is None:
+        function.decorators = frozenset(
+            _decorator(m, function, node) for node in function.node.decorators
+        )
+    return function.decorators
+
+
+def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
+    if type(node) is nodes.Call:
+        if any(
+            type(given.value) is nodes.Literal and given.value.value is False
+            for given in node.arguments
+        ):
+            if _last_name(node.function) in _GRAD_MODES:
+                return "no_grad" if _last_name(node.function) == "set_grad_enabled" else ""
+        node = node.function
+    name = _last_name(node)
+    if name in ("staticmethod", "classmethod", "property", "cached_property", "setter"):
+        return name
+    with scopes.out_of_turn(
+        m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born
+    ):
+        value = m.evaluate(node)
+    if any(
+        type(option) is External and option.name.rpartition(".")[2] in _GRAD_MODES
+        for _, option in options_of(value)
+    ):
+        return "no_grad"
+    if type(value) is External:
+        name = value.name.rpartition(".")[2]
+    elif type(value) is Function and _mentions(value, _GRAD_MODES):
+        return "no_grad"
+    elif type(value) is Function and _mentions(value, ("lru_cache", "functools.cache")):
+        return "cache"
+    return name
+
+
+def _last_name(node: nodes.Node) -> str:
+    return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
+
+
+def _mentions(function: Function, words: Iterable[str]) -> bool:
+    body, text = function.node.body, function.scope.module.source.text
+    return bool(body) and any(text.find(word, body[0].start, body[-1].end) >= 0 for word in words)
+
+
+def is_instance(m: Machine, value: Value, kinds: Value) -> Guard:
+    if type(value) is Choice:
+        return over_options(m, value, lambda option: is_instance(m, option, kinds))
+    if type(kinds) is Sequence:
+        return m.logic.any_of(is_instance(m, value, kind) for _, kind in kinds.items)
+    answer = _answer(m, value, kinds)
+    if answer is not None:
+        return TRUE if answer else FALSE
+    usual = settled(m, value)
+    default = _answer(m, usual, kinds) if usual is not value else None
+    return ask(m, value, ("isinstance", kinds), default)
+
+
+def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
+    name = kind.name if type(kind) is External else ""
+    if not name and type(kind) is not Class:
+        return None
+    if type(value) is Instance:
+        order = lineage(m, value.cls) if value.cls else []
+        facts = operators.layer(value.layer)
+        if kind in order or name in (value.layer or None, *(facts.bases if facts else ())):
+            return True
+        if name == "torch.nn.Module":
+            return value.network is not None
+        is_hidden = value.cls is not None and has_hidden_base(m, value.cls)
+        return (
+            None
+            if name and (is_hidden or name.startswith(("torch.nn.modules", "collections.")))
+            else False
+        )
+    if known_tensor(value):
+        if name == "torch.nn.Parameter" or name.startswith("torch.nn.Uninitialized"):
+            return None
+        return name in ("torch.Tensor", "torch.autograd.Variable")
+    if type(value) is Const:
+        own = f"builtins.{type(value.value).__name__}"
+        is_plain = not name or name.startswith(("builtins.", "torch."))
+        is_plain = is_plain or (name.startswith("collections.") and type(value.value) is not str)
+        return name == own or (name, own) == ("builtins.int", "builtins.bool") if is_plain else None
+    if isinstance(value, Sequence | Mapping):
+        if not name or name.startswith("torch.") or name.startswith("builtins."):
+            return name == f"builtins.{value.kind if isinstance(value, Sequence) else 'dict'}"
+        return (
+            name.endswith("Iterable")
+            or name.endswith("Sequence" if type(value) is Sequence else "Mapping")
+            or None
+        )
+    if type(value) is Unknown:
+        if value.kind == "number" and name.startswith(_NEVER_NUMBERS):
+            return False
+        return (
+            False
+            if value.kind and name.startswith("torch.") and value.kind in ("number", "text")
+            else None
+        )
+    return False if isinstance(value, Function | Class | Tensor) or name == "builtins.str" else None

@@ -1,0 +1,76 @@
+"""Make instances of the project's classes, and run their constructors when they are needed."""
+
+from torchlint.analysis.interpret import attributes, classes, scopes
+from torchlint.analysis.model import effort
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    Class,
+    Instance,
+    Network,
+    Optimizer,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.semantics import collections, training
+from torchlint.ir import nodes
+from torchlint.knowledge import names
+
+
+def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
+    bases = classes.library_bases(m, cls)
+    if "typing.NamedTuple" in bases:
+        return collections.named_tuple(m, tuple(field.name for field in _fields(m, cls)), call_)
+    if any(
+        base.endswith(("Enum", "Error", "Exception")) or base == "torch.nn.Parameter"
+        for base in bases
+    ):
+        return Unknown()
+    if any(names.OPTIMIZER.fullmatch(base) for base in bases) and call_.place.node is not cls.node:
+        return training.optimizer(m, call_)
+    network = Network() if classes.is_module_class(m, cls) else None
+    instance = Instance(cls, m.path, call_.place, network, pending=call_)
+    # A constructor that gets other objects may change them, so it cannot wait.
+    is_urgent = m.grad != TRUE or any(
+        isinstance(given, Instance | Optimizer) for given in call_.values()
+    )
+    if is_urgent or (not network and cls.scope.module is m.module):
+        build(m, instance, m.grad)
+    return instance
+
+
+def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
+    call_, cls = instance.pending, instance.cls
+    if call_ is None or cls is None:
+        return
+    instance.pending = None
+    if m.frame.checked:
+        m.effort.helper_limit = m.effort.steps + effort.HELPER_STEPS
+    with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
+        constructor = classes.find(m, cls, "__init__")
+        if constructor is None and not instance.network:
+            _set_fields(m, instance, cls, call_)
+        else:
+            m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
+
+
+def _fields(m: Machine, cls: Class) -> list[nodes.Name]:
+    """The annotated names of a dataclass or a named tuple."""
+    return [
+        statement.targets[0]
+        for base in reversed(classes.lineage(m, cls))
+        if type(base) is Class
+        for statement in base.node.body
+        if type(statement) is nodes.Assign and statement.annotation
+        if type(statement.targets[0]) is nodes.Name
+    ]
+
+
+def _set_fields(m: Machine, instance: Instance, cls: Class, call_: Call) -> None:
+    fields = list(dict.fromkeys(field.name for field in _fields(m, cls)))
+    instance.attributes.update(zip(fields, call_.positional, strict=False))
+    instance.attributes.update(call_.keywords)
+    if call_.more_keywords or call_.unplaced:
+        for name in fields:
+            instance.attributes.setdefault(name, Unknown(parent=instance, name=name))

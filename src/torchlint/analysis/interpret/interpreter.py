@@ -1,0 +1,34 @@
+"""The machine, put together from its parts."""
+
+from torchlint.analysis.interpret import attributes, calls, classes, instances, introspection, items
+from torchlint.analysis.interpret.expressions import EVALUATORS
+from torchlint.analysis.interpret.statements import EXECUTORS
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import Value
+from torchlint.analysis.semantics import externals
+from torchlint.ir import nodes
+
+# Importing it registers its models.
+_MODEL_SOURCES = (introspection,)
+
+
+class Interpreter(Machine):
+    call = calls.call
+    call_method = calls.call_method
+    build = instances.build
+    attribute = attributes.attribute
+    class_member = classes.find
+    iterate = items.iterate
+
+    def evaluate(self, node: nodes.Node) -> Value:
+        return EVALUATORS[type(node)](self, node)
+
+    def execute(self, body: list[nodes.Node]) -> None:
+        self.effort.spend(len(body))
+        for statement in body:
+            if not self.path:
+                return
+            EXECUTORS[type(statement)](self, statement)
+
+    def knows(self, name: str) -> bool:
+        return externals.is_known(name)

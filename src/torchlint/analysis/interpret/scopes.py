@@ -1,0 +1,190 @@
+"""Look names up, through enclosing functions, modules and imports."""
+
+import builtins
+from collections.abc import Iterator
+from contextlib import contextmanager
+from weakref import WeakKeyDictionary
+
+from torchlint.analysis.model.events import Capture, Event
+from torchlint.analysis.model.frames import Frame, Scope
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import (
+    Choice,
+    Const,
+    Mapping,
+    Namespace,
+    Sequence,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.semantics.conditions import changeable
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule
+
+_BUILTINS = frozenset(dir(builtins))
+_MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
+Definitions = dict[str, list[nodes.Node]]
+_module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
+
+
+def definitions_in(body: list[nodes.Node], found: Definitions | None = None) -> Definitions:
+    """The statements of a module or a class that bind each name."""
+    found = {} if found is None else found
+    for statement in body:
+        if isinstance(statement, nodes.Function | nodes.Class | nodes.Import):
+            found.setdefault(statement.name, []).append(statement)
+        elif type(statement) is nodes.Assign:
+            for target in statement.targets if statement.value else ():
+                for part in nodes.children(target) if type(target) is nodes.Display else [target]:
+                    if type(part) is nodes.Name:
+                        found.setdefault(part.name, []).append(statement)
+        elif type(statement) is nodes.AugAssign and type(statement.target) is nodes.Name:
+            found.setdefault(statement.target.name, []).append(statement)
+        elif isinstance(statement, nodes.If | nodes.Try | nodes.With | nodes.Handler):
+            definitions_in(nodes.children(statement), found)
+    return found
+
+
+def module_scope(m: Machine, module: LoadedModule) -> Scope:
+    if module not in m.module_scopes:
+        if module not in _module_definitions:
+            _module_definitions[module] = definitions_in(module.ir.body)
+        m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, _module_definitions[module])
+    return m.module_scopes[module]
+
+
+@contextmanager
+def out_of_turn(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
+    """Run code that really ran earlier, apart from whatever is running now."""
+    before = m.snapshot()
+    m.restore((frame, path, grad, None, 0, ()))
+    try:
+        yield
+    finally:
+        m.restore(before)
+
+
+def member(m: Machine, scope: Scope, name: str) -> Value | None:
+    """A name of a module or a class, whose definition runs if it has not yet."""
+    found = scope.variables.get(name)
+    if found is not None or scope.definitions is None:
+        return found
+    statements = scope.definitions.get(name)
+    if not statements:
+        return _from_star_imports(m, scope, name) if "*" in scope.definitions else None
+    statement = _deciding(statements)
+    scope.variables[name] = Unknown()  # also ends a cycle
+    if statement:
+        frame = Frame(scope, scope.module is m.module, depth=m.frame.depth)
+        with out_of_turn(m, frame, scope.born):
+            m.execute([statement])
+        value = scope.variables[name]
+        # Any code may have changed it since.
+        if type(value) is Const and (value.value is None or type(value.value) is bool):
+            scope.variables[name] = changeable(value)
+        elif type(value) is Mapping or (type(value) is Sequence and not value.items):
+            value.exact = False
+    return scope.variables[name]
+
+
+def _deciding(statements: list[nodes.Node]) -> nodes.Node | None:
+    """Of several statements that bind one name, the one that gives its value, if one does."""
+    if len(statements) == 1:
+        return None if type(statements[0]) is nodes.AugAssign else statements[0]
+    first = statements[0]
+    if type(first) is nodes.Import:
+        return first  # the others are fallbacks
+    if all(isinstance(statement, nodes.Function | nodes.Class) for statement in statements):
+        is_property = type(first) is nodes.Function and any(
+            type(decorator) is nodes.Name and decorator.name == "property"
+            for decorator in first.decorators
+        )
+        return first if is_property else statements[-1]
+    return None
+
+
+def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
+    definitions = scope.definitions or {}
+    if (
+        name.startswith("_")
+        or (name, "*") in scope.variables
+        or len(definitions["*"]) > _MOST_STAR_IMPORTS
+    ):
+        return None
+    scope.variables[name, "*"] = Unknown()  # ends a cycle, and remembers a miss
+    for statement in reversed(definitions["*"]):
+        assert type(statement) is nodes.Import
+        source = _source(m, scope, statement.module, statement.level)
+        if type(source) is Namespace and (found := member(m, source.scope, name)):
+            scope.variables[name] = found
+            return found
+        if type(source) is not Namespace and m.knows(f"{statement.module}.{name}"):
+            scope.variables[name] = m.external(f"{statement.module}.{name}")
+            return scope.variables[name]
+    return None
+
+
+def load_name(m: Machine, node: nodes.Name) -> Value:
+    name = node.name
+    scope: Scope | None = m.frame.scope
+    while scope:
+        found = scope.variables.get(name)
+        if found is None and scope.definitions is not None:
+            # Looking for a builtin in star imports would load every module behind them.
+            if name in scope.definitions or ("*" in scope.definitions and name not in _BUILTINS):
+                found = member(m, scope, name)
+        if found is not None:
+            if type(found) is Choice:
+                found = m.narrow(found)
+            if m.segment and scope.time < m.segment.time and scope is not m.frame.scope:
+                capture = Capture(m.here(node), m.path, m.clock, scope, name, found)
+                m.segment.captures.append(capture)
+                scope.captures = [*(scope.captures or ()), capture]
+            return found
+        scope = scope.parent
+    if name == "__name__":
+        return Const("__main__" if m.frame.checked else "")
+    return m.external(f"builtins.{name}") if name in _BUILTINS else Unknown(name=name)
+
+
+def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
+    scope, function = m.frame.scope, m.frame.function
+    if function and name in function.node.outer:
+        while scope.parent and (scope is m.frame.scope or name not in scope.variables):
+            scope = scope.parent
+    for capture in scope.captures or ():
+        if capture.name == name:
+            capture.rebindings.append((Event(m.here(node), m.path, m.clock), value))
+    m.store(scope.variables, name, value, scope.born)
+
+
+def _source(m: Machine, scope: Scope, name: str, level: int) -> Value:
+    is_torch = not level and name.partition(".")[0] == "torch"
+    module = None if is_torch else m.project.import_module(scope.module, name, level)
+    if module:
+        return Namespace(module_scope(m, module))
+    return Unknown() if level else m.external(name)
+
+
+def imported(m: Machine, node: nodes.Import) -> Value:
+    scope = m.frame.scope
+    if not node.member:
+        return _source(m, scope, node.module if node.aliased else node.name, 0)
+    source = _source(m, scope, node.module, node.level)
+    if type(source) is Namespace and source.scope is scope:
+        return _submodule(m, source, node.member)
+    return m.attribute(source, node.member, node)
+
+
+def _submodule(m: Machine, package: Namespace, name: str) -> Value:
+    module = m.project.submodule(package.scope.module, name)
+    return Namespace(module_scope(m, module)) if module else Unknown(name=name)
+
+
+def namespace_attribute(m: Machine, namespace: Namespace, name: str) -> Value:
+    scope = namespace.scope
+    is_defined = name in scope.variables or name in (scope.definitions or ())
+    if not is_defined and type(submodule := _submodule(m, namespace, name)) is Namespace:
+        return submodule
+    return m.narrow(member(m, scope, name) or Unknown(name=name))

@@ -1,0 +1,344 @@
+"""Execute statements."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torchlint.analysis.interpret import attributes, calls, classes, items, scopes, targets
+from torchlint.analysis.interpret.expressions import function_value, operate, test
+from torchlint.analysis.model import effort
+from torchlint.analysis.model.events import Backward, Discarded, Turn
+from torchlint.analysis.model.frames import Scope
+from torchlint.analysis.model.logic import FALSE, TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import (
+    NONE,
+    Choice,
+    Class,
+    GradMode,
+    Instance,
+    Managed,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import conditions, containers, tensors
+from torchlint.ir import nodes
+from torchlint.knowledge import names
+
+
+def _assign(m: Machine, node: nodes.Assign) -> None:
+    if node.value:
+        value = m.evaluate(node.value)
+        if type(node.value) is nodes.Binary and type(node.targets[0]) is type(node.value.left):
+            if getattr(node.targets[0], "name", 0) == getattr(node.value.left, "name", 1):
+                value = _widened(m, value)
+        for target in node.targets:
+            targets.assign(m, target, value, node)
+
+
+def _widened(m: Machine, value: Value) -> Value:
+    """A number that a loop updates goes through more values than the turns that are run."""
+    if m.sampled_since and conditions.kind_of(value) == "number":
+        return containers.counter(is_index=False)
+    return value
+
+
+def _augment(m: Machine, node: nodes.AugAssign) -> None:
+    target = node.target
+    owner: Value = NONE
+    key: Value = NONE
+    if type(target) is nodes.Subscript:
+        owner, key = m.evaluate(target.value), m.evaluate(target.index)
+        lookup = m.here(target)
+        lookup.inputs = items.index_inputs(m, target.index, key)
+        old = items.get_item(m, owner, key, lookup)
+    elif type(target) is nodes.Attribute:
+        owner = m.evaluate(target.value)
+        old = m.attribute(owner, target.name, target)
+    else:
+        old = m.evaluate(target)
+    operand = m.evaluate(node.value)
+    place = m.here(node)
+    place.inputs = [(target, old), (node.value, operand)]
+    new = _widened(
+        m, m.spread(old, lambda option: _updated(m, node.operator, option, operand, place))
+    )
+    if type(target) is nodes.Subscript:
+        place.inputs += lookup.inputs or []
+        # Writing to a view has written to the tensor already.
+        if not (type(old) is Tensor and old.is_view and tensors.are_tensors(owner)):
+            items.set_item(m, owner, key, new, place)
+    elif type(target) is nodes.Attribute:
+        attributes.set_attribute(m, owner, target.name, new, place)
+    else:
+        targets.assign(m, target, new)
+
+
+def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place) -> Value:
+    call = Call(place, [operand], {})
+    m.effort.demand(old)
+    if tensors.are_tensors(old) and operator != "matmul":
+        return tensors.call_method(m, old, f"__i{operator}__", call)
+    if type(old) is Sequence and old.kind == "list" and operator == "add":
+        m.call_method(old, "extend", call)
+        return old
+    if type(old) is Instance and old.children and operator == "add":
+        m.call_method(old, "extend", call)
+        return old
+    return operate(m, operator, old, operand, call)
+
+
+def _discard(m: Machine, node: nodes.Discard) -> None:
+    value = m.evaluate(node.value)
+    if m.frame.checked and type(node.value) is nodes.Call:
+        m.journal.add(Discarded(m.here(node.value), m.path, m.clock, value))
+
+
+def _return(m: Machine, node: nodes.Return) -> None:
+    frame = m.frame
+    frame.returns.append((m.path, m.evaluate(node.value) if node.value else NONE))
+    frame.scope.born = m.logic.without(frame.scope.born, m.path) or frame.scope.born
+    m.path = FALSE
+
+
+def _jump(m: Machine, node: nodes.Jump) -> None:
+    frame = m.frame
+    if node.kind == "raise":
+        m.logic.exclude(m.path)
+        frame.raised = m.logic.either(frame.raised, m.path)
+    elif node.kind == "break":
+        frame.broken = m.logic.either(frame.broken, m.path)
+    else:
+        frame.continued = m.logic.either(frame.continued, m.path)
+    m.path = FALSE
+
+
+def _assert(m: Machine, node: nodes.Assert) -> None:
+    holds = test(m, node.test)
+    if not m.possible(holds):
+        m.path = FALSE
+    elif holds != TRUE:
+        m.logic.exclude(m.logic.without(m.path, holds))
+
+
+def _if(m: Machine, node: nodes.If) -> None:
+    logic, path, frame = m.logic, m.path, m.frame
+    holds = test(m, node.test)
+    if holds <= TRUE:
+        m.execute(node.body if holds else node.otherwise)
+        return
+    raised, frame.raised = frame.raised, FALSE
+    m.path = entered = logic.both(path, holds)
+    if entered:
+        m.execute(node.body)
+    after_body = m.path
+    m.path = skipped = FALSE if entered == path else logic.without(path, holds)
+    if skipped:
+        m.execute(node.otherwise)
+    if after_body == entered and m.path == skipped:
+        m.path = path
+    elif joined := logic.either(after_body, m.path):
+        # Runs that raised go along, which keeps paths simple. Findings leave them out.
+        m.path = logic.either(joined, frame.raised)
+    else:
+        raised = logic.either(raised, frame.raised)
+    frame.raised = raised
+
+
+def _loop(
+    m: Machine,
+    node: nodes.For | nodes.While,
+    turns: Sequence,
+    enter: Callable[[Value], bool],
+    source: Value | None = None,
+) -> None:
+    frame, place = m.frame, m.here(node)
+    outer = frame.broken, frame.continued
+    frame.broken = FALSE
+
+    def turn(item: Value) -> None:
+        frame.continued = FALSE
+        if enter(item):
+            event = m.journal.add(Turn(place, m.path, m.tick(), source))
+            m.execute(node.body)
+            event.end = m.tick()
+            m.path = m.logic.either(m.path, frame.continued)
+
+    backwards = m.journal.all(Backward)
+    before = len(backwards)
+    containers.for_each(m, turns, turn)
+    if not turns.exact and len(backwards) == before + 1:
+        # A backward that only some turns run needs a second one to meet.
+        containers.for_each(m, Sequence("iterator", turns.items[-1:], exact=False), turn)
+    broken = frame.broken
+    frame.broken, frame.continued = outer
+    if m.path:
+        m.execute(node.otherwise)
+    m.path = m.logic.either(m.path, broken)
+
+
+def _for(m: Machine, node: nodes.For) -> None:
+    def enter(item: Value) -> bool:
+        targets.assign(m, node.target, item)
+        return True
+
+    source = m.evaluate(node.iterable)
+    turns = m.iterate(source, node.iterable)
+    for _, option in options_of(source):
+        if type(option) is Sequence and option.reading and _is_search(node):
+            function = m.frame.function
+            has_fallback = node.otherwise or not function or node is not function.node.body[-1]
+            option.reading.how = "guarded" if has_fallback else "first or default"
+    _loop(m, node, turns, enter, source)
+
+
+def _is_search(loop: nodes.For) -> bool:
+    """Whether a loop stops at what it looks for, so that the code after it allows for nothing."""
+    return any(
+        type(part) is nodes.Return or (type(part) is nodes.Jump and part.kind != "continue")
+        for part in nodes.walk(*loop.body)
+    )
+
+
+def _while(m: Machine, node: nodes.While) -> None:
+    # A loop that may run is taken to run.
+    turns = m.sequence("iterator", [NONE, NONE], exact=False)
+    _loop(m, node, turns, lambda _: m.possible(test(m, node.test)))
+
+
+def _with(m: Machine, node: nodes.With) -> None:
+    if getattr(getattr(node.manager, "function", None), "name", "") in names.EXPECTING_ERRORS:
+        return
+    grad, catching = m.grad, m.catching
+    manager = m.evaluate(node.manager)
+    if type(manager) is Managed:
+        _with_generator(m, node, manager)
+        return
+    modes = [
+        m.logic.both(guard, _grad_inside(m, option, node)) for guard, option in options_of(manager)
+    ]
+    m.grad = m.logic.any_of(modes) if type(manager) is Choice else modes[0]
+    if m.certain(m.grad) or not m.possible(m.grad):
+        m.grad = TRUE if m.possible(m.grad) else FALSE
+    if (
+        type(manager) is Unknown
+        and manager.origin == "contextlib.suppress"
+        and type(node.manager) is nodes.Call
+    ):
+        m.catching += _exception_names(node.manager.arguments)
+    inside = m.grad
+    if node.target:
+        targets.assign(m, node.target, manager if type(manager) is Unknown else Unknown())
+    m.execute(node.body)
+    m.catching = catching
+    if m.grad == inside:
+        m.grad = grad
+
+
+def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
+    frame, entered, finished = m.frame, FALSE, FALSE
+
+    def body(value: Value) -> None:
+        nonlocal entered, finished
+        inner, path = m.frame, m.path
+        m.frame, entered = frame, m.logic.either(entered, path)
+        if node.target:
+            targets.assign(m, node.target, value)
+        m.execute(node.body)
+        finished = m.logic.either(finished, m.path)
+        m.frame, m.path = inner, path
+
+    if frame.depth < effort.DEEPEST_CALL:
+        calls.enter(m, manager, body)
+    if not entered:
+        body(Unknown())
+    m.path = finished
+
+
+def _grad_inside(m: Machine, manager: Value, node: nodes.With) -> int:
+    if type(manager) is GradMode:
+        return manager.enabled
+    if type(manager) is Instance and manager.cls:
+        if "torch.no_grad" in classes.library_bases(m, manager.cls):
+            return FALSE
+        m.call_method(manager, "__enter__", Call(m.here(node.manager), [], {}))
+    elif type(manager) is Managed or (type(manager) is Unknown and not manager.origin):
+        return m.logic.both(m.grad, m.fact("an unknown context keeps grad on", "doubtful"))
+    return m.grad
+
+
+def _exception_names(parts: list[Any]) -> tuple[str, ...]:
+    found = nodes.walk(*parts)
+    return tuple(node.name for node in found if isinstance(node, nodes.Name | nodes.Attribute))
+
+
+def _try(m: Machine, node: nodes.Try) -> None:
+    logic, path, catching = m.logic, m.path, m.catching
+    for handler in node.handlers:
+        if not (
+            handler.body and type(last := handler.body[-1]) is nodes.Jump and last.kind == "raise"
+        ):
+            m.catching += (
+                _exception_names([handler.caught]) if handler.caught else ("BaseException",)
+            )
+    is_import = all(type(statement) is nodes.Import for statement in node.body)
+    succeeds = logic.atom("usual") if node.handlers and not is_import else TRUE
+    m.path = logic.both(path, succeeds)
+    m.execute(node.body)
+    m.catching = catching
+    if m.path:
+        m.execute(node.otherwise)
+    after, failed = m.path, logic.without(path, succeeds)
+    for handler in node.handlers if failed else ():
+        chosen = TRUE if handler is node.handlers[-1] else logic.atom()
+        m.path, failed = logic.both(failed, chosen), logic.without(failed, chosen)
+        m.execute(handler.body)
+        after = logic.either(after, m.path)
+    m.path = path
+    m.execute(node.final)
+    m.path = logic.both(m.path, after)
+
+
+def _function(m: Machine, node: nodes.Function) -> None:
+    scopes.store_name(m, node, node.name, function_value(m, node))
+
+
+def _class(m: Machine, node: nodes.Class) -> None:
+    outer = m.frame.scope
+    cls = Class(
+        node, Scope(outer.module, outer, m.path, m.clock, {}, scopes.definitions_in(node.body))
+    )
+    if outer.module is m.module:
+        m.classes.append(cls)
+    scopes.store_name(m, node, node.name, cls)
+
+
+def _import(m: Machine, node: nodes.Import) -> None:
+    if node.name != "*":
+        scopes.store_name(m, node, node.name, scopes.imported(m, node))
+
+
+def _delete(m: Machine, node: nodes.Delete) -> None:
+    targets.delete(m, node.target)
+
+
+EXECUTORS: dict[type, Callable[[Machine, Any], None]] = {
+    nodes.Assign: _assign,
+    nodes.AugAssign: _augment,
+    nodes.Discard: _discard,
+    nodes.Return: _return,
+    nodes.Jump: _jump,
+    nodes.Assert: _assert,
+    nodes.Delete: _delete,
+    nodes.Import: _import,
+    nodes.If: _if,
+    nodes.For: _for,
+    nodes.While: _while,
+    nodes.With: _with,
+    nodes.Try: _try,
+    nodes.Function: _function,
+    nodes.Class: _class,
+}

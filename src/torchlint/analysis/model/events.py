@@ -1,0 +1,221 @@
+"""What the interpreter records. Rules are queries over these."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from torchlint.analysis.model.frames import Scope
+from torchlint.analysis.model.logic import Guard, Logic
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import (
+    Class,
+    Edges,
+    GraphNode,
+    Instance,
+    Restriction,
+    Sequence,
+    Tensor,
+    Value,
+)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Event:
+    place: Place
+    guard: Guard  # the runs in which it happens
+    time: int
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Write(Event):
+    """A version counter goes up."""
+
+    tensor: Tensor
+    operation: str
+    grad: Guard  # the grad mode
+    on_leaf: Guard  # the tensor is a leaf that requires grad, or a view of one
+    is_tracked: Guard  # the tensor or what is written to it requires grad
+    # It is in a function that nothing in sight calls, and so perhaps under no_grad.
+    is_speculative: bool
+    variables: dict[object, Value]  # the locals at that moment, in the checked file
+    by: Value | None = None  # the optimizer or the in-place layer
+    in_backward_of: Application | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class StaleView(Event):
+    """A view that may not be written to is used after a write to its base."""
+
+    restriction: Restriction
+    write: Write
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Backward(Event):
+    """`backward()`, `autograd.grad`, or the one that is assumed to follow a forward."""
+
+    kind: str  # "backward", "grad" or "assumed"
+    roots: Edges
+    frees: Guard
+    inputs: list[GraphNode] | None = None  # it goes only as far as these; empty if they are unknown
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Operation(Event):
+    """A torch operator or layer, called from the checked file."""
+
+    name: str
+    arguments: dict[str, Value]
+    operands: list[Tensor]
+    grad: Guard  # the grad mode
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Invocation(Event):
+    """A call of anything but a tensor's method.
+
+    It is recorded for the checked file, and for all files if that one runs a backward.
+    """
+
+    callee: Value
+    call: Call
+    segment: Segment | None
+    grad: Guard  # the grad mode
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Discarded(Event):
+    """The checked file drops the result of a call."""
+
+    value: Value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Turn(Event):
+    """One turn of a `for` or `while` loop. All turns of one run of a loop share their place."""
+
+    source: Value | None  # what a `for` loops over
+    end: int = 0
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Store(Event):
+    owner: Value
+    name: str
+    value: Value
+    previous: Value | None
+    is_registered: bool = False  # by register_buffer and the like
+    earlier: Store | None = None  # to the same attribute
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Load(Event):
+    """An attribute of an instance is read, outside its constructor."""
+
+    owner: Instance
+    name: str
+    value: Value
+    store: Store | None  # what put it there
+    is_caught: bool  # it is inside a `try` with handlers
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class FieldRead(Event):
+    """An item of a named tuple is read by name."""
+
+    owner: Sequence
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class ParameterRead(Event):
+    """A module that a running forward belongs to is asked for its parameters."""
+
+    module: Value
+    # "first", "first or default", "index", "all", the name of a method or property, or "guarded" if
+    # the code allows for finding none.
+    how: str
+    catching: tuple[str, ...]  # the exceptions that are handled at that moment
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Capture(Event):
+    """A checkpointed closure reads a variable of an enclosing function."""
+
+    scope: Scope
+    name: str
+    value: Value
+    rebindings: list[tuple[Event, Value]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Effect(Event):
+    """Something that a checkpointed function does, and will do again in backward."""
+
+    kind: str  # "take", "add", "read", "dropout", "generator", "random" or "statistics"
+    target: Value | None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Segment(Event):
+    """A call of `checkpoint`. Whatever has a time from `time` to `end` happened inside it."""
+
+    api: str
+    function: Value
+    call: Call  # as written
+    arguments: Call  # as the function gets them
+    reentrant: bool | None  # None if unknown
+    grad: Guard
+    end: int = 0
+    result: Value | None = None
+    inputs: list[tuple[Guard, Tensor]] = field(default_factory=list)
+    input_needs_grad: Guard = 0
+    input_is_uncertain: bool = False
+    # Between the inputs and the function, and between the function and its outputs.
+    input_nodes: list[GraphNode] = field(default_factory=list)
+    output_nodes: list[GraphNode] = field(default_factory=list)
+    captures: list[Capture] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+
+    def holds(self, time: int) -> bool:
+        return self.time <= time <= self.end
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Application(Event):
+    """A custom autograd Function runs."""
+
+    cls: Class
+    segment: Segment | None
+    node: GraphNode | None = None
+    saved: list[tuple[Event, Call]] = field(default_factory=list)
+    dirty: list[Value] = field(default_factory=list)
+    unpackings: list[Event] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Definition(Event):
+    """A class of the checked file, and an instance made with default arguments."""
+
+    cls: Class
+    instance: Instance
+
+
+E = TypeVar("E", bound=Event)
+
+
+class Journal:
+    """The events of one file's analysis, in order of time."""
+
+    def __init__(self) -> None:
+        self.logic = Logic()
+        self.training = self.logic.atom("given")  # the mode of a module that nothing switched
+        self._events: defaultdict[type, list[Any]] = defaultdict(list)
+
+    def add(self, event: E) -> E:
+        self._events[type(event)].append(event)
+        return event
+
+    def all(self, kind: type[E]) -> list[E]:
+        return self._events[kind]

@@ -1,0 +1,238 @@
+"""The interpreter's state, and how values live under guards.
+
+Both arms of a branch run one after the other on the same state. `path` is the guard of the code
+that is running: a store keeps the old value for the other runs, and a load drops what cannot be.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from torchlint.analysis.model.effort import Effort
+from torchlint.analysis.model.events import Application, Effect, Journal, Segment
+from torchlint.analysis.model.frames import Frame, Scope
+from torchlint.analysis.model.logic import TRUE, Guard, Standing
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import (
+    Choice,
+    Class,
+    Const,
+    External,
+    Instance,
+    Options,
+    Sequence,
+    Unknown,
+    Value,
+)
+from torchlint.ir import nodes
+from torchlint.knowledge.names import canonical
+from torchlint.project.modules import LoadedModule, Project
+
+MOST_OPTIONS = 6
+T = TypeVar("T")
+State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...]]
+
+
+def _is_plain(value: Value) -> bool:
+    return type(value) is Unknown and bool(value.kind) and not value.default
+
+
+def _is_number(value: Value) -> bool:
+    if type(value) is Const:
+        return type(value.value) in (int, float)
+    return type(value) is Unknown and value.kind == "number"
+
+
+class Machine(ABC):
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self.module, self.project = module, project
+        self.journal = Journal()
+        self.logic = self.journal.logic
+        self.clock = 0
+        self.path: Guard = TRUE
+        self.frame = Frame(Scope(module, None, TRUE, 0), checked=True)
+        self.grad: Guard = TRUE
+        self.training = self.journal.training
+        self.is_speculative = False
+        self.catching: tuple[str, ...] = ()
+        self.segment: Segment | None = None
+        self.in_backward_of: Application | None = None
+        # When the innermost loop began whose turns are only sampled; 0 outside any.
+        self.sampled_since = 0
+        self.effort = Effort()
+        self.module_scopes: dict[LoadedModule, Scope] = {}
+        self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
+        self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
+        self.visited: set[nodes.Function] = set()
+        self.classes: list[Class] = []  # those of the checked file
+        self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
+        self.answers: dict[str, Unknown] = {}  # of functions that always give the same
+        self._facts: dict[object, Guard] = {}
+        self._externals: dict[str, External] = {}
+
+    @abstractmethod
+    def evaluate(self, node: nodes.Node) -> Value: ...
+
+    @abstractmethod
+    def execute(self, body: list[nodes.Node]) -> None: ...
+
+    @abstractmethod
+    def call(self, callee: Value, call: Call, /) -> Value: ...
+
+    @abstractmethod
+    def call_method(self, receiver: Value, name: str, call: Call, /) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str, node: nodes.Node) -> Value: ...
+
+    @abstractmethod
+    def class_member(self, cls: Class, name: str, /) -> Value | None:
+        """What the project's own classes define under a name, in the order of look-up."""
+
+    @abstractmethod
+    def iterate(self, value: Value, node: nodes.Node) -> Sequence: ...
+
+    @abstractmethod
+    def build(self, instance: Instance) -> None: ...
+
+    @abstractmethod
+    def knows(self, name: str) -> bool:
+        """Whether a library has something of this dotted name, as far as the analysis can tell."""
+
+    def snapshot(self) -> State:
+        return self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching
+
+    def restore(self, state: State) -> None:
+        self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching = state
+
+    def tick(self) -> int:
+        self.clock += 1
+        return self.clock
+
+    def here(self, node: nodes.Node) -> Place:
+        self.clock += 1
+        return Place(self.frame, node, self.clock, self.path)
+
+    def external(self, name: str) -> External:
+        found = self._externals.get(name)
+        if found is None:
+            usual = canonical(name)
+            found = self._externals[name] = (
+                External(name) if usual == name else self.external(usual)
+            )
+        return found
+
+    def fact(self, key: object, standing: Standing = "free") -> Guard:
+        """The atom for a question, the same each time that it is asked."""
+        guard = self._facts.get(key)
+        if guard is None:
+            guard = self._facts[key] = self.logic.atom(standing)
+        return guard
+
+    def note_effect(self, kind: str, place: Place, target: Value | None = None) -> None:
+        if self.segment:
+            self.segment.effects.append(Effect(place, self.path, self.tick(), kind, target))
+
+    def possible(self, guard: Guard) -> bool:
+        return guard == TRUE or self.logic.overlap(self.path, guard)
+
+    def certain(self, guard: Guard) -> bool:
+        return guard == TRUE or self.logic.implies(self.path, guard)
+
+    def narrow(self, value: Value) -> Value:
+        """The value without the options that the current path rules out."""
+        if type(value) is not Choice:
+            return value
+        overlap, path = self.logic.overlap, self.path
+        live = [option for option in value.options if overlap(path, option[0])]
+        if len(live) == 1:
+            return live[0][1]
+        if len(live) == len(value.options):
+            return value
+        return Choice(live) if live else Unknown()
+
+    def merge(self, options: Options) -> Value:
+        if len(options) == 1:
+            return options[0][1]
+        if len(options) == 2 and options[0][1] is options[1][1]:
+            return options[0][1]
+        flat = self._flatten(options)
+        if len(flat) == 1:
+            return flat[0][1]
+        return Choice(flat) if flat else Unknown()
+
+    def _flatten(self, options: Options) -> Options:
+        logic = self.logic
+        merged: dict[object, tuple[Guard, Value]] = {}
+        for outer, value in options:
+            for inner, option in value.options if type(value) is Choice else ((TRUE, value),):
+                guard = logic.both(outer, inner)
+                if guard:
+                    key: object = option
+                    if type(option) is Const and option.value is not None:
+                        key = (type(option.value), option.value)
+                    if key in merged:
+                        guard = logic.either(guard, merged[key][0])
+                    merged[key] = (guard, option)
+        flat = list(merged.values())
+        if len(flat) > 1 and all(
+            map(
+                _is_number if len(flat) > 2 else _is_plain, values := [option for _, option in flat]
+            )
+        ):
+            # Telling these apart would multiply guards and decide next to nothing.
+            kinds = {getattr(option, "kind", "number") for option in values}
+            doubtful = any(getattr(option, "doubtful", False) for option in values)
+            either = Unknown(kinds.pop() if len(kinds) == 1 else "", doubtful=doubtful)
+            return [(logic.any_of(guard for guard, _ in flat), either)]
+        if len(flat) > MOST_OPTIONS:
+            rest = logic.any_of(guard for guard, _ in flat[MOST_OPTIONS - 1 :])
+            flat[MOST_OPTIONS - 1 :] = [(rest, Unknown(doubtful=True))]
+        return flat
+
+    def store(self, slots: dict[object, Value], key: object, value: Value, born: Guard) -> None:
+        """Set a slot of something that is in use under `born`, for the current path alone."""
+        if born == self.path or not (elsewhere := self.logic.without(born, self.path)):
+            slots[key] = value
+            return
+        options: Options = [(self.path, value)]
+        if key in slots:
+            options.append((elsewhere, slots[key]))
+        slots[key] = Choice(self._flatten(options))
+
+    def spread(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Apply an action to each option of a value, under that option's guard."""
+        if type(value) is not Choice:
+            return action(value)
+        path, results = self.path, []
+        for guard, option in value.options:
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                results.append((guard, action(option)))
+        self.path = path
+        return self.merge(results)
+
+    def cases(self, options: Iterable[tuple[Guard, T]]) -> Iterator[T]:
+        """Each option that can occur, with the path narrowed to it while the caller handles it."""
+        path = self.path
+        for guard, option in options:
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                yield option
+        self.path = path
+
+    def branch(
+        self, test: Guard, then: Callable[[], Value], otherwise: Callable[[], Value]
+    ) -> Value:
+        if test <= TRUE:
+            return then() if test else otherwise()
+        path, results = self.path, []
+        for guard, action in ((test, then), (self.logic.negate(test), otherwise)):
+            self.path = self.logic.both(path, guard)
+            if self.path:
+                results.append((guard, action()))
+        self.path = path
+        return self.merge(results)
+
+    def sequence(self, kind: str, values: list[Value], exact: bool = True) -> Sequence:
+        return Sequence(kind, [(TRUE, value) for value in values], exact, self.clock)

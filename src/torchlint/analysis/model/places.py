@@ -1,0 +1,106 @@
+"""Executions of a piece of source, and the arguments of those that are calls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import Guard
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule
+
+if TYPE_CHECKING:
+    from torchlint.analysis.model.values import Function, Sequence, Value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Place:
+    """One execution of a piece of source."""
+
+    frame: Frame
+    node: nodes.Node
+    time: int
+    guard: Guard  # the runs that get here
+    # For an operation in the checked file: the values of its parts, and of the whole.
+    inputs: list[tuple[nodes.Node, Value]] | None = None
+    result: Value | None = None
+    is_followed: bool = False  # for a call: the function's body was run
+
+    @property
+    def module(self) -> LoadedModule:
+        return self.frame.scope.module
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether it is in the file that is being checked."""
+        return self.frame.checked
+
+    @property
+    def function(self) -> Function | None:
+        return self.frame.function
+
+    @property
+    def receiver(self) -> Value | None:
+        """The `self` of its function."""
+        return self.frame.receiver
+
+    @property
+    def in_forward(self) -> bool:
+        """Whether a module's forward is running, here or in a caller."""
+        return self.frame.forward is not None
+
+    @property
+    def in_constructor(self) -> bool:
+        """Whether a constructor is running, here or in a caller."""
+        return self.frame.constructor is not None
+
+    def shares_call_with(self, other: Place) -> bool:
+        """Whether both are in the same call of the same function."""
+        return self.frame is other.frame
+
+    def stack(self) -> list[Place]:
+        """The calls that led here, outermost first, and then this place."""
+        places = [self]
+        while caller := places[-1].frame.called_at:
+            places.append(caller)
+        return places[::-1]
+
+    def nearest_checked(self) -> Place | None:
+        """This place, or the innermost call in the checked file that led here."""
+        return next((place for place in reversed(self.stack()) if place.frame.checked), None)
+
+    def beside(self, *others: Place) -> Place:
+        """This place as seen from the lowest function that also leads to all the others."""
+        stack = self.stack()
+        frames = [{place.frame for place in other.stack()} for other in others]
+        shared = [place for place in stack if all(place.frame in group for group in frames)]
+        return shared[-1] if shared else stack[0]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Call:
+    place: Place
+    positional: list[Value]
+    keywords: dict[str, Value]
+    # The positional arguments from the first `*sequence` of unknown length on.
+    unplaced: list[Value] | None = None
+    more_keywords: bool = False  # a `**mapping` may hold others
+    spelled: Sequence | None = None  # all positional arguments, if some are only there in some runs
+
+    def get(self, position: int, keyword: str = "") -> Value | None:
+        if 0 <= position < len(self.positional):
+            return self.positional[position]
+        return self.keywords.get(keyword)
+
+    def values(self) -> list[Value]:
+        return [*self.positional, *(self.unplaced or ()), *self.keywords.values()]
+
+    def passing(self, positional: list[Value], keywords: dict[str, Value] | None = None) -> Call:
+        """The same call with other arguments."""
+        keywords = self.keywords if keywords is None else keywords
+        return Call(self.place, positional, keywords, self.unplaced, self.more_keywords)
+
+    def of(self, *positional: Value) -> Call:
+        """A call from the same place with these arguments alone."""
+        return Call(self.place, list(positional), {})

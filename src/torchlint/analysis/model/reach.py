@@ -1,0 +1,46 @@
+"""Walking the autograd graph from its roots."""
+
+import heapq
+from collections.abc import Callable
+
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Logic
+from torchlint.analysis.model.values import Edges, GraphNode
+
+Reach = dict[GraphNode, Guard]
+
+
+def all_parents(node: GraphNode) -> Edges:
+    return node.parents
+
+
+def walk(
+    logic: Logic, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents
+) -> Reach:
+    """The nodes behind the roots, newest first, each with the runs in which it is reached."""
+    both, either = logic.both, logic.either
+    reach: Reach = {}
+    pending: Reach = {}
+    queue: list[tuple[int, int, GraphNode]] = []
+    edges, context = roots, TRUE
+    while True:
+        for guard, parent in edges:
+            if reached := both(context, guard):
+                if parent not in pending:
+                    heapq.heappush(queue, (-parent.time, -len(pending), parent))
+                pending[parent] = either(pending.get(parent, FALSE), reached)
+        if not queue:
+            return reach
+        node = heapq.heappop(queue)[2]
+        reach[node] = context = pending[node]
+        edges = parents_of(node)
+
+
+def leading_to(reach: Reach, targets: list[GraphNode] | None) -> Reach:
+    """The part that a backward runs if it wants only the gradients of `targets`."""
+    if targets is None:
+        return reach
+    wanted, needed = set(targets), set()
+    for node in reversed(reach):
+        if any(parent in wanted or parent in needed for _, parent in node.parents):
+            needed.add(node)
+    return {node: guard for node, guard in reach.items() if node in needed}

@@ -1,0 +1,287 @@
+"""Abstract values. All are compared by identity."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+from torchlint.analysis.model.frames import Scope
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.places import Call, Place
+from torchlint.ir import nodes
+
+if TYPE_CHECKING:
+    from torchlint.analysis.model.events import ParameterRead, Store, Write
+
+
+class Value:
+    __slots__ = ()
+
+
+Options: TypeAlias = list[tuple[Guard, Value]]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Choice(Value):
+    """One of several values, none a Choice itself, under guards that exclude each other."""
+
+    options: Options
+
+
+def options_of(value: Value) -> Options:
+    return value.options if type(value) is Choice else [(TRUE, value)]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Const(Value):
+    value: bool | int | float | str | None
+
+
+NONE, YES, NO = Const(None), Const(True), Const(False)
+ABSENT = Const(None)  # a deleted attribute or key
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Condition(Value):
+    """A bool."""
+
+    guard: Guard
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Unknown(Value):
+    """Some value. It is the same value each time that it is met, so tests on it agree."""
+
+    kind: str = ""  # if known: "number", "text", "shape", "device", "dtype" or "slice"
+    # What it is unless a caller says otherwise, and whether findings must take that for granted.
+    default: Const | None = None
+    default_is_given: bool = False
+    doubtful: bool = False  # it stands for many values, as a loop counter does
+    is_index: bool = False  # the counter of a loop's later turns
+    parent: Value | None = None  # what it is an attribute or an item of
+    name: str = ""
+    origin: str = ""  # the library callable that returned it
+    call: Call | None = None  # and the call of that
+    members: dict[object, Value] = field(default_factory=dict)
+    tensor: Tensor | None = None  # what it is if it is a tensor
+    network: Network | None = None  # what it is if it is a module
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class External(Value):
+    """Something imported from outside the project, by its canonical dotted name."""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Sequence(Value):
+    kind: str  # "list", "tuple", "set" or "iterator"
+    items: Options  # each is present under its guard
+    # If not exact, the items are samples that start with the first and end with the last.
+    exact: bool = True
+    time: int = 0
+    fields: tuple[str, ...] = ()  # of a named tuple
+    reading: ParameterRead | None = None  # the `parameters()` in a forward that it comes from
+    # Items that were read or written at an index that the samples do not cover.
+    slots: dict[object, Value] | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Mapping(Value):
+    slots: dict[object, Value]  # by Python constant, or by the Value itself
+    born: Guard
+    time: int
+    exact: bool = True
+    factory: Value | None = None  # of a defaultdict
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Slice(Value):
+    bounds: list[Value]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Namespace(Value):
+    """A module of the project."""
+
+    scope: Scope
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Function(Value):
+    node: nodes.Function
+    scope: Scope
+    owner: Class | None = None
+    defaults: dict[str, Value] = field(default_factory=dict)
+    decorators: frozenset[str] | None = None  # resolved when first needed
+    wrapper: Function | None = None  # what the checked file's own decorators make of it
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Bound(Value):
+    function: Function
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Builtin(Value):
+    """A method that Python or torch provides. `base` is the library class that it is found in."""
+
+    receiver: Value
+    name: str
+    base: str = ""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Partial(Value):
+    function: Value
+    call: Call
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Super(Value):
+    after: Class
+    receiver: Value
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Class(Value):
+    node: nodes.Class
+    scope: Scope  # of its body
+    lineage: list[Value] | None = None  # the method resolution order, worked out when first needed
+    is_module: bool | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Network:
+    """What is known of any module, also of one whose code is out of sight."""
+
+    holder: Value | None = None  # the module that it is a child of
+    # One parameter that stands for all that a call which is not followed would use.
+    weights: Tensor | None = None
+    assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
+    is_confirmed: bool = False  # for an Unknown: something shows that it is a module
+    is_called: bool = False
+    mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
+    backward_hook: Place | None = None
+    pre_hooks: tuple[Value, ...] = ()
+    forward_hooks: tuple[Value, ...] = ()
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Instance(Value):
+    cls: Class | None
+    born: Guard
+    made: Place
+    network: Network | None = None  # None unless it is an nn.Module
+    attributes: dict[object, Value] = field(default_factory=dict)
+    stores: dict[str, Store] = field(default_factory=dict)  # the latest for each attribute
+    pending: Call | None = None  # its constructor runs when something first looks inside
+    layer: str = ""  # the torch class that it is or extends
+    arguments: dict[str, Value] = field(default_factory=dict)  # of that class's constructor
+    children: Sequence | Mapping | None = None  # of a Sequential, a ModuleList and the like
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Optimizer(Value):
+    made: Place
+    parameters: list[tuple[Guard, Tensor]]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Managed(Value):
+    """A call of a `contextmanager` function, which runs when a `with` enters it."""
+
+    function: Function
+    call: Call
+    receiver: Value | None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class GradMode(Value):
+    """A context manager that sets the grad mode."""
+
+    enabled: Guard
+
+
+# Autograd
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Storage:
+    """A version counter, which a tensor shares with its views and its `detach()`."""
+
+    time: int
+    made_by: str = ""
+    place: Place | None = None
+    is_tensor: bool = True  # False while an Unknown has not been used as only a tensor can be
+    is_exposed: bool = False  # something that the analysis does not follow may share it
+    is_cast: bool = False  # of a dtype or on a device that the model's other tensors may not be
+    owner: Value | None = None  # the module whose parameter or buffer it is
+    role: str = ""  # "parameter" or "buffer"
+    group: Value | None = None  # it stands for each parameter of this module
+    saves: list[Save] = field(default_factory=list)
+    writes: list[Write] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Save:
+    node: GraphNode
+    storage: Storage
+    guard: Guard
+    time: int
+    role: str  # the operand's name, or "result"
+
+
+Edges: TypeAlias = list[tuple[Guard, "GraphNode"]]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class GraphNode:
+    """A `grad_fn`, or the accumulator of a leaf."""
+
+    operation: str
+    place: Place | None  # None for a leaf
+    time: int
+    guard: Guard
+    parents: Edges
+    single_use: bool = False  # backward frees something that a second backward would need
+    is_guessed: bool = False  # code out of sight, which may not pass gradients on
+    saves: list[Save] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class History:
+    """A tensor's place in the graph, which its views share."""
+
+    node: GraphNode | None = None
+    needs_grad: Guard = FALSE
+    is_uncertain: bool = False  # it may need grad in other runs too
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.node is not None and self.node.place is None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Restriction:
+    """Why autograd forbids writing to a view."""
+
+    cause: str  # "siblings", "no_grad", "function" or "hook"
+    operation: str
+    place: Place
+    guard: Guard = TRUE
+    base_needs_grad: Guard = FALSE
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Tensor(Value):
+    storage: Storage
+    history: History
+    is_view: bool = False
+    is_contiguous: bool = True
+    restriction: Restriction | None = None
+    # A strided tensor that is still rows of a matrix, which a matrix product need not copy.
+    is_matrix: bool = False
+    features: Value | None = None  # the size that a Linear gave its last dimension

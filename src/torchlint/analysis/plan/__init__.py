@@ -1,0 +1,1 @@
+"""Which code is run, from where, and within what budget."""

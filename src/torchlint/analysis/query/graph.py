@@ -1,0 +1,137 @@
+"""What each backward pass runs into, worked out from the journal."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from torchlint.analysis.model.events import Backward, Journal, Segment, Write
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.reach import Reach, all_parents, leading_to, walk
+from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
+
+
+@dataclass(frozen=True, slots=True)
+class Overwrite:
+    """A backward needs a saved tensor that has changed."""
+
+    write: Write
+    save: Save
+    backward: Backward
+    condition: Guard  # given that the write and the backward happen
+
+
+@dataclass(frozen=True, slots=True)
+class Reuse:
+    """A backward reaches nodes that an earlier one has freed."""
+
+    first: Backward
+    second: Backward
+    node: GraphNode  # the newest of them
+
+
+def _certain_parents(node: GraphNode) -> Edges:
+    return [] if node.is_guessed else node.parents
+
+
+class Graph:
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self.logic = journal, journal.logic
+        self._reaches: dict[tuple[Backward, bool], Reach] = {}
+
+    def walk(self, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents) -> Reach:
+        return walk(self.logic, roots, parents_of)
+
+    def reach(self, backward: Backward, trust_guesses: bool = True) -> Reach:
+        """The nodes that a backward runs."""
+        key = (backward, trust_guesses)
+        if key not in self._reaches:
+            reach = self.walk(backward.roots, all_parents if trust_guesses else _certain_parents)
+            self._reaches[key] = leading_to(reach, backward.inputs)
+        return self._reaches[key]
+
+    def backwards_after(self, time: int, guard: Guard) -> Iterator[Backward]:
+        for backward in self.journal.all(Backward):
+            if backward.time > time and self.logic.both(backward.guard, guard):
+                yield backward
+
+    def segment_at(self, time: int) -> Segment | None:
+        """The outermost checkpoint that was running."""
+        return next((segment for segment in self.journal.all(Segment) if segment.holds(time)), None)
+
+    @cached_property
+    def overwrites(self) -> list[Overwrite]:
+        found: list[Overwrite] = []
+        for write in self.journal.all(Write):
+            for save in write.tensor.storage.saves:
+                if save.time < write.time and self.logic.both(save.guard, write.guard):
+                    found += self._overwrites(write, save)
+        return found
+
+    def _overwrites(self, write: Write, save: Save) -> Iterator[Overwrite]:
+        segment = self.segment_at(save.time)
+        if segment and not segment.holds(write.time):
+            return  # it is saved again in backward
+        custom = write.in_backward_of
+        if custom and (custom.node is None or save.node.time >= custom.node.time):
+            return  # that node runs before the write, or is the writer
+        for backward in self.backwards_after(write.time, write.guard):
+            reach = self.reach(backward)
+            condition = self.logic.both(reach.get(save.node, FALSE), save.guard)
+            if custom and custom.node:
+                condition = self.logic.both(condition, reach.get(custom.node, FALSE))
+            if condition and type(write.by) is Optimizer:
+                condition = self.logic.both(
+                    condition, self._has_gradient(write.tensor.storage, write)
+                )
+            if condition:
+                yield Overwrite(write, save, backward, condition)
+
+    def _has_gradient(self, storage: Storage, step: Write) -> Guard:
+        """An optimizer skips the parameters that no backward has reached."""
+        leaf = step.tensor.history.node
+        return self.logic.any_of(
+            self.logic.both(backward.guard, self.walk_of(backward).get(leaf, FALSE))
+            for backward in self.journal.all(Backward)
+            if leaf and backward.time < step.time and backward.kind == "backward"
+        )
+
+    def walk_of(self, backward: Backward) -> Reach:
+        """The nodes that a backward runs, and the leaves that it gives gradients to."""
+        reach = self.reach(backward)
+        return reach if backward.inputs is None else reach | dict.fromkeys(backward.inputs, TRUE)
+
+    @cached_property
+    def reuses(self) -> list[Reuse]:
+        logic, found = self.logic, []
+        explicit = [
+            backward for backward in self.journal.all(Backward) if backward.kind != "assumed"
+        ]
+        for position, second in enumerate(explicit):
+            for first in reversed(explicit[:position]):
+                context = logic.both(first.guard, second.guard)
+                if context and first.frees and (reuse := self._reuse(first, second, context)):
+                    found.append(reuse)
+                    break
+        return found
+
+    def _reuse(self, first: Backward, second: Backward, context: Guard) -> Reuse | None:
+        logic, freed = self.logic, self.reach(first, trust_guesses=False)
+        shared = [
+            (node, logic.all_of(guard, freed[node], node.guard))
+            for node, guard in self.reach(second, trust_guesses=False).items()
+            if node.single_use and node in freed
+        ]
+        condition = logic.both(first.frees, logic.any_of(guard for _, guard in shared))
+        if condition and logic.must_happen(context, condition):
+            return Reuse(
+                first, second, next(node for node, guard in shared if logic.both(guard, context))
+            )
+        return None
+
+    def reaching(self, nodes: list[GraphNode], after: int = 0) -> Iterator[tuple[Backward, Guard]]:
+        """Each backward that runs one of these nodes, with the runs in which it does."""
+        context = self.logic.any_of(node.guard for node in nodes)
+        for backward in self.backwards_after(max([after, *(node.time for node in nodes)]), context):
+            reach = self.reach(backward)
+            if guard := self.logic.any_of(reach.get(node, FALSE) for node in nodes):
+                yield backward, guard

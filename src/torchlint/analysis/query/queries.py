@@ -1,0 +1,64 @@
+"""Questions about values that are asked once the interpreter has finished."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.values import (
+    Class,
+    External,
+    Instance,
+    Mapping,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import networks
+from torchlint.knowledge import operators
+
+_DEEPEST = 4
+
+
+def alternatives(value: Value) -> list[Value]:
+    return [option for _, option in options_of(value)]
+
+
+def contents(value: Value, depth: int = 0) -> Iterator[Value]:
+    """A value's alternatives, and everything in those that are containers or plain objects."""
+    for option in alternatives(value):
+        yield option
+        parts: list[Value] = []
+        if type(option) is Sequence:
+            parts = [*(item for _, item in option.items), *(option.slots or {}).values()]
+        elif type(option) is Mapping:
+            parts = list(option.slots.values())
+        elif type(option) is Instance and not option.network:
+            parts = list(option.attributes.values())
+        for part in parts if depth < _DEEPEST else ():
+            yield from contents(part, depth + 1)
+
+
+def tensor_of(value: Value) -> Tensor | None:
+    """The tensor that a value is, or that it has been used as."""
+    return value.tensor if type(value) is Unknown else value if type(value) is Tensor else None
+
+
+def tensors(value: Value) -> list[Tensor]:
+    return [tensor for part in contents(value) if (tensor := tensor_of(part))]
+
+
+def has_parameters(value: Value, depth: int = 0) -> bool:
+    """Whether a value is a parameter, or a module that is known to have one."""
+    if type(value) is Tensor:
+        return value.storage.role == "parameter"
+    if type(value) is not Instance or not value.network or depth > 2 * _DEEPEST:
+        return type(value) is Unknown and networks.is_module(value)
+    facts = operators.layer(value.layer)
+    if facts and any(weight.trainable and not weight.requires for weight in facts.weights):
+        return True
+    members = [option for _, member in networks.members(value) for option in alternatives(member)]
+    return any(has_parameters(member, depth + 1) for member in members)
+
+
+def library_bases(cls: Class | None) -> list[str]:
+    return [base.name for base in (cls and cls.lineage) or () if type(base) is External]

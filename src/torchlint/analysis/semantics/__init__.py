@@ -1,0 +1,1 @@
+"""What the functions and methods of Python, torch and other libraries do to values."""

@@ -1,0 +1,218 @@
+"""The model of autograd: storages, graph nodes, saves and writes."""
+
+from torchlint.analysis.model.events import StaleView, Write
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    Choice,
+    Edges,
+    GraphNode,
+    History,
+    Instance,
+    Mapping,
+    Restriction,
+    Save,
+    Sequence,
+    Storage,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.knowledge.names import MOVES
+
+Tensors = list[tuple[Guard, Tensor]]
+_DEEPEST_CONTAINER = 4
+
+
+def as_tensor(value: Unknown) -> Tensor:
+    """The tensor that an unknown value is, if it is one."""
+    if value.tensor is None:
+        value.tensor = Tensor(Storage(0, is_tensor=False), History(is_uncertain=True))
+    return value.tensor
+
+
+def known_tensor(value: Value) -> Tensor | None:
+    """The tensor that a value is sure to be."""
+    if type(value) is Unknown and value.tensor and value.tensor.storage.is_tensor:
+        return value.tensor
+    return value if type(value) is Tensor else None
+
+
+def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
+    """All that may be a tensor in a value, through containers and plain objects."""
+    if type(value) is Tensor:
+        return [(TRUE, value)]
+    if type(value) is Unknown:
+        return [] if value.kind else [(TRUE, as_tensor(value))]
+    if type(value) is Choice:
+        parts = value.options
+    elif depth == _DEEPEST_CONTAINER:
+        return []
+    elif type(value) is Sequence:
+        parts, depth = value.items, depth + 1
+    elif type(value) is Mapping:
+        parts, depth = [(TRUE, slot) for slot in value.slots.values()], depth + 1
+    elif type(value) is Instance and not value.network:
+        parts, depth = [(TRUE, slot) for slot in value.attributes.values()], depth + 2 - depth % 2
+    else:
+        return []
+    both = m.logic.both
+    return [
+        (guard, tensor)
+        for outer, part in parts
+        for inner, tensor in tensors_in(m, part, depth)
+        if (guard := both(outer, inner))
+    ]
+
+
+def edges_to(m: Machine, tensors: Tensors) -> Edges:
+    both = m.logic.both
+    return [
+        (edge, history.node)
+        for guard, tensor in tensors
+        if (history := tensor.history).node and (edge := both(guard, history.needs_grad))
+    ]
+
+
+def needs_grad(m: Machine, tensors: Tensors) -> Guard:
+    result = FALSE
+    for guard, tensor in tensors:
+        if needs := tensor.history.needs_grad:
+            result = m.logic.either(result, m.logic.both(guard, needs))
+    return result
+
+
+def record(m: Machine, operation: str, place: Place, inputs: Tensors, single_use: bool) -> History:
+    """The history of a result that is computed from these inputs in the current grad mode."""
+    if not m.grad:
+        return History()
+    logic, parents, needs, is_uncertain = m.logic, [], FALSE, False
+    for guard, tensor in inputs:
+        history = tensor.history
+        is_uncertain = is_uncertain or history.is_uncertain
+        if history.node and (edge := logic.both(guard, history.needs_grad)):
+            parents.append((edge, history.node))
+            needs = logic.either(needs, edge)
+        if tensor.restriction and tensor.storage.writes:
+            _note_stale_view(m, place, guard, tensor)
+    needs = logic.both(needs, m.grad)
+    guard = logic.both(m.path, needs)
+    if not guard:
+        return History(None, FALSE, is_uncertain)
+    node = GraphNode(operation, place, m.tick(), guard, parents, single_use)
+    return History(node, TRUE if guard == m.path else needs, is_uncertain)
+
+
+def _note_stale_view(m: Machine, place: Place, guard: Guard, view: Tensor) -> None:
+    restriction, write = view.restriction, view.storage.writes[-1]
+    if restriction and restriction.place.time < write.time and not write.tensor.restriction:
+        guard = m.logic.all_of(m.path, guard, restriction.guard, view.history.needs_grad, m.grad)
+        m.journal.add(StaleView(place, guard, m.tick(), restriction, write))
+
+
+def save(m: Machine, node: GraphNode, tensor: Tensor, guard: Guard, role: str) -> None:
+    if guard := m.logic.both(guard, node.guard):
+        saved = Save(node, tensor.storage, guard, m.tick(), role)
+        node.saves.append(saved)
+        tensor.storage.saves.append(saved)
+
+
+def fresh(m: Machine, operation: str, place: Place, history: History | None = None) -> Tensor:
+    return Tensor(Storage(m.tick(), operation, place), history or History())
+
+
+def leaf(m: Machine, storage: Storage, needs: Guard) -> Tensor:
+    return Tensor(storage, History(GraphNode("leaf", None, m.tick(), TRUE, []), needs))
+
+
+def view(m: Machine, base: Tensor, operation: str, place: Place, is_contiguous: bool) -> Tensor:
+    if base.restriction and base.storage.writes:
+        _note_stale_view(m, place, TRUE, base)
+    if m.possible(m.grad):
+        return Tensor(base.storage, base.history, True, is_contiguous, base.restriction)
+    restriction = Restriction("no_grad", operation, place, TRUE, base.history.needs_grad)
+    return Tensor(base.storage, History(), True, is_contiguous, restriction)
+
+
+def detached(base: Tensor) -> Tensor:
+    return Tensor(base.storage, History(), False, base.is_contiguous)
+
+
+def copy_or_alias(m: Machine, base: Tensor, operation: str, place: Place) -> Tensor:
+    """Findings take it for a copy, and fixes allow for an alias."""
+    result = fresh(m, operation, place, record(m, operation, place, [(TRUE, base)], False))
+    result.storage.is_tensor, result.storage.is_cast = base.storage.is_tensor, base.storage.is_cast
+    base.storage.is_exposed = result.storage.is_exposed = True
+    return result
+
+
+def set_needs_grad(m: Machine, tensor: Tensor, needs: Guard, where: Guard = TRUE) -> None:
+    m.effort.changes += 1
+    history = tensor.history
+    if history.node is None:
+        # A tensor of unknown origin may not be a leaf.
+        place = m.here(m.frame.scope.module.ir) if history.is_uncertain else None
+        history.node = GraphNode("leaf", place, m.tick(), TRUE, [])
+    if tensor.storage.time > m.frame.scope.time and m.path == m.frame.scope.born and where == TRUE:
+        history.needs_grad = needs
+    else:
+        history.needs_grad = m.logic.choose(m.logic.both(m.path, where), needs, history.needs_grad)
+
+
+def disown_history(history: History) -> None:
+    """The value is a module, so the unseen call that gave it was a constructor and no layer."""
+    node, history.node, history.needs_grad = history.node, None, FALSE
+    while node and node.place:
+        for saved in node.saves:
+            saved.guard = FALSE
+        parents, node.parents, node.single_use = node.parents, [], False
+        node = parents[0][1] if parents and node.operation in MOVES else None
+
+
+def write(
+    m: Machine, target: Tensor, guard: Guard, operation: str, place: Place, result: History
+) -> Write:
+    """Write in place. `result` is the history that the target has afterwards."""
+    logic, history, storage = m.logic, target.history, target.storage
+    guard = logic.both(m.path, guard)
+    is_tracked = result.needs_grad
+    if target.restriction:
+        is_tracked = logic.either(is_tracked, target.restriction.base_needs_grad)
+    event = Write(
+        place,
+        guard,
+        m.tick(),
+        target,
+        operation,
+        m.grad,
+        history.needs_grad if history.is_leaf else FALSE,
+        is_tracked,
+        m.is_speculative and (storage.time < m.frame.scope.time or bool(storage.role)),
+        dict(m.frame.scope.variables) if m.frame.checked else {},
+        in_backward_of=m.in_backward_of,
+    )
+    storage.writes.append(event)
+    history.is_uncertain = history.is_uncertain or result.is_uncertain
+    if result.node and not (history.is_leaf and history.needs_grad):
+        parents = [(guard, result.node)]
+        if history.node:
+            parents.append((history.needs_grad, history.node))
+        history.node = GraphNode(operation, place, m.tick(), TRUE, parents)
+        history.needs_grad = logic.either(history.needs_grad, logic.both(guard, result.needs_grad))
+    return m.journal.add(event)
+
+
+def write_untracked(
+    m: Machine, target: Tensor, guard: Guard, operation: str, place: Place
+) -> Write:
+    """Write as under `no_grad`, which still bumps the version."""
+    event = write(m, target, guard, operation, place, History())
+    event.grad = FALSE
+    return event
+
+
+def expose(m: Machine, value: Value) -> None:
+    """Note that a value is kept where other code can reach it."""
+    for _, tensor in tensors_in(m, value):
+        tensor.storage.is_exposed = True

@@ -1,0 +1,166 @@
+"""`torch.utils.checkpoint`, and the libraries' wrappers around it."""
+
+from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    NONE,
+    Const,
+    GraphNode,
+    History,
+    Partial,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import autograd, containers, modules
+from torchlint.analysis.semantics.conditions import constant, settled
+from torchlint.analysis.semantics.registry import models
+
+OWN_KEYWORDS = frozenset(
+    {
+        "function",
+        "use_reentrant",
+        "preserve_rng_state",
+        "context_fn",
+        "determinism_check",
+        "debug",
+        "early_stop",
+    }
+)
+
+
+def _is_reentrant(m: Machine, call: Call) -> bool | None:
+    given = call.keywords.get("use_reentrant")
+    if given is None:
+        return None if call.more_keywords else True
+    given = settled(m, given)
+    return (given.value is None or bool(given.value)) if type(given) is Const else None
+
+
+def _for_function(call: Call) -> Call:
+    return call.passing(
+        call.positional[1:],
+        {name: value for name, value in call.keywords.items() if name not in OWN_KEYWORDS},
+    )
+
+
+@models("torch.utils.checkpoint.checkpoint")
+def _checkpoint(m: Machine, call: Call) -> Value:
+    function = call.get(0, "function") or Unknown()
+    return _segment(m, "checkpoint", function, call, _for_function(call), _is_reentrant(m, call))
+
+
+@models(
+    "transformers._gradient_checkpointing_func",
+    "timm.models.checkpoint",
+    "timm.models._manipulate.checkpoint",
+)
+def _wrapped_checkpoint(m: Machine, call: Call) -> Value:
+    """The library's settings choose the mode."""
+    return _segment(m, "library", call.get(0) or Unknown(), call, _for_function(call), None)
+
+
+@models("torch.utils.checkpoint.checkpoint_sequential")
+def _checkpoint_sequential(m: Machine, call: Call) -> Value:
+    if len(call.positional) > 3:
+        call = call.passing(
+            call.positional[:3], {**call.keywords, "use_reentrant": call.positional[3]}
+        )
+    layers, given = call.get(0, "functions") or Unknown(), call.get(2, "input") or Unknown()
+    order, count = (
+        containers.exact_values(m, m.iterate(layers, call.place.node)),
+        constant(m, call.get(1, "segments")),
+    )
+    groups, last = [layers], []
+    if order and isinstance(count, int) and 0 < count <= len(order):
+        # The last segment runs without a checkpoint.
+        size = len(order) // count
+        groups = [
+            m.sequence("list", order[at : at + size]) for at in range(0, size * (count - 1), size)
+        ]
+        last = order[size * (count - 1) :]
+    for group in groups:
+        function = Partial(m.external("torch.utils.checkpoint.run_function"), call.of(group))
+        given = _segment(
+            m, "checkpoint_sequential", function, call, call.of(given), _is_reentrant(m, call)
+        )
+    return modules.run_in_order(m, m.sequence("list", last), given, call)
+
+
+def checkpoint_each(m: Machine, call: Call) -> Value:
+    """timm's `checkpoint_seq`."""
+    function = Partial(
+        m.external("torch.utils.checkpoint.run_function"),
+        call.of(call.get(0, "functions") or Unknown()),
+    )
+    return _segment(m, "library", function, call, call.of(call.get(1, "x") or Unknown()), None)
+
+
+@models("torch.utils.checkpoint.run_function")
+def _run_function(m: Machine, call: Call) -> Value:
+    return modules.run_in_order(
+        m, m.iterate(call.positional[0], call.place.node), call.positional[1], call
+    )
+
+
+def _segment(
+    m: Machine, api: str, function: Value, call: Call, arguments: Call, reentrant: bool | None
+) -> Value:
+    segment = m.journal.add(
+        Segment(call.place, m.path, m.tick(), api, function, call, arguments, reentrant, m.grad)
+    )
+    for given in arguments.values():
+        for guard, option in options_of(given):
+            if isinstance(option, Tensor | Unknown):
+                segment.inputs += [(guard, tensor) for _, tensor in autograd.tensors_in(m, option)]
+    segment.input_needs_grad = autograd.needs_grad(m, segment.inputs)
+    segment.input_is_uncertain = any(tensor.history.is_uncertain for _, tensor in segment.inputs)
+
+    def enter(value: Value) -> Value:
+        """An input gets a node of its own, to tell it from the same tensor passed another way."""
+        tensor = value.tensor if type(value) is Unknown else value
+        if type(tensor) is not Tensor or not tensor.history.node:
+            return value
+        node = GraphNode(
+            "checkpoint input", call.place, m.tick(), m.path, autograd.edges_to(m, [(TRUE, tensor)])
+        )
+        segment.input_nodes.append(node)
+        history = History(node, tensor.history.needs_grad, tensor.history.is_uncertain)
+        inner = Tensor(tensor.storage, history, tensor.is_view, tensor.is_contiguous)
+        return inner if type(value) is Tensor else Unknown(tensor=inner)
+
+    m.effort.disturbances += m.frame.checked and reentrant is not None
+    outer, m.segment = m.segment, segment
+    result = m.call(
+        function, arguments.passing([m.spread(given, enter) for given in arguments.positional])
+    )
+    m.segment, segment.result, segment.end = outer, result, m.tick()
+
+    def leave(value: Value) -> Value:
+        tensor = value.tensor if type(value) is Unknown else value
+        if type(tensor) is not Tensor:
+            return value
+        history = autograd.record(m, "checkpoint", call.place, [(TRUE, tensor)], single_use=True)
+        if history.node:
+            segment.output_nodes.append(history.node)
+            for guard, given in segment.inputs:
+                autograd.save(m, history.node, given, guard, "input")
+        # What was saved inside is saved anew in backward, so the output is free to change.
+        output = autograd.fresh(m, "checkpoint", call.place, history)
+        output.storage.is_tensor, output.storage.is_exposed = tensor.storage.is_tensor, True
+        return output if type(value) is Tensor else Unknown(tensor=output)
+
+    def leave_each(value: Value) -> Value:
+        if type(value) is not Sequence or value.kind != "tuple":
+            return leave(value)
+        flat = containers.joined(
+            m, "tuple", containers.mapped(m, value, lambda item: m.spread(item, leave))
+        )
+        flat.fields = value.fields
+        return flat
+
+    return NONE if result is NONE else m.spread(result, leave_each)

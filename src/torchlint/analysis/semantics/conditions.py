@@ -1,0 +1,260 @@
+"""Truth, comparison and arithmetic of values that are not tensors."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import (
+    ABSENT,
+    NO,
+    NONE,
+    YES,
+    Choice,
+    Class,
+    Condition,
+    Const,
+    External,
+    Function,
+    Instance,
+    Mapping,
+    Partial,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+
+_LARGEST_NUMBER = 2**64
+_MIRRORED = {"eq": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
+
+
+def as_bool(guard: Guard) -> Value:
+    return NO if guard == FALSE else YES if guard == TRUE else Condition(guard)
+
+
+def changeable(value: Value, is_given: bool = False) -> Value:
+    """A default as something that a caller may change, so that the other branches run too."""
+    if type(value) is not Const:
+        return value
+    kind = {int: "number", float: "number", str: "text"}.get(type(value.value), "")
+    return Unknown(kind, value, is_given)
+
+
+def settled(m: Machine, value: Value) -> Value:
+    """The constant that a value has on this path if no caller changes a default, else itself."""
+    if type(value) is Unknown and value.default is not None:
+        default = value.default
+        if value.kind or m.possible(_agrees(m, truth(m, value), bool(default.value))):
+            return default
+        return as_bool(TRUE if not default.value else FALSE) if default.value is not None else value
+    if type(value) is Condition:
+        if m.certain(value.guard) or not m.possible(value.guard):
+            return YES if m.possible(value.guard) else NO
+    return m.narrow(value)
+
+
+def constant(m: Machine, value: Value | None) -> bool | int | float | str | None:
+    value = value and settled(m, value)
+    return value.value if type(value) is Const else None
+
+
+def _agrees(m: Machine, guard: Guard, answer: bool) -> Guard:
+    return guard if answer else m.logic.negate(guard)
+
+
+def ask(m: Machine, subject: Value, question: object, default: bool | None = None) -> Guard:
+    """The guard for a yes-or-no question about something unknown."""
+    if type(subject) is not Unknown:
+        return m.fact((subject, question))
+    if subject.doubtful:
+        return m.fact((subject, question), "doubtful")
+    if default is None:
+        return m.fact((subject, question))
+    usual = m.fact((subject, question), "given" if subject.default_is_given else "usual")
+    return _agrees(m, usual, default)
+
+
+def over_options(m: Machine, value: Value, test: Callable[[Value], Guard]) -> Guard:
+    return m.logic.any_of(m.logic.both(guard, test(option)) for guard, option in options_of(value))
+
+
+def is_none(m: Machine, value: Value) -> Guard:
+    if type(value) is Const:
+        return TRUE if value.value is None else FALSE
+    if type(value) is Choice:
+        return over_options(m, value, lambda option: is_none(m, option))
+    if type(value) is not Unknown or (value.kind and not value.default):
+        return FALSE
+    return ask(m, value, "is None", value.default.value is None if value.default else None)
+
+
+def truth(m: Machine, value: Value) -> Guard:
+    match value:
+        case Const():
+            return TRUE if value.value else FALSE
+        case Condition():
+            return value.guard
+        case Unknown():
+            if value.default is not None and value.default.value is None:
+                return m.logic.without(ask(m, value, "true"), is_none(m, value))
+            return ask(m, value, "true", bool(value.default.value) if value.default else None)
+        case Choice():
+            return over_options(m, value, lambda option: truth(m, option))
+        case Sequence() if value.kind != "iterator":
+            note_guarded(value)
+            if value.exact or (value.items and type(value.items[0][1]) is not Unknown):
+                return m.logic.any_of(guard for guard, _ in value.items)
+            return ask(m, value, "true")
+        case Mapping():
+            if value.exact:
+                return m.logic.any_of(presence(m, slot) for slot in value.slots.values())
+            return ask(m, value, "true")
+        case Tensor():
+            return ask(m, value, "true")
+        case External() if not value.name.startswith("torch.nn."):
+            return FALSE if value.name == "typing.TYPE_CHECKING" else ask(m, value, "true")
+    return TRUE
+
+
+def note_guarded(value: Value) -> None:
+    """Code that asks whether there are any parameters allows for finding none."""
+    if type(value) is Sequence and value.reading:
+        value.reading.how = "guarded"
+
+
+def presence(m: Machine, slot: Value | None) -> Guard:
+    """The runs in which an attribute or a key exists."""
+    if slot is None:
+        return FALSE
+    return m.logic.any_of(guard for guard, option in options_of(slot) if option is not ABSENT)
+
+
+def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
+    if relation in ("ne", "is not", "not in"):
+        opposite = {"ne": "eq", "is not": "is", "not in": "in"}[relation]
+        return m.logic.negate(compare(m, opposite, left, right))
+    if type(right) is Const and right.value is None and relation in ("is", "eq"):
+        return is_none(m, left)
+    if type(left) is Choice:
+        return over_options(m, left, lambda option: compare(m, relation, option, right))
+    if type(right) is Choice:
+        return over_options(m, right, lambda option: compare(m, relation, left, option))
+    if relation == "in":
+        return _contains(m, right, left)
+    relation = "eq" if relation == "is" else relation
+    if type(left) is Const and type(right) is Const:
+        return TRUE if _apply(relation, left, right).value else FALSE
+    if type(left) is Const:
+        return compare(m, _MIRRORED[relation], right, left)
+    if type(right) is Const:
+        return _compare_with_constant(m, relation, left, right)
+    if relation == "eq" and left is right:
+        return TRUE
+    if relation == "eq" and is_definite(left) and is_definite(right):
+        return FALSE
+    usual = [side.default for side in (left, right) if type(side) is Unknown and side.default]
+    if len(usual) == 2:
+        return ask(m, left, (relation, right), bool(_apply(relation, *usual).value))
+    subject, other = (right, left) if type(right) is Unknown and right.doubtful else (left, right)
+    return ask(m, subject, (relation, other, subject is left))
+
+
+def is_definite(value: object) -> bool:
+    """Whether a value, or a key, is equal to nothing but itself."""
+    if type(value) is External:
+        return value.name.startswith(("torch.nn.", "builtins."))
+    return not isinstance(value, Value) or isinstance(value, Class | Function | Partial)
+
+
+def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const) -> Guard:
+    if relation == "eq" and type(right.value) is bool and type(left) in (Unknown, Condition):
+        return _agrees(m, truth(m, left), right.value)
+    if type(left) is not Unknown:
+        is_open = isinstance(left, Tensor | External | Condition)
+        return ask(m, left, (relation, right.value)) if is_open else FALSE
+    if left.is_index and right.value == 0:
+        return TRUE if _apply(relation, Const(1), right).value else FALSE
+    if relation in ("le", "ge"):
+        return m.logic.negate(compare(m, "gt" if relation == "le" else "lt", left, right))
+    question = (relation, right.value)
+    usual = bool(_apply(relation, left.default, right).value) if left.default else None
+    if relation != "eq":
+        return ask(m, left, question, usual)
+    if question not in left.members:
+        # It equals at most one constant.
+        earlier = [truth(m, known) for key, known in left.members.items() if _is_equality(key)]
+        equal = ask(m, left, question, usual)
+        left.members[question] = Condition(m.logic.without(equal, m.logic.any_of(earlier)))
+    return truth(m, left.members[question])
+
+
+def _is_equality(key: object) -> bool:
+    return type(key) is tuple and key[0] == "eq"
+
+
+def key_of(value: Value) -> object:
+    return value.value if type(value) is Const else value
+
+
+def _contains(m: Machine, container: Value, item: Value) -> Guard:
+    if type(container) is Instance and container.children:
+        container = container.children
+    if type(container) is Sequence and container.exact:
+        return m.logic.any_of(
+            m.logic.both(guard, compare(m, "eq", item, member)) for guard, member in container.items
+        )
+    if type(container) is Mapping and is_definite(key := key_of(settled(m, item))):
+        if container.exact or key in container.slots:
+            return presence(m, container.slots.get(key))
+    usual = settled(m, container)
+    if type(usual) is Const and type(item) is Const:
+        answer = str(item.value) in str(usual.value)
+        return int(answer) if usual is container else ask(m, container, ("in", item.value), answer)
+    if type(item) is Unknown and item.doubtful:
+        return ask(m, item, ("in", container))
+    return ask(m, container, ("holds", key_of(item)))
+
+
+def _apply(name: str, *operands: Const) -> Const:
+    values: list[Any] = [operand.value for operand in operands]
+    is_text = any(type(value) is str for value in values)
+    if (is_text and name in ("mul", "mod")) or name in ("pow", "lshift"):
+        if is_text or not all(
+            isinstance(value, int | float) and abs(value) < 2048 for value in values
+        ):
+            return NONE
+    try:
+        result = getattr(operator, f"__{name}__")(*values)
+    except (ArithmeticError, TypeError, ValueError):
+        return NONE
+    size = len(result) ** 8 if type(result) is str else abs(result)
+    return NONE if type(result) is complex or size > _LARGEST_NUMBER else Const(result)
+
+
+def calculate(name: str, *operands: Value) -> Value:
+    """Arithmetic on numbers, text and values that nothing is known of."""
+    usual = [value.default if type(value) is Unknown else value for value in operands]
+    constants = [value for value in usual if type(value) is Const]
+    if len(constants) == len(operands) and (result := _apply(name, *constants)) is not NONE:
+        return result if usual == list(operands) else changeable(result)
+    kinds = {kind_of(value) for value in operands}
+    kind = "text" if "text" in kinds else "shape" if "shape" in kinds else ""
+    doubtful = any(type(value) is Unknown and value.doubtful for value in operands)
+    return Unknown("number" if kinds == {"number"} else kind, doubtful=doubtful)
+
+
+def kind_of(value: Value) -> str:
+    """What a plain Python value is: "number", "text" and so on, or "" if it may be anything."""
+    if type(value) is Unknown:
+        return value.kind
+    if type(value) is Const:
+        return "text" if type(value.value) is str else "" if value.value is None else "number"
+    if (
+        type(value) is Choice
+        and len(kinds := {kind_of(option) for _, option in value.options}) == 1
+    ):
+        return kinds.pop()
+    return "number" if type(value) is Condition else ""

@@ -1,0 +1,146 @@
+"""Calls into code outside the project."""
+
+from torchlint.analysis.model import effort
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    NO,
+    Condition,
+    Const,
+    Function,
+    GradMode,
+    Instance,
+    Network,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.semantics import (
+    autograd,
+    checkpointing,
+    iteration,
+    modules,
+    networks,
+    python,
+    reflection,
+    tensors,
+    training,
+)
+from torchlint.analysis.semantics.operations import call_operator
+from torchlint.analysis.semantics.registry import MODELS
+from torchlint.knowledge import names, operators
+
+# Importing these fills MODELS.
+_MODEL_SOURCES = (iteration, python)
+
+_WITHOUT_GRADIENTS = (
+    "numpy.",
+    "builtins.",
+    "os.",
+    "time.",
+    "logging.",
+    "warnings.",
+    "random.",
+    "json.",
+    "re.",
+)
+
+
+def is_known(name: str) -> bool:
+    return name in MODELS or modules.is_layer(name) or operators.operator(name) is not None
+
+
+def call(m: Machine, name: str, call_: Call) -> Value:
+    if model := MODELS.get(name):
+        return model(m, call_)
+    package, _, last = name.rpartition(".")
+    if name.startswith("torch."):
+        if operator := operators.operator(name):
+            return tensors.with_requires_grad(m, call_operator(m, last, operator, call_), call_)
+        if modules.is_layer(name):
+            return modules.construct(m, name, call_)
+        is_layer_method = type(call_.get(0)) is Instance and modules.is_layer(package)
+        if is_layer_method or (call_.positional and package == "torch.Tensor"):
+            return modules.call_unbound(m, package, last, call_)
+        if package == "torch.nn.init":
+            return tensors.initialize(m, last, call_)
+        if last.startswith("_foreach_") and last.endswith("_"):
+            return tensors.write_each(m, last, call_)
+        if last.endswith("Tensor"):
+            return tensors.without_history(m, last, call_.place)
+    if name in names.FALSE_IN_TRAINING:
+        return NO
+    if name in names.CONSTANT_NUMBERS and not call_.values():
+        return m.answers.setdefault(name, Unknown("number", origin=name))
+    if name in names.TRANSPARENT:
+        return call_.get(0) or Unknown()
+    if package == "math":
+        return Unknown("number")
+    if name.startswith(_WITHOUT_GRADIENTS):
+        if package in ("random", "numpy.random"):
+            m.note_effect("random", call_.place)
+        return Unknown(
+            origin=name, doubtful=any(type(v) is Unknown and v.doubtful for v in call_.positional)
+        )
+    if last.startswith("is_") and not call_.values():
+        return Condition(m.fact(name))
+    if names.OPTIMIZER.fullmatch(name):
+        return training.optimizer(m, call_)
+    if last == "checkpoint_seq" and name.startswith("timm."):
+        return checkpointing.checkpoint_each(m, call_)
+    if names.LIBRARY_MODEL.fullmatch(name):
+        return Unknown(origin=name, call=call_, network=Network(is_confirmed=True))
+    result = networks.opaque_call(m, name, call_.values(), call_.place)
+    result.origin, result.call = name, call_
+    return result
+
+
+def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -> Value:
+    """A method of something that may be a tensor, a module or anything else."""
+    if receiver.kind or (
+        name in names.TEXT_QUESTIONS and all(type(given) is Const for given in call_.values())
+    ):
+        kind = (
+            "text"
+            if receiver.kind == "text" and name in ("lower", "upper", "strip", "format", "replace")
+            else ""
+        )
+        question = (name, *(getattr(given, "value", given) for given in call_.positional))
+        return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
+    if autograd.known_tensor(receiver):
+        return tensors.call_method(m, receiver, name, call_)
+    if (whole := reflection.stands_for(receiver)) and m.effort.budget is effort.THOROUGH:
+        for part in reflection.parts(m, whole, build=False):
+            if part.cls and type(m.class_member(part.cls, name)) is Function:
+                m.call_method(part, name, call_)
+    if name == "enter_context" and type(manager := call_.get(0)) is GradMode:
+        m.grad = manager.enabled
+    if name in names.MODULE_METHODS and receiver.tensor:
+        autograd.disown_history(receiver.tensor.history)
+    training.call_unknown_optimizer(m, receiver, name, call_.place)
+    has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
+    if not has_history and (
+        result := training.call_framework(m, name, call_)
+        or modules.call_unknown(m, receiver, name, call_)
+    ):
+        return result
+    if name in ("sample", "sample_n") and receiver.origin.startswith("torch.distributions."):
+        return tensors.without_history(m, name, call_.place)
+    if not networks.is_module(receiver) and (has_history or name not in names.BUILTIN_METHODS):
+        if name in tensors.SPECIAL_METHODS or operators.operator(f"Tensor.{name}"):
+            return tensors.call_method(m, receiver, name, call_)
+    child = m.attribute(receiver, name, call_.place.node)
+    if type(child) is Unknown and _is_part_of_model(receiver):
+        networks.network_of(m, child).is_called = True
+        return networks.opaque_call(m, name, call_.values(), call_.place, child)
+    arguments = [receiver, *call_.values()] if has_history else call_.values()
+    qualified = f"{receiver.origin}.{name}" if receiver.origin else name
+    result = networks.opaque_call(m, qualified, arguments, call_.place)
+    result.doubtful |= receiver.doubtful
+    result.origin, result.call = receiver.origin and qualified, call_
+    return result
+
+
+def _is_part_of_model(value: Unknown) -> bool:
+    """Whether it is a module itself or inside one whose code is out of sight."""
+    holders = networks.holders(value)
+    return any(type(holder) is Unknown and networks.is_module(holder) for holder in holders)

@@ -1,0 +1,258 @@
+"""Python's builtins that make, combine and consume iterables."""
+
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    NONE,
+    Choice,
+    Condition,
+    Const,
+    Instance,
+    Mapping,
+    Sequence,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.semantics import autograd, conditions, containers, networks, tensors
+from torchlint.analysis.semantics.conditions import as_bool, constant, settled, truth
+from torchlint.analysis.semantics.registry import first_argument, models
+
+# A range of at most this length is run in full; of a longer one, the first turn and a later one.
+_LONGEST_RANGE = 4
+
+
+def _items(m: Machine, call: Call, position: int = 0) -> Sequence:
+    given = call.get(position, "iterable")
+    return m.iterate(given, call.place.node) if given else m.sequence("list", [], not call.unplaced)
+
+
+def _may_be_zero(value: Value) -> bool:
+    """Whether a count is switched off in some runs, so that a loop must not be taken to run."""
+    return type(value) is Choice and any(
+        type(option) is Const and option.value == 0 for _, option in value.options
+    )
+
+
+@models("range")
+def _range(m: Machine, call: Call) -> Value:
+    if len(call.positional) == 1 and _may_be_zero(count := call.positional[0]):
+        return m.spread(count, lambda option: _range(m, call.of(option)))
+    bounds = [constant(m, bound) for bound in call.positional]
+    whole = [bound for bound in bounds if isinstance(bound, int)]
+    if 0 < len(whole) == len(bounds) <= 3 and whole[2:] != [0]:
+        numbers = range(*whole)[: _LONGEST_RANGE + 1]
+        if len(numbers) <= (_LONGEST_RANGE if m.frame.checked and not m.effort.is_calm else 2):
+            return m.sequence("iterator", [Const(number) for number in numbers])
+    if m.effort.is_calm:
+        return m.sequence("iterator", [containers.counter(is_index=False)], exact=False)
+    start = Const(0) if len(bounds) == 1 else settled(m, first_argument(call))
+    if type(start) is not Const:
+        start = containers.counter(is_index=False)
+    return m.sequence(
+        "iterator",
+        [start, containers.counter(len(bounds) < 3 and type(start) is Const)],
+        exact=False,
+    )
+
+
+@models("tqdm.trange", "tqdm.auto.trange")
+def _trange(m: Machine, call: Call) -> Value:
+    return _range(m, call)
+
+
+@models("len")
+def _len(m: Machine, call: Call) -> Value:
+    def length(value: Value) -> Value:
+        if type(value) is Instance:
+            m.build(value)
+            value = value.children or value
+        if (values := containers.exact_values(m, value)) is not None:
+            return Const(len(values))
+        conditions.note_guarded(value)
+        size = Unknown("number", doubtful=isinstance(value, Sequence | Mapping))
+        return value.members.setdefault("<len>", size) if type(value) is Unknown else size
+
+    return m.spread(first_argument(call), length)
+
+
+def _copy_as(kind: str) -> None:
+    def convert(m: Machine, call: Call) -> Value:
+        if conditions.kind_of(given := first_argument(call)) == "shape":
+            return given
+        if type(given) is Choice and any(
+            getattr(option, "reading", None) for _, option in given.options
+        ):
+            return m.spread(given, lambda option: convert(m, call.of(option)))
+        source = _items(m, call)
+        result = containers.joined(m, kind, source)
+        result.reading = source.reading
+        return result
+
+    models("iter" if kind == "iterator" else kind)(convert)
+
+
+for _kind in ("list", "tuple", "set", "iterator"):
+    _copy_as(_kind)
+
+
+@models("reversed")
+def _reversed(m: Machine, call: Call) -> Value:
+    source = _items(m, call)
+    if not source.exact and source.items and conditions.kind_of(source.items[0][1]) == "number":
+        return m.sequence(
+            "iterator", [containers.counter(False), containers.counter(False)], exact=False
+        )
+    return Sequence("iterator", source.items[::-1], source.exact, m.clock, reading=source.reading)
+
+
+@models("itertools.chain")
+def _chain(m: Machine, call: Call) -> Value:
+    parts = [m.iterate(given, call.place.node) for given in call.values()]
+    result = containers.joined(m, "iterator", *parts)
+    result.exact &= not call.unplaced
+    for part in parts:
+        if part.reading and not all(other.reading for other in parts):
+            part.reading.how = "guarded"
+    return result
+
+
+def _positions(m: Machine, source: Sequence, start: int = 0) -> list[Value]:
+    """The index of each item of a sequence."""
+    if containers.exact_values(m, source) is not None:
+        return [Const(start + position) for position in range(len(source.items))]
+    return [
+        Const(start) if position == 0 and m.certain(guard) else containers.counter(position > 0)
+        for position, (guard, _) in enumerate(source.items)
+    ]
+
+
+@models("enumerate")
+def _enumerate(m: Machine, call: Call) -> Value:
+    source = containers.joined(m, "iterator", _items(m, call))
+    start = constant(m, call.get(1, "start"))
+    positions = _positions(m, source, start if isinstance(start, int) else 0)
+    source.items = [
+        (guard, m.sequence("tuple", [position, item]))
+        for position, (guard, item) in zip(positions, source.items, strict=True)
+    ]
+    return source
+
+
+@models("zip")
+def _zip(m: Machine, call: Call) -> Value:
+    sources = [
+        containers.joined(m, "list", m.iterate(given, call.place.node)) for given in call.positional
+    ]
+    if not sources or call.unplaced:
+        return networks.opaque_call(m, "zip", call.values(), call.place)
+    exact = [
+        values for source in sources if (values := containers.exact_values(m, source)) is not None
+    ]
+    if exact:
+        keys: list[Value] = [Const(position) for position in range(min(map(len, exact)))]
+    else:
+        keys = [Const(0), containers.counter()][: max(len(source.items) for source in sources)]
+    rows = [
+        m.sequence("tuple", [containers.item_at(m, source, key) for source in sources])
+        for key in keys
+    ]
+    return m.sequence("iterator", list(rows), exact=bool(exact))
+
+
+@models("map")
+def _map(m: Machine, call: Call) -> Value:
+    if len(call.positional) != 2:
+        return networks.opaque_call(m, "map", call.values(), call.place)
+    return containers.mapped(
+        m, _items(m, call, 1), lambda item: m.call(call.positional[0], call.of(item))
+    )
+
+
+@models("filter")
+def _filter(m: Machine, call: Call) -> Value:
+    source, test = _items(m, call, 1), first_argument(call)
+    kept = [
+        (m.logic.both(guard, truth(m, item if test is NONE else m.call(test, call.of(item)))), item)
+        for guard, item in source.items
+    ]
+    return Sequence("iterator", kept, source.exact, m.clock, reading=source.reading)
+
+
+@models("next")
+def _next(m: Machine, call: Call) -> Value:
+    source = first_argument(call)
+    if type(source) is Choice:
+        return m.spread(
+            source, lambda option: _next(m, call.passing([option, *call.positional[1:]]))
+        )
+    if type(source) is not Sequence:
+        return Unknown(parent=source if type(source) is Unknown else None)
+    if source.reading and source.reading.how != "guarded":
+        source.reading.how = "first" if len(call.positional) == 1 else "first or default"
+        source.reading.place, source.reading.catching = call.place, m.catching
+        if len(call.positional) > 1 and tensors.are_tensors(call.positional[1]):
+            source.reading.how = "guarded"
+    first = containers.item_at(m, source, Const(0))
+    if not source.reading:
+        if m.segment and source.time < m.segment.time:
+            m.note_effect("take", call.place, source)
+        containers.forget(m, source)
+    if len(call.positional) == 1:
+        return first
+    return m.branch(m.logic.atom("usual"), lambda: first, lambda: call.positional[1])
+
+
+@models("sum")
+def _sum(m: Machine, call: Call) -> Value:
+    parts = [
+        *autograd.tensors_in(m, _items(m, call)),
+        *autograd.tensors_in(m, call.get(1, "start") or NONE),
+    ]
+    if (
+        not any(tensors.is_operand(item) for _, item in _items(m, call).items)
+        or type(call.get(1)) is Sequence
+    ):
+        return Unknown()
+    return autograd.fresh(m, "sum", call.place, autograd.record(m, "sum", call.place, parts, False))
+
+
+@models("min")
+def _min(m: Machine, call: Call) -> Value:
+    zero = (given for given in call.positional if _may_be_zero(given) or constant(m, given) == 0)
+    count = next(zero, None)
+    if count is None:
+        return _select(m, call)
+    return m.spread(count, lambda option: option if constant(m, option) == 0 else Unknown("number"))
+
+
+@models("max", "round")
+def _select(m: Machine, call: Call) -> Value:
+    if any(tensors.is_operand(given) for given in call.positional):
+        return networks.opaque_call(m, "max", call.values(), call.place)
+    doubtful = any(type(given) is Unknown and given.doubtful for given in call.positional)
+    return Unknown(
+        "number" if any(conditions.kind_of(given) == "number" for given in call.positional) else "",
+        doubtful=doubtful,
+    )
+
+
+@models("any")
+def _any(m: Machine, call: Call) -> Value:
+    values = containers.exact_values(m, first_argument(call))
+    if values is None:
+        return Condition(m.logic.atom("doubtful"))
+    return as_bool(m.logic.any_of(truth(m, value) for value in values))
+
+
+@models("all")
+def _all(m: Machine, call: Call) -> Value:
+    values = containers.exact_values(m, first_argument(call))
+    if values is None:
+        return Condition(m.logic.atom("doubtful"))
+    return as_bool(m.logic.all_of(*(truth(m, value) for value in values)))
+
+
+@models("collections.deque")
+def _deque(m: Machine, call: Call) -> Value:
+    """With a `maxlen`, what it still holds is not known."""
+    return Unknown() if call.get(1, "maxlen") else containers.joined(m, "list", _items(m, call))

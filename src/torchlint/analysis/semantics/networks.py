@@ -1,0 +1,239 @@
+"""Modules as owners of parameters, whether or not their code is in sight."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    NO,
+    Choice,
+    History,
+    Instance,
+    Mapping,
+    Network,
+    Options,
+    Sequence,
+    Storage,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import autograd
+from torchlint.analysis.semantics.autograd import Tensors
+from torchlint.analysis.semantics.conditions import truth
+from torchlint.knowledge import names, operators
+
+
+def holder_of(value: Value) -> Value | None:
+    if type(value) is Unknown and not (value.network and value.network.holder):
+        return value.parent
+    return value.network.holder if isinstance(value, Instance | Unknown) and value.network else None
+
+
+def holders(value: Value) -> Iterator[Value]:
+    """A value, what holds it, what holds that, and so on."""
+    seen: set[Value] = set()
+    current: Value | None = value
+    while current and current not in seen:
+        yield current
+        seen.add(current)
+        current = holder_of(current)
+
+
+def is_module(value: Value) -> bool:
+    """Whether a value is sure to be an nn.Module."""
+    if type(value) is Unknown:
+        return value.network is not None and value.network.is_confirmed
+    return type(value) is Instance and value.network is not None
+
+
+def adopt(holder: Value, value: Value) -> None:
+    """Note that a module keeps a value. If that is ever called, it is taken for a layer."""
+    for _, child in options_of(value):
+        if type(child) is Unknown and not child.kind:
+            child.network = child.network or Network()
+            child.network.assumption = TRUE
+        if isinstance(child, Instance | Unknown) and child.network and child is not holder:
+            if type(child.network.holder) is not Instance:
+                child.network.holder = holder
+
+
+def network_of(m: Machine, value: Unknown) -> Network:
+    """What is known of an unknown value that is used as a module would be."""
+    if value.network is None:
+        parent = value.parent
+        if type(parent) is Unknown:
+            value.network = Network(parent, assumption=network_of(m, parent).assumption)
+        elif parent and is_module(parent):
+            value.network = Network(parent)
+        else:
+            value.network = Network(assumption=m.logic.atom("doubtful"))
+    return value.network
+
+
+def confirm_module(m: Machine, value: Unknown) -> None:
+    network = network_of(m, value)
+    network.is_confirmed = True
+    if network.assumption != TRUE:
+        m.logic.confirm(network.assumption)
+        network.assumption = TRUE
+
+
+def stand_in_weights(m: Machine, module: Instance | Unknown) -> Tensor:
+    """The parameter that stands for those of a module whose forward is not followed."""
+    network = network_of(m, module) if isinstance(module, Unknown) else module.network
+    assert network
+    if network.weights is None:
+        network.weights = autograd.leaf(
+            m, Storage(0, owner=module, role="parameter"), network.assumption
+        )
+        holder = holder_of(module)
+        if type(module) is Unknown and isinstance(holder, Instance | Unknown) and holder.network:
+            # It is frozen with its holder.
+            network.weights.history.needs_grad = stand_in_weights(m, holder).history.needs_grad
+    return network.weights
+
+
+def is_stand_in(parameter: Tensor) -> bool:
+    """Whether it only doubles the parameters of a module whose code is in sight."""
+    owner = parameter.storage.owner
+    return type(owner) is Instance and bool(owner.network and owner.network.weights is parameter)
+
+
+def layer_weights(m: Machine, layer: Instance) -> None:
+    """Give one of torch's layers its parameters and buffers, the first time that they matter."""
+    facts = operators.layer(layer.layer)
+    if facts is None or not facts.weights or "<weights>" in layer.arguments:
+        return
+    layer.arguments["<weights>"] = layer
+    weights: dict[object, Value] = {}
+    trainable = m.logic.negate(truth(m, layer.arguments.get("_freeze", NO)))
+    for weight in facts.weights:
+        exists = TRUE
+        for name in (*weight.requires, *weight.unless):
+            given = layer.arguments.get(name)
+            holds = truth(m, given) if given else TRUE if facts.defaults.get(name) else FALSE
+            exists = m.logic.both(
+                exists, holds if name in weight.requires else m.logic.negate(holds)
+            )
+        if exists:
+            storage = Storage(0, owner=layer, role="parameter" if weight.trainable else "buffer")
+            tensor = (
+                autograd.leaf(m, storage, trainable)
+                if weight.trainable
+                else Tensor(storage, History())
+            )
+            weights[weight.name] = tensor if exists == TRUE else Choice([(exists, tensor)])
+    layer.attributes = weights | layer.attributes
+
+
+def members(module: Instance) -> Options:
+    """A module's attributes and children."""
+    found: Options = [(TRUE, value) for value in module.attributes.values()]
+    if type(module.children) is Sequence:
+        found += module.children.items
+    elif type(module.children) is Mapping:
+        found += [(TRUE, value) for value in module.children.slots.values()]
+    return found
+
+
+def parameters(m: Machine, module: Value, guard: Guard = TRUE) -> Tensors:
+    found: dict[Value, Guard] = {}
+    _collect(m, module, guard, found)
+    return [(present, value) for value, present in found.items() if type(value) is Tensor]
+
+
+def _collect(m: Machine, value: Value, guard: Guard, found: dict[Value, Guard]) -> None:
+    if type(value) is Choice:
+        for inner, option in value.options:
+            _collect(m, option, m.logic.both(guard, inner), found)
+        return
+    known = found.get(value, FALSE)
+    if m.logic.implies(guard, known):
+        return
+    guard = m.logic.either(guard, known)
+    if type(value) is Tensor and value.storage.role == "parameter":
+        found[value] = guard
+    elif type(value) is Instance and value.network:
+        found[value] = guard
+        m.build(value)
+        layer_weights(m, value)
+        if value.cls or not operators.layer(value.layer):
+            found[stand_in_weights(m, value)] = guard
+        for inner, member in members(value):
+            _collect(m, member, m.logic.both(guard, inner), found)
+    elif type(value) is Unknown and not value.kind:
+        found[value] = guard
+        if value.network:
+            found[stand_in_weights(m, value)] = guard
+        for member in list(value.members.values()):
+            _collect(m, member, guard, found)
+
+
+def parameters_behind(m: Machine, storage: Storage) -> Tensors:
+    """The parameters that an item of `module.parameters()` stands for."""
+    module = storage.group
+    if module is None:
+        return []
+    if type(module) is Unknown and module.doubtful and module.parent:
+        # An item of `modules()` may be any part of its parent.
+        return parameters(m, module.parent, m.fact((module, "covers"), "doubtful"))
+    return parameters(m, module)
+
+
+def training_mode(m: Machine, module: Value) -> Guard:
+    modes = [
+        holder.network.mode
+        for holder in holders(module)
+        if isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
+    ]
+    return max(modes)[1] if modes else m.training
+
+
+def opaque_call(
+    m: Machine,
+    name: str,
+    arguments: list[Value],
+    place: Place,
+    module: Instance | Unknown | None = None,
+) -> Unknown:
+    """The result of code that is not followed. Gradients pass through it, and it saves no input."""
+    inputs = [item for argument in arguments for item in autograd.tensors_in(m, argument)]
+    doubtful = any(type(argument) is Unknown and argument.doubtful for argument in arguments)
+    if not inputs:
+        # An answer about a module is tied to what that module is, in a way that is out of sight.
+        options = [option for argument in arguments for _, option in options_of(argument)]
+        return Unknown(
+            doubtful=doubtful
+            or any(
+                type(option) is Instance and option.layer in names.WRAPPERS for option in options
+            )
+        )
+    for _, tensor in inputs:
+        tensor.storage.is_exposed = True
+    weights = stand_in_weights(m, module) if module else None
+    if weights:
+        inputs.append((TRUE, weights))
+    history = autograd.record(m, name, place, inputs, single_use=weights is not None)
+    history.is_uncertain = True
+    if history.node:
+        history.node.is_guessed = weights is None and not (
+            name.startswith("torch.") and not name.startswith("torch.utils.")
+        )
+        if weights:
+            autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")
+    storage = Storage(m.tick(), name, place, is_tensor=False, is_exposed=True)
+    return Unknown(doubtful=doubtful and module is None, tensor=Tensor(storage, history))
+
+
+def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
+    """An attribute or an item of something unknown, with the history of the whole."""
+    part = Unknown(doubtful=whole.doubtful, parent=whole, name=name)
+    if whole.tensor and (history := whole.tensor.history).node:
+        storage = Storage(m.clock, is_tensor=False, is_exposed=True)
+        if whole.tensor.storage in m.effort.skipped:
+            m.effort.skipped[storage] = m.effort.skipped[whole.tensor.storage]
+        part.tensor = Tensor(storage, History(history.node, history.needs_grad, True))
+    return part

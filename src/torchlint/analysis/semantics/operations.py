@@ -1,0 +1,251 @@
+"""Apply one of torch's operators, as the operator table describes it."""
+
+from torchlint.analysis.model.events import Operation
+from torchlint.analysis.model.logic import FALSE, TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import (
+    External,
+    History,
+    Restriction,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import autograd, forms
+from torchlint.analysis.semantics.autograd import Tensors
+from torchlint.analysis.semantics.conditions import constant, truth
+from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
+from torchlint.knowledge.names import MATRIX_PRODUCTS
+from torchlint.knowledge.operators import Form, Operator, Returns
+
+_FLOAT32 = ("torch.float", "torch.float32")
+_ALIASING = frozenset({"same", "view", "reshaped", "cast", "detached", "views"})
+
+
+def call_operator(
+    m: Machine, name: str, operator: Operator, call: Call, is_torch: bool = True
+) -> Value:
+    """`name` is the operator's short name, which messages use."""
+    if name == "einsum":
+        call = forms.einsum_call(m, operator, call)
+        if len(call.positional) == 2:  # it may only rearrange its operand
+            return opaque_call(m, "torch.einsum", call.values(), call.place)
+    selected = forms.select(m, operator.forms, operator.defaults, call)
+    if selected is None:
+        return opaque_call(m, name, call.values(), call.place)
+    form, arguments = selected
+    if "dropout" in name:
+        default = FALSE if "alpha" in name else TRUE
+        training = truth(m, arguments["training"]) if "training" in arguments else default
+        if is_idle_dropout(m, arguments, training, call.place):
+            return arguments.get("input", Unknown())
+    return apply(m, name, form, arguments, call.place, is_torch=is_torch)
+
+
+def is_idle_dropout(m: Machine, arguments: dict[str, Value], training: int, place: Place) -> bool:
+    """Dropout that drops nothing returns its input itself."""
+    if constant(m, arguments.get("p")) == 0 or not m.possible(training):
+        return True
+    m.note_effect("dropout", place)
+    return False
+
+
+def apply(
+    m: Machine,
+    name: str,
+    form: Form,
+    arguments: dict[str, Value],
+    place: Place,
+    by: Value | None = None,
+    is_torch: bool = True,
+) -> Value:
+    """`is_torch` is false if the operands may be arrays or numbers instead."""
+    operands: dict[str, Tensors] = {}
+    for operand in form.operands:
+        if (value := arguments.get(operand)) is not None:
+            operands[operand] = tensors = autograd.tensors_in(m, value)
+            if m.segment and type(value) is Sequence and value.time < m.segment.time:
+                m.note_effect("read", place, value)
+            if is_torch and operand not in form.scalars:
+                for _, tensor in tensors:
+                    tensor.storage.is_tensor = True
+    if m.frame.checked:
+        used = [tensor for tensors in operands.values() for _, tensor in tensors]
+        m.journal.add(Operation(place, m.path, m.clock, name, arguments, used, m.grad))
+    if m.segment and "generator" in arguments:
+        m.note_effect("generator", place, arguments["generator"])
+
+    first = arguments.get(form.operands[0]) if form.operands else None
+    if form.returns in _ALIASING and not form.mutates and not form.saves:
+        if first is None or form.returns == "same":
+            return first or Unknown()
+        return m.spread(first, lambda base: _alias(m, name, form, base, arguments, place))
+
+    inputs = [item for operand in form.differentiable for item in operands.get(operand, ())]
+    history = autograd.record(m, name, place, inputs, form.single_use)
+    _save(m, form, history, operands, None)
+    written = [operands.get(operand, []) for operand in form.mutates if "self." not in operand]
+    result: Value
+    if "out" in arguments and (targets := autograd.tensors_in(m, arguments["out"])):
+        result, written = arguments["out"], [targets]
+    elif form.returns == "same" and first:
+        result = first
+    else:
+        sources = operands.get(form.operands[0], []) if form.operands else []
+        result = _create(m, name, form, form.returns, history, sources, place)
+    if type(result) is Tensor and type(dtype := arguments.get("dtype")) is External and not written:
+        result.storage.is_cast = dtype.name not in _FLOAT32
+    for tensors in written:
+        for guard, tensor in tensors:
+            write_all(m, tensor, guard, name, place, history, by)
+            if form.layout == "strided":
+                tensor.is_contiguous = False
+    _save(m, form, history, operands, result)
+    return result
+
+
+def write_all(
+    m: Machine,
+    target: Tensor,
+    guard: int,
+    name: str,
+    place: Place,
+    result: History,
+    by: Value | None = None,
+) -> None:
+    """Write to a tensor, and to each parameter that it stands for."""
+    m.effort.note_write(target.storage, by, m.frame.scope.time)
+    event = autograd.write(m, target, guard, name, place, result)
+    event.by, members = by, parameters_behind(m, target.storage)
+    real = [(TRUE, parameter) for _, parameter in members if not is_stand_in(parameter)]
+    if real:
+        event.on_leaf = m.logic.both(event.on_leaf, autograd.needs_grad(m, real))
+    if (source := target.storage.place) and target.storage.group and source.guard != m.path:
+        guard = m.logic.both(guard, m.logic.atom("doubtful"))  # only some of them are picked
+    for present, parameter in members:
+        if parameter.storage.saves:
+            autograd.write_untracked(m, parameter, m.logic.both(guard, present), name, place)
+
+
+def _save(
+    m: Machine, form: Form, history: History, operands: dict[str, Tensors], result: Value | None
+) -> None:
+    """Make the saves of the operands, or those of the result if there is one."""
+    if history.node is None:
+        return
+    for saved in form.saves:
+        if saved.tensor.startswith("result") != (result is not None):
+            continue
+        needed = FALSE
+        for operand in saved.needed_by:
+            needed = m.logic.either(needed, autograd.needs_grad(m, operands.get(operand, [])))
+        if not needed:
+            continue
+        part = result
+        for position in saved.tensor.split(".")[1:] if result else ():
+            part = part.items[int(position)][1] if type(part) is Sequence else None
+        for guard, tensor in (
+            autograd.tensors_in(m, part) if part else operands.get(saved.tensor, ())
+        ):
+            is_folded = tensor.is_matrix and history.node.operation in MATRIX_PRODUCTS
+            if tensor.is_contiguous or is_folded or not saved.only_contiguous:
+                role = saved.tensor.partition(".")[0] if result else saved.tensor
+                autograd.save(m, history.node, tensor, m.logic.both(guard, needed), role)
+
+
+def _create(
+    m: Machine,
+    name: str,
+    form: Form,
+    kind: Returns,
+    history: History,
+    sources: Tensors,
+    place: Place,
+) -> Value:
+    if isinstance(kind, tuple):
+        parts = m.sequence(
+            "tuple", [_create(m, name, form, part, history, sources, place) for part in kind]
+        )
+        parts.fields = form.fields
+        return parts
+    if kind == "tensors":
+        items = [_create(m, name, form, "new", history, sources, place) for _ in range(2)]
+        return m.sequence("tuple", items, exact=False)
+    if kind in ("number", "shape"):
+        return Unknown(kind)
+    own = (
+        History()
+        if kind == "constant"
+        else History(history.node, history.needs_grad, history.is_uncertain)
+    )
+    tensor = autograd.fresh(m, name, place, own)
+    tensor.is_contiguous = form.layout != "strided"
+    for _, source in sources:
+        if form.layout == "preserved" and not source.is_contiguous:
+            tensor.is_contiguous = False
+        if form.layout == "preserved" and len(sources) == 1:
+            tensor.features = source.features
+        if source.storage.is_cast:
+            tensor.storage.is_cast = True
+        if kind not in ("new", "constant"):
+            source.storage.is_exposed = tensor.storage.is_exposed = True
+    if kind == "other":
+        tensor.storage.is_tensor = False
+        return Unknown(tensor=tensor)
+    return tensor
+
+
+def _alias(
+    m: Machine, name: str, form: Form, value: Value, arguments: dict[str, Value], place: Place
+) -> Value:
+    base = autograd.as_tensor(value) if type(value) is Unknown else value
+    if type(base) is not Tensor:
+        return Unknown()
+    if form.returns == "views":
+        return sibling_views(m, base, name, place)
+    if form.returns == "detached":
+        return autograd.detached(base)
+    if form.returns == "cast":
+        if _changes_nothing(name, base, arguments):
+            return base
+        result = autograd.copy_or_alias(m, base, name, place)
+        result.is_contiguous = base.is_contiguous
+        result.storage.is_cast = name != "float"
+        return result
+    if form.returns == "reshaped" and not base.is_contiguous:
+        return autograd.copy_or_alias(m, base, name, place)
+    if name == "contiguous":
+        return base
+    result = autograd.view(m, base, name, place, form.layout != "strided" and base.is_contiguous)
+    result.is_matrix = name in ("t", "T")
+    return result
+
+
+def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bool:
+    """Whether a cast asks for float32 or another's dtype or device, as an activation has."""
+    history = base.history
+    if history.needs_grad == FALSE or history.is_leaf or base.storage.is_cast:
+        return False
+    targets = [value for key, value in arguments.items() if key in ("dtype", "device", "other")]
+    if type(rest := arguments.get("arguments")) is Sequence:
+        targets += [value for _, value in rest.items]
+    return name in ("float", "type_as") or (
+        name == "to"
+        and all(
+            (type(target) is External and target.name in _FLOAT32)
+            or (type(target) is Unknown and target.name in ("dtype", "device"))
+            for value in targets
+            for _, target in options_of(value)
+        )
+    )
+
+
+def sibling_views(m: Machine, base: Tensor, name: str, place: Place) -> Sequence:
+    """The outputs of `chunk` and the like."""
+    views = [autograd.view(m, base, name, place, False) for _ in range(2)]
+    for part in views:
+        part.restriction = part.restriction or Restriction("siblings", name, place)
+    return m.sequence("tuple", list(views), exact=False)

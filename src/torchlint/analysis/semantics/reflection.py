@@ -1,0 +1,54 @@
+"""Code that reaches an object's attributes without naming the object or the attribute."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import (
+    Instance,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import containers, networks
+
+
+def stands_for(value: Value) -> Instance | None:
+    """The module of whose `modules()` a value is an item."""
+    is_item = type(value) is Unknown and value.doubtful and value.name == "modules"
+    return (
+        value.parent
+        if type(value) is Unknown and is_item and type(value.parent) is Instance
+        else None
+    )
+
+
+def parts(m: Machine, module: Instance, build: bool) -> Iterator[Instance]:
+    """A module and all the modules in it."""
+    found = [module]
+    for part in found:
+        if build:
+            m.build(part)
+        yield part
+        for _, member in networks.members(part):
+            for _, child in options_of(member):
+                if type(child) is Instance and child.network and child not in found:
+                    found.append(child)
+
+
+def doubt(m: Machine, slots: dict[object, Value], name: object, instead: Value) -> None:
+    """The slot may have been set to something else."""
+    changed = m.logic.both(m.path, m.logic.atom("doubtful"))
+    slots[name] = m.merge([(changed, instead), (m.logic.negate(changed), slots[name])])
+
+
+def doubt_state(m: Machine, owner: Instance) -> None:
+    """After `vars(owner)` or `owner.__dict__`, any tensor or container may have been replaced."""
+    m.build(owner)
+    for name, value in list(owner.attributes.items()):
+        for _, option in options_of(value):
+            if type(option) is Sequence and option.kind == "list":
+                containers.forget(m, option)
+            elif type(option) is Tensor and not option.storage.role:
+                doubt(m, owner.attributes, name, Unknown())
