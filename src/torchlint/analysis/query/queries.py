@@ -13,10 +13,15 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import networks
+from torchlint.analysis.semantics import autograd, conditions, networks
 from torchlint.knowledge import operators
 
 _DEEPEST = 4
+
+# The interpreter asks these too.
+holder_of, holders = networks.holder_of, networks.holders
+is_module, members = networks.is_module, networks.members
+known_tensor, kind_of, key_of = autograd.known_tensor, conditions.kind_of, conditions.key_of
 
 
 def alternatives(value: Value) -> list[Value]:

@@ -41,13 +41,13 @@ x.sum().backward()
 from collections.abc import Iterator
 
 from torchlint.analysis.query import queries
+from torchlint.knowledge.errors import FREED
 from torchlint.rules.checkpointing.calls import (
     hidden_input_failure,
     leave_reentrant_mode,
     reentrant_segments,
 )
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.graph_from_init import FREED
 from torchlint.rules.rule import rule
 
 

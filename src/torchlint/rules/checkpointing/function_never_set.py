@@ -59,8 +59,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.values import Builtin, Const, External, Unknown
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
-from torchlint.rules.checkpointing.hand_wired import NO_FUNCTION
+from torchlint.knowledge.errors import NO_FUNCTION
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -82,7 +81,7 @@ def check(context: Context) -> Iterator[Finding]:
         is_on = bool(values) and all(
             type(value) is Const and value.value is True for value in values
         )
-        holders = list(networks.holders(load.owner))
+        holders = list(queries.holders(load.owner))
         is_enabled = any(
             type(call.callee) is Builtin
             and "checkpointing" in call.callee.name

@@ -58,15 +58,14 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.errors import NO_FUNCTION
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
-NO_FUNCTION = r"has no attribute '_gradient_checkpointing_func'"
 _OVERRIDE = "_set_gradient_checkpointing"
 _ENABLERS = {
     "transformers": "gradient_checkpointing_enable",
@@ -97,14 +96,14 @@ def _flags(context: Context) -> Iterator[Finding]:
             type(value) is Const and not value.value for value in queries.alternatives(store.value)
         ):
             continue
-        holders = list(networks.holders(store.owner))
+        holders = list(queries.holders(store.owner))
         library = next(filter(None, map(_library_of, holders)), "") or _blanket_library(
             context, store, holders
         )
         is_wired = any(other.name == "_gradient_checkpointing_func" for other in stores) or any(
             isinstance(call.callee, Builtin | Bound)
             and _method(call.callee) in _ALL_ENABLERS
-            and not set(holders).isdisjoint(networks.holders(call.callee.receiver))
+            and not set(holders).isdisjoint(queries.holders(call.callee.receiver))
             for call in context.events(Invocation)
         )
         if library and not is_wired:

@@ -44,10 +44,11 @@ from dataclasses import replace
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
 from torchlint.knowledge import names
+from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite
-from torchlint.rules.graphs.saved_tensor_modified import MODIFIED, overwritten_saves
+from torchlint.rules.graphs.saved_tensor_modified import overwritten_saves
 from torchlint.rules.rule import rule
 
 

@@ -51,8 +51,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
-from torchlint.analysis.semantics.autograd import known_tensor
+from torchlint.analysis.query.queries import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -167,7 +166,7 @@ def _matters(value: Value) -> bool:
         return value.value is not None
     return (
         known_tensor(value) is not None
-        or networks.is_module(value)
+        or queries.is_module(value)
         or isinstance(value, Bound | Function)
     )
 

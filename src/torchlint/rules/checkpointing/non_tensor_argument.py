@@ -68,20 +68,19 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics.autograd import known_tensor
+from torchlint.analysis.query.queries import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge.errors import FREED, NOT_A_VARIABLE
 from torchlint.rules.checkpointing.calls import (
     hidden_input_failure,
     leave_reentrant_mode,
     reentrant_segments,
 )
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.graph_from_init import FREED
 from torchlint.rules.rule import rule
 
-NOT_A_VARIABLE = r"save_for_backward can only save variables"
 _ANY_ARGUMENT_SINCE = (1, 9)
 
 

@@ -63,7 +63,8 @@ from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
-from torchlint.rules.checkpointing.non_tensor_argument import NOT_A_VARIABLE, is_plain
+from torchlint.knowledge.errors import NOT_A_VARIABLE
+from torchlint.rules.checkpointing.non_tensor_argument import is_plain
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

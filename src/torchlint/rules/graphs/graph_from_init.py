@@ -62,14 +62,11 @@ from torchlint.analysis.model.events import Invocation, Load, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.values import GraphNode, Instance, Tensor, Unknown
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge.errors import FREED, MODIFIED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
 from torchlint.rules.rule import rule
-
-FREED = r"backward through the graph a second time"
 
 
 @rule("TL102", "graph-kept-from-init", __doc__, fix="unsafe", errors=(FREED, MODIFIED))
@@ -79,7 +76,7 @@ def check(context: Context) -> Iterator[Finding]:
         if (
             not store.place.frame.constructor
             or store.place.frame.forward
-            or not networks.is_module(store.owner)
+            or not queries.is_module(store.owner)
         ):
             continue
         if type(store.value) is Instance:

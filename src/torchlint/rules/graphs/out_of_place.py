@@ -5,7 +5,7 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Storage, Tensor, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics.autograd import known_tensor
+from torchlint.analysis.query.queries import known_tensor
 from torchlint.analysis.semantics.tensors import DESCRIPTIONS
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import codemods, make_fix

@@ -60,11 +60,10 @@ from torchlint.analysis.query.graph import Overwrite
 from torchlint.core.diagnostics import Fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.out_of_place import WriteSite, save_a_copy
 from torchlint.rules.rule import rule
-
-MODIFIED = r"modified by an inplace operation|is at version \d+; expected version \d+"
 
 
 @rule("TL101", "saved-tensor-modified", __doc__, fix="safe", errors=(MODIFIED,))

@@ -44,9 +44,8 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Load, Store
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Reuse
-from torchlint.analysis.semantics import networks
+from torchlint.knowledge.errors import FREED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.graph_from_init import FREED
 from torchlint.rules.rule import rule
 
 
@@ -61,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
             constructor
             and constructor.checked
             and constructor.receiver
-            and networks.is_module(constructor.receiver)
+            and queries.is_module(constructor.receiver)
         ):
             continue  # TL102
         anchor, shared = second.beside(first).nearest_checked(), made.beside(second)

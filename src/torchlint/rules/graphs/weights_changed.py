@@ -51,11 +51,11 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Backward, Invocation
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Builtin
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Overwrite
-from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
+from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.saved_tensor_modified import MODIFIED
 from torchlint.rules.rule import rule
 
 
@@ -107,7 +107,7 @@ def _is_freed(context: Context, found: Overwrite) -> bool:
 def _network(context: Context, found: Overwrite) -> str:
     """The outermost name that the checked file calls the weights' owner by."""
     owner, saver = found.save.storage.owner, found.save.node.place
-    holders = list(networks.holders(owner)) if owner else []
+    holders = list(queries.holders(owner)) if owner else []
     stack = saver.stack() if saver else []
     for call in context.events(Invocation):
         callee, node = call.callee, call.place.node

@@ -58,10 +58,10 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Operation, Store
 from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
+from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
+from torchlint.rules.replicas.readings import kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 
@@ -125,7 +125,7 @@ def _uses_own_weights(context: Context, value: Value, owner: Value) -> bool:
         type(value) is Function and value.scope.definitions is not None
     ):
         return False
-    if type(value) is Bound and not networks.is_module(value.receiver):
+    if type(value) is Bound and not queries.is_module(value.receiver):
         return False
     uses = [
         (call.place, call.callee)
@@ -140,14 +140,14 @@ def _uses_own_weights(context: Context, value: Value, owner: Value) -> bool:
     ]
     for place, used in uses:
         for caller, inside in zip(place.stack(), place.stack()[1:], strict=False):
-            if inside.function is function and owner in networks.holders(used):
+            if inside.function is function and owner in queries.holders(used):
                 given = [
                     part
                     for _, argument in (caller.inputs or [])[1:]
                     for part in queries.contents(argument)
                 ]
                 if not any(
-                    part in networks.holders(used)
+                    part in queries.holders(used)
                     or getattr(getattr(part, "storage", None), "owner", None) is used
                     for part in given
                 ):

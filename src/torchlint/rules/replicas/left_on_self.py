@@ -43,7 +43,6 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Load, Store
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.readings import may_be_replicated
@@ -62,7 +61,7 @@ def check(context: Context) -> Iterator[Finding]:
         if (
             not frame.forward
             or frame.constructor
-            or not networks.is_module(store.owner)
+            or not queries.is_module(store.owner)
             or not store.name
         ):
             continue

@@ -15,7 +15,6 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
 
@@ -96,8 +95,8 @@ def _by_constructor(store: Store | None) -> Store | None:
 def _may_be_module(value: Value) -> bool:
     """Something unknown is taken for data, unless it is used as a module."""
     if type(value) is Unknown:
-        return networks.is_module(value) or _is_called(value, 0)
-    return networks.is_module(value)
+        return queries.is_module(value) or _is_called(value, 0)
+    return queries.is_module(value)
 
 
 def _is_called(value: Value, depth: int) -> bool:

@@ -49,12 +49,12 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Load, Store
 from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward
+from torchlint.rules.replicas.readings import kept_for_forward
 from torchlint.rules.rule import rule
 
 _ERRORS = (
@@ -105,7 +105,7 @@ def _runs_after(context: Context, part: Value, load: Load) -> bool:
         return part.storage.group is None  # those from `parameters()` are registered
     return any(
         call.time > load.time
-        and part in networks.holders(call.callee)
+        and part in queries.holders(call.callee)
         and any(place.frame is load.place.frame for place in call.place.stack())
         for call in context.events(Invocation)
     )
@@ -113,7 +113,7 @@ def _runs_after(context: Context, part: Value, load: Load) -> bool:
 
 def _is_registered(context: Context, part: Value) -> bool:
     if type(part) is Instance:
-        return networks.holder_of(part) is not None
+        return queries.holder_of(part) is not None
     containers = [
         owner
         for store in context.events(Store)
@@ -121,7 +121,7 @@ def _is_registered(context: Context, part: Value) -> bool:
         if type(owner) is Instance and owner.children
     ]
     registered = [store.value for store in context.events(Store)] + [
-        member for owner in containers for _, member in networks.members(owner)
+        member for owner in containers for _, member in queries.members(owner)
     ]
     return any(part in queries.alternatives(value) for value in registered)
 

@@ -56,8 +56,9 @@ from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
+from torchlint.rules.replicas.readings import kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 _TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}

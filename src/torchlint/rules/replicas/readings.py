@@ -6,11 +6,9 @@ from torchlint.analysis.model.events import Load, ParameterRead, Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Unknown, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.semantics import networks
 from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context
 
-OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"
 _CATCH_ALL = frozenset({"Exception", "BaseException"})
 
 
@@ -37,7 +35,7 @@ def may_be_replicated(context: Context, module: Value) -> bool:
     """In a project that uses DataParallel, its models are. A loss without weights seldom is."""
     if type(module) is Instance and (module.layer in WRAPPERS or _spans_gpus(module)):
         return False
-    holders = list(networks.holders(module))
+    holders = list(queries.holders(module))
     is_wrapped = any(type(holder) is Instance and holder.layer in WRAPPERS for holder in holders)
     is_wrapped = is_wrapped or any(
         type(store.owner) is Instance

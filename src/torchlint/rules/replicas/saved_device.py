@@ -50,8 +50,9 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Operation
 from torchlint.analysis.model.values import Const, Unknown, Value
 from torchlint.analysis.query import queries
+from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import OTHER_DEVICE, kept_for_forward, may_be_replicated
+from torchlint.rules.replicas.readings import kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 

@@ -37,7 +37,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Load
 from torchlint.analysis.model.values import Instance, Unknown
-from torchlint.analysis.semantics import networks
+from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -77,7 +77,7 @@ def check(context: Context) -> Iterator[Finding]:
             if other.place.node is node and other not in sites[node]
         ]
         # Two wrappers around one model come from flags that no real run combines.
-        holder = networks.holder_of(load.owner)
+        holder = queries.holder_of(load.owner)
         is_nested = type(holder) is Instance and holder.layer in WRAPPERS
         if (
             is_nested

@@ -44,10 +44,9 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.query.queries import tensor_of
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.queries import known_tensor, tensor_of
 from torchlint.analysis.query.timeline import receiver
-from torchlint.analysis.semantics import networks
-from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -90,7 +89,7 @@ def _on_tensors(context: Context, calls: Container[nodes.Node]) -> Iterator[Even
     for call in timeline.calls(*(f".{name}" for name in names.MOVES)):
         subject = receiver(call)
         tensor = known_tensor(subject) if type(subject) is Unknown else None
-        if call.place.node in calls and tensor and not networks.is_module(subject):
+        if call.place.node in calls and tensor and not queries.is_module(subject):
             later = timeline.between(context.events(Operation), call, None)
             uses = {use.name for use in later if tensor in use.operands}
             if uses - training.SEEMINGLY_IN_PLACE:

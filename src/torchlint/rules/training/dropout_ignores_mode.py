@@ -49,7 +49,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import networks
+from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -83,7 +83,7 @@ def _is_fixed(context: Context, probability: Value | None) -> bool:
     """A probability that is computed or passed in may be 0 in eval mode."""
     if probability is None or type(probability) is Const:
         return probability is None or bool(probability.value)
-    holders = set(networks.holders(probability))
+    holders = set(queries.holders(probability))
     return type(probability) is Unknown and any(
         load.value in holders for load in context.events(Load)
     )
@@ -95,7 +95,7 @@ def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> 
     # Where a caller has set the mode, a test of it does not show in the guard.
     if any(
         isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
-        for holder in networks.holders(forward.receiver)
+        for holder in queries.holders(forward.receiver)
     ) or logic.implies(event.guard, context.journal.training):
         return False
     if not forward.called_at or type(forward.called_at.node) is not nodes.Function:
@@ -111,7 +111,7 @@ def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> 
 
 def _pass_mode(context: Context, place: Place) -> Fix | None:
     function, module = place.function, place.receiver
-    if not function or not module or not networks.is_module(module):
+    if not function or not module or not queries.is_module(module):
         return None
     mode = f"{function.node.parameters[0].name}.training"
     edit = context.edit.expression(place.node, codemods.set_keyword("training", mode))

@@ -45,9 +45,9 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.values import External, Instance
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.queries import contents, has_parameters
 from torchlint.analysis.query.timeline import receiver
-from torchlint.analysis.semantics import networks
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -72,7 +72,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_kept(layer: Instance, forward: Frame) -> bool:
-    holders = list(networks.holders(layer))
+    holders = list(queries.holders(layer))
     if any(type(holder) is not Instance or holder.cls for holder in holders):
         return True
     module = forward.receiver
@@ -82,7 +82,7 @@ def _is_kept(layer: Instance, forward: Frame) -> bool:
 
 def _is_prepared(context: Context, layer: Instance) -> bool:
     """Whether something may give it weights, as is done for a fixed filter."""
-    holders = set(networks.holders(layer))
+    holders = set(queries.holders(layer))
     calls = context.timeline.calls(".load_state_dict", ".parameters", ".apply")
     return (
         bool(layer.stores)

@@ -52,11 +52,11 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import External, Instance, Unknown
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.timeline import (
     identity,
     receiver,
 )
-from torchlint.analysis.semantics import networks
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -119,7 +119,7 @@ def _mode_matters(context: Context, forward: Invocation) -> bool:
         callee = call.callee
         name = callee.layer if type(callee) is Instance else ""
         name = callee.name if type(callee) is External else name
-        is_unseen = type(callee) is Unknown and networks.is_module(callee)
+        is_unseen = type(callee) is Unknown and queries.is_module(callee)
         if is_unseen or training.MODE_DEPENDENT.fullmatch(name):
             if forward.place in call.place.stack():
                 return True

@@ -43,8 +43,8 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Tensor,
 )
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.queries import tensor_of
-from torchlint.analysis.semantics import networks
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -63,7 +63,7 @@ def check(context: Context) -> Iterator[Finding]:
         if not move or not move.inputs or not store.place.is_checked:
             continue
         parameter = move.inputs[0][1]
-        if type(parameter) is not Tensor or not networks.is_module(store.owner):
+        if type(parameter) is not Tensor or not queries.is_module(store.owner):
             continue
         storage = parameter.storage
         is_loose = storage.made_by == "Parameter" and storage.owner is None

@@ -50,13 +50,13 @@ from torchlint.analysis.model.values import (
     Optimizer,
     Value,
 )
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.timeline import (
     Step,
     identity,
     modules_of,
     receiver,
 )
-from torchlint.analysis.semantics import networks
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -120,7 +120,7 @@ def _may_be_zeroed(context: Context, optimizer: Optimizer, first: Event, second:
 def _is_apart(other: Value, optimizer: Optimizer) -> bool:
     """Whether it is an optimizer of other networks."""
     ours, theirs = (
-        {identity(holder) for module in modules_of(each) for holder in networks.holders(module)}
+        {identity(holder) for module in modules_of(each) for holder in queries.holders(module)}
         for each in (optimizer, other)
     )
     return bool(ours and theirs) and ours.isdisjoint(theirs)

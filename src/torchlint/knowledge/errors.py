@@ -1,0 +1,7 @@
+"""Patterns for the errors that the faults of several rules show up as."""
+
+MODIFIED = r"modified by an inplace operation|is at version \d+; expected version \d+"
+FREED = r"backward through the graph a second time"
+NOT_A_VARIABLE = r"save_for_backward can only save variables"
+NO_FUNCTION = r"has no attribute '_gradient_checkpointing_func'"
+OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"
