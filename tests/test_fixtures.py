@@ -1,66 +1,61 @@
-"""The programs in tests/fixtures, judged by torch and by the linter.
-
-A `.bad.py` program raises the error on its first line, and `# expect:` marks the lines where a
-report of that family may sit. A `.good.py` program runs clean and gets no TL1, TL2 or TL3 report.
-"""
-
-import re
-from pathlib import Path
+"""The programs in tests/fixtures, judged by torch and by the linter. `-k TL101` picks a rule."""
 
 import pytest
 
 from tests import programs
+from tests.programs import fixtures
+from tests.programs.fixtures import BAD, SOURCES, headers
+from tests.programs.markers import marked, reported
 
-SOURCES = {
-    path.stem: path.read_text()
-    for path in sorted((Path(__file__).parent / "fixtures").glob("*.py"))
-}
-BAD = [name for name in SOURCES if name.endswith(".bad")]
-GOOD = [name for name in SOURCES if name.endswith(".good")]
-FAMILIES = ("--select", "TL1,TL2,TL3")
-KNOWN_MISSES = {
-    "maml-inner-update-in-place.bad": "the graph of a gradient is not followed into the forward's",
-}
+RUNNABLE = [name for name in SOURCES if not headers(name, "not run")]
+RAISING = [name for name in SOURCES if headers(name, "raises")]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return programs.write(tmp_path_factory.mktemp("fixtures"), SOURCES)
+def chosen(request, test):
+    """The programs that this run puts to `test`, so that `-k` saves the work on the others."""
+    return [item.callspec.params["name"] for item in request.session.items if item.function is test]
 
 
 @pytest.fixture(scope="module")
-def errors(folder):
-    return programs.errors(folder, list(SOURCES))
+def errors(request, tmp_path_factory):
+    names = chosen(request, test_torch_raises_what_the_program_says)
+    return programs.errors(fixtures.write(tmp_path_factory.mktemp("run"), names), names)
 
 
 @pytest.fixture(scope="module")
-def findings(folder):
-    return programs.lint(folder, *FAMILIES)
+def findings(request, tmp_path_factory):
+    names = chosen(request, test_reports_are_exactly_the_marked_ones)
+    return programs.lint(fixtures.write(tmp_path_factory.mktemp("linted"), names))
 
 
-@pytest.mark.parametrize("name", BAD)
-def test_failing_program_is_reported_on_a_marked_line(name, errors, findings):
-    lines = SOURCES[name].splitlines()
-    assert lines[0].removeprefix("# raises: ") in errors[name]
-    marked = {
-        (number, match[1])
-        for number, line in enumerate(lines, 1)
-        if (match := re.search(r"# expect: (TL\d)$", line))
-    }
-    reported = {(line, code[:3]) for line, code, _ in findings[name]}
-    assert bool(reported & marked) == (name not in KNOWN_MISSES), findings[name]
+@pytest.mark.parametrize("name", SOURCES)
+def test_reports_are_exactly_the_marked_ones(name, findings):
+    expected = [] if headers(name, "missed") else marked(SOURCES[name])
+    assert reported(findings[name]) == expected, findings[name]
 
 
-@pytest.mark.parametrize("name", GOOD)
-def test_working_program_is_not_reported(name, errors, findings):
-    assert errors[name] == ""
-    assert findings[name] == []
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_torch_raises_what_the_program_says(name, errors):
+    if name in RAISING:
+        assert headers(name, "raises")[0] in errors[name]
+    else:
+        assert errors[name] == ""
+
+
+def test_each_program_is_filed_as_what_it_is():
+    for name, source in SOURCES.items():
+        codes = [code for _, code in marked(source)]
+        if name in BAD:
+            assert name.partition("-")[0] in codes, name
+        else:
+            assert name.endswith(".good") and not codes and name not in RAISING, name
 
 
 @pytest.mark.parametrize("options", [["--fix"], ["--fix", "--unsafe-fixes"]], ids=" ".join)
-def test_fixed_programs_run_clean(options, tmp_path, findings):
-    folder = programs.write(tmp_path, {name: SOURCES[name] for name in BAD})
-    left = programs.lint(folder, *FAMILIES, *options)
-    fixed = [name for name in BAD if findings[name] and not left[name]]
-    assert len(fixed) > len(BAD) / 3
-    assert {name: error for name, error in programs.errors(folder, fixed).items() if error} == {}
+def test_fixed_programs_run_clean(options, tmp_path):
+    names = [name for name in RAISING if name in RUNNABLE]
+    left = programs.lint(fixtures.write(tmp_path, names), *options)
+    changed = [name for name, source in programs.read(tmp_path).items() if source != SOURCES[name]]
+    fixed = [name for name in changed if not left[name]]
+    assert len(fixed) > len(names) / 3
+    assert {name: error for name, error in programs.errors(tmp_path, fixed).items() if error} == {}
