@@ -30,7 +30,6 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import (
-    autograd,
     collections,
     containers,
     externals,
@@ -131,27 +130,12 @@ def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
 
 
 def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
-    cls, spent = instance.cls, m.effort
-    if cls and instance.network and triage.can_skip(m, cls, call_):
-        instance.network.is_called = True
-        result: Value = networks.opaque_call(
-            m, cls.node.name, call_.values(), call_.place, instance
-        )
-        calls_here = [place.node for place in call_.place.stack()]
-        for given in (result, *call_.values()):
-            for _, tensor in autograd.tensors_in(m, given):
-                spent.skipped.setdefault(tensor.storage, []).extend(calls_here)
-        return result
-    before, custom = spent.disturbances, cls and classes.find(m, cls, "__call__")
+    custom = instance.cls and classes.find(m, instance.cls, "__call__")
     if type(custom) is Function:
-        result = run(m, custom, call_.passing([instance, *call_.positional]), instance)
-    elif instance.network:
-        result = modules.call_module(m, instance, call_)
-    else:
-        return networks.opaque_call(m, "call", call_.values(), call_.place)
-    if cls and spent.disturbances == before:
-        spent.quiet.add(cls)
-    return result
+        return run(m, custom, call_.passing([instance, *call_.positional]), instance)
+    if instance.network:
+        return modules.call_module(m, instance, call_)
+    return networks.opaque_call(m, "call", call_.values(), call_.place)
 
 
 def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
@@ -169,19 +153,12 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if is_arithmetic and function in spent.arithmetic:
         return Unknown(spent.arithmetic[function])
     if triage.is_worth_running(m, function, is_forward):
-        state, steps, changes = m.snapshot(), spent.steps, spent.changes
+        state, steps = m.snapshot(), spent.steps
         m.logic.allow(effort.CALL_LOGIC if caller.depth else spent.budget.logic)
         try:
             result = _run(m, function, call_, receiver, is_forward)
             if is_arithmetic and (kind := triage.arithmetic_kind(result)) is not None:
                 spent.arithmetic[function] = kind
-            if (
-                result is NONE
-                and spent.changes == changes
-                and caller.constructor
-                and function.node.name != "__init__"
-            ):
-                spent.idle.add(function)
             is_long = result is NONE and spent.steps - steps > effort.HELPER_STEPS
             if is_long and not (function.node.name == "__init__" and triage.holds_layers(receiver)):
                 spent.costly.add(function)

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from torchlint.analysis.model import effort
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     Choice,
     Class,
@@ -23,7 +22,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import networks
 from torchlint.analysis.semantics.conditions import kind_of
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
@@ -76,27 +75,6 @@ def _only_keeps_records(function: Function) -> bool:
         and not _mentions(module, body, names.BUILDING_WORDS)
         and not _mentions(module, body, names.WRITING_WORDS)
     )
-
-
-def can_skip(m: Machine, layer: Class, call_: Call) -> bool:
-    """A layer matters if it may spoil a tensor, or if something later writes to one of its own."""
-    spent = m.effort
-    if (
-        spent.budget is effort.THOROUGH
-        or spent.steps < spent.free_steps
-        or call_.place.node in spent.demanded
-    ):
-        return False
-    if m.segment and m.segment.reentrant is not None and m.segment.place.frame.checked:
-        return False
-    if layer in spent.quiet or layer.scope.module is m.module:
-        return layer in spent.quiet
-    forward = layer.scope.definitions and layer.scope.definitions.get("forward")
-    if forward and type(method := forward[0]) is nodes.Function:
-        if _mentions(layer.scope.module, method.body, names.EXPLICIT_WRITE):
-            return False
-    given = [tensor for value in call_.values() for _, tensor in autograd.tensors_in(m, value)]
-    return not any(tensor.storage.saves or tensor.restriction for tensor in given)
 
 
 def is_arithmetic(value: Value) -> bool:

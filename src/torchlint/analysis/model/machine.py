@@ -105,6 +105,9 @@ class Machine(ABC):
     def restore(self, state: State) -> None:
         self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching = state
 
+    def spend(self, steps: int) -> None:
+        self.effort.spend(steps)
+
     def tick(self) -> int:
         self.clock += 1
         return self.clock

@@ -148,7 +148,6 @@ def copy_or_alias(m: Machine, base: Tensor, operation: str, place: Place) -> Ten
 
 
 def set_needs_grad(m: Machine, tensor: Tensor, needs: Guard, where: Guard = TRUE) -> None:
-    m.effort.changes += 1
     history = tensor.history
     if history.node is None:
         # A tensor of unknown origin may not be a leaf.

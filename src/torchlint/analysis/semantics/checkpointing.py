@@ -133,7 +133,6 @@ def _segment(
         inner = Tensor(tensor.storage, history, tensor.is_view, tensor.is_contiguous)
         return inner if type(value) is Tensor else Unknown(tensor=inner)
 
-    m.effort.disturbances += m.frame.checked and reentrant is not None
     outer, m.segment = m.segment, segment
     result = m.call(
         function, arguments.passing([m.spread(given, enter) for given in arguments.positional])

@@ -175,7 +175,6 @@ def _bounded(sequence: Sequence) -> Sequence:
 
 
 def _changing(m: Machine, container: Sequence | Mapping, kind: str, place: Place) -> None:
-    m.effort.changes += 1
     if m.segment and container.time < m.segment.time:
         m.note_effect(kind, place, container)
     if container.time < m.sampled_since:
@@ -251,7 +250,6 @@ def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = N
 
 
 def set_value(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
-    m.effort.changes += 1
     name = key_of(settled(m, key))
     if not is_definite(name):
         mapping.exact = False

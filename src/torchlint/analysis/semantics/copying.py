@@ -66,7 +66,7 @@ def deep_copy(m: Machine, original: Value, place: Place) -> Value:
         return value
 
     def duplicate_instance(old: Instance) -> Instance:
-        m.effort.spend(1)
+        m.spend(1)
         new = copies[old] = Instance(
             old.cls, m.path, old.made, old.network and Network(mode=old.network.mode)
         )

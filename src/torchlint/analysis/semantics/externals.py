@@ -1,6 +1,5 @@
 """Calls into code outside the project."""
 
-from torchlint.analysis.model import effort
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -108,7 +107,7 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
-    if (whole := reflection.stands_for(receiver)) and m.effort.budget is effort.THOROUGH:
+    if whole := reflection.stands_for(receiver):
         for part in reflection.parts(m, whole, build=False):
             if part.cls and type(m.class_member(part.cls, name)) is Function:
                 m.call_method(part, name, call_)

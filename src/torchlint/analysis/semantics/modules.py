@@ -68,7 +68,6 @@ def construct(m: Machine, name: str, call: Call) -> Instance:
 def _initialize(m: Machine, instance: Instance, name: str, call: Call) -> None:
     if name == "torch.nn.Module" and instance.cls:
         return
-    m.effort.changes += 1
     instance.layer, first = name, call.get(0, "modules")
     if facts := operators.layer(name):
         instance.arguments = forms.bind(m, facts.constructor, call)
@@ -111,7 +110,6 @@ def keep(
     m: Machine, owner: Instance, name: object, value: Value, place: Place, role: str = ""
 ) -> None:
     """Set an attribute, as `Module.__setattr__` and the `register_` methods do."""
-    m.effort.changes += 1
     networks.layer_weights(m, owner)
     previous = owner.attributes.get(name)
     m.store(owner.attributes, name, value, owner.born)

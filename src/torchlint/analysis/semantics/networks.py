@@ -233,7 +233,5 @@ def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
     part = Unknown(doubtful=whole.doubtful, parent=whole, name=name)
     if whole.tensor and (history := whole.tensor.history).node:
         storage = Storage(m.clock, is_tensor=False, is_exposed=True)
-        if whole.tensor.storage in m.effort.skipped:
-            m.effort.skipped[storage] = m.effort.skipped[whole.tensor.storage]
         part.tensor = Tensor(storage, History(history.node, history.needs_grad, True))
     return part

@@ -5,6 +5,7 @@ from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
+    Const,
     External,
     History,
     Restriction,
@@ -16,7 +17,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd, forms
 from torchlint.analysis.semantics.autograd import Tensors
-from torchlint.analysis.semantics.conditions import constant, truth
+from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
 from torchlint.knowledge.names import MATRIX_PRODUCTS
 from torchlint.knowledge.operators import Form, Operator, Returns
@@ -47,7 +48,8 @@ def call_operator(
 
 def is_idle_dropout(m: Machine, arguments: dict[str, Value], training: int, place: Place) -> bool:
     """Dropout that drops nothing returns its input itself."""
-    if constant(m, arguments.get("p")) == 0 or not m.possible(training):
+    rate = arguments.get("p")  # one that is 0 only by default is there to be set
+    if (type(rate) is Const and rate.value == 0) or not m.possible(training):
         return True
     m.note_effect("dropout", place)
     return False
@@ -117,7 +119,6 @@ def write_all(
     by: Value | None = None,
 ) -> None:
     """Write to a tensor, and to each parameter that it stands for."""
-    m.effort.note_write(target.storage, by, m.frame.scope.time)
     event = autograd.write(m, target, guard, name, place, result)
     event.by, members = by, parameters_behind(m, target.storage)
     real = [(TRUE, parameter) for _, parameter in members if not is_stand_in(parameter)]
