@@ -9,7 +9,6 @@ from torchlint.engine.serialization import Codec
 from torchlint.project.modules import Project
 from torchlint.project.store import Store, digest
 from torchlint.source.file import SourceFile
-from torchlint.source.garbage import never_collected
 from torchlint.source.inert import is_inert
 
 
@@ -75,9 +74,7 @@ class Findings:
             return []
         from torchlint.rules import registry
 
-        with never_collected():
-            module = project.load(source)
-        return registry.check(module, project, environment, codes)
+        return registry.check(project.load(source), project, environment, codes)
 
 
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:

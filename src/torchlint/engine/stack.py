@@ -5,17 +5,16 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from torchlint.source.light_trees import OWN_THREAD
-
 T = TypeVar("T")
 
 # Reserved, not used, until recursion reaches it. Windows allows less than 256 MiB.
 STACK_BYTES = 250 << 20
 # Before Python 3.11 each frame takes C stack too. This leaves over 4 KiB for every one.
 RECURSION_LIMIT = 60_000
-# CPython maps and unmaps 16 KiB of frames each time that calls cross the end of the last piece.
-# A first frame of this size gets a piece of 2 MiB, and leaves half of it for the others.
-FRAME_SLOTS = 1 << 17
+
+
+class _DeepThread(threading.Thread):
+    """A thread whose stack has STACK_BYTES."""
 
 
 def on_deep_stack(work: Callable[[], T]) -> T:
@@ -23,7 +22,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 
     A new thread starts with a cold stack and heap, so a loop over files is best put on one too.
     """
-    if threading.current_thread().name == OWN_THREAD:
+    if isinstance(threading.current_thread(), _DeepThread):
         return work()
     results: list[T] = []
     errors: list[BaseException] = []
@@ -34,9 +33,8 @@ def on_deep_stack(work: Callable[[], T]) -> T:
         except BaseException as error:
             errors.append(error)
 
-    run.__code__ = run.__code__.replace(co_stacksize=FRAME_SLOTS)
     # A daemon, so that Ctrl-C does not wait for it.
-    thread = threading.Thread(target=run, name=OWN_THREAD, daemon=True)
+    thread = _DeepThread(target=run, name="torchlint", daemon=True)
     usual_limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(usual_limit, RECURSION_LIMIT))
     usual_size = threading.stack_size(STACK_BYTES)

@@ -14,7 +14,6 @@ from typing import Any, Generic, TypeVar
 
 from torchlint.engine.stack import on_deep_stack
 from torchlint.source.garbage import collect_only_young_objects
-from torchlint.source.light_trees import OWN_THREAD
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -99,7 +98,7 @@ class _Worker(Generic[Task]):
 def _serve(connection: Connection, prepare: Callable[[], Callable[[object], object]]) -> None:
     # Ctrl-C reaches every process, and the parent answers for all.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, name=OWN_THREAD, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     perform = prepare()
     gc.freeze()
     collect_only_young_objects()

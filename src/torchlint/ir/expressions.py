@@ -1,45 +1,47 @@
-"""Lower LibCST's expressions to the IR.
-
-A tree may be made of stand-ins (`source/light_trees.py`), so classes are told by their names.
-"""
-
-from __future__ import annotations
+"""Lower LibCST's expressions to the IR."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any
+
+import libcst as cst
 
 from torchlint.ir import nodes
 from torchlint.ir.cursor import Cursor
 from torchlint.ir.nodes import Node
+from torchlint.source.errors import Cause, SourceError
+from torchlint.source.file import SourceFile
 
-if TYPE_CHECKING:
-    import libcst as cst
-
-_BINARY = {
-    "Add": "add", "Subtract": "sub", "Multiply": "mul", "Divide": "truediv", "Modulo": "mod",
-    "FloorDivide": "floordiv", "Power": "pow", "MatrixMultiply": "matmul", "BitAnd": "and",
-    "BitOr": "or", "BitXor": "xor", "LeftShift": "lshift", "RightShift": "rshift",
+_BINARY: dict[type, str] = {
+    cst.Add: "add", cst.Subtract: "sub", cst.Multiply: "mul", cst.Divide: "truediv",
+    cst.Modulo: "mod", cst.FloorDivide: "floordiv", cst.Power: "pow", cst.MatrixMultiply: "matmul",
+    cst.BitAnd: "and", cst.BitOr: "or", cst.BitXor: "xor", cst.LeftShift: "lshift",
+    cst.RightShift: "rshift",
 }  # fmt: skip
-OPERATORS = {name + suffix: stem for name, stem in _BINARY.items() for suffix in ("", "Assign")}
-_COMPARISONS = {
-    "Equal": "eq", "NotEqual": "ne", "LessThan": "lt", "LessThanEqual": "le", "GreaterThan": "gt",
-    "GreaterThanEqual": "ge", "Is": "is", "IsNot": "is not", "In": "in", "NotIn": "not in",
+AUGMENTED = {getattr(cst, f"{kind.__name__}Assign"): stem for kind, stem in _BINARY.items()}
+_COMPARISONS: dict[type, str] = {
+    cst.Equal: "eq", cst.NotEqual: "ne", cst.LessThan: "lt", cst.LessThanEqual: "le",
+    cst.GreaterThan: "gt", cst.GreaterThanEqual: "ge", cst.Is: "is", cst.IsNot: "is not",
+    cst.In: "in", cst.NotIn: "not in",
 }  # fmt: skip
-_UNARY = {
-    "Minus": ("-", "neg"),
-    "Plus": ("+", "pos"),
-    "BitInvert": ("~", "invert"),
-    "Not": ("not", "not"),
+_UNARY: dict[type, tuple[str, str]] = {
+    cst.Minus: ("-", "neg"),
+    cst.Plus: ("+", "pos"),
+    cst.BitInvert: ("~", "invert"),
+    cst.Not: ("not", "not"),
 }
-_ABSENT = ("NoneType", "MaybeSentinel")
 _KEYWORD_VALUES = {"None": None, "True": True, "False": False}
 # Longer text is prose, and longer numbers are data.
 _LONGEST_LITERAL = 100
 
 
-def kind_of(node: object) -> str:
-    return type(node).__name__
+def methods_of(owner: type, prefix: str) -> dict[type, Callable[[Any, Any], Any]]:
+    """The class's own methods that are named after a LibCST node, by the node's class."""
+    return {
+        getattr(cst, name.removeprefix(prefix)): method
+        for name, method in vars(owner).items()
+        if name.startswith(prefix)
+    }
 
 
 @dataclass(slots=True)
@@ -52,22 +54,23 @@ class Bindings:
 
 
 class ExpressionLowering(Cursor):
-    """A visitor whose `lower_X` method takes a `cst.X`, and visits its parts in source order."""
-
-    methods: ClassVar[dict[str, Callable[[Any, Any], Any]]]
-
-    def __init_subclass__(cls) -> None:
-        cls.methods = {
-            name[6:]: getattr(cls, name) for name in dir(cls) if name.startswith("lower_")
-        }
+    """A `lower_X` method takes a `cst.X`, lowers its parts in source order, and returns a node."""
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.bindings = Bindings()
         self.opened = 0  # where the latest expression starts, with its parentheses
 
+    def unknown(self, node: cst.CSTNode) -> SourceError:
+        """For syntax that a later LibCST reads. Skipping it would shift the offsets after it."""
+        message = f"not checked: this syntax ({type(node).__name__}) needs a newer torchlint"
+        start = len(self.text) - len(self.text[self.offset :].lstrip())
+        return SourceError(Cause.SYNTAX, message, *SourceFile("", self.text).position(start))
+
     def expression(self, node: cst.BaseExpression) -> Node:
-        method: Callable[[Any, Any], Node] = self.methods[type(node).__name__]
+        method: Callable[[Any, Any], Node] | None = _METHODS.get(type(node))
+        if method is None:
+            raise self.unknown(node)
         if not node.lpar:
             lowered = method(self, node)
             self.opened = lowered.start
@@ -75,7 +78,7 @@ class ExpressionLowering(Cursor):
         openings = [self.take("(") for _ in node.lpar]
         lowered = method(self, node)
         closings = [self.take(")") for _ in node.rpar]
-        if kind_of(node) in ("Tuple", "GeneratorExp"):
+        if isinstance(node, cst.Tuple | cst.GeneratorExp):
             lowered.start, lowered.end = openings[-1], closings[0] + 1
         self.opened = openings[0]
         return lowered
@@ -176,13 +179,13 @@ class ExpressionLowering(Cursor):
         start, bracket = self.opened, self.take("[")
         items = [self.index(element.slice) for element in node.slice]
         index = items[0]
-        if len(items) > 1 or kind_of(node.slice[0].comma) not in _ABSENT:
+        if len(items) > 1 or type(node.slice[0].comma) is cst.Comma:
             index = nodes.Display(bracket + 1, self.offset, "tuple", items)
         self.take("]")
         return nodes.Subscript(start, self.offset, value, index)
 
     def index(self, node: Any) -> Node:
-        if kind_of(node) == "Index":
+        if type(node) is cst.Index:
             return self.expression(node.value)
         start = self.offset
         bounds = [self.optional(bound) for bound in (node.lower, node.upper, node.step)]
@@ -191,16 +194,16 @@ class ExpressionLowering(Cursor):
     def lower_BinaryOperation(self, node: cst.BinaryOperation) -> Node:
         left = self.expression(node.left)
         start, right = self.opened, self.expression(node.right)
-        return nodes.Binary(start, self.offset, OPERATORS[kind_of(node.operator)], left, right)
+        return nodes.Binary(start, self.offset, _BINARY[type(node.operator)], left, right)
 
     def lower_UnaryOperation(self, node: cst.UnaryOperation) -> Node:
-        token, operator = _UNARY[kind_of(node.operator)]
+        token, operator = _UNARY[type(node.operator)]
         start, operand = self.take(token), self.expression(node.expression)
         return nodes.Unary(start, self.offset, operator, operand)
 
     def lower_BooleanOperation(self, node: cst.BooleanOperation) -> Node:
         left = self.expression(node.left)
-        start, operator = self.opened, kind_of(node.operator).lower()
+        start, operator = self.opened, "and" if type(node.operator) is cst.And else "or"
         self.take(operator)
         right = self.expression(node.right)
         return nodes.Boolean(start, self.offset, operator, left, right)
@@ -209,7 +212,7 @@ class ExpressionLowering(Cursor):
         left = self.expression(node.left)
         start, whole = self.opened, None
         for link in node.comparisons:
-            operator = _COMPARISONS[kind_of(link.operator)]
+            operator = _COMPARISONS[type(link.operator)]
             if operator[0] == "i" or operator == "not in":
                 for word in operator.split():
                     self.take(word)
@@ -234,7 +237,7 @@ class ExpressionLowering(Cursor):
 
     def elements(self, elements: Sequence[Any]) -> list[Node]:
         return [
-            self.expression(item if kind_of(item) == "StarredElement" else item.value)
+            self.expression(item if type(item) is cst.StarredElement else item.value)
             for item in elements
         ]
 
@@ -245,7 +248,7 @@ class ExpressionLowering(Cursor):
         return nodes.Display(start, self.offset, "tuple", items)
 
     def lower_List(self, node: cst.List | cst.Set) -> Node:
-        kind, brackets = ("list", "[]") if kind_of(node) == "List" else ("set", "{}")
+        kind, brackets = ("list", "[]") if type(node) is cst.List else ("set", "{}")
         start, items = self.take(brackets[0]), self.elements(node.elements)
         self.take(brackets[1])
         return nodes.Display(start, self.offset, kind, items)
@@ -305,11 +308,11 @@ class ExpressionLowering(Cursor):
         start, value = self.take("await"), self.expression(node.expression)
         return nodes.Opaque(start, self.offset, "other", [value])
 
-    def lower_Yield(self, node: Any) -> Node:
+    def lower_Yield(self, node: cst.Yield) -> Node:
         start = self.take("yield")
         self.bindings.yields = True
         value: Node
-        if kind_of(node.value) == "From":
+        if isinstance(node.value, cst.From):
             opening, source = self.take("from"), self.expression(node.value.item)
             value = nodes.Starred(opening, self.offset, source)
         else:
@@ -345,7 +348,7 @@ class ExpressionLowering(Cursor):
             self.parameter(item, kind)
             for kind, group in groups
             for item in group
-            if kind_of(item) == "Param"
+            if type(item) is cst.Param
         ]
 
     def parameter(self, node: cst.Param, kind: str) -> nodes.Parameter:
@@ -353,3 +356,6 @@ class ExpressionLowering(Cursor):
         annotation = self.optional(node.annotation.annotation if node.annotation else None)
         default = self.optional(node.default)
         return nodes.Parameter(start, self.offset, node.name.value, kind, annotation, default)
+
+
+_METHODS = methods_of(ExpressionLowering, "lower_")

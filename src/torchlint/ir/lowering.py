@@ -1,36 +1,43 @@
 """Lower LibCST's statements to the IR, in one descent that never visits whitespace."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import libcst as cst
 
 from torchlint.ir import nodes
-from torchlint.ir.expressions import OPERATORS, Bindings, ExpressionLowering, kind_of
+from torchlint.ir.expressions import AUGMENTED, Bindings, ExpressionLowering, methods_of
 from torchlint.ir.nodes import Node
-
-if TYPE_CHECKING:
-    import libcst as cst
 
 # The fields that hold a pattern's parts, in source order.
 _PATTERN_PARTS = ("cls", "patterns", "kwds", "elements", "key", "value", "pattern")
 
 
 def lower(tree: cst.Module, text: str) -> nodes.Module:
-    return nodes.Module(0, len(text), _Lowering(text).statements(tree.body))
+    return nodes.Module(0, len(text), _Lowering(text).block(tree))
 
 
-class _Lowering(ExpressionLowering):
-    """A `lower_` method for a statement returns a list of IR statements."""
+class _Lowering(ExpressionLowering, cst.CSTVisitor):
+    """A `visit_X` method adds what the statement becomes to `body`."""
 
-    def statements(self, body: Sequence[cst.CSTNode]) -> list[Node]:
-        lowered: list[Node] = []
-        for statement in body:
-            lowered += self.methods[type(statement).__name__](self, statement)
+    def __init__(self, text: str) -> None:
+        ExpressionLowering.__init__(self, text)
+        cst.CSTVisitor.__init__(self)
+        self.body: list[Node] = []
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        """Each method does its own descent. LibCST's costs more than the parse."""
+        if type(node) not in _VISITS:
+            raise self.unknown(node)
+        _VISITS[type(node)](self, node)
+        return False
+
+    def block(self, suite: cst.Module | cst.BaseSuite) -> list[Node]:
+        enclosing, self.body = self.body, []
+        for statement in suite.body:
+            statement.visit(self)
+        lowered, self.body = self.body, enclosing
         return lowered
-
-    def block(self, suite: cst.BaseSuite) -> list[Node]:
-        return self.statements(suite.body)
 
     def clause(self, keyword: str, node: cst.Else | cst.Finally | None) -> list[Node]:
         if node is None:
@@ -43,78 +50,76 @@ class _Lowering(ExpressionLowering):
             self.take("async")
         return self.take(keyword)
 
-    def lower_SimpleStatementLine(self, node: cst.SimpleStatementLine) -> list[Node]:
-        return self.statements(node.body)
+    def visit_SimpleStatementLine(self, node: cst.SimpleStatementLine) -> None:
+        for statement in node.body:
+            statement.visit(self)
 
-    def lower_Expr(self, node: cst.Expr) -> list[Node]:
+    def visit_Expr(self, node: cst.Expr) -> None:
         value = self.expression(node.value)
-        if kind_of(node.value) == "SimpleString" or type(value) is nodes.Literal:
-            return []
-        return [nodes.Discard(self.opened, self.offset, value)]
+        if type(node.value) is not cst.SimpleString and type(value) is not nodes.Literal:
+            self.body.append(nodes.Discard(self.opened, self.offset, value))
 
-    def lower_Assign(self, node: cst.Assign) -> list[Node]:
+    def visit_Assign(self, node: cst.Assign) -> None:
         targets = [self.target(node.targets[0].target)]
         start = self.opened
         targets += [self.target(further.target) for further in node.targets[1:]]
         value = self.expression(node.value)
-        return [nodes.Assign(start, self.offset, targets, None, value)]
+        self.body.append(nodes.Assign(start, self.offset, targets, None, value))
 
-    def lower_AnnAssign(self, node: cst.AnnAssign) -> list[Node]:
+    def visit_AnnAssign(self, node: cst.AnnAssign) -> None:
         target = self.target(node.target)
         start = self.opened
         annotation = self.expression(node.annotation.annotation)
         value = self.optional(node.value)
-        return [nodes.Assign(start, self.offset, [target], annotation, value)]
+        self.body.append(nodes.Assign(start, self.offset, [target], annotation, value))
 
-    def lower_AugAssign(self, node: cst.AugAssign) -> list[Node]:
+    def visit_AugAssign(self, node: cst.AugAssign) -> None:
         target = self.target(node.target)
         start = self.opened
         value = self.expression(node.value)
-        operator = OPERATORS[kind_of(node.operator)]
-        return [nodes.AugAssign(start, self.offset, operator, target, value)]
+        operator = AUGMENTED[type(node.operator)]
+        self.body.append(nodes.AugAssign(start, self.offset, operator, target, value))
 
-    def lower_Return(self, node: cst.Return) -> list[Node]:
+    def visit_Return(self, node: cst.Return) -> None:
         start = self.take("return")
         value = self.optional(node.value)
-        return [nodes.Return(start, self.offset, value)]
+        self.body.append(nodes.Return(start, self.offset, value))
 
-    def lower_Raise(self, node: cst.Raise) -> list[Node]:
+    def visit_Raise(self, node: cst.Raise) -> None:
         start = self.take("raise")
         parts = [self.expression(node.exc)] if node.exc else []
         if node.cause:
             self.take("from")
             parts.append(self.expression(node.cause.item))
-        return [nodes.Jump(start, self.offset, "raise", parts)]
+        self.body.append(nodes.Jump(start, self.offset, "raise", parts))
 
-    def lower_Break(self, node: cst.Break) -> list[Node]:
-        return [nodes.Jump(self.take("break"), self.offset, "break", [])]
+    def visit_Break(self, node: cst.Break) -> None:
+        self.body.append(nodes.Jump(self.take("break"), self.offset, "break", []))
 
-    def lower_Continue(self, node: cst.Continue) -> list[Node]:
-        return [nodes.Jump(self.take("continue"), self.offset, "continue", [])]
+    def visit_Continue(self, node: cst.Continue) -> None:
+        self.body.append(nodes.Jump(self.take("continue"), self.offset, "continue", []))
 
-    def lower_Pass(self, node: cst.Pass) -> list[Node]:
+    def visit_Pass(self, node: cst.Pass) -> None:
         self.take("pass")
-        return []
 
-    def lower_Assert(self, node: cst.Assert) -> list[Node]:
+    def visit_Assert(self, node: cst.Assert) -> None:
         start = self.take("assert")
         test, message = self.expression(node.test), self.optional(node.msg)
-        return [nodes.Assert(start, self.offset, test, message)]
+        self.body.append(nodes.Assert(start, self.offset, test, message))
 
-    def lower_Del(self, node: cst.Del) -> list[Node]:
+    def visit_Del(self, node: cst.Del) -> None:
         start = self.take("del")
         target = self.expression(node.target)
-        return [nodes.Delete(start, self.offset, target)]
+        self.body.append(nodes.Delete(start, self.offset, target))
 
-    def lower_Global(self, node: cst.Global | cst.Nonlocal) -> list[Node]:
-        self.take(kind_of(node).lower())
+    def visit_Global(self, node: cst.Global | cst.Nonlocal) -> None:
+        self.take("global" if isinstance(node, cst.Global) else "nonlocal")
         self.bindings.outer += [self.dotted(item.name) for item in node.names]
-        return []
 
-    lower_Nonlocal = lower_Global
+    visit_Nonlocal = visit_Global
 
     def dotted(self, node: Any) -> str:
-        if kind_of(node) == "Attribute":
+        if type(node) is cst.Attribute:
             return f"{self.dotted(node.value)}.{self.dotted(node.attr)}"
         name: str = node.value
         self.take(name)
@@ -122,7 +127,7 @@ class _Lowering(ExpressionLowering):
 
     def imported(self, alias: cst.ImportAlias, module: str | None, level: int) -> Node:
         first: Any = alias.name
-        while kind_of(first) == "Attribute":
+        while type(first) is cst.Attribute:
             first = first.value
         start = self.offset = self.take(first.value)
         dotted, name = self.dotted(alias.name), first.value
@@ -133,47 +138,53 @@ class _Lowering(ExpressionLowering):
         module, member = (dotted, "") if module is None else (module, dotted)
         return nodes.Import(start, self.offset, name, module, level, member, bool(alias.asname))
 
-    def lower_Import(self, node: cst.Import) -> list[Node]:
+    def visit_Import(self, node: cst.Import | cst.LazyImport) -> None:
         self.take("import")
-        return [self.imported(alias, None, 0) for alias in node.names]
+        self.body += [self.imported(alias, None, 0) for alias in node.names]
 
-    def lower_ImportFrom(self, node: cst.ImportFrom) -> list[Node]:
+    def visit_ImportFrom(self, node: cst.ImportFrom | cst.LazyImportFrom) -> None:
         self.take("from")
         module, level = self.dotted(node.module) if node.module else "", len(node.relative)
         self.take("import")
-        if not isinstance(node.names, Sequence):
-            return [nodes.Import(self.take("*"), self.offset, "*", module, level, "*", False)]
-        return [self.imported(alias, module, level) for alias in node.names]
+        if isinstance(node.names, cst.ImportStar):
+            star = nodes.Import(self.take("*"), self.offset, "*", module, level, "*", False)
+            self.body.append(star)
+        else:
+            self.body += [self.imported(alias, module, level) for alias in node.names]
 
-    def lower_LazyImport(self, node: Any) -> list[Node]:
+    def visit_LazyImport(self, node: cst.LazyImport) -> None:
         self.take("lazy")
-        is_plain = kind_of(node) == "LazyImport"
-        return self.lower_Import(node) if is_plain else self.lower_ImportFrom(node)
+        self.visit_Import(node)
 
-    lower_LazyImportFrom = lower_LazyImport
+    def visit_LazyImportFrom(self, node: cst.LazyImportFrom) -> None:
+        self.take("lazy")
+        self.visit_ImportFrom(node)
 
-    def lower_If(self, node: Any, keyword: str = "if") -> list[Node]:
+    def branch(self, keyword: str, node: cst.If) -> Node:
         start = self.take(keyword)
         test, body = self.expression(node.test), self.block(node.body)
-        if kind_of(node.orelse) == "If":
-            otherwise = self.lower_If(node.orelse, "elif")
+        if isinstance(node.orelse, cst.If):
+            otherwise = [self.branch("elif", node.orelse)]
         else:
             otherwise = self.clause("else", node.orelse)
-        return [nodes.If(start, self.offset, test, body, otherwise)]
+        return nodes.If(start, self.offset, test, body, otherwise)
 
-    def lower_For(self, node: cst.For) -> list[Node]:
+    def visit_If(self, node: cst.If) -> None:
+        self.body.append(self.branch("if", node))
+
+    def visit_For(self, node: cst.For) -> None:
         start = self.opening("for", node.asynchronous)
         target = self.target(node.target)
         self.take("in")
         iterable, body = self.expression(node.iter), self.block(node.body)
         otherwise = self.clause("else", node.orelse)
-        return [nodes.For(start, self.offset, target, iterable, body, otherwise)]
+        self.body.append(nodes.For(start, self.offset, target, iterable, body, otherwise))
 
-    def lower_While(self, node: cst.While) -> list[Node]:
+    def visit_While(self, node: cst.While) -> None:
         start = self.take("while")
         test, body = self.expression(node.test), self.block(node.body)
         otherwise = self.clause("else", node.orelse)
-        return [nodes.While(start, self.offset, test, body, otherwise)]
+        self.body.append(nodes.While(start, self.offset, test, body, otherwise))
 
     def alias(self, node: cst.AsName | None) -> Node | None:
         if node is None:
@@ -181,13 +192,13 @@ class _Lowering(ExpressionLowering):
         self.take("as")
         return self.target(node.name)
 
-    def lower_With(self, node: cst.With) -> list[Node]:
+    def visit_With(self, node: cst.With) -> None:
         start = self.opening("with", node.asynchronous)
         items = [(self.expression(item.item), self.alias(item.asname)) for item in node.items]
         body = self.block(node.body)
         for manager, target in reversed(items):
             body = [nodes.With(start, self.offset, manager, target, body)]
-        return body
+        self.body += body
 
     def handler(self, node: cst.ExceptHandler | cst.ExceptStarHandler) -> nodes.Handler:
         start = self.take("except")
@@ -196,21 +207,20 @@ class _Lowering(ExpressionLowering):
         body = self.block(node.body)
         return nodes.Handler(start, self.offset, caught, body)
 
-    def lower_Try(self, node: cst.Try | cst.TryStar) -> list[Node]:
+    def visit_Try(self, node: cst.Try | cst.TryStar) -> None:
         start = self.take("try")
         body, handlers = self.block(node.body), [self.handler(item) for item in node.handlers]
         otherwise, final = self.clause("else", node.orelse), self.clause("finally", node.finalbody)
-        return [nodes.Try(start, self.offset, body, handlers, otherwise, final)]
+        self.body.append(nodes.Try(start, self.offset, body, handlers, otherwise, final))
 
-    lower_TryStar = lower_Try
+    visit_TryStar = visit_Try
 
-    def lower_Match(self, node: cst.Match) -> list[Node]:
+    def visit_Match(self, node: cst.Match) -> None:
         start = self.take("match")
         subject = nodes.Name(start, start, "<subject>")
-        lowered: list[Node] = [
-            nodes.Assign(start, start, [subject], None, self.expression(node.subject))
-        ]
-        rest = lowered
+        value = self.expression(node.subject)
+        self.body.append(nodes.Assign(start, start, [subject], None, value))
+        rest = self.body
         for case in node.cases:
             start = self.take("case")
             test = self.pattern(case.pattern, subject)
@@ -220,16 +230,15 @@ class _Lowering(ExpressionLowering):
             branch = nodes.If(start, self.offset, test, self.block(case.body), [])
             rest.append(branch)
             rest = branch.otherwise
-        return lowered
 
     def pattern(self, node: Any, subject: Node) -> Node:
         """The test that a pattern stands for. What it captures is unknown."""
-        start, kind = self.offset, kind_of(node)
-        if not kind.startswith("Match"):
+        start = self.offset
+        if isinstance(node, cst.BaseExpression):
             return self.expression(node)
-        if kind in ("MatchValue", "MatchSingleton"):
+        if isinstance(node, cst.MatchValue | cst.MatchSingleton):
             return nodes.Compare(start, start, "eq", subject, self.expression(node.value))
-        if kind == "MatchAs" and node.pattern is None and node.name is None:
+        if isinstance(node, cst.MatchAs) and node.pattern is None and node.name is None:
             return nodes.Literal(start, start, True)
         parts: list[Node] = []
         for field in _PATTERN_PARTS:
@@ -240,7 +249,7 @@ class _Lowering(ExpressionLowering):
         name = getattr(node, "name", None) or getattr(node, "rest", None)
         if name is None:
             return unknown
-        if kind == "MatchAs" and parts:
+        if isinstance(node, cst.MatchAs) and parts:
             self.take("as")
         return nodes.Assign(start, start, [self.target(name)], None, unknown)
 
@@ -250,14 +259,13 @@ class _Lowering(ExpressionLowering):
             self.optional(getattr(parameter.param, "bound", None))
             self.optional(parameter.default)
 
-    def lower_TypeAlias(self, node: cst.TypeAlias) -> list[Node]:
+    def visit_TypeAlias(self, node: cst.TypeAlias) -> None:
         self.take("type")
         self.target(node.name)
         self.type_parameters(node.type_parameters)
         self.expression(node.value)
-        return []
 
-    def lower_FunctionDef(self, node: cst.FunctionDef) -> list[Node]:
+    def visit_FunctionDef(self, node: cst.FunctionDef) -> None:
         decorators = [self.expression(item.decorator) for item in node.decorators]
         self.opening("def", node.asynchronous)
         name = self.target(node.name)
@@ -267,9 +275,9 @@ class _Lowering(ExpressionLowering):
         self.optional(node.returns.annotation if node.returns else None)
         function = self.function(name, node.name.value, parameters, self.block(node.body))
         function.decorators, self.bindings = decorators, enclosing
-        return [function]
+        self.body.append(function)
 
-    def lower_ClassDef(self, node: cst.ClassDef) -> list[Node]:
+    def visit_ClassDef(self, node: cst.ClassDef) -> None:
         decorators = [self.expression(item.decorator) for item in node.decorators]
         self.take("class")
         name = self.target(node.name)
@@ -279,4 +287,9 @@ class _Lowering(ExpressionLowering):
         enclosing, self.bindings = self.bindings, Bindings()
         body = self.block(node.body)
         self.bindings = enclosing
-        return [nodes.Class(name.start, name.end, node.name.value, decorators, bases, body)]
+        self.body.append(
+            nodes.Class(name.start, name.end, node.name.value, decorators, bases, body)
+        )
+
+
+_VISITS = methods_of(_Lowering, "visit_")

@@ -22,14 +22,3 @@ def collection_paused() -> Iterator[None]:
 def collect_only_young_objects() -> None:
     """For a process that ends with its run. What outlives a file is the IR of imported modules."""
     gc.set_threshold(gc.get_threshold()[0], _NEVER, _NEVER)
-
-
-@contextmanager
-def never_collected() -> Iterator[None]:
-    """In such a process, spare the collector what is made here. Reference counts still free it."""
-    is_wanted = gc.get_threshold()[1] == _NEVER
-    if is_wanted:
-        gc.collect(0)
-    yield
-    if is_wanted:
-        gc.freeze()

@@ -9,7 +9,6 @@ from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
-from torchlint.source.light_trees import light_tree
 
 if TYPE_CHECKING:
     import libcst
@@ -27,9 +26,8 @@ def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
     estimate = estimate_depth(source.text)
     if estimate <= PARSER_DEPTH:
         with collection_paused():
-            if estimate <= limits.max_depth:
-                return light_tree(source.text) or _parse_or_explain(source)
-            if tree_depth(tree := _parse_or_explain(source)) <= limits.max_depth:
+            tree = _parse_or_explain(source)
+            if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
                 return tree
     raise SourceError(
         Cause.TOO_DEEP,
