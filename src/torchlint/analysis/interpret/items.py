@@ -20,6 +20,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import autograd, containers, indexing, networks
 from torchlint.analysis.semantics.conditions import key_of, settled
 from torchlint.analysis.semantics.operations import sibling_views
+from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
 
 
@@ -49,8 +50,7 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
             _note_read(m, owner, place)
             if type(key) is Slice:
                 return containers.sliced(m, owner, key)
-            if owner.reading and owner.reading.how != "guarded":
-                owner.reading.how, owner.reading.place = "index", place
+            note_use(m, owner, "index", place)
             return m.spread(key, lambda option: containers.item_at(m, owner, option))
         case Mapping():
             _note_read(m, owner, place)

@@ -25,6 +25,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics import conditions, containers, tensors
+from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 
@@ -187,20 +188,8 @@ def _for(m: Machine, node: nodes.For) -> None:
 
     source = m.evaluate(node.iterable)
     turns = m.iterate(source, node.iterable)
-    for _, option in options_of(source):
-        if type(option) is Sequence and option.reading and _is_search(node):
-            function = m.frame.function
-            has_fallback = node.otherwise or not function or node is not function.node.body[-1]
-            option.reading.how = "guarded" if has_fallback else "first or default"
+    note_use(m, source, "loop", m.here(node))
     _loop(m, node, turns, enter, source)
-
-
-def _is_search(loop: nodes.For) -> bool:
-    """Whether a loop stops at what it looks for, so that the code after it allows for nothing."""
-    return any(
-        type(part) is nodes.Return or (type(part) is nodes.Jump and part.kind != "continue")
-        for part in nodes.walk(*loop.body)
-    )
 
 
 def _while(m: Machine, node: nodes.While) -> None:

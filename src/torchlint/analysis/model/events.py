@@ -129,14 +129,24 @@ class FieldRead(Event):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class ParameterUse:
+    """Something that is done with the result of `parameters()`."""
+
+    action: str  # "next", "index", "loop", "measure" (its length or its truth) or "chain"
+    place: Place | None
+    catching: tuple[str, ...]
+    others: tuple[Value, ...]  # the default of `next`, or what it is chained with
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class ParameterRead(Event):
     """A module that a running forward belongs to is asked for its parameters."""
 
     module: Value
-    # "first", "first or default", "index", "all", the name of a method or property, or "guarded" if
-    # the code allows for finding none.
-    how: str
+    member: str  # the method or property, such as "parameters", "state_dict" or "dtype"
     catching: tuple[str, ...]  # the exceptions that are handled at that moment
+    each: Tensor | None = None  # what stands for each of the parameters
+    uses: list[ParameterUse] = field(default_factory=list)
 
 
 @dataclass(slots=True, eq=False, repr=False)

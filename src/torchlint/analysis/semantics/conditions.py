@@ -26,6 +26,8 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
+from torchlint.analysis.semantics import counts
+from torchlint.analysis.semantics.readings import note_use
 
 _LARGEST_NUMBER = 2**64
 _MIRRORED = {"eq": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
@@ -97,6 +99,8 @@ def truth(m: Machine, value: Value) -> Guard:
             return TRUE if value.value else FALSE
         case Condition():
             return value.guard
+        case Unknown() if counts.is_count(value):
+            return m.logic.negate(counts.compare(m, "eq", value, 0))
         case Unknown():
             if value.default is not None and value.default.value is None:
                 return m.logic.without(ask(m, value, "true"), is_none(m, value))
@@ -104,7 +108,7 @@ def truth(m: Machine, value: Value) -> Guard:
         case Choice():
             return over_options(m, value, lambda option: truth(m, option))
         case Sequence() if value.kind != "iterator":
-            note_guarded(value)
+            note_use(m, value, "measure", None)
             if value.exact or (value.items and type(value.items[0][1]) is not Unknown):
                 return m.logic.any_of(guard for guard, _ in value.items)
             return ask(m, value, "true")
@@ -117,12 +121,6 @@ def truth(m: Machine, value: Value) -> Guard:
         case External() if not value.name.startswith("torch.nn."):
             return FALSE if value.name == "typing.TYPE_CHECKING" else ask(m, value, "true")
     return TRUE
-
-
-def note_guarded(value: Value) -> None:
-    """Code that asks whether there are any parameters allows for finding none."""
-    if type(value) is Sequence and value.reading:
-        value.reading.how = "guarded"
 
 
 def presence(m: Machine, slot: Value | None) -> Guard:
@@ -175,6 +173,9 @@ def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const)
     if type(left) is not Unknown:
         is_open = isinstance(left, Tensor | External | Condition)
         return ask(m, left, (relation, right.value)) if is_open else FALSE
+    if counts.is_count(left) and isinstance(right.value, int | float):
+        if abs(right.value) < _LARGEST_NUMBER:
+            return counts.compare(m, relation, left, right.value)
     if left.is_index and right.value == 0:
         return TRUE if _apply(relation, Const(1), right).value else FALSE
     if relation in ("le", "ge"):

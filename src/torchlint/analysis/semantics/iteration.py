@@ -15,6 +15,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd, conditions, containers, networks, tensors
 from torchlint.analysis.semantics.conditions import as_bool, constant, settled, truth
+from torchlint.analysis.semantics.readings import note_use
 from torchlint.analysis.semantics.registry import first_argument, models
 
 # A range of at most this length is run in full; of a longer one, the first turn and a later one.
@@ -66,7 +67,7 @@ def _len(m: Machine, call: Call) -> Value:
             value = value.children or value
         if (values := containers.exact_values(m, value)) is not None:
             return Const(len(values))
-        conditions.note_guarded(value)
+        note_use(m, value, "measure", call.place)
         size = Unknown("number", doubtful=isinstance(value, Sequence | Mapping))
         return value.members.setdefault("<len>", size) if type(value) is Unknown else size
 
@@ -109,8 +110,7 @@ def _chain(m: Machine, call: Call) -> Value:
     result = containers.joined(m, "iterator", *parts)
     result.exact &= not call.unplaced
     for part in parts:
-        if part.reading and not all(other.reading for other in parts):
-            part.reading.how = "guarded"
+        note_use(m, part, "chain", call.place, *parts)
     return result
 
 
@@ -185,11 +185,7 @@ def _next(m: Machine, call: Call) -> Value:
         )
     if type(source) is not Sequence:
         return Unknown(parent=source if type(source) is Unknown else None)
-    if source.reading and source.reading.how != "guarded":
-        source.reading.how = "first" if len(call.positional) == 1 else "first or default"
-        source.reading.place, source.reading.catching = call.place, m.catching
-        if len(call.positional) > 1 and tensors.are_tensors(call.positional[1]):
-            source.reading.how = "guarded"
+    note_use(m, source, "next", call.place, *call.positional[1:])
     first = containers.item_at(m, source, Const(0))
     if not source.reading:
         if m.segment and source.time < m.segment.time:

@@ -356,21 +356,24 @@ def _call_common(
     return module
 
 
-def note_reading(m: Machine, module: Value, how: str, place: Place) -> ParameterRead | None:
+def note_reading(m: Machine, module: Value, member: str, place: Place) -> ParameterRead | None:
     """Record a look at a module's parameters if, under DataParallel, it would be a replica."""
     if set(m.frame.modules_in_forward()).isdisjoint(networks.holders(module)):
         return None
     if type(module) is Instance:
         networks.parameters(m, module)  # builds its children, so that a fix can name one
-    return m.journal.add(ParameterRead(place, m.path, m.clock, module, how, m.catching))
+    return m.journal.add(ParameterRead(place, m.path, m.clock, module, member, m.catching))
 
 
 def _read_parameters(m: Machine, module: Instance | Unknown, name: str, call: Call) -> Value:
-    reading = note_reading(m, module, "all" if name.endswith("parameters") else name, call.place)
+    reading = note_reading(m, module, name, call.place)
     if not name.endswith("parameters"):
         return Unknown()
     storage = Storage(0, place=call.place, owner=module, role="parameter", group=module)
-    each: Value = autograd.leaf(m, storage, networks.stand_in_weights(m, module).history.needs_grad)
+    parameter = autograd.leaf(m, storage, networks.stand_in_weights(m, module).history.needs_grad)
+    if reading:
+        reading.each = parameter
+    each: Value = parameter
     if name == "named_parameters":
         each = m.sequence("tuple", [Unknown("text", doubtful=True), each])
     return Sequence("iterator", [(TRUE, each)], False, m.clock, reading=reading)

@@ -59,25 +59,17 @@ pruning.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, ParameterRead
-from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.parameter_reads import EmptyRead, empty_reads
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_names import first_parameter, is_fixed_call
-from torchlint.rules.replicas.readings import unhandled_readings
 from torchlint.rules.rule import rule
 
-_ERRORS = {
-    "first": "StopIteration",
-    "index": "IndexError",
-    "first or default": "",
-    "dtype": "StopIteration",
-    "device": "StopIteration",
-}
 _LIBRARY_FALLBACK_UNTIL = (5, 0)
 
 
@@ -89,34 +81,25 @@ _LIBRARY_FALLBACK_UNTIL = (5, 0)
     errors=(r"Caught (StopIteration|IndexError) in replica", r"^StopIteration\b"),
 )
 def check(context: Context) -> Iterator[Finding]:
-    sites: dict[nodes.Node, list[tuple[ParameterRead, Place]]] = defaultdict(list)
-    for reading, anchor in unhandled_readings(context, _ERRORS):
-        if reading.how not in ("dtype", "device") or _library_property_fails(context):
-            sites[anchor.node].append((reading, anchor))
-    for node, found in sites.items():
-        reading, anchor = found[0]
-        fix = (
-            _name_it(context, node, [reading for reading, _ in found])
-            if anchor is reading.place
-            else None
-        )
-        outcome = (
-            f"raise {_ERRORS[reading.how]}" if _ERRORS[reading.how] else "always give the default"
-        )
-        forward = next(
-            (
-                place
-                for place in reading.place.stack()
-                if place.frame is reading.place.frame.forward
-            ),
-            None,
-        )
+    sites: dict[nodes.Node, list[EmptyRead]] = defaultdict(list)
+    for read in empty_reads(context.journal):
+        if read.wanted == "first" or (
+            read.wanted == "property" and _library_property_fails(context)
+        ):
+            sites[read.anchor.node].append(read)
+    for node, reads in sites.items():
+        read = reads[0]
+        fix = _name_it(context, node, reads) if read.anchor is read.place else None
+        outcome = f"raise {read.error}" if read.error else "always give the default"
         yield Finding(
             node,
             f"{context.quote(node)} takes the first of parameters() during forward, which is "
             f"empty in a DataParallel replica, so it will {outcome} on several GPUs; "
             f"{fix.title if fix else 'name a parameter, as in `self.layer.weight`'}",
-            [(reading.place, "parameters() is read here"), (forward, "reached from forward here")],
+            [
+                (read.place, "parameters() is read here"),
+                (read.forward, "reached from forward here"),
+            ],
             fix,
         )
 
@@ -155,7 +138,7 @@ def _module_expression(node: nodes.Node) -> nodes.Node | None:
             return None
 
 
-def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) -> Fix | None:
+def _name_it(context: Context, node: nodes.Node, readings: list[EmptyRead]) -> Fix | None:
     module = _module_expression(node)
     candidates = [first_parameter(reading.module) for reading in readings]
     function = readings[0].place.function
@@ -191,7 +174,7 @@ def _name_it(context: Context, node: nodes.Node, readings: list[ParameterRead]) 
     )
 
 
-def _is_fixed_child(reading: ParameterRead) -> bool:
+def _is_fixed_child(reading: EmptyRead) -> bool:
     """Whether the method's own class makes the child, rather than being handed one."""
     module, function = reading.module, reading.place.function
     maker = module.made.function if type(module) is Instance else None

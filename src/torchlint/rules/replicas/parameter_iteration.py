@@ -46,11 +46,9 @@ There is no fix. Name the parameters, or do the work outside `forward`.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.query.parameter_reads import empty_reads
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import unhandled_readings
 from torchlint.rules.rule import rule
-
-_ERRORS = {"all": "", "state_dict": "KeyError", "get_parameter": "AttributeError"}
 
 
 @rule(
@@ -60,12 +58,13 @@ _ERRORS = {"all": "", "state_dict": "KeyError", "get_parameter": "AttributeError
     errors=(r"Caught (KeyError|AttributeError) in replica",),
 )
 def check(context: Context) -> Iterator[Finding]:
-    for reading, anchor in unhandled_readings(context, _ERRORS):
-        outcome = "silently find nothing" if reading.how == "all" else "find no weights"
-        yield Finding(
-            anchor.node,
-            f"{context.quote(anchor)} looks parameters up during forward, and a DataParallel "
-            f"replica has none registered, so it will {outcome} on several GPUs; name the "
-            "parameters, or do this outside forward",
-            [(reading.place, "parameters are read here")],
-        )
+    for read in empty_reads(context.journal):
+        if read.wanted == "all":
+            outcome = "find no weights" if read.error else "silently find nothing"
+            yield Finding(
+                read.anchor.node,
+                f"{context.quote(read.anchor)} looks parameters up during forward, and a "
+                f"DataParallel replica has none registered, so it will {outcome} on several GPUs; "
+                "name the parameters, or do this outside forward",
+                [(read.place, "parameters are read here")],
+            )

@@ -2,33 +2,11 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load, ParameterRead, Store
-from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.events import Load, Store
 from torchlint.analysis.model.values import Const, Instance, Unknown, Value
 from torchlint.analysis.query import queries
 from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context
-
-_CATCH_ALL = frozenset({"Exception", "BaseException"})
-
-
-def unhandled_readings(
-    context: Context, errors: dict[str, str]
-) -> Iterator[tuple[ParameterRead, Place]]:
-    """The readings of the given kinds whose error nothing catches, each with the place to report.
-
-    One in another file is reported on the way to it, unless that file's own forward leads there.
-    """
-    for reading in context.events(ParameterRead):
-        place, forward = reading.place, reading.place.frame.forward
-        if reading.how not in errors or not context.logic.can_happen(reading.guard):
-            continue
-        is_handled = errors[reading.how] and not {errors[reading.how], *_CATCH_ALL}.isdisjoint(
-            reading.catching
-        )
-        anchor = place.nearest_checked()
-        if not is_handled and anchor and (place.is_checked or (forward and forward.checked)):
-            yield reading, anchor
 
 
 def may_be_replicated(context: Context, module: Value) -> bool:

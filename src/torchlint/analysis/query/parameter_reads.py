@@ -1,0 +1,106 @@
+"""What comes of asking a DataParallel replica for its parameters, of which it lists none."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from torchlint.analysis.model.events import Journal, Operation, ParameterRead, ParameterUse
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.reach import walk
+from torchlint.analysis.model.values import Const, Sequence, Value
+from torchlint.analysis.semantics import tensors
+from torchlint.ir import nodes
+
+# Whether the code wants one parameter, a library's property that takes one, or all of them.
+Wanted = Literal["first", "property", "all"]
+
+_OUTCOMES: dict[str, tuple[Wanted, str]] = {
+    "dtype": ("property", "StopIteration"),
+    "device": ("property", "StopIteration"),
+    "state_dict": ("all", "KeyError"),
+    "get_parameter": ("all", "AttributeError"),
+}
+_CATCH_ALL = frozenset({"Exception", "BaseException"})
+_PRODUCTS = frozenset({"mul", "multiply", "__mul__", "__rmul__"})
+
+
+@dataclass(frozen=True, slots=True)
+class EmptyRead:
+    module: Value
+    wanted: Wanted
+    error: str  # what it raises, or "" if it silently finds nothing
+    place: Place
+    anchor: Place  # that place, or the call in the checked file that leads there
+
+    @property
+    def forward(self) -> Place | None:
+        """Where the innermost forward leads to it."""
+        frame = self.place.frame.forward
+        return next((place for place in self.place.stack() if place.frame is frame), None)
+
+
+def empty_reads(journal: Journal) -> Iterator[EmptyRead]:
+    """The reads that go wrong in a replica, and for which the code is not prepared.
+
+    One in another file counts only if the checked file's own forward leads there.
+    """
+    for reading in journal.all(ParameterRead):
+        if any(map(_allows_for_none, reading.uses)) or not journal.logic.can_happen(reading.guard):
+            continue
+        wanted, error = _OUTCOMES.get(reading.member, ("all", ""))
+        place, catching = reading.place, reading.catching
+        if use := next(filter(_takes_one, reading.uses), None):
+            wanted, catching = "first", use.catching
+            if use.place and use.action != "loop":
+                place = use.place
+                error = (
+                    "IndexError" if use.action == "index" else "" if use.others else "StopIteration"
+                )
+        elif _counts_for_nothing(journal, reading):
+            continue
+        anchor, forward = place.nearest_checked(), place.frame.forward
+        is_handled = error and not {error, *_CATCH_ALL}.isdisjoint(catching)
+        if anchor and not is_handled and (place.is_checked or (forward and forward.checked)):
+            yield EmptyRead(reading.module, wanted, error, place, anchor)
+
+
+def _takes_one(use: ParameterUse) -> bool:
+    return use.action in ("next", "index") or _search(use) is not None
+
+
+def _allows_for_none(use: ParameterUse) -> bool:
+    if use.action == "next":
+        return any(map(tensors.are_tensors, use.others))
+    if use.action == "chain":
+        return not all(type(part) is Sequence and part.reading for part in use.others)
+    if (loop := _search(use)) and use.place:
+        function = use.place.function
+        return bool(loop.otherwise) or not function or loop is not function.node.body[-1]
+    return use.action == "measure"
+
+
+def _search(use: ParameterUse) -> nodes.For | None:
+    """The loop, if it stops at what it looks for."""
+    loop = use.place and use.place.node
+    if type(loop) is nodes.For and any(
+        type(part) is nodes.Return or (type(part) is nodes.Jump and part.kind != "continue")
+        for part in nodes.walk(*loop.body)
+    ):
+        return loop
+    return None
+
+
+def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
+    """Whether the parameters are multiplied by zero, which only marks them as used for DDP."""
+    leaf = reading.each.history.node if reading.each else None
+    for product in journal.all(Operation) if leaf else ():
+        if product.time > reading.time and product.name in _PRODUCTS:
+            if any(
+                type(given) is Const and given.value == 0 for given in product.arguments.values()
+            ):
+                roots = [
+                    (product.guard, t.history.node) for t in product.operands if t.history.node
+                ]
+                if reading.each and reading.each.history.node in walk(journal.logic, roots):
+                    return True
+    return False
