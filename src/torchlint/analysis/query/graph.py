@@ -6,6 +6,7 @@ from functools import cached_property
 
 from torchlint.analysis.model.events import Backward, Journal, Segment, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import Reach, all_parents, leading_to, walk
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
 
@@ -16,6 +17,7 @@ class Overwrite:
 
     write: Write
     save: Save
+    saver: Place
     backward: Backward
     condition: Guard  # given that the write and the backward happen
 
@@ -83,8 +85,8 @@ class Graph:
                 condition = self.logic.both(
                     condition, self._has_gradient(write.tensor.storage, write)
                 )
-            if condition:
-                yield Overwrite(write, save, backward, condition)
+            if condition and save.node.place:
+                yield Overwrite(write, save, save.node.place, backward, condition)
 
     def _has_gradient(self, storage: Storage, step: Write) -> Guard:
         """An optimizer skips the parameters that no backward has reached."""

@@ -47,9 +47,9 @@ from torchlint.knowledge import names
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.out_of_place import WriteSite
-from torchlint.rules.graphs.saved_tensor_modified import overwritten_saves
 from torchlint.rules.rule import rule
+from torchlint.rules.writes.fixes import out_of_place
+from torchlint.rules.writes.overwritten import overwritten_saves
 
 
 @rule(
@@ -77,11 +77,7 @@ def check(context: Context) -> Iterator[Finding]:
                     )
                 )
                 if logic.can_happen(segment.guard, harmful) and is_backpropagated(context, segment):
-                    fix = (
-                        WriteSite(context, write.place).out_of_place()
-                        if write.place.is_checked
-                        else None
-                    )
+                    fix = out_of_place(context, write.place) if write.place.is_checked else None
                     cause = write.by.made if type(write.by) is Instance else write.place
                     yield Finding(
                         segment.place.node,

@@ -41,8 +41,8 @@ from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.out_of_place import WriteSite
 from torchlint.rules.rule import rule
+from torchlint.rules.writes.fixes import out_of_place
 
 
 @rule(
@@ -74,7 +74,7 @@ def check(context: Context) -> Iterator[Finding]:
                 tensor.history.node or tensor.history.is_uncertain for tensor in operands
             )
             fix = (
-                WriteSite(context, anchor).out_of_place()
+                out_of_place(context, anchor)
                 if is_computation and (write.tensor.is_view or not storage.role)
                 else None
             )

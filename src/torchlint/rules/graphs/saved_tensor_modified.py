@@ -50,105 +50,15 @@ float32.
 - Writes through `.data`, which hide the error and give wrong gradients.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Backward
-from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Save
-from torchlint.analysis.query.graph import Overwrite
-from torchlint.core.diagnostics import Fix
-from torchlint.ir import nodes
-from torchlint.knowledge import names
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.out_of_place import WriteSite, save_a_copy
 from torchlint.rules.rule import rule
+from torchlint.rules.writes.overwritten import overwritten_saves
 
 
 @rule("TL101", "saved-tensor-modified", __doc__, fix="safe", errors=(MODIFIED,))
 def check(context: Context) -> Iterator[Finding]:
     # The arguments of a checkpoint are for TL208.
     return overwritten_saves(context, lambda save: save.node.operation != "checkpoint")
-
-
-def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
-    logic = context.logic
-    groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
-    for found in context.graph.overwrites:
-        write, saver = found.write, found.save.node.place
-        # Parameters are for TL103 and TL105, and restricted views for TL106.
-        is_forbidden = write.grad and (
-            write.on_leaf or (write.tensor.restriction and write.is_tracked)
-        )
-        if (
-            saver
-            and concerns(found.save)
-            and not is_forbidden
-            and write.tensor.storage.role != "parameter"
-        ):
-            anchor = write.place.beside(saver)
-            if anchor.is_checked:
-                groups[anchor, found.backward].append(found)
-
-    sites: dict[nodes.Node, list[tuple[Place, Overwrite]]] = defaultdict(list)
-    optional = {
-        anchor.node
-        for (anchor, _), group in groups.items()
-        if _may_be_for_inference(context, anchor, group[0])
-    }
-    for (anchor, backward), group in groups.items():
-        if anchor.node in optional and not logic.must_happen(backward.guard, anchor.guard):
-            continue
-        failing = logic.any_of(logic.both(found.write.guard, found.condition) for found in group)
-        if logic.can_happen(logic.both(anchor.guard, backward.guard), failing):
-            shown = _shown(anchor, group[0])
-            sites[shown.node] += [(shown, found) for found in group]
-
-    for node, found_here in sites.items():
-        place, first = found_here[0]
-        saver = first.save.node.place
-        assert saver
-        fix = _fix(context, place, [found for _, found in found_here])
-        what = "its result" if first.save.role == "result" else "it"
-        yield Finding(
-            node,
-            f"{context.quote(node)} changes a tensor in place after {first.save.node.operation} "
-            f"({context.line(saver)}) saved {what} for backward, so backward() will raise; "
-            f"{fix.title if fix else 'write to a clone, or use the out-of-place form'}",
-            [
-                (saver, f"{first.save.node.operation} saves the tensor"),
-                (first.write.place, "changed in place"),
-            ],
-            fix,
-        )
-
-
-def _may_be_for_inference(context: Context, anchor: Place, found: Overwrite) -> bool:
-    """Whether only another setting selects the function, or hands it a cache to update."""
-    storage, frame = found.save.storage, anchor.frame
-    is_callers = (
-        storage.time < frame.scope.time
-        and not storage.role
-        and found.write.operation not in names.ACCUMULATING
-    )
-    return not context.logic.is_usual(anchor.guard if is_callers else found.write.place.frame.guard)
-
-
-def _shown(anchor: Place, found: Overwrite) -> Place:
-    """The write itself if it spoils what an earlier call of its own function saved."""
-    write, saver = found.write.place, found.save.node.place
-    is_same_function = saver and any(place.function is write.function for place in saver.stack())
-    return write if write.is_checked and is_same_function else anchor
-
-
-def _fix(context: Context, place: Place, group: list[Overwrite]) -> Fix | None:
-    site = WriteSite(context, place)
-    plain = site.out_of_place()
-    if plain and plain.safe:
-        return plain
-    if not any(found.write.in_backward_of for found in group):
-        if copy := save_a_copy(context, [(found.save, found.write) for found in group]):
-            return copy
-    first = site.copy_first([found.save for found in group])
-    return first if first and (first.safe or not plain) else plain

@@ -40,8 +40,8 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import StaleView, Write
 from torchlint.analysis.model.values import Instance
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.out_of_place import WriteSite
 from torchlint.rules.rule import rule
+from torchlint.rules.writes.fixes import copy_first, out_of_place
 
 _VIEWS = {
     "siblings": "one of the views that {} returned",
@@ -66,8 +66,7 @@ def check(context: Context) -> Iterator[Finding]:
             and not write.is_speculative
             and logic.can_happen(anchor.guard, failing)
         ):
-            site = WriteSite(context, anchor)
-            fix = site.out_of_place() or site.copy_first([])
+            fix = out_of_place(context, anchor) or copy_first(context, anchor, [])
             if fix and not fix.safe and restriction.cause == "no_grad":
                 fix = None  # the write was meant for the base
             view = _VIEWS[restriction.cause].format(restriction.operation)

@@ -1,0 +1,105 @@
+"""A statement or call that writes in place, and whether anything would miss that write."""
+
+from torchlint.analysis.model.events import Journal, Operation, Write
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Const, Instance, Save
+from torchlint.analysis.query import aliases, queries
+from torchlint.analysis.query.liveness import Position
+from torchlint.ir import nodes
+
+
+class WriteSite:
+    """A place of the checked file, with every write that its code was seen to do."""
+
+    def __init__(self, journal: Journal, place: Place) -> None:
+        self._journal, self.place, self.node = journal, place, place.node
+        self.writes = [write for write in journal.all(Write) if write.place.node is place.node]
+        self._position = Position(place)
+        self.statement = self._position.statement
+
+    def target_name(self) -> str | None:
+        """The variable that it writes through."""
+        for node, value in self.place.inputs or []:
+            if any(aliases.shares(value, write.tensor.storage) for write in self.writes):
+                while type(node) is nodes.Subscript and node is getattr(self.node, "target", None):
+                    node = node.value
+                is_direct = any(map(queries.tensor_of, queries.alternatives(value)))
+                return node.name if type(node) is nodes.Name and is_direct else None
+        return None
+
+    def holds_tensor(self, name: str) -> bool:
+        return all(aliases.is_tensor(write.variables.get(name)) for write in self.writes)
+
+    def holds_container(self, name: str) -> bool:
+        values = [write.variables.get(name) for write in self.writes]
+        return all(
+            value and not any(map(queries.tensor_of, queries.alternatives(value)))
+            for value in values
+        )
+
+    def updates_tensor_or_number(self) -> bool:
+        """Whether an augmented assignment is sure not to extend a list or the like."""
+        return all(
+            queries.known_tensor(option) or type(option) is Const
+            for write in self.writes
+            for _, old in (write.place.inputs or [])[:1]
+            for option in queries.alternatives(old)
+        )
+
+    def makes_one_of(self, saves: list[Save]) -> bool:
+        """Whether its own statement saves the tensor."""
+        return any(
+            self.statement.start <= place.node.start < self.statement.end
+            for save in saves
+            for place in (save.node.place.stack() if save.node.place else [])
+            if place.is_checked
+        )
+
+    def layer(self) -> Instance | None:
+        """The layer that does the writing, if one expression of the checked file makes it."""
+        layers = [write.by for write in self.writes if type(write.by) is Instance]
+        if len(layers) != len(self.writes) or len({layer.made.node for layer in layers}) != 1:
+            return None
+        return layers[0] if layers[0].made.is_checked else None
+
+    def is_layer_unseen(self, layer: Instance) -> bool:
+        """Whether nothing would miss any write of the layers that are made where this one is."""
+        writes = [
+            write
+            for write in self._journal.all(Write)
+            if type(write.by) is Instance and write.by.made.node is layer.made.node
+        ]
+        if all(write.tensor.storage.place is write.place for write in writes):
+            return True  # they all happen inside a Sequential
+        return writes == self.writes and self._is_only_use(layer) and self.is_unseen(None)
+
+    def _is_only_use(self, layer: Instance) -> bool:
+        function = getattr(self.node, "function", None)
+        if type(function) is not nodes.Attribute or not layer.made.in_constructor:
+            return False
+        everything = nodes.walk(self.place.module.ir)
+        return sum(type(n) is nodes.Attribute and n.name == function.name for n in everything) == 2
+
+    def is_unseen(self, rebound: str | None) -> bool:
+        """Whether no name but the one that a fix rebinds would miss the write."""
+        operands = {
+            node for event in self._journal.all(Operation) for node, _ in event.place.inputs or []
+        }
+        if not self._position.runs_in_order:
+            return False
+        for write in self.writes:
+            tensor, storage = write.tensor, write.tensor.storage
+            is_local = storage.time > write.place.frame.scope.time
+            if not is_local or storage.is_exposed or storage.role or not storage.place:
+                return False
+            if write.grad != TRUE and tensor.history.node:
+                return False  # under no_grad, a new tensor would not have the old one's history
+            start = storage.place.beside(write.place).node.end
+            for name, value in write.variables.items():
+                if any(aliases.overlap(other, tensor) for other in queries.tensors(value)):
+                    if name != rebound and self._position.is_read_later(name):
+                        return False
+                    if not self._position.goes_only_into(operands, name, start):
+                        return False
+        return True

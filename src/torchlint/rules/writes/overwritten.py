@@ -1,0 +1,38 @@
+"""The report of a write to a tensor that backward needs."""
+
+from collections.abc import Callable, Iterator
+
+from torchlint.analysis.model.values import Save
+from torchlint.analysis.query.overwrites import Spoiler, spoilers
+from torchlint.core.diagnostics import Fix
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
+
+
+def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
+    for spoiler in spoilers(context.graph, concerns):
+        first, fix = spoiler.overwrites[0], _fix(context, spoiler)
+        operation, what = first.save.node.operation, "it"
+        if first.save.role == "result":
+            what = "its result"
+        yield Finding(
+            spoiler.place.node,
+            f"{context.quote(spoiler.place)} changes a tensor in place after {operation} "
+            f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise; "
+            f"{fix.title if fix else 'write to a clone, or use the out-of-place form'}",
+            [
+                (first.saver, f"{operation} saves the tensor"),
+                (first.write.place, "changed in place"),
+            ],
+            fix,
+        )
+
+
+def _fix(context: Context, spoiler: Spoiler) -> Fix | None:
+    plain = out_of_place(context, spoiler.place)
+    if plain and plain.safe:
+        return plain
+    if copy := save_a_copy(context, spoiler.overwrites):
+        return copy
+    first = copy_first(context, spoiler.place, [found.save for found in spoiler.overwrites])
+    return first if first and (first.safe or not plain) else plain
