@@ -1,21 +1,72 @@
-"""The project-wide facts that rules may depend on."""
+"""The releases of torch and its libraries that a file may run on."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 Version = tuple[int, int]
 
 
+class Span(NamedTuple):
+    """The releases from `floor` up to, but without, `limit`. None leaves that end open."""
+
+    floor: Version | None = None
+    limit: Version | None = None
+
+
+ANY = Span()
+
+
+@dataclass(frozen=True, slots=True)
+class Releases:
+    """A package's releases that a project may run on: a span for each way to install it."""
+
+    spans: tuple[Span, ...] = (ANY,)
+
+    @property
+    def is_declared(self) -> bool:
+        return any(span != ANY for span in self.spans)
+
+    @property
+    def oldest(self) -> Version | None:
+        """The oldest release that is named as supported. It need not be a floor."""
+        return min((floor for floor, _ in self.spans if floor), default=None)
+
+    def surely_from(self, version: Version) -> bool:
+        """Whether a declared floor rules out all that is older. A safe rewrite needs this."""
+        return all(floor and floor >= version for floor, _ in self.spans)
+
+    def may_be_from(self, version: Version) -> bool:
+        """Whether it may run on this release or a later one: true unless a cap rules that out."""
+        return any(limit is None or limit > version for _, limit in self.spans)
+
+    def declared_before(self, version: Version) -> bool:
+        """Whether the project says that it runs on an older release. Silence does not say so."""
+        return any(
+            floor < version if floor else limit and limit <= version for floor, limit in self.spans
+        )
+
+
 @dataclass(frozen=True)
 class Environment:
-    # The oldest torch that the code must run on, if anything says so.
-    torch: Version | None = None
-    # The oldest declared version of the other libraries that rules ask about, by package name.
-    libraries: Mapping[str, Version] = field(default_factory=dict)
+    # By package name.
+    declared: Mapping[str, Releases] = field(default_factory=dict)
     # These may read the whole project, so they run only once a rule asks.
     search_for_data_parallel: Callable[[], bool] = lambda: False
     search_for_exports: Callable[[], Iterable[str]] = tuple
+
+    def releases(self, package: str = "torch") -> Releases:
+        return self.declared.get(package, Releases())
+
+    @property
+    def torch(self) -> Version | None:
+        return self.releases().oldest
+
+    @property
+    def libraries(self) -> dict[str, Version]:
+        oldest = {name: releases.oldest for name, releases in self.declared.items()}
+        return {name: version for name, version in oldest.items() if version and name != "torch"}
 
     @cached_property
     def uses_data_parallel(self) -> bool:

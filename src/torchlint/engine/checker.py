@@ -29,7 +29,7 @@ class Checker:
     def __init__(self, findings: Findings | None = None) -> None:
         self._findings = findings or Findings()
         self._project = cache(partial(Project, store=self._findings.store))
-        self._environments = Environments()
+        self._environments = Environments(self._findings.store)
 
     def check(self, target: Target, fix: bool = False, keep: bool = True) -> Report:
         """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding.

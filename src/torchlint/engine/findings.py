@@ -80,8 +80,7 @@ class Findings:
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:
     # A notebook's other fields decide where its findings are placed.
     layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
-    libraries = sorted(environment.libraries.items())
-    return repr((digest(source.text), layout, project.limits, environment.torch, libraries))
+    return repr((digest(source.text), layout, project.limits, environment.declared))
 
 
 def _cached(found: list[Diagnostic], project: Project, environment: Environment) -> Cached:

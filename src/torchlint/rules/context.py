@@ -75,7 +75,7 @@ class Context:
     def without_targets(self) -> "Context":
         """The same file and what is known of it, in a project that declares no versions."""
         other = copy(self)
-        other.environment = replace(self.environment, torch=None, libraries={})
+        other.environment = replace(self.environment, declared={})
         return other
 
     def renew_budget(self) -> None:

@@ -1,0 +1,1 @@
+"""The versions that a project's packaging files declare."""
