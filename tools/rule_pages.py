@@ -1,11 +1,13 @@
-"""Write the rules' manual from their source: `python -m tools.rule_pages`."""
+"""Write the rules' manual and table of codes: `python -m tools.rule_pages`."""
 
 from pathlib import Path
 
 from torchlint.output.manual import page
 from torchlint.rules.registry import RULES
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+ROOT = Path(__file__).resolve().parents[1]
+DOCS = ROOT / "docs"
+CODES = ROOT / "src" / "torchlint" / "rules" / "codes.py"
 NOTICE = "<!-- Written by `python -m tools.rule_pages` from the rules' source files. -->\n\n"
 INTRODUCTION = """# Rules
 
@@ -20,8 +22,24 @@ FAMILIES = {
     "TL3": "Module state and DataParallel replicas",
     "TL4": "Training loops",
     "TL5": "Removed, deprecated and unsafe API",
+    "TL6": "DistributedDataParallel and FSDP",
+    "TL7": "Devices, dtypes and saved files",
 }
 TABLE_HEAD = "| Code | Name | Finds | Fix | Default |\n|---|---|---|---|---|\n"
+CODES_MODULE = '''"""The rules' codes. Written by `python -m tools.rule_pages` from the registry.
+
+Every run must know them, and importing the rules takes longer than all of a warm run.
+"""
+
+from functools import cache
+
+
+@cache
+def defaults() -> dict[str, bool]:
+    """Every code, and whether its rule is on by default."""
+    return {{
+{rows}    }}
+'''
 
 
 def index() -> str:
@@ -40,6 +58,11 @@ def pages() -> dict[Path, str]:
     return {path: NOTICE + text for path, text in {DOCS / "rules.md": index(), **texts}.items()}
 
 
+def codes_module() -> str:
+    rows = (f'        "{code}": {rule.default},\n' for code, rule in sorted(RULES.items()))
+    return CODES_MODULE.format(rows="".join(rows))
+
+
 def written() -> list[Path]:
     return [*DOCS.glob("rules.md"), *DOCS.glob("rules/*.md")]
 
@@ -49,7 +72,7 @@ def main() -> None:
     for path in set(written()) - set(current):
         path.unlink()
     (DOCS / "rules").mkdir(exist_ok=True)
-    for path, text in current.items():
+    for path, text in {**current, CODES: codes_module()}.items():
         path.write_text(text, encoding="utf-8", newline="\n")
 
 

@@ -1,26 +1,91 @@
-"""The rules' codes, read from the text of their files.
+"""The rules' codes. Written by `python -m tools.rule_pages` from the registry.
 
-Every run must know them, and importing the rules takes longer than all of a warm run. A test
-holds this to the registry.
+Every run must know them, and importing the rules takes longer than all of a warm run.
 """
 
-import os
-import re
 from functools import cache
-
-from torchlint.source.errors import Cause
-
-DECLARATION = re.compile(r'ule\(\s*"(TL\d{3})"((?:[^\n]*[(,]\n)*[^\n]*)')
 
 
 @cache
 def defaults() -> dict[str, bool]:
     """Every code, and whether its rule is on by default."""
-    found = {cause.value: True for cause in Cause}
-    for folder, _, names in os.walk(os.path.dirname(__file__)):
-        for name in names:
-            if name.endswith(".py"):
-                with open(os.path.join(folder, name), encoding="utf-8") as file:
-                    for code, arguments in DECLARATION.findall(file.read()):
-                        found[code] = "default=False" not in arguments
-    return found
+    return {
+        "TL001": True,
+        "TL002": True,
+        "TL003": True,
+        "TL004": True,
+        "TL005": True,
+        "TL006": True,
+        "TL007": True,
+        "TL008": True,
+        "TL090": False,
+        "TL101": True,
+        "TL102": True,
+        "TL103": True,
+        "TL104": True,
+        "TL105": True,
+        "TL106": True,
+        "TL201": True,
+        "TL202": True,
+        "TL203": True,
+        "TL204": True,
+        "TL205": True,
+        "TL206": True,
+        "TL207": True,
+        "TL208": True,
+        "TL209": True,
+        "TL210": True,
+        "TL211": True,
+        "TL212": True,
+        "TL213": True,
+        "TL214": True,
+        "TL215": True,
+        "TL216": True,
+        "TL217": True,
+        "TL218": True,
+        "TL301": True,
+        "TL302": True,
+        "TL303": True,
+        "TL304": True,
+        "TL305": True,
+        "TL306": True,
+        "TL307": True,
+        "TL308": True,
+        "TL309": True,
+        "TL401": True,
+        "TL402": True,
+        "TL403": True,
+        "TL404": True,
+        "TL405": True,
+        "TL406": True,
+        "TL407": True,
+        "TL408": True,
+        "TL409": True,
+        "TL410": True,
+        "TL411": True,
+        "TL412": True,
+        "TL413": True,
+        "TL414": True,
+        "TL415": True,
+        "TL416": True,
+        "TL417": True,
+        "TL418": False,
+        "TL419": False,
+        "TL420": False,
+        "TL421": False,
+        "TL422": False,
+        "TL423": False,
+        "TL501": True,
+        "TL502": True,
+        "TL503": False,
+        "TL504": False,
+        "TL505": True,
+        "TL506": True,
+        "TL507": True,
+        "TL508": True,
+        "TL509": False,
+        "TL510": False,
+        "TL511": False,
+        "TL512": False,
+        "TL513": False,
+    }
