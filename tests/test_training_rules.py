@@ -439,6 +439,61 @@ DEFAULT = {
                 head = nn.Sequential(nn.Linear(4, 4), nn.ReLU())  # TL414
                 return nn.Softmax(1)(head(blur(self.lazy(x))))
     """,
+    "modes_that_are_a_setting_of_the_layer": """
+        def fit(network):
+            optimizer = torch.optim.SGD(network.parameters())
+            for x, _ in loader:
+                optimizer.zero_grad()
+                network(x, x, x)[0].mean().backward()
+                optimizer.step()
+                network.eval()
+        fit(nn.MultiheadAttention(4, 1))
+        recurrent = nn.LSTM(4, 4, num_layers=2, dropout=0.5)
+        idle = nn.Sequential(nn.Linear(4, 4), nn.Dropout(0.0), nn.InstanceNorm1d(4), nn.GRU(4, 4))
+        for x, _ in loader:
+            optimizer.zero_grad()
+            (recurrent(x)[0] + idle(x)[0]).mean().backward()
+            optimizer.step()
+            recurrent.eval()  # TL409
+            idle.eval()
+    """,
+    "another_framework_beside_torch": """
+        import paddle
+        def train(network, optimizer):
+            network.train()
+            total = 0
+            for x, y in loader:
+                loss = network(paddle.to_tensor(x), y)
+                loss.backward()
+                total += loss
+            network.eval()
+            for x, y in loader:
+                print(network(x))
+        total = 0
+        for x, y in loader:
+            loss = F.cross_entropy(model(x), y)
+            loss.backward()
+            total += loss  # TL401
+    """,
+    "unknown_model_whose_output_is_written_to": """
+        detector = elsewhere.detector()
+        detector.eval()
+        def detect(x):
+            boxes = detector(x)
+            boxes[:, :4] = boxes[:, :4] / 2
+        for x, _ in loader:
+            detect(x)
+    """,
+    "prepared_loader": """
+        wrapped = nn.parallel.DistributedDataParallel(model)
+        data = torchvision.datasets.MNIST("data")
+        loaders = DataLoader(data), DataLoader(data, sampler=DistributedSampler(data))
+        optimizer, *loaders = elsewhere.accelerator().prepare(optimizer, *loaders)
+        for epoch in range(10):
+            for batches in loaders:
+                for x, y in batches:
+                    F.cross_entropy(wrapped(x), y).backward()
+    """,
     "distributed": """
         wrapped = nn.parallel.DistributedDataParallel(model)
         data = torchvision.datasets.MNIST("data")

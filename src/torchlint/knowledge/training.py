@@ -4,6 +4,16 @@ import re
 
 from torchlint.knowledge.names import MOVES
 
+BUILT_ON_TORCH = frozenset({
+    "torch", "torchvision", "torchaudio", "torch_geometric", "timm", "lightning",
+    "pytorch_lightning", "accelerate", "deepspeed", "diffusers", "peft", "transformers",
+})  # fmt: skip
+# Frameworks whose models, tensors and optimizers have methods of the same names as torch's.
+LOOK_ALIKES = frozenset({
+    "paddle", "megengine", "mindspore", "jittor", "oneflow", "tinygrad", "mxnet", "chainer", "mlx",
+})  # fmt: skip
+
+BACKWARD_METHODS = frozenset({"backward", "manual_backward"})
 CLIPS = tuple(
     f"torch.nn.utils.{module}{name}"
     for module in ("", "clip_grad.")
@@ -48,7 +58,15 @@ TWIN_FOR_LOGITS = {
 }
 UNBOUNDED_LAYER = re.compile(r"Linear|Bilinear|Conv(Transpose)?\dd")
 LOSS = re.compile(r"\w+(Loss|_loss)|\w*cross_entropy\w*")
-MODE_DEPENDENT = re.compile(r"torch\.nn\..*([Dd]ropout|BatchNorm|Transformer).*")
+MODE_DEPENDENT = re.compile(
+    r"torch\.nn\..*([Dd]ropout|BatchNorm|batch_norm|Transformer|RReLU|rrelu).*"
+)
+# The layers and functions that follow the mode only if one of their arguments is set.
+MODE_SWITCHES = {
+    **{f"torch.nn.{name}": "dropout" for name in ("RNN", "LSTM", "GRU", "MultiheadAttention")},
+    **{f"torch.nn.InstanceNorm{size}d": "track_running_stats" for size in "123"},
+    "torch.nn.functional.scaled_dot_product_attention": "dropout_p",
+}
 
 # Each functional dropout, with its default for `training`.
 DROPOUTS = {

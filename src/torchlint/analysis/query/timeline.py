@@ -1,10 +1,15 @@
-"""The journal as a training loop: what is zeroed, backpropagated and stepped, and in which turn."""
+"""The journal as a training loop: what is zeroed, backpropagated and stepped, and in which turn.
+
+Every list of events here is in order of time, and each question is a look-up or a bisection.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import merge
+from typing import TypeVar
 
 from torchlint.analysis.model.events import (
     Backward,
@@ -21,16 +26,16 @@ from torchlint.analysis.model.values import (
     Bound,
     Builtin,
     External,
-    Function,
-    Instance,
     Optimizer,
     Unknown,
     Value,
 )
-from torchlint.analysis.query.queries import alternatives, contents
-from torchlint.analysis.semantics import networks
+from torchlint.analysis.query import unseen
+from torchlint.analysis.query.provenance import Provenance
 from torchlint.ir import nodes
 from torchlint.knowledge import training
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(slots=True, eq=False)
@@ -60,68 +65,139 @@ def is_in_script(place: Place) -> bool:
     return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
 
 
-def loaders_behind(value: Value) -> list[Unknown]:
-    """The DataLoaders that a value is, or holds batches of."""
-    return [
-        holder
-        for part in contents(value)
-        for holder in networks.holders(part)
-        if type(holder) is Unknown and holder.origin == training.DATA_LOADER
-    ]
+def modules_of(optimizer: Value) -> list[Value]:
+    """The modules whose `parameters()` an optimizer was given."""
+    parameters = optimizer.parameters if type(optimizer) is Optimizer else []
+    return [tensor.storage.group for _, tensor in parameters if tensor.storage.group]
+
+
+def grouped(events: Iterable[E], key: Callable[[E], Key]) -> defaultdict[Key, list[E]]:
+    found: defaultdict[Key, list[E]] = defaultdict(list)
+    for event in events:
+        found[key(event)].append(event)
+    return found
 
 
 def _time(event: Event) -> int:
     return event.time
 
 
+def _name(call: Invocation) -> str:
+    callee = call.callee
+    if type(callee) is Bound:
+        return "." + callee.function.node.name
+    if type(callee) is Builtin:
+        return "." + callee.name
+    return callee.name if type(callee) is External else ""
+
+
 class Timeline:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
+        self._calls: dict[tuple[str, ...], list[Invocation]] = {}
+
+    # Calls
 
     @cached_property
     def calls_by_name(self) -> dict[str, list[Invocation]]:
         """A library function has its dotted name, and a method a dot and its name."""
-        found = defaultdict(list)
-        for call in self.journal.all(Invocation):
-            callee = call.callee
-            if type(callee) is External:
-                found[callee.name].append(call)
-            elif type(callee) is Builtin:
-                found["." + callee.name].append(call)
-            elif type(callee) is Bound:
-                found["." + callee.function.node.name].append(call)
-        return found
+        return grouped(self.journal.all(Invocation), _name)
 
     def calls(self, *names: str) -> list[Invocation]:
-        return sorted((c for name in names for c in self.calls_by_name.get(name, ())), key=_time)
+        if names not in self._calls:
+            groups = [self.calls_by_name.get(name, ()) for name in names]
+            self._calls[names] = list(merge(*groups, key=_time))
+        return self._calls[names]
+
+    def calls_of(self, callee: Value) -> list[Invocation]:
+        """The calls of a module, or of anything else that is called itself."""
+        return self._calls_by_callee.get(identity(callee), [])
+
+    def calls_on(self, subject: Value, *names: str) -> list[Invocation]:
+        """The calls of these methods, each with its dot, on one value."""
+        groups = [self._calls_by_method.get((identity(subject), name), []) for name in names]
+        return groups[0] if len(groups) == 1 else list(merge(*groups, key=_time))
+
+    def calls_at(self, place: Place) -> list[Invocation]:
+        """What one execution of a call turned out to call."""
+        return self._calls_by_place.get(place, [])
+
+    def calls_under(self, outer: Invocation) -> Iterator[Invocation]:
+        """A call, and those that it makes, directly or not."""
+        calls = self.journal.all(Invocation)
+        for index in range(bisect_left(calls, outer.time, key=_time), len(calls)):
+            stack = calls[index].place.stack()
+            if outer.place in stack:
+                yield calls[index]
+            elif stack[0].frame is outer.place.stack()[0].frame and calls[index].time > outer.time:
+                if not calls[index].place.in_constructor:  # those run when they are first needed
+                    return
+
+    @cached_property
+    def _calls_by_callee(self) -> dict[object, list[Invocation]]:
+        return grouped(self.calls_by_name.get("", ()), lambda call: identity(call.callee))
+
+    @cached_property
+    def _calls_by_method(self) -> dict[tuple[object, str], list[Invocation]]:
+        methods = (c for c in self.journal.all(Invocation) if type(c.callee) in (Builtin, Bound))
+        return grouped(methods, lambda call: (identity(receiver(call)), _name(call)))
+
+    @cached_property
+    def _calls_by_place(self) -> dict[Place, list[Invocation]]:
+        return grouped(self.journal.all(Invocation), lambda call: call.place)
 
     def operations(self, names: Iterable[str]) -> list[Operation]:
         wanted = set(names)
         return [event for event in self.journal.all(Operation) if event.name in wanted]
 
-    def between(self, events: list[E], first: Event | None, last: Event | None) -> list[E]:
+    # Order
+
+    def each_between(
+        self, events: list[E], first: Event | None, last: Event | None, latest_first: bool = False
+    ) -> Iterator[E]:
         """Those that can happen after one event and before another. None leaves that end open."""
         start = bisect_right(events, first.time, key=_time) if first else 0
         end = bisect_left(events, last.time, key=_time) if last else len(events)
-        guard = self.logic.all_of(*(event.guard for event in (first, last) if event))
-        return [event for event in events[start:end] if self.logic.both(guard, event.guard)]
+        if start < end:
+            guard = self.logic.all_of(*(event.guard for event in (first, last) if event))
+            for index in reversed(range(start, end)) if latest_first else range(start, end):
+                if self.logic.overlap(guard, events[index].guard):
+                    yield events[index]
 
-    def next(self, events: list[E], after: Event) -> E | None:
-        return next(iter(self.between(events, after, None)), None)
+    def between(self, events: list[E], first: Event | None, last: Event | None) -> list[E]:
+        return list(self.each_between(events, first, last))
+
+    def next(self, events: list[E], after: Event | None, before: Event | None = None) -> E | None:
+        return next(self.each_between(events, after, before), None)
 
     def previous(self, events: list[E], before: Event) -> E | None:
-        return next(reversed(self.between(events, None, before)), None)
+        return next(self.each_between(events, None, before, latest_first=True), None)
+
+    # Loops
 
     def within(self, events: list[E], turn: Turn) -> list[E]:
         start = bisect_right(events, turn.time, key=_time)
         return events[start : bisect_right(events, turn.end, key=_time)]
 
+    def turn(self, event: Event) -> Turn | None:
+        """The innermost turn that an event is inside of."""
+        turns = self.journal.all(Turn)
+        index = bisect_left(turns, event.time, key=_time)
+        turn = turns[index - 1] if index else None
+        while turn and turn.end < event.time:
+            turn = self._outer_turns[turn]
+        return turn
+
     def turns(self, event: Event) -> list[Turn]:
         """The turns that an event is inside of, outermost first."""
-        return [turn for turn in self.journal.all(Turn) if turn.time < event.time <= turn.end]
+        found, turn = [], self.turn(event)
+        while turn:
+            found.append(turn)
+            turn = self._outer_turns[turn]
+        return found[::-1]
 
-    def turn(self, event: Event) -> Turn | None:
-        return next(reversed(self.turns(event)), None)
+    def turns_of_loop(self, turn: Turn) -> list[Turn]:
+        return self._turns_by_loop[turn.place]
 
     def repeating(self, first: Event, second: Event) -> Turn | None:
         """The turn of the second event, if the first is the same code in an earlier turn."""
@@ -133,8 +209,33 @@ class Timeline:
         return None
 
     @cached_property
+    def _outer_turns(self) -> dict[Turn, Turn | None]:
+        found: dict[Turn, Turn | None] = {}
+        outer = None
+        for turn in self.journal.all(Turn):
+            while outer and outer.end < turn.time:
+                outer = found[outer]
+            found[turn], outer = outer, turn
+        return found
+
+    @cached_property
+    def _turns_by_loop(self) -> dict[Place, list[Turn]]:
+        return grouped(self.journal.all(Turn), lambda turn: turn.place)
+
+    # Training
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        return Provenance(self.logic, self.calls_at)
+
+    @cached_property
     def backwards(self) -> list[Backward]:
-        return [event for event in self.journal.all(Backward) if event.kind == "backward"]
+        """The backward passes that the source spells out, and that are torch's."""
+        return [
+            event
+            for event in self.journal.all(Backward)
+            if event.kind == "backward" and self.provenance.is_torch(event.place, event.roots)
+        ]
 
     @cached_property
     def zeroings(self) -> list[Invocation]:
@@ -164,56 +265,35 @@ class Timeline:
         return found
 
     @cached_property
+    def steps_by_optimizer(self) -> dict[Value, list[Step]]:
+        return dict(grouped(self.steps, lambda step: step.optimizer))
+
+    # Code out of sight
+
+    @cached_property
     def unseen(self) -> list[Invocation]:
         """The calls of code whose own calls are not in the journal, and that may do anything."""
         calls = self.journal.all(Invocation)
-        sees_other_files = not all(call.place.frame.checked for call in calls)
-        return [call for call in calls if _is_unseen(call, sees_other_files)]
+        sees_other_files = not all(call.place.is_checked for call in calls)
+        return [call for call in calls if unseen.is_unseen(call, sees_other_files)]
 
     def is_handed_over(self, values: list[Value], first: Event | None, last: Event | None) -> bool:
         """Whether unseen code gets hold of one of the values between two events."""
-        wanted = {identity(value) for value in values}
         return any(
-            identity(part) in wanted
-            for call in self.between(self.unseen, first, last)
-            for part in _reachable(call)
+            self.next(calls, first, last)
+            for value in values
+            for calls in self._handovers.get(identity(value), ())
         )
 
-
-def modules_of(optimizer: Value) -> list[Value]:
-    """The modules whose `parameters()` an optimizer was given."""
-    parameters = optimizer.parameters if type(optimizer) is Optimizer else []
-    return [tensor.storage.group for _, tensor in parameters if tensor.storage.group]
-
-
-def _is_unseen(call: Invocation, sees_other_files: bool) -> bool:
-    callee = call.callee.function if type(call.callee) is Bound else call.callee
-    if type(callee) is Function:
-        is_recorded = sees_other_files or callee.scope.module is call.place.module
-        return not (call.place.is_followed and is_recorded)
-    if type(callee) is External:
-        name = callee.name
-        return not (name.startswith(training.PASSIVE) or training.SCHEDULER.fullmatch(name))
-    if type(callee) is Builtin:
-        subject = callee.receiver
-        return (
-            type(subject) is Unknown
-            and not (subject.kind or subject.origin.startswith(training.PASSIVE))
-            and callee.name not in training.PASSIVE_METHODS
-        )
-    return type(callee) is Unknown
-
-
-def _reachable(call: Invocation) -> Iterator[Value]:
-    given = call.call.values()
-    if type(call.callee) is Bound:
-        given.append(call.callee.receiver)
-    elif type(call.callee) is Unknown and type(call.callee.parent) is Instance:
-        given.append(call.callee.parent)  # an inherited method
-    for value in given:
-        yield from contents(value)
-        for option in alternatives(value):
-            if isinstance(option, Instance | Unknown):
-                held = option.attributes if isinstance(option, Instance) else option.members
-                for member in held.values():
-                    yield from alternatives(member)
+    @cached_property
+    def _handovers(self) -> dict[object, list[list[Invocation]]]:
+        """For each value, the unseen calls that get it, in a list for each argument that has it."""
+        by_argument = defaultdict(list)
+        for call in self.unseen:
+            for argument in unseen.arguments(call):
+                by_argument[argument].append(call)
+        found = defaultdict(list)
+        for argument, calls in by_argument.items():
+            for part in {identity(part) for part in unseen.reachable(argument)}:
+                found[part].append(calls)
+        return found

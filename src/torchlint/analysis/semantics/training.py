@@ -1,5 +1,7 @@
 """Grad modes, backward passes and optimizers."""
 
+from bisect import bisect_right
+
 from torchlint.analysis.model.events import Backward
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
@@ -19,6 +21,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import autograd, networks
 from torchlint.analysis.semantics.conditions import as_bool, is_none, truth
 from torchlint.analysis.semantics.registry import models
+from torchlint.knowledge.training import DATA_LOADER
 
 
 def _flag(m: Machine, value: Value | None, default: Guard) -> Guard:
@@ -152,11 +155,9 @@ def call_unknown_optimizer(m: Machine, receiver: Unknown, name: str, place: Plac
     if name != "step" or receiver not in m.zeroed:
         return
     logic = m.logic
-    since = [
-        event
-        for event in m.journal.all(Backward)
-        if event.time > m.zeroed[receiver] and m.possible(event.guard)
-    ]
+    backwards = m.journal.all(Backward)
+    start = bisect_right(backwards, m.zeroed[receiver], key=lambda event: event.time)
+    since = [event for event in backwards[start:] if m.possible(event.guard)]
     # Each network, by the saved parameters that the step could spoil.
     saved = {
         save.storage
@@ -215,8 +216,14 @@ def call_framework(m: Machine, name: str, call: Call) -> Value | None:
         and not call.unplaced
         and any(type(given) is Optimizer or networks.is_module(given) for given in call.positional)
     ):
-        return first if len(call.positional) == 1 else m.sequence("tuple", call.positional)
+        prepared = [m.spread(given, _prepared) for given in call.positional]
+        return prepared[0] if len(prepared) == 1 else m.sequence("tuple", prepared)
     return None
+
+
+def _prepared(value: Value) -> Value:
+    """A prepared loader is another one, which shards its data and sets the epoch itself."""
+    return Unknown() if type(value) is Unknown and value.origin == DATA_LOADER else value
 
 
 _TAKE_A_LOSS = frozenset({"scale", "backward", "manual_backward"})

@@ -38,11 +38,7 @@ There is no fix. Move the call between the backward and the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import (
-    Backward,
-    Discarded,
-    Invocation,
-)
+from torchlint.analysis.model.events import Backward, Discarded, Invocation
 from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -53,6 +49,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     clips = timeline.calls(*training.CLIPS, *training.CLIP_METHODS)
+    discarded = {event.place.node for event in context.events(Discarded)} if clips else set()
     for clip in clips:
         found = _pass_after(context, clip) or _last_pass_before(context, clip)
         if not found:
@@ -61,10 +58,10 @@ def check(context: Context) -> Iterator[Finding]:
         anchor = clip.place.beside(backward.place, step.place)
         if (
             anchor.is_checked
-            and any(event.place.node is clip.place.node for event in context.events(Discarded))
-            and not timeline.between(clips, backward, step)
+            and clip.place.node in discarded
+            and not timeline.next(clips, backward, step)
             and not _has_fresh_gradients(context, clip)
-            and context.logic.can_happen(context.logic.both(clip.guard, backward.guard), step.guard)
+            and context.runs.can_happen(step, given=[clip, backward])
         ):
             yield Finding(
                 anchor.node,
@@ -79,7 +76,7 @@ def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, Step] | N
     timeline = context.timeline
     backward = timeline.next(timeline.backwards, clip)
     step = backward and timeline.next(timeline.steps, backward)
-    if not backward or not step or timeline.between(timeline.possible_steps, clip, backward):
+    if not backward or not step or timeline.next(timeline.possible_steps, clip, backward):
         return None
     return None if timeline.is_handed_over([step.optimizer], clip, backward) else (backward, step)
 
@@ -91,14 +88,14 @@ def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, Ste
     backward = step and timeline.previous(timeline.backwards, step)
     if not step or not backward or timeline.next(timeline.possible_steps, clip):
         return None
-    is_together = backward.place.frame is step.place.frame is clip.place.frame
+    is_together = all(clip.place.shares_call_with(event.place) for event in (backward, step))
     return (backward, step) if is_together and not timeline.next(timeline.unseen, clip) else None
 
 
 def _has_fresh_gradients(context: Context, clip: Invocation) -> bool:
-    timeline, logic = context.timeline, context.logic
+    timeline, runs = context.timeline, context.runs
     backward = timeline.previous(timeline.backwards, clip)
     if backward is None:
         return False
-    used = logic.any_of(step.guard for step in timeline.between(timeline.steps, backward, clip))
-    return not logic.must_happen(logic.both(backward.guard, clip.guard), used)
+    used = runs.any_of(timeline.between(timeline.steps, backward, clip))
+    return not runs.must_happen(used, given=[backward, clip])

@@ -42,9 +42,7 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Const, Unknown, Value
-from torchlint.analysis.query.timeline import (
-    receiver,
-)
+from torchlint.analysis.query.timeline import receiver
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -52,7 +50,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL405", "clipped-before-unscale", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline, logic = context.timeline, context.logic
+    timeline = context.timeline
     for clip in timeline.calls(*training.CLIPS):
         scaling = timeline.previous(timeline.calls(".scale"), clip)
         step = timeline.next(timeline.possible_steps, clip)
@@ -63,10 +61,10 @@ def check(context: Context) -> Iterator[Finding]:
             anchor.is_checked
             and receiver(step) is scaler
             and not _is_disabled(scaler)
-            and timeline.between(timeline.backwards, scaling, clip)
-            and not timeline.between(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
+            and timeline.next(timeline.backwards, scaling, clip)
+            and not timeline.next(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
             and not timeline.is_handed_over([scaler], scaling, clip)
-            and logic.can_happen(logic.both(clip.guard, step.guard), scaling.place.guard)
+            and context.runs.can_happen(scaling.place, given=[clip, step])
         ):
             yield Finding(
                 anchor.node,

@@ -39,20 +39,13 @@ Unsafe: `training=self.training` changes what the model computes, which is the p
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Load
-from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.events import Load
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import (
-    Const,
-    External,
-    Instance,
-    Unknown,
-    Value,
-)
+from torchlint.analysis.model.values import Const, External, Unknown, Value
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.modes import runs_in_both_modes
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
-from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -60,14 +53,14 @@ from torchlint.rules.rule import rule
 
 @rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
-    for event in context.timeline.calls(*training.DROPOUTS):
-        call, frame = event.call, event.place.frame
-        forward = frame.forward
-        if not frame.checked or not forward or not forward.receiver:
+    dropouts = context.timeline.calls(*training.DROPOUTS)
+    attributes = {load.value for load in context.events(Load)} if dropouts else set()
+    for event in dropouts:
+        call = event.call
+        is_told = call.get(2, "training") or call.more_keywords or call.unplaced
+        if is_told or not event.place.is_checked:
             continue
-        if call.get(2, "training") or call.more_keywords or call.unplaced:
-            continue
-        if _is_fixed(context, call.get(1, "p")) and _runs_in_both_modes(context, event, forward):
+        if _is_fixed(call.get(1, "p"), attributes) and runs_in_both_modes(context.timeline, event):
             assert type(event.callee) is External
             drops = training.DROPOUTS[event.callee.name]
             harm = "it also drops after eval()" if drops else "it never drops anything"
@@ -79,34 +72,11 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _is_fixed(context: Context, probability: Value | None) -> bool:
+def _is_fixed(probability: Value | None, attributes: set[Value]) -> bool:
     """A probability that is computed or passed in may be 0 in eval mode."""
     if probability is None or type(probability) is Const:
         return probability is None or bool(probability.value)
-    holders = set(queries.holders(probability))
-    return type(probability) is Unknown and any(
-        load.value in holders for load in context.events(Load)
-    )
-
-
-def _runs_in_both_modes(context: Context, event: Invocation, forward: Frame) -> bool:
-    logic = context.logic
-    assert forward.receiver
-    # Where a caller has set the mode, a test of it does not show in the guard.
-    if any(
-        isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
-        for holder in queries.holders(forward.receiver)
-    ) or logic.implies(event.guard, context.journal.training):
-        return False
-    if not forward.called_at or type(forward.called_at.node) is not nodes.Function:
-        return False  # a caller's constant arguments leave none either
-    has_switch = any(
-        type(value) is Unknown and value.default_is_given
-        for value in forward.scope.variables.values()
-    )
-    return logic.implies(forward.guard, event.guard) or (
-        not has_switch and logic.must_happen(forward.guard, event.guard)
-    )
+    return type(probability) is Unknown and not attributes.isdisjoint(queries.holders(probability))
 
 
 def _pass_mode(context: Context, place: Place) -> Fix | None:

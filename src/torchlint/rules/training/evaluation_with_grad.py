@@ -36,17 +36,10 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import (
-    Backward,
-    Event,
-    Invocation,
-    Turn,
-)
-from torchlint.analysis.model.values import Instance
-from torchlint.analysis.query.queries import tensors
+from torchlint.analysis.model.events import Backward, Invocation, Turn
+from torchlint.analysis.query.modes import builds_idle_graph
 from torchlint.analysis.query.timeline import identity, is_in_script, receiver
 from torchlint.ir import nodes
-from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -55,54 +48,44 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     reported: set[nodes.Node] = set()  # one report is enough for a loop
-    for switch in timeline.calls(".eval"):
-        if not is_in_script(switch.place) and not timeline.previous(timeline.backwards, switch):
+    models = {identity(receiver(call)): receiver(call) for call in timeline.calls(".eval")}
+    for call in (call for model in models.values() for call in timeline.calls_of(model)):
+        turn = timeline.turn(call)
+        if not call.grad or call.place.in_forward or not turn or turn.place.node in reported:
             continue
-        model, back = identity(receiver(switch)), timeline.next(timeline.calls(".train"), switch)
-        for call in timeline.between(context.events(Invocation), switch, back):
-            if identity(call.callee) is not model or not call.grad:
-                continue
-            turn, anchor = timeline.turn(call), call.place.beside(switch.place)
-            if not turn or turn.place.node in reported or not anchor.is_checked:
-                continue
-            if _builds_idle_graph(context, switch, call, turn):
-                reported.add(turn.place.node)
-                yield Finding(
-                    anchor.node,
-                    f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "
-                    "every batch builds a graph that nothing uses; put the loop under "
-                    "torch.no_grad()",
-                    [
-                        (switch.place, "eval() does not turn gradients off"),
-                        (call.place, "run here"),
-                    ],
-                )
+        switch = _switch_to_eval(context, call)
+        if (
+            switch
+            and (anchor := call.place.beside(switch.place)).is_checked
+            and not _also_trains(context, switch, call, turn)
+            and builds_idle_graph(timeline, context.graph, call)
+        ):
+            reported.add(turn.place.node)
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "
+                "every batch builds a graph that nothing uses; put the loop under "
+                "torch.no_grad()",
+                [(switch.place, "eval() does not turn gradients off"), (call.place, "run here")],
+            )
 
 
-def _builds_idle_graph(context: Context, switch: Event, call: Invocation, turn: Turn) -> bool:
-    timeline, logic, result = context.timeline, context.logic, call.place.result
-    built = [
-        node
-        for tensor in (tensors(result) if result else ())
-        if (node := tensor.history.node) and node.time > call.time and not node.is_guessed
-    ]
-    # In a loop that also trains, the model may be a frozen part of the objective.
+def _switch_to_eval(context: Context, call: Invocation) -> Invocation | None:
+    """The `eval()` that a call runs under, unless a caller may have turned gradients off."""
+    timeline = context.timeline
+    evals, back = timeline.calls_on(call.callee, ".eval"), timeline.calls(".train")
+    for switch in timeline.each_between(evals, timeline.previous(back, call), call, True):
+        if context.runs.must_happen(switch, given=[call]):
+            has_grad = is_in_script(switch.place) or timeline.previous(timeline.backwards, switch)
+            return switch if has_grad else None
+    return None
+
+
+def _also_trains(context: Context, switch: Invocation, call: Invocation, turn: Turn) -> bool:
+    """In a loop that also trains, the model may be a frozen part of the objective."""
+    timeline = context.timeline
     around = next((each for each in timeline.turns(call) if each.time > switch.time), turn)
     return bool(
-        built
-        and not call.place.frame.forward
-        and not _may_differentiate(call)
-        and not timeline.within(context.events(Backward), around)
-        and not timeline.within(timeline.calls(".backward", ".step", ".requires_grad_"), around)
-        and logic.must_happen(call.guard, switch.guard)
-        and logic.must_happen(call.guard, logic.any_of(node.guard for node in built))
-        and not any(context.graph.reaching(built))
+        timeline.within(context.events(Backward), around)
+        or timeline.within(timeline.calls(".backward", ".step", ".requires_grad_"), around)
     )
-
-
-def _may_differentiate(call: Invocation) -> bool:
-    """A forward in another file may take gradients itself, in a part that was not followed."""
-    cls = call.callee.cls if type(call.callee) is Instance else None
-    if cls is None or cls.scope.module is call.place.module:
-        return False
-    return bool(names.BACKWARD_CALL.search(cls.scope.module.source.text))

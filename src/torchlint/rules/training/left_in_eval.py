@@ -51,41 +51,29 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
-from torchlint.analysis.model.values import External, Instance, Unknown
-from torchlint.analysis.query import queries
-from torchlint.analysis.query.timeline import (
-    identity,
-    receiver,
-)
-from torchlint.knowledge import training
+from torchlint.analysis.query.modes import depends_on_mode
+from torchlint.analysis.query.timeline import receiver
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL409", "training-in-eval-mode", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline, logic = context.timeline, context.logic
-    switches = timeline.calls(".eval", ".train") if timeline.steps else []
-    for switch in timeline.calls(".eval") if switches else ():
+    timeline = context.timeline
+    for switch in timeline.calls(".eval") if timeline.steps else ():
         model = receiver(switch)
-        calls = [c for c in context.events(Invocation) if identity(c.callee) is identity(model)]
-        before = timeline.previous(calls, switch)
-        if not before or not _trains(context, before, switch):
+        before = timeline.previous(timeline.calls_of(model), switch)
+        if not before or not _trains(context, before, switch) or _is_in_eval(context, before):
             continue
-        later = timeline.between(calls, switch, None)
-        after = next((call for call in later if timeline.repeating(before, call)), None)
-        own = [call for call in switches if identity(receiver(call)) is identity(model)]
-        if not after or not _is_backpropagated(context, after):
-            continue
-        if timeline.previous(own, before) in timeline.calls(".eval"):
-            continue
-        anchor = switch.place.beside(after.place)
+        after = _next_time(context, before, switch)
         if (
-            anchor.is_checked
-            and not timeline.between(timeline.calls(".train"), switch, after)
+            after
+            and _is_backpropagated(context, after)
+            and (anchor := switch.place.beside(after.place)).is_checked
+            and not timeline.next(timeline.calls(".train"), switch, after)
             and not timeline.is_handed_over([model], switch, after)
-            and logic.must_happen(logic.both(before.guard, after.guard), switch.guard)
-            and _mode_matters(context, before)
+            and context.runs.must_happen(switch, given=[before, after])
+            and depends_on_mode(timeline, before)
         ):
             yield Finding(
                 anchor.node,
@@ -100,9 +88,28 @@ def _trains(context: Context, forward: Invocation, switch: Invocation) -> bool:
     timeline = context.timeline
     return bool(
         forward.grad
-        and timeline.between(timeline.backwards, forward, switch)
-        and timeline.between(timeline.steps, forward, switch)
+        and timeline.next(timeline.backwards, forward, switch)
+        and timeline.next(timeline.steps, forward, switch)
     )
+
+
+def _is_in_eval(context: Context, forward: Invocation) -> bool:
+    """Whether it trains in eval mode from the start, which is a choice."""
+    timeline, model = context.timeline, forward.callee
+    switch = timeline.previous(timeline.calls_on(model, ".eval"), forward)
+    return bool(switch and not timeline.next(timeline.calls_on(model, ".train"), switch, forward))
+
+
+def _next_time(context: Context, forward: Invocation, switch: Invocation) -> Invocation | None:
+    """The same call in a later turn of a loop around the switch."""
+    timeline = context.timeline
+    for turn in reversed(timeline.turns(switch)):
+        for later in timeline.between(timeline.turns_of_loop(turn), switch, None):
+            calls = timeline.within(timeline.calls_of(forward.callee), later)
+            for call in timeline.each_between(calls, switch, None):
+                if timeline.repeating(forward, call):
+                    return call
+    return None
 
 
 def _is_backpropagated(context: Context, forward: Invocation) -> bool:
@@ -110,17 +117,4 @@ def _is_backpropagated(context: Context, forward: Invocation) -> bool:
     timeline = context.timeline
     turn = timeline.turn(forward)
     backwards = timeline.within(timeline.backwards, turn) if turn else []
-    return bool(forward.grad and timeline.between(backwards, forward, None))
-
-
-def _mode_matters(context: Context, forward: Invocation) -> bool:
-    """Whether the forward runs dropout, batch norm or a model that is out of sight."""
-    for call in context.events(Invocation):
-        callee = call.callee
-        name = callee.layer if type(callee) is Instance else ""
-        name = callee.name if type(callee) is External else name
-        is_unseen = type(callee) is Unknown and queries.is_module(callee)
-        if is_unseen or training.MODE_DEPENDENT.fullmatch(name):
-            if forward.place in call.place.stack():
-                return True
-    return False
+    return bool(forward.grad and timeline.next(backwards, forward, None))

@@ -51,22 +51,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis.model.events import (
-    Store,
-    Turn,
-)
+from torchlint.analysis.model.events import Store, Turn
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import (
-    NONE,
-    Const,
-    Unknown,
-    Value,
-)
-from torchlint.analysis.query.queries import alternatives
-from torchlint.analysis.query.timeline import (
-    loaders_behind,
-    origin,
-)
+from torchlint.analysis.model.values import Unknown
+from torchlint.analysis.query.loaders import loaders_behind, shuffling_samplers
+from torchlint.analysis.query.timeline import origin
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -86,7 +75,7 @@ def check(context: Context) -> Iterator[Finding]:
             for loader in loaders_behind(turn.source):
                 passes[loader].setdefault(turn.place, turn)
     for loader, turns in passes.items():
-        for sampler, made in _shuffling_samplers(loader):
+        for sampler, made in shuffling_samplers(loader):
             for first, second in pairwise(turns.values()):
                 epoch = timeline.repeating(first, second)
                 if not epoch or made.time > first.time:
@@ -103,13 +92,3 @@ def check(context: Context) -> Iterator[Finding]:
                         "sampler.set_epoch(epoch) before each",
                         [(made, "it shuffles by the epoch")],
                     )
-
-
-def _shuffling_samplers(loader: Unknown) -> Iterator[tuple[Value, Place]]:
-    given = loader.call and loader.call.get(3, "sampler")
-    for sampler in alternatives(given or NONE):
-        call = sampler.call if type(sampler) is Unknown else None
-        if call and origin(sampler) == training.DISTRIBUTED_SAMPLER and not call.more_keywords:
-            shuffle = call.get(3, "shuffle")
-            if shuffle is None or (type(shuffle) is Const and shuffle.value):
-                yield sampler, call.place

@@ -33,9 +33,7 @@ Unsafe: the assignment takes effect, which changes what is trained.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import (
-    Store,
-)
+from torchlint.analysis.model.events import Store
 from torchlint.analysis.query.queries import tensor_of
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix

@@ -40,9 +40,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import (
-    Tensor,
-)
+from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.queries import tensor_of
 from torchlint.core.diagnostics import Edit, Fix

@@ -36,16 +36,16 @@ There is no fix: a loss object is often shared with calls that do pass probabili
 
 from collections.abc import Iterator
 
+from torchlint.analysis.query.losses import made_by
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.losses import made_by
 
 
 @rule("TL408", "logits-into-probability-loss", __doc__, errors=(r"should be between 0 and 1",))
 def check(context: Context) -> Iterator[Finding]:
     for loss in context.timeline.operations(training.TWIN_FOR_LOGITS):
-        if maker := made_by(context, loss, training.UNBOUNDED_LAYER.fullmatch):
+        if maker := made_by(context.runs, loss, training.UNBOUNDED_LAYER.fullmatch):
             harm = (
                 "will fall without bound"
                 if loss.name.lower().startswith("nll")

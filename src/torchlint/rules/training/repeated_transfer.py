@@ -34,7 +34,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.values import External, Tensor, Unknown
-from torchlint.analysis.semantics.conditions import key_of
+from torchlint.analysis.query.queries import key_of
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding

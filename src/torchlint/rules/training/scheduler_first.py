@@ -46,10 +46,7 @@ There is no fix: moving the call changes the schedule that the other settings we
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import (
-    Invocation,
-    Turn,
-)
+from torchlint.analysis.model.events import Invocation, Turn
 from torchlint.analysis.model.values import Unknown
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.timeline import Step, receiver
@@ -60,7 +57,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL406", "scheduler-before-optimizer", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline, logic = context.timeline, context.logic
+    timeline, runs = context.timeline, context.runs
     for call in timeline.calls(".step"):
         scheduler = receiver(call)
         if type(scheduler) is not Unknown or not training.SCHEDULER.fullmatch(scheduler.origin):
@@ -70,16 +67,17 @@ def check(context: Context) -> Iterator[Finding]:
         if not given or not turn or call.call.values():
             continue
         optimizers = alternatives(given)
-        steps = [step for step in timeline.steps if step.optimizer in optimizers]
-        step = timeline.next(timeline.within(steps, turn), call)
+        steps = [timeline.steps_by_optimizer.get(optimizer, []) for optimizer in optimizers]
+        later = (timeline.next(timeline.within(its, turn), call) for its in steps)
+        step = next(filter(None, later), None)
         if (
             step
             and (anchor := call.place.beside(step.place)).is_checked
-            and not timeline.previous(steps, call)
+            and not any(timeline.previous(its, call) for its in steps)
             and not timeline.is_handed_over(optimizers, turn, call)
             and not any(
-                receiver(restored) is scheduler and logic.must_happen(call.guard, restored.guard)
-                for restored in timeline.calls(".load_state_dict")
+                runs.must_happen(restored, given=[call])
+                for restored in timeline.calls_on(scheduler, ".load_state_dict")
             )
             and _runs_in_every_turn(context, call, turn, step)
         ):
@@ -95,5 +93,5 @@ def check(context: Context) -> Iterator[Finding]:
 def _runs_in_every_turn(context: Context, call: Invocation, turn: Turn, step: Step) -> bool:
     """A test of the epoch may be there to leave out the first."""
     calls = context.timeline.within(context.timeline.calls(".step"), turn)
-    stepped = context.logic.any_of(c.guard for c in calls if c.place.node is call.place.node)
-    return context.logic.must_happen(step.guard, stepped)
+    stepped = context.runs.any_of(other for other in calls if other.place.node is call.place.node)
+    return context.runs.must_happen(stepped, given=[step])

@@ -35,10 +35,10 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.values import Const
+from torchlint.analysis.query.losses import made_by
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.losses import made_by
 
 
 @rule("TL407", "activation-before-logits-loss", __doc__)
@@ -46,7 +46,7 @@ def check(context: Context) -> Iterator[Finding]:
     for loss in context.timeline.operations(training.SPOILED_BY):
         if _picks_probabilities(loss):
             continue
-        if maker := made_by(context, loss, training.SPOILED_BY[loss.name].__contains__):
+        if maker := made_by(context.runs, loss, training.SPOILED_BY[loss.name].__contains__):
             activation = maker.made_by.lower()
             advice = (
                 "takes no logarithm, so it does not compute a likelihood; use log_softmax"

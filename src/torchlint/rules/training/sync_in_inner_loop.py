@@ -44,15 +44,15 @@ from torchlint.rules.rule import rule
 @rule("TL420", "host-sync-in-inner-loop", __doc__, default=False)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
+    steps = set(map(timeline.turn, timeline.backwards))
     for event in timeline.operations(training.HOST_READS) if timeline.backwards else ():
         inner = timeline.turn(event)
         if not inner or not event.grad or timeline.within(timeline.backwards, inner):
             continue
-        around = timeline.turns(event)
-        step = next((t for t in map(timeline.turn, timeline.backwards) if t in around), None)
+        step = next((turn for turn in timeline.turns(event) if turn in steps), None)
         is_on_host = any(tensor.storage.made_by in ("cpu", "numpy") for tensor in event.operands)
         # A validation loop runs now and then, not in every step.
-        if step and not is_on_host and not timeline.between(timeline.calls(".eval"), step, event):
+        if step and not is_on_host and not timeline.next(timeline.calls(".eval"), step, event):
             yield Finding(
                 event.place.node,
                 f"{context.quote(event.place)} waits for the device in every turn of a loop "

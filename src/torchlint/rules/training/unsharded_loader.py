@@ -45,13 +45,11 @@ There is no fix: a sampler replaces `shuffle`, needs `set_epoch`, and shortens e
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import (
-    Invocation,
-)
+from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Instance, Tensor, Unknown, Value
+from torchlint.analysis.query.loaders import loaders_behind
 from torchlint.analysis.query.queries import alternatives
-from torchlint.analysis.query.timeline import loaders_behind
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

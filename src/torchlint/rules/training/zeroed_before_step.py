@@ -38,15 +38,9 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Backward
 from torchlint.analysis.model.values import Optimizer, Value
-from torchlint.analysis.query.timeline import (
-    Step,
-    identity,
-    modules_of,
-    receiver,
-)
-from torchlint.ir import nodes
+from torchlint.analysis.query.statements import is_periodic
+from torchlint.analysis.query.timeline import identity, modules_of, receiver
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -58,7 +52,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _in_one_turn(context: Context) -> Iterator[Finding]:
-    timeline, logic = context.timeline, context.logic
+    timeline, runs = context.timeline, context.runs
     for step in timeline.steps:
         backward = None if step.has_closure else timeline.previous(timeline.backwards, step)
         if not backward or not set(timeline.turns(step)) <= set(timeline.turns(backward)):
@@ -68,13 +62,10 @@ def _in_one_turn(context: Context) -> Iterator[Finding]:
             if (
                 anchor.is_checked
                 and _clears(receiver(zeroing), step.optimizer)
-                and logic.must_happen(logic.both(backward.guard, step.guard), zeroing.guard)
-                and not timeline.between(timeline.unseen, zeroing, step)
-                and not timeline.between(timeline.gradient_stores, zeroing, step)
-                and not any(
-                    earlier.optimizer is step.optimizer
-                    for earlier in timeline.between(timeline.steps, backward, step)
-                )
+                and runs.must_happen(zeroing, given=[backward, step])
+                and not timeline.next(timeline.unseen, zeroing, step)
+                and not timeline.next(timeline.gradient_stores, zeroing, step)
+                and not timeline.next(timeline.steps_by_optimizer[step.optimizer], backward, step)
             ):
                 yield Finding(
                     anchor.node,
@@ -87,7 +78,7 @@ def _in_one_turn(context: Context) -> Iterator[Finding]:
 
 def _while_accumulating(context: Context) -> Iterator[Finding]:
     """Every turn zeroes and backpropagates, and only every n-th steps."""
-    timeline, logic = context.timeline, context.logic
+    timeline, runs = context.timeline, context.runs
     for step in timeline.steps:
         turn, backward = timeline.turn(step), timeline.previous(timeline.backwards, step)
         if not turn or not backward or step.has_closure or timeline.turn(backward) is not turn:
@@ -97,13 +88,13 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
             continue
         for zeroing in timeline.between(timeline.zeroings, turn, backward):
             if (
-                zeroing.place.frame is step.place.frame is backward.place.frame
+                all(zeroing.place.shares_call_with(event.place) for event in (backward, step))
                 and zeroing.place.is_checked
                 and _clears(receiver(zeroing), step.optimizer)
-                and logic.implies(backward.guard, zeroing.guard)
-                and not logic.implies(backward.guard, step.guard)
+                and runs.implies(backward, zeroing)
+                and not runs.implies(backward, step)
                 and not timeline.is_handed_over([step.optimizer], backward, step)
-                and _is_periodic(context, step, backward)
+                and is_periodic(step.place, since=backward.place)
             ):
                 yield Finding(
                     zeroing.place.node,
@@ -112,17 +103,6 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
                     "are thrown away; zero them after the step",
                     [(backward.place, "computed in every turn"), (step.place, "needed here")],
                 )
-
-
-def _is_periodic(context: Context, step: Step, backward: Backward) -> bool:
-    """Whether a test of a remainder stands between the backward and the step."""
-    return any(
-        type(part) is nodes.Binary and part.operator == "mod"
-        for node in nodes.walk(context.module.ir)
-        if type(node) is nodes.If
-        and backward.place.node.end <= node.start <= step.place.node.start < node.end
-        for part in nodes.walk(node.test)
-    )
 
 
 def _clears(zeroed: Value, optimizer: Value) -> bool:

@@ -1,0 +1,52 @@
+"""Where in its function a call is written."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from torchlint.analysis.model.places import Place
+from torchlint.ir import nodes
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a statement stands."""
+
+    statement: nodes.Node
+    holder: nodes.Node  # the compound statement, function or module
+    block: list[nodes.Node]
+
+
+@lru_cache(maxsize=8)
+def _parents(root: nodes.Node) -> dict[nodes.Node, nodes.Node]:
+    return {child: node for node in nodes.walk(root) for child in nodes.children(node)}
+
+
+def _ancestors(place: Place) -> list[nodes.Node]:
+    """What is around a place in its function or file, innermost first."""
+    parents = _parents(place.function.node if place.function else place.module.ir)
+    found = [place.node]
+    while found[-1] in parents:
+        found.append(parents[found[-1]])
+    return found[1:]
+
+
+def position_of(discarded: Place) -> Position:
+    """For a call that is a statement of its own."""
+    statement, holder = _ancestors(discarded)[:2]
+    blocks = (getattr(holder, field, ()) for field in ("body", "otherwise", "final"))
+    return Position(statement, holder, next(list(block) for block in blocks if statement in block))
+
+
+def is_periodic(place: Place, since: Place) -> bool:
+    """Whether a test of a remainder, written after `since`, decides if a place runs."""
+    return any(
+        type(part) is nodes.Binary and part.operator == "mod"
+        for node in _ancestors(place)
+        if type(node) is nodes.If and since.node.end <= node.start
+        for part in nodes.walk(node.test)
+    )
+
+
+def is_local(name: str, place: Place) -> bool:
+    """Whether assigning to a name there changes the variable that reading it gives."""
+    return place.function is None or name in place.frame.scope.variables

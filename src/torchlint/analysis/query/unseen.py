@@ -1,0 +1,52 @@
+"""Calls of code that is out of sight, and what such code can get hold of."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    External,
+    Function,
+    Instance,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query.queries import alternatives, contents
+from torchlint.knowledge import training
+
+
+def is_unseen(call: Invocation, sees_other_files: bool) -> bool:
+    callee = call.callee.function if type(call.callee) is Bound else call.callee
+    if type(callee) is Function:
+        is_recorded = sees_other_files or callee.scope.module is call.place.module
+        return not (call.place.is_followed and is_recorded)
+    if type(callee) is External:
+        name = callee.name
+        return not (name.startswith(training.PASSIVE) or training.SCHEDULER.fullmatch(name))
+    if type(callee) is Builtin:
+        subject = callee.receiver
+        return (
+            type(subject) is Unknown
+            and not (subject.kind or subject.origin.startswith(training.PASSIVE))
+            and callee.name not in training.PASSIVE_METHODS
+        )
+    return type(callee) is Unknown
+
+
+def arguments(call: Invocation) -> list[Value]:
+    given = call.call.values()
+    if type(call.callee) is Bound:
+        given.append(call.callee.receiver)
+    elif type(call.callee) is Unknown and type(call.callee.parent) is Instance:
+        given.append(call.callee.parent)  # an inherited method
+    return given
+
+
+def reachable(argument: Value) -> Iterator[Value]:
+    yield from contents(argument)
+    for option in alternatives(argument):
+        if isinstance(option, Instance | Unknown):
+            held = option.attributes if isinstance(option, Instance) else option.members
+            for member in held.values():
+                yield from alternatives(member)
