@@ -81,13 +81,6 @@ TRAINED_METHODS = frozenset({"forward", "training_step"})
 # Calling one of these on something shows that it is a module.
 MODULE_METHODS = frozenset({"parameters", "named_parameters", "train", "zero_grad"})
 WRAPPERS = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
-# What DataParallel and DistributedDataParallel have beyond the methods that the analysis models.
-WRAPPER_ATTRIBUTES = frozenset({
-    "device", "device_ids", "output_device", "src_device_obj", "dim", "no_sync", "join", "reducer",
-    "require_backward_grad_sync", "require_forward_param_sync", "process_group", "static_graph",
-    "find_unused_parameters", "broadcast_buffers", "scatter", "gather", "replicate", "compile",
-    "parallel_apply", "get_buffer", "to_empty", "extra_repr", "set_submodule", "logger",
-})  # fmt: skip
 # Operators that fold an operand into a matrix, which copies it only if its rows are not regular.
 MATRIX_PRODUCTS = frozenset({"Linear", "linear", "matmul", "__matmul__"})
 # Modules have these methods too, and return themselves.

@@ -95,12 +95,9 @@ def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
     leaf = reading.each.history.node if reading.each else None
     for product in journal.all(Operation) if leaf else ():
         if product.time > reading.time and product.name in _PRODUCTS:
-            if any(
-                type(given) is Const and given.value == 0 for given in product.arguments.values()
-            ):
-                roots = [
-                    (product.guard, t.history.node) for t in product.operands if t.history.node
-                ]
-                if reading.each and reading.each.history.node in walk(journal.logic, roots):
+            factors = product.arguments.values()
+            if any(type(factor) is Const and factor.value == 0 for factor in factors):
+                made = [operand.history.node for operand in product.operands]
+                if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
                     return True
     return False

@@ -61,13 +61,13 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.parameter_names import first_parameter, is_fixed_call
 from torchlint.analysis.query.parameter_reads import EmptyRead, empty_reads
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.parameter_names import first_parameter, is_fixed_call
 from torchlint.rules.rule import rule
 
 _LIBRARY_FALLBACK_UNTIL = (5, 0)
@@ -105,8 +105,8 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _library_property_fails(context: Context) -> bool:
-    declared = context.environment.libraries.get("transformers", _LIBRARY_FALLBACK_UNTIL)
-    return declared >= _LIBRARY_FALLBACK_UNTIL and context.environment.uses_data_parallel
+    releases = context.environment.releases("transformers")
+    return releases.may_be_from(_LIBRARY_FALLBACK_UNTIL) and context.environment.uses_data_parallel
 
 
 def _module_expression(node: nodes.Node) -> nodes.Node | None:

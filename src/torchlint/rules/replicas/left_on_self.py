@@ -41,11 +41,8 @@ There is no fix. Return the value, or update a buffer in place, which survives f
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load, Store
-from torchlint.analysis.query import queries
-from torchlint.ir import nodes
+from torchlint.analysis.query.lost_state import lost_stores
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import may_be_replicated
 from torchlint.rules.rule import rule
 
 
@@ -56,64 +53,16 @@ from torchlint.rules.rule import rule
     errors=(r"unsupported operand type\(s\) for .*'NoneType'",),
 )
 def check(context: Context) -> Iterator[Finding]:
-    for store in context.own_events(Store):
-        frame = store.place.frame
-        if (
-            not frame.forward
-            or frame.constructor
-            or not queries.is_module(store.owner)
-            or not store.name
-        ):
-            continue
-        loads = [
-            load
-            for load in context.events(Load)
-            if load.owner is store.owner and load.name == store.name
-        ]
-        reader = _reader_outside(store, loads)
-        if (reader or _accumulates(store, loads)) and may_be_replicated(context, store.owner):
-            lost = (
-                f"{context.line(reader.place)} will read a stale value"
+    for store, reader in lost_stores(context.journal):
+        if context.environment.uses_data_parallel:
+            outcome = (
+                f"{context.line(reader.place)} will read a stale value; return the value instead"
                 if reader
-                else "the update will be lost"
+                else "the update will be lost; update a buffer in place instead"
             )
             yield Finding(
                 store.place.node,
                 f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so "
-                f"{lost}; "
-                f"{'return the value instead' if reader else 'update a buffer in place instead'}",
+                f"{outcome}",
                 [(reader.place if reader else None, "read here")],
             )
-
-
-def _reader_outside(store: Store, loads: list[Load]) -> Load | None:
-    """A read by the caller of a result that forward does not use itself."""
-    if not queries.tensors(store.value):
-        return None
-    if any(load.place.frame.forward and load.time < store.time for load in loads):
-        return None
-    for load in loads:
-        frame = load.place.frame
-        # Another method may well be called during some other module's forward.
-        is_property = frame.function and "property" in (frame.function.decorators or ())
-        is_caller = frame.receiver is not store.owner or is_property
-        if is_caller and not frame.forward and load.time > store.time:
-            return load
-    return None
-
-
-def _accumulates(store: Store, loads: list[Load]) -> bool:
-    """Whether the new value is computed from the one that an earlier call left."""
-    statement = store.place.node
-    arithmetic = [
-        node for node in nodes.walk(statement) if isinstance(node, nodes.AugAssign | nodes.Binary)
-    ]
-    old = [
-        load
-        for load in loads
-        if load.time < store.time
-        if any(node.start <= load.place.node.start < node.end for node in arithmetic)
-    ]
-    if not old or old[-1].value is store.value:
-        return False
-    return old[-1].store is not None and not old[-1].store.place.frame.forward

@@ -1,7 +1,7 @@
 """`forward` uses a ParameterList or a ParameterDict, which old torch leaves empty in a replica.
 
-That holds on torch 1.9, and no longer on 2.13. The rule applies when the target torch is 1.9 or
-older and the project uses DataParallel.
+The fault lasts until torch 1.11. The rule applies when the target torch is 1.11 or older
+and the project uses DataParallel.
 
 ## Example
 
@@ -41,17 +41,17 @@ There is no fix: stacking or renaming the parameters changes the keys of `state_
 
 ## Known misses
 
-- Targets after 1.9 that still have the fault.
+- Projects that run on an old torch without declaring it.
 """
 
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.replication import kept_for_forward
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import kept_for_forward
 from torchlint.rules.rule import rule
 
-_EMPTY_IN_REPLICAS_UNTIL = (1, 9)
+_MENDED_IN = (1, 12)
 _ERRORS = (
     r"nn\.Parameter(List|Dict) is being used with DataParallel",
     r"index \d+ is out of range",
@@ -60,16 +60,15 @@ _ERRORS = (
 
 @rule("TL309", "parameter-list-in-replica", __doc__, errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    target = context.environment.torch
-    for store, load in (
-        kept_for_forward(context) if target and target <= _EMPTY_IN_REPLICAS_UNTIL else ()
-    ):
-        layer = load.value.layer if type(load.value) is Instance else ""
+    if not context.environment.releases("torch").declared_before(_MENDED_IN):
+        return
+    for kept in kept_for_forward(context.journal):
+        store, layer = kept.store, kept.value.layer if type(kept.value) is Instance else ""
         if layer.startswith("torch.nn.Parameter") and context.environment.uses_data_parallel:
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel "
                 "replicas on the torch that this project targets, so forward will fail on "
                 "several GPUs; use one stacked nn.Parameter, or a newer torch",
-                [(load.place, "used in forward")],
+                [(kept.load.place, "used in forward")],
             )

@@ -46,15 +46,15 @@ Unsafe: `nn.ModuleList` adds keys to `state_dict()`, so old checkpoints no longe
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Load, Store
-from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.values import Mapping, Sequence
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.plain_containers import plain_containers
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import kept_for_forward
 from torchlint.rules.rule import rule
 
 _ERRORS = (
@@ -66,88 +66,24 @@ _ERRORS = (
 
 @rule("TL303", "layers-in-plain-container", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for store, load in kept_for_forward(context):
-        if not isinstance(load.value, Sequence | Mapping) or not store.place.frame.constructor:
-            continue
-        held = [
-            part
-            for part in queries.contents(load.value)
-            if isinstance(part, Instance | Tensor) and queries.has_parameters(part)
-        ]
-        held = [part for part in held if _runs_after(context, part, load)]
-        unregistered = [
-            part for part in held if not _is_registered(context, part) and _is_made_for(part, store)
-        ]
-        is_hidden_on_purpose = (
-            type(load.value) is Sequence and load.value.exact and len(load.value.items) == 1
-        )
-        if unregistered and not is_hidden_on_purpose and not _registers_unseen(context, store):
+    for container in plain_containers(context.journal):
+        if not container.is_registered:
             harm = "they will not be trained, moved or saved with the module"
-        elif held and not unregistered and context.environment.uses_data_parallel:
+        elif context.environment.uses_data_parallel:
             harm = "DataParallel replicas will use the originals on the first GPU"
         else:
             continue
-        kind = ("Parameter" if type(held[0]) is Tensor else "Module") + (
-            "List" if type(load.value) is Sequence else "Dict"
+        kept = container.kept
+        held, kind = (
+            ("parameters", "Parameter") if container.holds_parameters else ("layers", "Module")
         )
+        kind += "List" if type(kept.value) is Sequence else "Dict"
         yield Finding(
-            store.place.node,
-            f"`{store.name}` keeps {'parameters' if type(held[0]) is Tensor else 'layers'} in a "
-            f"plain container, so {harm}; use nn.{kind}",
-            [(load.place, "used in forward")],
-            _wrap(context, store, f"torch.nn.{kind}"),
+            kept.store.place.node,
+            f"`{kept.store.name}` keeps {held} in a plain container, so {harm}; use nn.{kind}",
+            [(kept.load.place, "used in forward")],
+            _wrap(context, kept.store, f"torch.nn.{kind}"),
         )
-
-
-def _runs_after(context: Context, part: Value, load: Load) -> bool:
-    """Whether the function that reads the container goes on to call a layer in it."""
-    if type(part) is Tensor:
-        return part.storage.group is None  # those from `parameters()` are registered
-    return any(
-        call.time > load.time
-        and part in queries.holders(call.callee)
-        and any(place.frame is load.place.frame for place in call.place.stack())
-        for call in context.events(Invocation)
-    )
-
-
-def _is_registered(context: Context, part: Value) -> bool:
-    if type(part) is Instance:
-        return queries.holder_of(part) is not None
-    containers = [
-        owner
-        for store in context.events(Store)
-        for owner in queries.alternatives(store.value)
-        if type(owner) is Instance and owner.children
-    ]
-    registered = [store.value for store in context.events(Store)] + [
-        member for owner in containers for _, member in queries.members(owner)
-    ]
-    return any(part in queries.alternatives(value) for value in registered)
-
-
-def _is_made_for(part: Value, store: Store) -> bool:
-    made = (
-        part.made
-        if type(part) is Instance
-        else part.storage.place
-        if type(part) is Tensor
-        else None
-    )
-    return made is not None and any(
-        place.receiver is store.owner and place.frame.constructor for place in made.stack()
-    )
-
-
-def _registers_unseen(context: Context, store: Store) -> bool:
-    """Whether the constructor also keeps something that the layers may have gone into."""
-    return "._modules" in context.module.source.text or any(
-        other.owner is store.owner
-        and (call := getattr(value, "call", None))
-        and any(store.value in queries.contents(given) for given in call.values())
-        for other in context.events(Store)
-        for value in queries.alternatives(other.value)
-    )
 
 
 def _wrap(context: Context, store: Store, container: str) -> Fix | None:

@@ -50,89 +50,29 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load, Operation, Store
-from torchlint.analysis.model.values import Instance, Sequence, Tensor
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.stranded import plain_tensors
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
-from torchlint.knowledge import names
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
-
-_TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
 
 
 @rule("TL305", "plain-tensor-attribute", __doc__, fix="unsafe", errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
-    for store, load in kept_for_forward(context):
-        tensor = load.value
-        if (
-            type(tensor) is not Tensor
-            or tensor.storage.role
-            or store.is_registered
-            or tensor.history.node
-        ):
-            continue
-        use = _mixed_use(context, load, tensor) if store.place.frame.constructor else None
-        if use and not _may_be_scalar(context, tensor) and may_be_replicated(context, store.owner):
+    for kept, use in plain_tensors(context.journal):
+        if context.environment.uses_data_parallel:
             yield Finding(
-                store.place.node,
-                f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, "
-                f"so {context.line(use.place)} will raise on several GPUs; use "
+                kept.store.place.node,
+                f"`{kept.store.name}` is a plain tensor, which DataParallel does not copy to each "
+                f"GPU, so {context.line(use.place)} will raise on several GPUs; use "
                 "register_buffer(..., persistent=False)",
                 [(use.place, "mixed with the replica's tensors")],
-                _register(context, store),
+                _register(context, kept.store),
             )
-
-
-def _mixed_use(context: Context, load: Load, tensor: Tensor) -> Operation | None:
-    for operation in context.events(Operation):
-        if (
-            operation.time >= load.time
-            and operation.place.frame is load.place.frame
-            and operation.name not in _TRANSFERS
-        ):
-            others = [
-                other
-                for other in operation.operands
-                if other.storage is not tensor.storage and _is_on_replica(other, load)
-            ]
-            if others and any(other.storage is tensor.storage for other in operation.operands):
-                return operation
-    return None
-
-
-def _is_on_replica(tensor: Tensor, load: Load) -> bool:
-    history = tensor.history
-    is_argument = tensor.storage.time == 0 and any(
-        getattr(value, "tensor", None) is tensor
-        for value in load.place.frame.scope.variables.values()
-    )
-    return bool(
-        history.needs_grad
-        or tensor.storage.role
-        or is_argument
-        or (history.is_uncertain and tensor.storage.is_tensor)
-    )
-
-
-def _may_be_scalar(context: Context, tensor: Tensor) -> bool:
-    """Follow the operations that made a tensor back to one that gives it dimensions."""
-    for _ in range(8):
-        maker = next(
-            (event for event in context.events(Operation) if event.place is tensor.storage.place),
-            None,
-        )
-        if maker is None:
-            return tensor.storage.made_by not in ("FloatTensor", "LongTensor", "Tensor")
-        if maker.name in ("tensor", "sum", "mean", "norm", "max", "min"):
-            return type(maker.arguments.get("data")) is not Sequence
-        if not maker.operands:
-            return False
-        tensor = maker.operands[0]
-    return True
 
 
 def _register(context: Context, store: Store) -> Fix | None:

@@ -47,46 +47,21 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Operation
-from torchlint.analysis.model.values import Const, Unknown, Value
-from torchlint.analysis.query import queries
+from torchlint.analysis.query.stranded import saved_devices
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.readings import kept_for_forward, may_be_replicated
 from torchlint.rules.rule import rule
 
 
 @rule("TL306", "device-saved-at-init", __doc__, errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
-    for store, load in kept_for_forward(context):
-        if not _names_one_gpu(load.value):
-            continue
-        calls = [*context.events(Operation), *context.events(Invocation)]
-        is_passed = any(
-            call.place.frame is load.place.frame
-            and any(node is load.place.node for node, _ in (call.place.inputs or [])[1:])
-            for call in calls
-        )
-        if is_passed and may_be_replicated(context, store.owner):
+    for kept in saved_devices(context.journal):
+        if context.environment.uses_data_parallel:
+            read, saved = kept.load.place, kept.store.place
             yield Finding(
-                load.place.node,
-                f"{context.quote(load.place)} names one GPU ({context.line(store.place)}), so the "
-                "other DataParallel replicas will raise on tensors from two devices; take the "
-                "device from an input or a weight",
-                [(store.place, "saved here")],
+                read.node,
+                f"{context.quote(read)} names one GPU ({context.line(saved)}), so the other "
+                "DataParallel replicas will raise on tensors from two devices; take the device "
+                "from an input or a weight",
+                [(saved, "saved here")],
             )
-
-
-def _names_one_gpu(value: Value) -> bool:
-    for option in queries.alternatives(value):
-        if type(option) is Const and str(option.value).startswith("cuda:"):
-            return True
-        if type(option) is Unknown:
-            if option.default and _names_one_gpu(option.default):
-                return True
-            if option.kind == "text" and option.name.startswith("cuda:"):
-                return True
-            given = option.call.values() if option.call and option.origin == "torch.device" else []
-            if len(given) > 1 or any(map(_names_one_gpu, given)):
-                return True
-    return False

@@ -32,17 +32,11 @@ sometimes there is no fix.
 - Models that are wrapped in a file which the checked file does not import.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load
-from torchlint.analysis.model.values import Instance, Unknown
-from torchlint.analysis.query import queries
+from torchlint.analysis.query.wrapper_reads import missing_attributes
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
-from torchlint.ir import nodes
-from torchlint.knowledge import names
-from torchlint.knowledge.names import WRAPPERS
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -55,50 +49,16 @@ from torchlint.rules.rule import rule
     errors=(r"'(Distributed)?DataParallel' object has no attribute",),
 )
 def check(context: Context) -> Iterator[Finding]:
-    sites: dict[nodes.Node, list[Load]] = defaultdict(list)
-    for load in context.own_events(Load):
-        if (
-            load.owner.layer in WRAPPERS
-            and not load.owner.cls
-            and type(load.place.node) is nodes.Attribute
-        ):
-            is_missing = (
-                type(load.value) is Unknown
-                and not load.store
-                and load.name not in names.WRAPPER_ATTRIBUTES
-            )
-            if is_missing and not load.name.startswith(("_", "register_")):
-                sites[load.place.node].append(load)
-    for node, (load, *_) in sites.items():
-        made, wrapper = load.owner.made, load.owner.layer.rpartition(".")[2]
-        others = [
-            other
-            for other in context.events(Load)
-            if other.place.node is node and other not in sites[node]
-        ]
-        # Two wrappers around one model come from flags that no real run combines.
-        holder = queries.holder_of(load.owner)
-        is_nested = type(holder) is Instance and holder.layer in WRAPPERS
-        if (
-            is_nested
-            or load.is_caught
-            or not context.logic.can_happen(load.place.frame.guard, load.guard)
-        ):
-            continue
-        # A function may be given unwrapped models too.
-        is_always = (
-            load.place.frame is made.frame and made.guard == made.frame.scope.born and not others
-        )
-        start = node.end - len(load.name)
+    for missing in missing_attributes(context.journal):
+        node, name, wrapper = missing.load.place.node, missing.load.name, missing.load.owner
+        edit = Edit(node.end - len(name), node.end, f"module.{name}")
         yield Finding(
             node,
-            f"{context.quote(node)} is read on the {wrapper} wrapper ({context.line(made)}), "
-            "which has no such attribute, so it will raise AttributeError; write "
-            f"`.module.{load.name}`",
-            [(made, "wrapped here")],
-            make_fix(
-                "go through `.module`", Edit(start, node.end, f"module.{load.name}"), safe=True
-            )
-            if is_always
+            f"{context.quote(node)} is read on the {wrapper.layer.rpartition('.')[2]} wrapper "
+            f"({context.line(wrapper.made)}), which has no such attribute, so it will raise "
+            f"AttributeError; write `.module.{name}`",
+            [(wrapper.made, "wrapped here")],
+            make_fix("go through `.module`", edit, safe=True)
+            if missing.is_always_wrapped
             else None,
         )

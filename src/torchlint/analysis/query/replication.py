@@ -1,0 +1,67 @@
+"""Which modules DataParallel may copy, and what their copies share with the original."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.model.events import Journal, Load, Store
+from torchlint.analysis.model.values import Const, Instance, Unknown, Value
+from torchlint.analysis.query import queries
+from torchlint.knowledge.names import WRAPPERS
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    """A value that the checked file keeps on a module outside forward, and reads in forward."""
+
+    value: Value
+    store: Store
+    load: Load
+
+
+def kept_for_forward(journal: Journal) -> Iterator[Kept]:
+    for load in journal.all(Load):
+        store = _source(load) if load.place.in_forward else None
+        if store and store.place.is_checked and not store.place.in_forward:
+            yield Kept(load.value, store, load)
+
+
+def _source(load: Load) -> Store | None:
+    """What stored the value that is read, which need not be the branch that was run last."""
+    store = load.store
+    while store and load.value not in queries.alternatives(store.value):
+        store = store.earlier
+    return store or load.store
+
+
+def is_wrapper(value: Value) -> bool:
+    return type(value) is Instance and value.layer in WRAPPERS
+
+
+def may_be_replicated(journal: Journal, module: Value) -> bool:
+    """Whether it is part of a model. A loss without weights is seldom wrapped."""
+    if type(module) is not Instance:
+        return type(module) is Unknown
+    holders = list(queries.holders(module))
+    if is_wrapper(module) or _spans_gpus(module):
+        return False
+    is_wrapped = any(map(is_wrapper, holders)) or bool(wrapped_twins(journal, module))
+    return is_wrapped or any(map(queries.has_parameters, holders))
+
+
+def wrapped_twins(journal: Journal, module: Value) -> list[Instance]:
+    """The instances of a module's class that are seen to be wrapped."""
+    cls = module.cls if type(module) is Instance else None
+    return [
+        twin
+        for store in journal.all(Store)
+        if is_wrapper(store.owner)
+        for twin in queries.alternatives(store.value)
+        if cls and type(twin) is Instance and twin.cls and twin.cls.node is cls.node
+    ]
+
+
+def _spans_gpus(module: Instance) -> bool:
+    """A model that is split over several GPUs is not also copied to each."""
+    values = [getattr(value, "default", value) for value in module.attributes.values()]
+    texts = (value.value for value in values if type(value) is Const)
+    return len({text for text in texts if str(text).startswith("cuda:")}) > 1

@@ -1,0 +1,114 @@
+"""Tensors and devices that a module keeps, and that do not follow it to another GPU."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
+from torchlint.analysis.model.values import Const, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.replication import (
+    Kept,
+    kept_for_forward,
+    may_be_replicated,
+    wrapped_twins,
+)
+from torchlint.knowledge import names
+
+_TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
+
+
+def plain_tensors(journal: Journal) -> Iterator[tuple[Kept, Operation]]:
+    """Those that are neither parameter nor buffer, each with where it meets a replica's tensor."""
+    for kept in kept_for_forward(journal):
+        tensor, store = kept.value, kept.store
+        if type(tensor) is not Tensor or tensor.storage.role or tensor.history.node:
+            continue
+        if store.place.in_constructor and not store.is_registered:
+            use = _mixed_use(journal, kept.load, tensor)
+            if use and not _may_be_scalar(journal, tensor):
+                if may_be_replicated(journal, store.owner) and not _is_left_out(journal, store):
+                    yield kept, use
+
+
+def _is_left_out(journal: Journal, store: Store) -> bool:
+    """Whether the instances that the file does wrap are all built without the tensor."""
+    values = [twin.attributes.get(store.name) for twin in wrapped_twins(journal, store.owner)]
+    return bool(values) and all(type(value) is Const for value in values)
+
+
+def saved_devices(journal: Journal) -> Iterator[Kept]:
+    """Those that name one GPU, and that forward passes to something."""
+    for kept in kept_for_forward(journal):
+        if _names_one_gpu(kept.value) and _is_passed(journal, kept.load):
+            if may_be_replicated(journal, kept.store.owner):
+                yield kept
+
+
+def _is_passed(journal: Journal, load: Load) -> bool:
+    return any(
+        call.place.shares_call_with(load.place)
+        and any(node is load.place.node for node, _ in (call.place.inputs or [])[1:])
+        for call in (*journal.all(Operation), *journal.all(Invocation))
+    )
+
+
+def _names_one_gpu(value: Value) -> bool:
+    for option in queries.alternatives(value):
+        if type(option) is Const and str(option.value).startswith("cuda:"):
+            return True
+        if type(option) is Unknown:
+            if option.default and _names_one_gpu(option.default):
+                return True
+            if option.kind == "text" and option.name.startswith("cuda:"):
+                return True
+            given = option.call.values() if option.call and option.origin == "torch.device" else []
+            if len(given) > 1 or any(map(_names_one_gpu, given)):
+                return True
+    return False
+
+
+def _mixed_use(journal: Journal, load: Load, tensor: Tensor) -> Operation | None:
+    for operation in journal.all(Operation):
+        if (
+            operation.time >= load.time
+            and operation.place.frame is load.place.frame
+            and operation.name not in _TRANSFERS
+        ):
+            others = [
+                other
+                for other in operation.operands
+                if other.storage is not tensor.storage and _is_on_replica(other, load)
+            ]
+            if others and any(other.storage is tensor.storage for other in operation.operands):
+                return operation
+    return None
+
+
+def _is_on_replica(tensor: Tensor, load: Load) -> bool:
+    history = tensor.history
+    is_argument = tensor.storage.time == 0 and any(
+        getattr(value, "tensor", None) is tensor
+        for value in load.place.frame.scope.variables.values()
+    )
+    return bool(
+        history.needs_grad
+        or tensor.storage.role
+        or is_argument
+        or (history.is_uncertain and tensor.storage.is_tensor)
+    )
+
+
+def _may_be_scalar(journal: Journal, tensor: Tensor) -> bool:
+    """Follow the operations that made a tensor back to one that gives it dimensions."""
+    for _ in range(8):
+        maker = next(
+            (event for event in journal.all(Operation) if event.place is tensor.storage.place),
+            None,
+        )
+        if maker is None:
+            return tensor.storage.made_by not in ("FloatTensor", "LongTensor", "Tensor")
+        if maker.name in ("tensor", "sum", "mean", "norm", "max", "min"):
+            return type(maker.arguments.get("data")) is not Sequence
+        if not maker.operands:
+            return False
+        tensor = maker.operands[0]
+    return True
