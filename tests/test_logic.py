@@ -1,5 +1,6 @@
 """Guards agree with truth tables."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -21,12 +22,25 @@ ON_RUNS = {
     "without": frozenset.difference,
     "negate": RUNS.difference,
 }
+STANDINGS = st.lists(
+    st.sampled_from(["free", "doubtful", "usual", "given"]), min_size=ATOMS, max_size=ATOMS
+)
+
+
+def logic_with(standings):
+    logic = Logic()
+    logic.allow(10_000)
+    return logic, [logic.atom(standing) for standing in standings]
+
+
+def runs_with(atom):
+    return frozenset(run for run in RUNS if run >> atom & 1)
 
 
 def build(logic, atoms, formula):
     """The guard, and the runs in which it holds."""
     if isinstance(formula, int):
-        return atoms[formula], frozenset(run for run in RUNS if run >> formula & 1)
+        return atoms[formula], runs_with(formula)
     name, *parts = formula
     guards, runs = zip(*(build(logic, atoms, part) for part in parts), strict=True)
     return getattr(logic, name)(*guards), ON_RUNS[name](*runs)
@@ -35,12 +49,80 @@ def build(logic, atoms, formula):
 @settings(deadline=None, derandomize=True, max_examples=300)
 @given(FORMULAS, FORMULAS)
 def test_questions_are_answered_exactly(first, second):
-    logic = Logic()
-    logic.allow(10_000)
-    atoms = [logic.atom() for _ in range(ATOMS)]
+    logic, atoms = logic_with(["free"] * ATOMS)
     (a, a_runs), (b, b_runs) = build(logic, atoms, first), build(logic, atoms, second)
     assert (a == b, a == FALSE, a == TRUE) == (a_runs == b_runs, not a_runs, a_runs == RUNS)
     assert logic.overlap(a, b) == bool(a_runs & b_runs)
     assert logic.implies(a, b) == (a_runs <= b_runs)
     # What those two have remembered must not mislead this.
     assert (logic.both(a, b) != FALSE) == bool(a_runs & b_runs)
+
+
+def atoms_of(runs):
+    """The atoms that decide whether a run is one of these."""
+    return {atom for atom in range(ATOMS) if {run ^ 1 << atom for run in runs} != runs}
+
+
+def by_truth_table(standings, context, condition):
+    """Whether `condition` can happen in `context`, and whether it must."""
+    having = {s: [atom for atom in range(ATOMS) if standings[atom] == s] for s in standings}
+    for atom in having.get("given", ()):
+        context &= runs_with(atom)
+    for atom in having.get("usual", ()):
+        context = context & runs_with(atom) or context
+    doubts = sum(1 << atom for atom in having.get("doubtful", ()))
+    # Runs that differ only in what is doubtful cannot be told apart.
+    alike = [{other for other in context if other | doubts == run | doubts} for run in context]
+    return any(runs <= condition for runs in alike), bool(context) and context <= condition
+
+
+@settings(deadline=None, derandomize=True, max_examples=400)
+@given(STANDINGS, FORMULAS, FORMULAS, st.lists(FORMULAS, max_size=2))
+def test_what_can_and_must_happen_agrees_with_truth_tables(standings, first, second, exclusions):
+    logic, atoms = logic_with(standings)
+    (context, reached), (condition, met) = build(logic, atoms, first), build(logic, atoms, second)
+    asked_about = atoms_of(reached) | atoms_of(met)
+    for guard, runs in (build(logic, atoms, formula) for formula in exclusions):
+        if all(atom in asked_about or standings[atom] == "given" for atom in atoms_of(runs)):
+            logic.exclude(guard)
+            reached -= runs
+    answers = logic.can_happen(context, condition), logic.must_happen(context, condition)
+    assert answers == by_truth_table(standings, reached, met)
+
+
+CAN, MUST, CANNOT = (True, False), (True, True), (False, False)
+
+
+@pytest.mark.parametrize(
+    ("standing", "holds", "fails", "fails_in_its_own_branch"),
+    [
+        ("free", CAN, CAN, MUST),
+        ("doubtful", CANNOT, CANNOT, MUST),
+        ("usual", MUST, CANNOT, MUST),
+        ("given", MUST, CANNOT, CANNOT),
+    ],
+)
+def test_what_a_standing_means(standing, holds, fails, fails_in_its_own_branch):
+    logic, [atom] = logic_with([standing])
+    opposite = logic.negate(atom)
+    answers = [
+        (logic.can_happen(*question), logic.must_happen(*question))
+        for question in [(TRUE, atom), (TRUE, opposite), (opposite, opposite)]
+    ]
+    assert answers == [holds, fails, fails_in_its_own_branch]
+
+
+def test_a_confirmed_atom_counts_as_given():
+    logic, [atom] = logic_with(["doubtful"])
+    assert not logic.can_happen(TRUE, atom)
+    logic.confirm(atom)
+    assert logic.must_happen(TRUE, atom)
+
+
+def test_runs_that_raise_do_not_count():
+    logic, [a, b] = logic_with(["free", "free"])
+    logic.exclude(logic.both(a, b))
+    assert not logic.can_happen(a, b)
+    assert logic.must_happen(a, logic.negate(b))
+    # `b` may still be false.
+    assert logic.can_happen(TRUE, a)
