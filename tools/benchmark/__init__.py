@@ -1,1 +1,1 @@
-"""The speed targets, measured against LibCST, flake8 and the other PyTorch linters."""
+"""The speed targets, measured against flake8 and the other PyTorch linters."""

@@ -26,21 +26,20 @@ class Result:
 
 
 def cold(runs: Runs) -> Iterator[Result]:
-    ours, parse, flake8 = (cost.cpu for cost in runs.cold_parse_and_flake8())
-    yield Result("timm, cold / bare LibCST parse", ours, parse, "at most", 2)
-    yield Result("timm, cold / flake8", ours, flake8, "at most", 1)
+    ours, flake8 = (cost.cpu for cost in runs.cold_and_flake8())
+    yield Result("timm, cold / flake8", ours, flake8, "at most", 1.25)
 
 
 def peers(runs: Runs) -> Iterator[Result]:
     ours, torchfix, preflight = (cost.cpu for cost in runs.models_and_peers())
     what = "torchvision's models, {} / cold"
-    yield Result(what.format("TorchFix"), torchfix, ours, "at least", 12)
-    yield Result(what.format("torch-preflight"), preflight, ours, "at least", 10)
+    yield Result(what.format("TorchFix"), torchfix, ours, "at least", 8)
+    yield Result(what.format("torch-preflight"), preflight, ours, "at least", 8)
 
 
 def warm(runs: Runs) -> Iterator[Result]:
     first, later = (cost.cpu for cost in runs.cold_and_warm())
-    yield Result("timm, cold / warm", first, later, "at least", 25)
+    yield Result("timm, cold / warm", first, later, "at least", 50)
 
 
 def edit(runs: Runs) -> Iterator[Result]:

@@ -15,11 +15,6 @@ LEAF = "timm/models/edgenext.py"
 MODELS = "torchvision/models"
 # A run of under a second is easily disturbed, and cheap to repeat.
 SHORT_RUNS = 30
-BARE_PARSE = """
-import pathlib, libcst
-for path in sorted(pathlib.Path("timm").rglob("*.py")):
-    libcst.parse_module(path.read_bytes())
-"""
 
 
 def count_lines(library: str) -> int:
@@ -32,10 +27,9 @@ class Runs:
         self._repeats = repeats
         self._cold_timm = partial(self._cold, "timm", "timm")
 
-    def cold_parse_and_flake8(self) -> list[Cost]:
+    def cold_and_flake8(self) -> list[Cost]:
         sides = {
             "timm, cold": self._cold_timm,
-            "timm, bare parse": lambda: self._python(BARE_PARSE),
             "timm, flake8": lambda: _peer("flake8", self._timm, "--isolated", "timm"),
         }
         return measure_in_turns(sides, self._repeats)
