@@ -21,13 +21,18 @@ def write(folder, programs, settings=None):
     return folder
 
 
-def lint(folder, *options):
-    """The line, code and message of each finding, by program."""
+def output(folder, *options):
+    """What torchlint prints about the programs."""
     command = [sys.executable, "-m", "torchlint", *options, "."]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert run.returncode in (0, 1), run.stderr
+    return run.stdout.replace("\\", "/")
+
+
+def lint(folder, *options):
+    """The line, code and message of each finding, by program."""
     found = defaultdict(list)
-    for name, line, code, message in REPORT.findall(run.stdout.replace("\\", "/")):
+    for name, line, code, message in REPORT.findall(output(folder, *options)):
         found[name].append((int(line), code, message))
     return found
 

@@ -26,6 +26,12 @@ def main() -> int:
     parser.add_argument("--update", action="store_true", help="accept the present findings")
     parser.add_argument("--fixes", action="store_true", help="also check --fix, on a copy")
     parser.add_argument("--alone", action="store_true", help="also check files one at a time")
+    parser.add_argument(
+        "--rewrites",
+        type=int,
+        metavar="N",
+        help="also check harmless rewrites of N files with findings and N without",
+    )
     options = parser.parse_args()
     failed = False
     for name in options.names or pinned.LIBRARIES:
@@ -34,6 +40,8 @@ def main() -> int:
         problems = compare(name, found, options.update)
         problems += checks.faults_of_fixing(folder) if options.fixes else []
         problems += checks.disagreements(folder, found) if options.alone else []
+        if options.rewrites:
+            problems += checks.effects_of_rewrites(folder, found, options.rewrites)
         print(f"{name}: {len(found)} findings, {len(problems)} differences", *problems, sep="\n")
         failed |= bool(problems)
     return int(failed)
