@@ -1,5 +1,12 @@
+import os
+import random
+import shutil
+import subprocess
+
 import pytest
 from samples import FAULTY
+
+from torchlint.project.files import python_files
 
 
 def populate(workspace, names):
@@ -69,4 +76,57 @@ def test_links_neither_loop_nor_repeat_a_file(workspace):
     links = {"loop": ".", "self.py": "self.py", "dangling.py": "absent", "alias.py": "m.py"}
     for name, target in links.items():
         (workspace.root / name).symlink_to(target)
+    assert workspace.run().paths == ["m.py"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="git is the judge")
+def test_ignore_patterns_agree_with_git(workspace):
+    folders = ["", "a/", "b/", "a/a/", "a/b/", "b/a/b/", "a/m.py.d/"]
+    names = ["a", "b", "*", "**", "m.py", "*.py", "[ab]", "[!a]", "?.py", "a*", "\\a", "m.py*"]
+    choose = random.Random(0).choice
+
+    def pattern():
+        glob = "/".join(choose(names) for _ in range(choose([1, 1, 2, 3])))
+        return choose(["", "", "/", "!", "!", "!/"]) + glob + choose(["", "", "/", " "])
+
+    for case in range(150):
+        for folder in folders:
+            for name in ("m.py", "an.py"):
+                workspace.write(f"{case}/{folder}{name}", "")
+        for folder, count in (("", 4), ("a/", 1)):
+            lines = [pattern() + choose(["\n", "\r\n"]) for _ in range(count)]
+            workspace.write(f"{case}/{folder}.gitignore", "".join(lines))
+    subprocess.run(["git", "init", "-q"], check=True)
+    listing = ["git", "ls-files", "--others", "--exclude-per-directory=.gitignore", "*.py"]
+    expected = subprocess.run(listing, check=True, capture_output=True, text=True).stdout.split()
+    assert 500 < len(expected) < 1800
+    assert {os.path.relpath(path) for path in python_files(os.getcwd())} == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        (["src/"], ["src/m.py", "src/vendor/m.py"]),
+        (["src/**"], ["src/m.py", "src/vendor/m.py"]),
+        (["*", "!other/"], ["src/m.py", "src/vendor/m.py"]),
+        (["src/", "vendor"], ["src/m.py"]),
+        (["src/*", "!src/m.py"], ["src/m.py"]),
+    ],
+)
+def test_a_named_folder_is_checked_unless_parts_of_it_are_singled_out(
+    workspace, patterns, expected
+):
+    populate(workspace, "src/m.py src/vendor/m.py")
+    workspace.configure(f"exclude = {patterns}")
+    assert workspace.run("src").paths == expected
+    assert workspace.run("--force-exclude", "src").paths == workspace.run().paths
+    workspace.configure("")
+    workspace.write(".gitignore", "\n".join(patterns))
+    assert workspace.run("src").paths == expected
+
+
+@pytest.mark.parametrize("pattern", ["tests", "tests/", "tests/*", "tests/**", "/tests/unit"])
+def test_per_file_ignores_reach_into_a_folder(workspace, pattern):
+    populate(workspace, "m.py tests/unit/m.py")
+    workspace.configure(f'per-file-ignores = {{ "{pattern}" = ["TL1"] }}')
     assert workspace.run().paths == ["m.py"]

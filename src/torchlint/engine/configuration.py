@@ -35,7 +35,7 @@ class Configuration:
     def settings(self, path: str) -> Settings:
         codes = self._codes
         for patterns, negated, ignored in self._per_file_ignores:
-            if bool(patterns.verdict(path)) != negated:
+            if patterns.matches(path) != negated:
                 codes -= ignored
         return Settings(codes, self._target_torch, self._unsafe_fixes, self._limits)
 

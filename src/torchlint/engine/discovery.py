@@ -26,7 +26,7 @@ def discover(
         path = absolute(name)
         if force_exclude and is_excluded(path, configurations):
             continue
-        found.update(_walk(path, configurations) if os.path.isdir(path) else [path])
+        found.update(_walk(path, configurations, force_exclude) if os.path.isdir(path) else [path])
     # Of several names for one file, keep its own rather than a link.
     by_identity = {
         os.path.realpath(path): path
@@ -51,11 +51,11 @@ def is_excluded(path: str, configurations: Configurations) -> bool:
     )
 
 
-def _walk(top: str, configurations: Configurations) -> Iterator[str]:
+def _walk(top: str, configurations: Configurations, force_exclude: bool) -> Iterator[str]:
     @cache
     def excludes(configuration: Configuration) -> list[Patterns]:
         # A folder that the user names is checked even if it is excluded.
-        return [patterns.sparing(top) for patterns in configuration.excludes]
+        return [p if force_exclude else p.sparing(top) for p in configuration.excludes]
 
     def skips(path: str, is_folder: bool) -> bool:
         configuration = configurations.of_folder(os.path.dirname(path))

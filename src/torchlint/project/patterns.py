@@ -7,7 +7,14 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+    from pathspec import Pattern
+
+# To pathspec a pattern also matches all that is inside a match, and to git it does not. So every
+# path and every pattern gets a last part that no real name equals, which ties their ends together.
+FOLDER_END, FILE_END, EITHER_END = "/\x01d", "/\x01f", "/\x01?"
+# Only a pattern for every name matches this one.
+ANY_NAME = "\x02"
+TRAILING_SPACES = re.compile(r"(?<!\\) +$")
 
 
 class Patterns:
@@ -21,43 +28,64 @@ class Patterns:
         return path.startswith(self._base)
 
     def verdict(self, path: str, is_folder: bool = False) -> bool | None:
-        """True if `path` matches, False if a `!` pattern brings it back, None if none applies."""
-        if not self._lines:
-            return None
+        """True if `path` matches, False if a `!` pattern brings it back, None if none applies.
+
+        The folders above it do not count: a walk has asked about them on its way down.
+        """
         if self.covers(path):
             relative, lines = path[len(self._base) :], self._lines
         else:
             # Outside the base, only a pattern for a bare name can apply.
             relative = os.path.basename(path)
             lines = tuple(line for line in self._lines if "/" not in line.rstrip("/"))
-        return _compile(lines).check_file(f"{relative}/" if is_folder else relative).include
+        marked = relative.replace(os.sep, "/") + (FOLDER_END if is_folder else FILE_END)
+        return next((p.include for p in _last_first(lines) if p.match_file(marked)), None)
+
+    def matches(self, path: str, is_folder: bool = False) -> bool:
+        """Whether `path` is ruled out, itself or with a folder that holds it."""
+        folder = os.path.dirname(path)
+        return bool(self.verdict(path, is_folder)) or (
+            self.covers(folder) and folder != self._base and self.matches(folder, is_folder=True)
+        )
 
     def sparing(self, folder: str) -> "Patterns":
-        """These patterns, less those that would rule out all of `folder`."""
-        if not self.covers(folder) or not self.verdict(folder, is_folder=True):
+        """These patterns, less those for every name in `folder` if they rule out all of it."""
+        has_exceptions = any(line.startswith("!") for line in self._lines)
+        if not self.covers(folder) or (has_exceptions and not self.matches(folder, True)):
             return self
-        kept = (line for line in self._lines if not self._alone(line).verdict(folder, True))
+        inside = os.path.join(folder, ANY_NAME)
+        kept = (line for line in self._lines if not Patterns(self._base, [line]).verdict(inside))
         return Patterns(self._base, kept)
-
-    def _alone(self, line: str) -> "Patterns":
-        return Patterns(self._base, [line])
 
 
 def is_valid_pattern(line: str) -> bool:
-    from pathspec import GitIgnoreSpec
-
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True
+    return _compile(line) is not None
 
 
 @cache
-def _compile(lines: tuple[str, ...]) -> "GitIgnoreSpec":
+def _last_first(lines: tuple[str, ...]) -> list["Pattern"]:
+    marked = (_with_end(TRAILING_SPACES.sub("", line)) for line in reversed(lines))
+    return [pattern for line in marked for pattern in _compile(line) or ()]
+
+
+def _with_end(line: str) -> str:
+    sign = "!" if line.startswith("!") else ""
+    glob = line.removeprefix(sign).removesuffix("/")
+    if not glob or line.startswith("#") or (len(glob) - len(glob.rstrip("\\"))) % 2:
+        return ""
+    if "/" not in glob:
+        glob = f"**/{glob}"
+    if glob.endswith("/**"):
+        glob += "/*"
+    return sign + glob + (FOLDER_END if line.endswith("/") else EITHER_END)
+
+
+def _compile(line: str) -> list["Pattern"] | None:
+    if not line:
+        return []
     from pathspec import GitIgnoreSpec
 
     try:
-        return GitIgnoreSpec.from_lines(lines)
+        return list(GitIgnoreSpec.from_lines([line]).patterns)
     except (ValueError, re.error):
-        return GitIgnoreSpec.from_lines(filter(is_valid_pattern, lines))
+        return None
