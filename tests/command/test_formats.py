@@ -160,3 +160,16 @@ def test_options_that_contradict_each_other(workspace, args):
     outcome = workspace.run(*args.split())
     assert outcome.status == 2 and "cannot" in outcome.err
     assert workspace.read("m.py") == FAULTY
+
+
+def test_sarif_messages_hold_no_links_or_placeholders(workspace):
+    workspace.write("m.py", FAULTY.replace(b"+= 1", rb'+= f[0]("{0}\[")'))
+    [result] = json.loads(workspace.run("--format", "sarif").out)["runs"][0]["results"]
+    assert r"""f\[0\]("{{0}}\\\[")""" in result["message"]["text"]
+
+
+@pytest.mark.parametrize("name", ["実験\u30001.py", "a\u00a0b.py", "می\u200cرود.py"])
+def test_a_path_in_any_script_names_its_file(workspace, name):
+    workspace.write(name, FAULTY)
+    assert workspace.run().paths == [name]
+    assert f"file={name}," in workspace.run("--format", "github").out

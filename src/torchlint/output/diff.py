@@ -4,9 +4,9 @@ import io
 import os
 import re
 from collections.abc import Iterator, Sequence
-from difflib import diff_bytes, unified_diff
 
 from torchlint.engine.reports import Change, Report
+from torchlint.fixes.line_diff import LineMatcher
 from torchlint.output.text import display_path
 
 NEEDS_QUOTES = re.compile(rb'[\x00-\x1f\x7f"\\]')
@@ -26,10 +26,24 @@ def _patch(path: str, change: Change) -> Iterator[bytes]:
     name = os.fsencode(display_path(path).replace(os.sep, "/").lstrip("/"))
     # To patch tools only LF ends a line, whereas splitlines() also breaks at CR.
     before, after = io.BytesIO(change.before).readlines(), io.BytesIO(change.after).readlines()
-    for line in diff_bytes(
-        unified_diff, before, after, _header(b"a/" + name), _header(b"b/" + name)
-    ):
-        yield line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+    yield b"--- %s\n+++ %s\n" % (_header(b"a/" + name), _header(b"b/" + name))
+    for hunk in LineMatcher(before, after).get_grouped_opcodes():
+        first, last = hunk[0], hunk[-1]
+        yield b"@@ -%s +%s @@\n" % (_range(first[1], last[2]), _range(first[3], last[4]))
+        for tag, old_start, old_end, new_start, new_end in hunk:
+            yield from _marked(b" " if tag == "equal" else b"-", before[old_start:old_end])
+            if tag != "equal":
+                yield from _marked(b"+", after[new_start:new_end])
+
+
+def _range(start: int, end: int) -> bytes:
+    """An empty range is named by the line before it."""
+    return b"%d" % end if end - start == 1 else b"%d,%d" % (min(start + 1, end), end - start)
+
+
+def _marked(sign: bytes, lines: Sequence[bytes]) -> Iterator[bytes]:
+    for line in lines:
+        yield sign + line + (b"" if line.endswith(b"\n") else b"\n\\ No newline at end of file\n")
 
 
 def _header(name: bytes) -> bytes:

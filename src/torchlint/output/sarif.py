@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -18,6 +19,8 @@ from torchlint.source.file import SourceFile
 
 SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
 WORKING_FOLDER = "%SRCROOT%"
+# With the backslashes before it, which would undo its escape.
+BRACKET = re.compile(r"(\\*)([\[\]])")
 
 
 def render(reports: Sequence[Report]) -> str:
@@ -52,12 +55,12 @@ def _result(diagnostic: Diagnostic, rule_index: int, sources: Sources) -> dict[s
         "ruleId": diagnostic.code,
         "ruleIndex": rule_index,
         "level": "error",
-        "message": {"text": with_cell(location, diagnostic.message)},
+        "message": _message(with_cell(location, diagnostic.message)),
         "locations": [_location(location, sources)],
         "relatedLocations": [
             {
                 "id": number,
-                "message": {"text": with_cell(other.location, other.label)},
+                "message": _message(with_cell(other.location, other.label)),
                 **_location(other.location, sources),
             }
             for number, other in enumerate(diagnostic.related, 1)
@@ -78,10 +81,15 @@ def _fix(fix: Fix, source: SourceFile) -> dict[str, object]:
     ]
     change = {"artifactLocation": _artifact(source.path), "replacements": replacements}
     return {
-        "description": {"text": fix.title if fix.safe else f"{fix.title} (unsafe)"},
+        "description": _message(fix.title if fix.safe else f"{fix.title} (unsafe)"),
         "artifactChanges": [change],
         "properties": {"applicability": "safe" if fix.safe else "unsafe"},
     }
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF, `[0](x)` is a link and `{0}` a placeholder."""
+    return {"text": BRACKET.sub(r"\1\1\\\2", text).replace("{", "{{").replace("}", "}}")}
 
 
 def _location(location: Location, sources: Sources) -> dict[str, object]:

@@ -5,6 +5,9 @@ import re
 
 from torchlint.core.diagnostics import Location
 
+# Control characters, line breaks, marks that reorder text, and halves of characters.
+NOT_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def display_path(path: str) -> str:
     """Relative to the working folder if it is inside it."""
@@ -13,9 +16,7 @@ def display_path(path: str) -> str:
 
 def printable(text: str) -> str:
     """`text` with control characters escaped: they come from files, and a terminal obeys them."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return NOT_TEXT.sub(lambda char: ascii(char[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
