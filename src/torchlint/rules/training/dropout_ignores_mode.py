@@ -81,7 +81,7 @@ def _is_fixed(probability: Value | None, attributes: set[Value]) -> bool:
 
 def _pass_mode(context: Context, place: Place) -> Fix | None:
     function, module = place.function, place.receiver
-    if not function or not module or not queries.is_module(module):
+    if not function or not function.node.parameters or not module or not queries.is_module(module):
         return None
     mode = f"{function.node.parameters[0].name}.training"
     edit = context.edit.expression(place.node, codemods.set_keyword("training", mode))
