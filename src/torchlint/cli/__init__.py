@@ -1,5 +1,9 @@
 """The `torchlint` command."""
 
-from torchlint.cli.command import main
+try:
+    from torchlint.cli.command import main
+except KeyboardInterrupt:
+    # Imports are most of a short run, and the command is not there yet to answer Ctrl-C.
+    raise SystemExit(130) from None
 
 __all__ = ["main"]

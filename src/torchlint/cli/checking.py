@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from torchlint.cli import printing
 from torchlint.cli.request import STDIN, Request
@@ -14,6 +15,7 @@ from torchlint.engine.scheduling import Execution
 from torchlint.output.progress import progress_bar
 from torchlint.output.summary import summarize
 from torchlint.project.layout import find_root
+from torchlint.project.store import Store
 from torchlint.source.garbage import collect_only_young_objects
 
 CACHE_FOLDER = ".torchlint_cache"
@@ -54,8 +56,9 @@ def find_targets(request: Request, piped: bytes | None = None) -> list[Target]:
 def run(targets: Sequence[Target], request: Request) -> list[Report]:
     collect_only_young_objects()
     writes = not request.diff and not request.reads_stdin
-    with progress_bar() as on_progress:
-        execution = Execution(request.jobs, _cache_folder(request), on_progress)
+    cache_folder = _cache_folder(request)
+    with _tidied_if_interrupted(cache_folder), progress_bar() as on_progress:
+        execution = Execution(request.jobs, cache_folder, on_progress)
         if request.add_noqa:
             from torchlint.engine.silencing import silence
 
@@ -64,6 +67,16 @@ def run(targets: Sequence[Target], request: Request) -> list[Report]:
         if request.fix and writes:
             return fix_files(targets, execution)
         return check_files(targets, request.fix or request.diff, execution)
+
+
+@contextmanager
+def _tidied_if_interrupted(cache_folder: str | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if cache_folder:
+            Store(cache_folder).remove_unfinished()
+        raise
 
 
 def _cache_folder(request: Request) -> str | None:

@@ -12,6 +12,7 @@ import click
 from torchlint import __version__
 from torchlint.cli.checking import CACHE_FOLDER, check
 from torchlint.cli.request import parse_request
+from torchlint.cli.signals import end_at_once_on_signals, signals_as_interrupts
 from torchlint.core.settings import ConfigurationError
 from torchlint.engine.options import nearest
 from torchlint.output.formats import FORMATS
@@ -34,7 +35,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> None:
         try:
-            status = super().invoke(ctx)
+            with signals_as_interrupts():
+                status = super().invoke(ctx)
         except KeyboardInterrupt:
             status = INTERRUPTED
         except BrokenPipeError:
@@ -117,6 +119,7 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
     _tolerate_unencodable_output()
     # Python would search all that the run has loaded for garbage as it exits.
     atexit.register(gc.freeze)
+    atexit.register(end_at_once_on_signals)
     request = parse_request(values)
     is_dirty = False
     # Each mode imports what only it needs.
@@ -131,6 +134,7 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
     elif server:
         from torchlint.server import serve
 
+        end_at_once_on_signals()
         serve(request.options, request.config)
     elif request.traceback is not None:
         from torchlint.cli.tracing import trace

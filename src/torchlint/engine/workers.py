@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import os
-import signal
 import sys
 import threading
 from collections import deque
@@ -12,6 +11,7 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, TypeVar
 
+from torchlint.engine.interrupts import interrupts_deferred, leave_to_parent
 from torchlint.engine.stack import on_deep_stack
 from torchlint.source.garbage import collect_only_young_objects
 
@@ -41,7 +41,7 @@ def run_in_workers(
         while pending or busy:
             while pending and len(busy) < count:
                 try:
-                    with _interrupts_deferred():
+                    with interrupts_deferred():
                         worker = _Worker[Task](prepare)
                         busy[worker.connection] = worker
                 except OSError:
@@ -96,8 +96,7 @@ class _Worker(Generic[Task]):
 
 
 def _serve(connection: Connection, prepare: Callable[[], Callable[[object], object]]) -> None:
-    # Ctrl-C reaches every process, and the parent answers for all.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    leave_to_parent()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     perform = prepare()
     gc.freeze()
@@ -115,19 +114,6 @@ def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """A worker inherits the mask, so Ctrl-C cannot reach it before it has begun to ignore it."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    usual = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
 
 
 @contextmanager

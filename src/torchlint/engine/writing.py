@@ -6,14 +6,16 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from torchlint.engine.interrupts import interrupts_deferred
 from torchlint.source.errors import Cause, SourceError
 
 
 def replace_file(path: str, before: bytes, after: bytes) -> None:
     """Raises SourceError, having changed nothing, if it cannot or the file is not `before`."""
     try:
-        # Write through a link rather than over it.
-        _replace(os.path.realpath(path), before, after)
+        with interrupts_deferred():
+            # Write through a link rather than over it.
+            _replace(os.path.realpath(path), before, after)
     except OSError as error:
         message = f"not fixed: cannot write the file: {error.strerror or error}"
         raise SourceError(Cause.NOT_FIXED, message) from error

@@ -58,12 +58,20 @@ class Store:
         temporary = f"{path}.{os.urandom(8).hex()}.tmp"
         try:
             self._prepare()
+            content = self._header(slot, key) + zlib.compress(dump(), 1)
             with open(temporary, "xb") as file:
-                file.write(self._header(slot, key) + zlib.compress(dump(), 1))
+                file.write(content)
             os.replace(temporary, path)
         except (OSError, RecursionError):
             with suppress(OSError):
                 os.unlink(temporary)
+
+    def remove_unfinished(self) -> None:
+        """After an interrupt: remove the entries that were being written."""
+        with suppress(OSError):
+            for name in os.listdir(self._folder):
+                if ENTRY_NAME.fullmatch(name) and name.endswith(".tmp"):
+                    os.unlink(os.path.join(self._folder, name))
 
     def prune(self) -> None:
         """At most once a day, remove the entries that are too old or past the size limit."""

@@ -1,0 +1,43 @@
+"""Ending a run on a signal as on Ctrl-C: quietly, and only after it has tidied up."""
+
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from torchlint.engine.interrupts import ENDING_SIGNALS
+
+
+@contextmanager
+def signals_as_interrupts() -> Iterator[None]:
+    """Each raises KeyboardInterrupt. Any but Ctrl-C then ends the process, as it would have."""
+    received: list[int] = []
+
+    def interrupt(number: int, frame: object) -> None:
+        # A second signal must not cut the tidying short.
+        if not isinstance(sys.exc_info()[1], KeyboardInterrupt):
+            received.append(number)
+            raise KeyboardInterrupt
+
+    usual = {number: signal.signal(number, interrupt) for number in _heeded()}
+    try:
+        yield
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+        if received and received[0] != signal.SIGINT:
+            signal.raise_signal(received[0])
+
+
+def end_at_once_on_signals() -> None:
+    """For when there is nothing to tidy."""
+    for number in _heeded():
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _heeded() -> list[signal.Signals]:
+    """Not those that the caller has chosen to ignore, as `nohup` does."""
+    if threading.current_thread() is not threading.main_thread():
+        return []
+    return [number for number in ENDING_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
