@@ -1,5 +1,6 @@
 import os
 import sys
+import unicodedata
 
 import pytest
 from samples import BUG, FAULTY, FIX, FIXED
@@ -146,3 +147,11 @@ def test_heavy_libraries_are_imported_only_when_needed(workspace):
     assert not imported() & heavy
     workspace.write("m.py", FAULTY)
     assert imported() & heavy == {"libcst", "torchlint.ir.lowering"}
+
+
+@pytest.mark.parametrize("name", ["NO-BREAK SPACE", "IDEOGRAPHIC SPACE", "ZERO WIDTH SPACE"])
+def test_an_invisible_character_in_code_is_named(workspace, name):
+    char = unicodedata.lookup(name)
+    workspace.write("m.py", f"a = '{char}'  #{char}\nb = f(1,{char}2)\n")
+    outcome = workspace.run()
+    assert outcome.findings == [("m.py", 2, 9, "TL001")] and name in outcome.out

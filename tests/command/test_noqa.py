@@ -1,7 +1,10 @@
 """`--add-noqa`, and the report of unused suppressions."""
 
 import pytest
+from flake8.violation import Violation
 from samples import BUG, FAULTY, FIX, FIXED
+
+from torchlint.cli import checking
 
 UNUSED = ("--extend-select", "TL090")
 
@@ -12,6 +15,12 @@ UNUSED = ("--extend-select", "TL090")
         ("y += 1", "y += 1  # noqa: TL101"),
         ("y += 1  # type: ignore", "y += 1  # type: ignore  # noqa: TL101"),
         ("y += 1  # noqa: E501 is long", "y += 1  # noqa: E501, TL101 is long"),
+        ("y += 1  # noqa: E501 fp16 only", "y += 1  # noqa: E501, TL101 fp16 only"),
+        ("y += 1  # noqa: E501 W291 FP16 only", "y += 1  # noqa: E501 W291, TL101 FP16 only"),
+        ("y += 1  # noqa: E501, bf16", "y += 1  # noqa: E501, TL101, bf16"),
+        ("y += 1  # noqa:fp16 only", "y += 1  # noqa: TL101 fp16 only"),
+        ('y += len(f"{d["# noqa"]}")', 'y += len(f"{d["# noqa"]}")  # noqa: TL101'),
+        ('y += len(f"{d[\n1]:#x}")', 'y += len(f"{d[\n1]:#x}")  # noqa: TL101'),
         ("y += len('# noqa: E1')", "y += len('# noqa: E1')  # noqa: TL101"),
         ("y += \\\n 1", "y += \\\n 1  # noqa: TL101"),
         ("y += len('''\n''')", "y += len('''\n''')  # noqa: TL101"),
@@ -35,6 +44,34 @@ def test_add_noqa_never_hides_an_unchecked_file(workspace):
     workspace.write("locked.py", FAULTY).chmod(0o444)
     assert workspace.run("--add-noqa").codes == ["TL001", "TL007", "TL101"]
     assert (workspace.read("broken.py"), workspace.read("locked.py")) == (b"def (", FAULTY)
+
+
+def test_add_noqa_leaves_a_file_that_changed_during_the_run(workspace, monkeypatch):
+    def check_then_edit(*arguments, **options):
+        reports = check(*arguments, **options)
+        workspace.write("m.py", b"import os\n" + FAULTY)
+        return reports
+
+    check = checking.check_files
+    monkeypatch.setattr(checking, "check_files", check_then_edit)
+    workspace.write("m.py", FAULTY)
+    assert workspace.run("--add-noqa").codes == ["TL007", "TL101"]
+    assert workspace.read("m.py") == b"import os\n" + FAULTY
+
+
+def test_a_line_is_silenced_when_flake8_would_silence_it(workspace):
+    colons = ["", ":", ": ", ":  ", " : ", " ", ":,", "-"]
+    lists = ["", "on purpose", "TL", "TL101", "E501", "E501,TL1", "E501 fp16 TL101", "fp16 only"]
+    lines = [f"torch.range(0, 1)  # noqa{colon}{codes}" for colon in colons for codes in lists]
+    lines = [line.replace("TL101", "TL502").replace("TL1", "TL5") for line in lines]
+    workspace.write("m.py", "\n".join(["import torch", *lines]))
+    expected = [
+        line
+        for line in lines
+        if not Violation("TL502", "m.py", 1, 1, "", line).is_inline_ignored(disable_noqa=False)
+    ]
+    assert expected
+    assert [lines[line - 2] for _, line, _, _ in workspace.run().findings] == expected
 
 
 def test_add_noqa_as_a_patch_and_on_standard_input(workspace):

@@ -1,8 +1,14 @@
 import json
+import re
 
 import nbformat
 import pytest
 from samples import FAULTY
+
+from torchlint.core.diagnostics import Diagnostic, Edit, Fix
+from torchlint.engine.cells import check_cells
+from torchlint.project.modules import Project
+from torchlint.source.decoding import decode
 
 SETUP = "import torch\nfrom torch import nn"
 FORWARD = "layer = nn.Linear(4, 4)\ny = torch.sigmoid(layer(torch.randn(2, 4)))"
@@ -87,10 +93,19 @@ def test_moving_cells_moves_a_cached_finding(workspace):
         "rest = (7\n  % 2\n  != 0)\ntext = '''\n%s\n!'''",
         "await fetch()",
         "time -= 1\nrun = 2\ncat = 3",
+        "d = {}\nd['a=%'] = !ls\nd[1 + 1]: list = %sx ls\nprint('a=%d' % 1, f'{d=!r}')",
+        "%%capture\n# Set up\n%%bash\nexport A=1\necho $A done",
+        "%sql\nSELECT name FROM runs WHERE loss < 1",
+        "%md # It's a title\nAnd some text.",
+        "tensorboard --logdir runs\nconfig InlineBackend.figure_format = 'retina'",
+        ">>> for step in range(2):\n...     print(step)\n...\n>>> !ls",
+        "In [1]: if True:\n   ...:     pass",
+        'f"{d["("]}"\n!ls',
+        "# Half an emoji: \ud83d",
     ],
 )
 def test_ipython_syntax_hides_nothing(workspace, cell):
-    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, cell, WRITE))
+    workspace.write("n.ipynb", WRITERS["minified"](SETUP, FORWARD, cell, WRITE))
     assert places(workspace.run()) == ["n.ipynb:cell 5:1:1"]
 
 
@@ -132,9 +147,107 @@ def test_noqa_works_and_is_added_in_cells(workspace):
     assert workspace.run().status == 0
 
 
+def test_python_that_begins_like_a_magic_is_checked(workspace):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, "run and y.add_(1)\ny.sum().backward()"))
+    assert places(workspace.run()) == ["n.ipynb:cell 4:1:9"]
+
+
+def percent(*cells):
+    return "".join(f"# %%\n{cell}\n" for cell in cells)
+
+
+FORMS = pytest.mark.parametrize(("name", "writer"), [("n.ipynb", jupyter), ("n.py", percent)])
+
+
+def codes(outcome):
+    return re.findall(r": (TL\d+) ", outcome.out)
+
+
 def test_syntax_error_names_its_cell(workspace):
     workspace.write("n.ipynb", jupyter(SETUP, "x = 1\ndef broken(:\n    pass", FORWARD))
     assert workspace.run().out.startswith("n.ipynb:cell 3:2:")
+
+
+@FORMS
+@pytest.mark.parametrize("broken", ["for x in:\n    pass", "f(1,", "'''open", "Some notes."])
+def test_a_broken_cell_costs_only_itself(workspace, name, writer, broken):
+    def content(write):
+        return writer(SETUP, broken, FORWARD, "print 'two'", write + "\ny.sum().backward()")
+
+    workspace.write(name, content("y += 1"))
+    assert codes(workspace.run()) == codes(workspace.run()) == ["TL001", "TL001", "TL101"]
+    for option, result in [("--fix", "y = y + 1"), ("--add-noqa", "y += 1  # noqa: TL101")]:
+        workspace.write(name, content("y += 1"))
+        assert codes(workspace.run(option)) == codes(workspace.run()) == ["TL001", "TL001"]
+        assert workspace.read(name).decode() == content(result)
+
+
+@FORMS
+@pytest.mark.parametrize(
+    "use", ["%timeit {}", "%%timeit\nprint({})", "!echo {{{}}}", "print({}", "%%cython\n{}"]
+)
+def test_no_safe_fix_overlooks_a_use_that_was_skipped(workspace, name, writer, use):
+    imports = "from torch.cuda.amp import autocast"
+    cells = [
+        SETUP,
+        imports,
+        "with autocast():\n    pass",
+        FORWARD.replace("y =", "kept = y ="),
+        WRITE,
+    ]
+    workspace.configure('target-torch = "2.4"')
+    workspace.write(name, writer(*cells, use.format("other")))
+    workspace.run("--fix")
+    fixed = workspace.read(name).decode()
+    assert imports not in fixed and "y = y + 1" in fixed
+    workspace.write(name, writer(*cells, use.format("autocast"), use.format("kept")))
+    workspace.run("--fix")
+    fixed = workspace.read(name).decode()
+    assert imports in fixed and "y = y + 1" not in fixed
+
+
+@pytest.mark.parametrize(
+    ("magic", "old", "new", "is_safe"),
+    [
+        ("%timeit relu(x)", "relu", "gelu", False),
+        ("%timeit model.fc", "None", "self.fc.weight", False),
+        ("%timeit model.fc.weight", "None", "self.head.weight", True),
+        ("!pip install torch", "relu", "gelu", True),
+    ],
+)
+def test_any_rules_fix_is_unsafe_if_a_magic_may_see_it(magic, old, new, is_safe):
+    code = "from torch import relu\ndef build(self):\n    self.fc = self.head = None"
+    source = decode("/n.ipynb", jupyter(code, magic).encode())
+    edit = Edit(source.text.index(old), source.text.index(old) + len(old), new)
+    finding = Diagnostic("TL101", "", source.locate(0, 0), fix=Fix("", (edit,), safe=True))
+    [found] = check_cells(source, Project(), lambda module: [finding])
+    assert found.fix.safe == is_safe
+
+
+def test_a_noqa_in_a_broken_cell_is_not_taken_for_unused(workspace):
+    workspace.write("n.ipynb", jupyter(SETUP, FORWARD, "y += 1  # noqa: TL101\ny.sum(.backward()"))
+    assert codes(workspace.run("--extend-select", "TL090", "--fix")) == ["TL001"]
+
+
+@pytest.mark.parametrize("marker", ["# %%", "#%% A title", "# In[3]:"])
+def test_a_script_of_cells_may_hold_magics(workspace, marker):
+    def script(write):
+        cells = ["%matplotlib inline\n!ls 模型", "%%bash\necho it's", SETUP, FORWARD, write]
+        return percent(*cells).replace("# %%\n", marker + "\n").replace("\n", "\r\n")
+
+    workspace.write("m.py", script("%time " + WRITE))
+    assert places(workspace.run()) == ["m.py:14:7"]
+    assert "14 | %time y += 1\n" in workspace.run("--format", "full").out
+    workspace.run("--fix")
+    assert workspace.read("m.py").decode() == script("%time " + WRITE.replace("+=", "= y +"))
+
+
+def test_a_marker_inside_a_class_or_a_string_divides_nothing(workspace):
+    marked = FAULTY.replace(b"        y += 1", b"# %%\n        y += 1")
+    workspace.write("a.py", b"# %%\nbroken(\n# %%\n" + marked)
+    workspace.write("b.py", b"'''\n# %%\n%%bash\n'''\n" + FAULTY)
+    workspace.write("c.py", b"%matplotlib inline\n" + FAULTY)
+    assert workspace.run().codes == ["TL001", "TL101", "TL101", "TL001"]
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,23 @@ from functools import cache, partial
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
-from torchlint.engine.reports import Change, Report, Target, is_applicable, reading_order
+from torchlint.engine.reports import (
+    Change,
+    Report,
+    Target,
+    fingerprint,
+    is_applicable,
+    reading_order,
+)
 from torchlint.engine.selection import ALL, UNUSED_NOQA, matching
 from torchlint.engine.stack import on_deep_stack
-from torchlint.fixes.apply import apply_fixes, compatible
+from torchlint.fixes.apply import apply_fixes, breaks_syntax, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
-from torchlint.source.parsing import compiles
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100
@@ -44,7 +50,7 @@ class Checker:
         settings = target.settings
         project = self._project(settings.limits)
         project.begin_file()
-        source = SourceFile(target.path, "")
+        data, source = b"", SourceFile(target.path, "")
         diagnostics: list[Diagnostic] = []
         change = None
         was_rewritten = False
@@ -67,7 +73,8 @@ class Checker:
             project.forget(target.path)
         elif not keep:
             project.release(target.path)
-        return Report(target, tuple(diagnostics), change, frozenset(project.consulted))
+        checked = fingerprint(data) if diagnostics else b""
+        return Report(target, tuple(diagnostics), change, frozenset(project.consulted), checked)
 
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         project = self._project(settings.limits)
@@ -75,7 +82,8 @@ class Checker:
         if settings.uses_data_parallel:
             environment = replace(environment, search_for_data_parallel=lambda: True)
         found = self._findings.of(source, project, environment, settings.codes)
-        if UNUSED_NOQA in settings.codes:
+        # A skipped cell may hold what a comment is there for.
+        if UNUSED_NOQA in settings.codes and all(d.code != Cause.SYNTAX.value for d in found):
             from torchlint.rules import unused_noqa
 
             found = [*found, *unused_noqa.find(source, found, matching([ALL]) - settings.codes)]
@@ -85,14 +93,13 @@ class Checker:
         self, data: bytes, source: SourceFile, diagnostics: list[Diagnostic], settings: Settings
     ) -> tuple[list[Diagnostic], Change | None]:
         """Fix and check again until nothing changes. A failure in any round discards them all."""
-        fixed, current, left, count = data, source, diagnostics, 0
+        fixed, current, left = data, source, diagnostics
         for _ in range(MAX_FIX_ROUNDS):
             fixes = compatible(d.fix for d in left if d.fix and is_applicable(d, settings))
             if not fixes:
                 break
             fixed = apply_fixes(fixed, current, fixes)
             current = decode(source.path, fixed)
-            count += len(fixes)
             try:
                 left = self._diagnose(current, settings)
             except SourceError as error:
@@ -102,8 +109,11 @@ class Checker:
         if fixed == data:
             return diagnostics, None
         # LibCST accepts more than Python does, such as a keyword argument given twice.
-        if not compiles(current) and compiles(source):
+        if breaks_syntax(source, current):
             raise _faulty_fix("does not compile")
+        # One fix may cure several findings, and may bring to light one that nobody had counted.
+        promised = sum(is_applicable(diagnostic, settings) for diagnostic in diagnostics)
+        count = max(len(diagnostics) - len(left), promised)
         return left, Change(data, fixed, count, tuple(diagnostics))
 
 

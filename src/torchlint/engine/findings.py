@@ -72,9 +72,12 @@ class Findings:
             raise NotCached
         if is_inert(source, project.limits):
             return []
+        from torchlint.engine.cells import check_cells
         from torchlint.rules import registry
 
-        return registry.check(project.load(source), project, environment, codes)
+        return check_cells(
+            source, project, lambda m: registry.check(m, project, environment, codes)
+        )
 
 
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:

@@ -1,6 +1,7 @@
 """What goes into checking one file, and what comes out: plain data that can cross processes."""
 
 from dataclasses import dataclass
+from hashlib import blake2b
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
@@ -18,6 +19,7 @@ class Target:
 class Change:
     before: bytes
     after: bytes
+    # How many findings it cures.
     fix_count: int
     # What to report if `after` cannot be written.
     diagnostics_before: tuple[Diagnostic, ...]
@@ -31,6 +33,12 @@ class Report:
     change: Change | None = None
     # The paths of the project's modules that the findings may depend on.
     consulted: frozenset[str] = frozenset()
+    # The `fingerprint` of the bytes that were checked, if they have findings.
+    checked: bytes = b""
+
+
+def fingerprint(data: bytes) -> bytes:
+    return blake2b(data, digest_size=16).digest()
 
 
 def is_applicable(diagnostic: Diagnostic, settings: Settings) -> bool:

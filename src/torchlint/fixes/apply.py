@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from torchlint.core.diagnostics import Edit, Fix
-from torchlint.source.decoding import decode, encoding_of
+from torchlint.source.decoding import NOTEBOOK_SUFFIX, decode, encoding_of
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.parsing import compiles
 
 
 def compatible(fixes: Iterable[Fix]) -> list[Fix]:
@@ -37,8 +38,16 @@ def apply_fixes(data: bytes, source: SourceFile, fixes: Iterable[Fix]) -> bytes:
             fixed = _splice(data, source.stored.text, stored_edits, encoding)
             if decode(source.path, fixed).text == _edited(source.text, edits):
                 return fixed
-    medium = encoding if source.stored is source else "its cell"
+    medium = "its cell" if source.path.endswith(NOTEBOOK_SUFFIX) else encoding
     raise SourceError(Cause.NOT_FIXED, f"not fixed: the fix cannot be written in {medium}")
+
+
+def breaks_syntax(before: SourceFile, after: SourceFile) -> bool:
+    """Whether Python took the file, or one of its cells, and no longer does."""
+    old, new = before.cells_alone(), after.cells_alone()
+    if len(old) != len(new):
+        return True
+    return any(a != b and not compiles(b) and compiles(a) for a, b in zip(old, new, strict=True))
 
 
 def _touches(edit: Edit, taken: Sequence[Edit]) -> bool:

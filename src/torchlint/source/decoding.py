@@ -7,6 +7,7 @@ import stat
 from dataclasses import replace
 
 from torchlint.core.limits import Limits
+from torchlint.source.cell_script import read_script
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 
@@ -74,7 +75,7 @@ def decode(path: str, data: bytes) -> SourceFile:
     encoding = encoding_of(data)
     body = data.removeprefix(codecs.BOM_UTF8)
     try:
-        return SourceFile(path, body.decode(encoding))
+        text = body.decode(encoding)
     except UnicodeDecodeError as error:
         before = SourceFile(path, body[: error.start].decode(encoding, "replace"))
         raise SourceError(
@@ -85,3 +86,4 @@ def decode(path: str, data: bytes) -> SourceFile:
         ) from error
     except (LookupError, ValueError) as error:
         raise SourceError(Cause.ENCODING, f"cannot decode: unknown encoding {encoding}") from error
+    return read_script(path, text)

@@ -15,6 +15,20 @@ class SourceFile:
     path: str  # absolute
     # Without a byte order mark, and with the line ends that the file has.
     text: str = field(repr=False)
+    # What the file holds besides, and may run among its variables: magics and skipped cells.
+    unread: str = field(default="", repr=False, kw_only=True)
+
+    @cached_property
+    def unread_names(self) -> frozenset[str]:
+        """Each may be a use that the analysis does not see."""
+        return frozenset(re.findall(r"\w+", self.unread))
+
+    def cell_spans(self) -> list[tuple[int, int]]:
+        """The parts of `text` that are each Python by themselves. Together they are all of it."""
+        return [(0, len(self.text))]
+
+    def cells_alone(self) -> list["SourceFile"]:
+        return [SourceFile(self.path, self.text[start:end]) for start, end in self.cell_spans()]
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -50,7 +64,7 @@ class SourceFile:
 
     @property
     def stored(self) -> "SourceFile":
-        """The text that the file holds, which for a notebook is not the text that is checked."""
+        """The text that the file holds, which with cells is not the text that is checked."""
         return self
 
     def stored_offset(self, offset: int) -> int:

@@ -2,15 +2,20 @@
 
 import codecs
 import json
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 from torchlint.core.diagnostics import Edit, Location
 from torchlint.source import json_spans, magics
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import LINE_END, SourceFile
+
+# JSON can spell half of an emoji, which no parser takes.
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,9 @@ class Notebook(SourceFile):
 
     cells: tuple[Cell, ...]  # at least one
     document: SourceFile  # the JSON
+
+    def cell_spans(self) -> list[tuple[int, int]]:
+        return list(pairwise([0, *(cell.end + 1 for cell in self.cells)]))
 
     def locate(self, start: int, end: int) -> Location:
         cell = self._cell_at(start)
@@ -54,9 +62,11 @@ class Notebook(SourceFile):
         return f"cell {location.cell}, line {location.line}"
 
     def can_edit(self, edit: Edit) -> bool:
-        """Whether it stays within one cell, and clear of magics."""
+        """Whether it stays in one cell, clear of magics, and adds no line without a prompt."""
         cell = self._cell_at(edit.start)
         written = cell.text[edit.start - cell.start : edit.end - cell.start]
+        if "\n" in edit.text and magics.has_prompts(cell.text):
+            return False
         is_inside = cell.start <= edit.start and edit.end <= cell.end
         return is_inside and written == self.text[edit.start : edit.end]
 
@@ -92,23 +102,25 @@ class Notebook(SourceFile):
         return {cell.number: cell for cell in self.cells}
 
     @cached_property
-    def _cell_starts(self) -> list[int]:
+    def _source_starts(self) -> dict[int, int]:
+        """Found once, since that takes reading through the outputs."""
         text = self.document.text
         cells = json_spans.member(text, json_spans.skip_punctuation(text, 0), "cells")
-        return [start for _, start, _ in json_spans.elements(text, cells)]
-
-    def _source_start(self, cell: Cell) -> int:
-        return json_spans.member(self.document.text, self._cell_starts[cell.number - 1], "source")
+        return {
+            number: json_spans.member(text, start, "source")
+            for number, (_, start, _) in enumerate(json_spans.elements(text, cells), 1)
+            if number in self._numbered
+        }
 
     def _strings(self, cell: Cell) -> list[tuple[str, int, int]]:
         """A cell's source is one string, or a list of them, usually a line each."""
-        text, source = self.document.text, self._source_start(cell)
+        text, source = self.document.text, self._source_starts[cell.number]
         if text[source] == '"':
             return [(cell.text, source, json_spans.DECODER.raw_decode(text, source)[1])]
         return [(str(value), start, end) for value, start, end in json_spans.elements(text, source)]
 
     def _line_break(self, cell: Cell) -> str:
-        text, source = self.document.text, self._source_start(cell)
+        text, source = self.document.text, self._source_starts[cell.number]
         if text[source] == '"':
             return r"\n"
         (_, start, end), *others = self._strings(cell)
@@ -130,19 +142,25 @@ def read_notebook(path: str, data: bytes) -> SourceFile:
         raise _invalid(reason, error.lineno, error.colno) from error
     except (ValueError, RecursionError) as error:
         raise _invalid("its JSON is too deep or holds too long a number") from error
-    cells, pieces, length = [], [], 0
-    for number, text in _python_cells(content):
-        code = magics.masked(text)
+    cells, pieces, unread, length = [], [], [], 0
+    for number, text, is_python in _code_cells(content):
+        if not is_python:
+            unread.append(f"{text}\n")
+            continue
+        code = magics.without_prompts(text) if magics.has_prompts(text) else text
+        code = SURROGATE.sub("\N{REPLACEMENT CHARACTER}", magics.masked(code))
+        unread.append(magics.hidden(text, code))
         header = "if True:\n" if magics.is_indented(code) else ""
         cells.append(Cell(number, length + len(header), text))
         pieces.append(f"{header}{code}\n")
         length += len(pieces[-1])
     if not cells:
-        return SourceFile(path, "")
-    return Notebook(path, "".join(pieces), tuple(cells), document)
+        return SourceFile(path, "", unread="".join(unread))
+    return Notebook(path, "".join(pieces), tuple(cells), document, unread="".join(unread))
 
 
-def _python_cells(content: object) -> Iterator[tuple[int, str]]:
+def _code_cells(content: object) -> Iterator[tuple[int, str, bool]]:
+    """The number and text of each, and whether it is Python."""
     cells = _field(content, "cells")
     if not isinstance(cells, list):
         if _field(content, "worksheets") is not None:
@@ -163,8 +181,8 @@ def _python_cells(content: object) -> Iterator[tuple[int, str]]:
         text = "".join(map(str, strings))
         languages = (language, _field(cell, "metadata", "vscode", "languageId"))
         is_python = all("python" in str(name).lower() for name in languages if name)
-        if text and is_python and magics.is_python(text):
-            yield number, text
+        if text:
+            yield number, text, is_python and magics.is_python(text)
 
 
 def _field(value: object, *keys: str) -> object:

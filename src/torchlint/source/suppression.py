@@ -8,12 +8,16 @@ from dataclasses import dataclass
 from torchlint.core.diagnostics import Diagnostic, Edit
 from torchlint.source.file import LINE_END, SourceFile
 from torchlint.source.lexical import COMMENT, STRING
+from torchlint.source.tokens import tokens
 
+# As in flake8, a `noqa` is bare unless codes follow its colon at once or after one space.
 DIRECTIVE = re.compile(
-    r"#\s*(?P<tool>(?:torchlint|flake8)\s*:\s*)?noqa\b(?P<codes>\s*:(?:[\s,]*[a-z]+\d+)*)?",
+    r"#\s*(?P<tool>(?:torchlint|flake8)\s*[:=]\s*)?noqa"
+    r"(?:(?(tool)\s*:[\s,]*|:\s?)(?P<codes>[a-z]+\d+(?:[\s,]*[a-z]+\d+)*))?",
     re.IGNORECASE,
 )
-CODE = re.compile(r"[A-Z]+\d+")
+LISTED = re.compile(r"(?P<separator>[\s,]*)(?P<code>[a-z]+\d+)", re.IGNORECASE)
+REASON = re.compile(r"[ \t,]*[^\s,#]")
 TOKEN = re.compile(rf"{STRING}|{COMMENT}|\\(?:\r\n|\r|\n)")
 
 
@@ -57,7 +61,9 @@ class Suppressions:
     def _addition(self, line: int, codes: str) -> Edit:
         if self._by_line[line]:
             present = self._by_line[line][0]
-            return Edit(present.end, present.end, f", {codes}" if present.codes else f" {codes}")
+            is_glued = self._source.text[present.end : present.end + 1].isalnum()
+            addition = f", {codes}" if present.codes else f" {codes}" + " " * is_glued
+            return Edit(present.end, present.end, addition)
         text, start = self._source.text, self._source.offset(line, 1)
         line_end = LINE_END.search(text, start)
         end = start + len(text[start : line_end.start() if line_end else None].rstrip(" \t"))
@@ -71,12 +77,14 @@ class Suppressions:
 
     def _scan(self) -> None:
         source = self._source
-        for token in TOKEN.finditer(source.text):
-            if token[0].startswith("#"):
-                self.directives += self._read_comment(token.start(), token.end())
-            else:
-                first, last = source.position(token.start()), source.position(token.end())
-                self._continued.update(range(first[0], last[0]))
+        for cell in source.cell_spans():
+            for start, end in tokens(TOKEN, source.text, *cell):
+                if source.text[start] == "#":
+                    self.directives += self._read_comment(start, end)
+                else:
+                    self._continued.update(
+                        range(source.position(start)[0], source.position(end)[0])
+                    )
         for directive in self.directives:
             self._by_line[directive.line].append(directive)
         self._is_scanned = True
@@ -85,8 +93,25 @@ class Suppressions:
         text = self._source.text
         for match in DIRECTIVE.finditer(text, start, end):
             line, column = self._source.position(start)
-            codes = tuple(CODE.findall(match["codes"].upper())) if match["codes"] else ("",)
+            codes, last = _listed(match) if match["codes"] else (("",), match.end())
             if not match["tool"]:
-                yield Directive(*match.span(), line, codes)
+                yield Directive(match.start(), last, line, codes)
             elif not text[start - column + 1 : start].strip():
-                yield Directive(*match.span(), None, codes)
+                yield Directive(match.start(), last, None, codes)
+
+
+def _listed(directive: re.Match[str]) -> tuple[tuple[str, ...], int]:
+    """The codes and where they end. A word such as `fp16` after them begins the reason."""
+    text = directive.string
+    words = list(LISTED.finditer(text, *directive.span("codes")))
+    if REASON.match(text, directive.end()) or not words[-1]["code"].isupper():
+        while words and not _is_surely_code(words[-1]):
+            words.pop()
+    end = words[-1].end() if words else text.rindex(":", *directive.span()) + 1
+    return tuple(word["code"].upper() for word in words), end
+
+
+def _is_surely_code(word: re.Match[str]) -> bool:
+    code = word["code"]
+    is_listed = not word["separator"].isspace() or code[-3:].isdigit()
+    return code.upper().startswith("TL") or (code.isupper() and is_listed)

@@ -19,6 +19,8 @@ class Position:
     def __init__(self, place: Place) -> None:
         function, self.node = place.function, place.node
         self._nodes = list(nodes.walk(*(function.node.body if function else place.module.ir.body)))
+        # A notebook's magics and skipped cells can read what its top level binds.
+        self._unread = frozenset() if function else place.module.source.unread_names
         around = [node for node in self._nodes if _holds(node, self.node)]
         self.statement = next((n for n in around if isinstance(n, SIMPLE_STATEMENTS)), self.node)
         self._loop = next((node for node in around if isinstance(node, _LOOPS)), None)
@@ -30,6 +32,8 @@ class Position:
     def is_read_later(self, name: object) -> bool:
         """Whether the value that a variable has here may be read again."""
         if any(type(node) is nodes.Function and _captures(node, name) for node in self._nodes):
+            return True
+        if name in self._unread:
             return True
         statement, loop = self.statement, self._loop
         if type(statement) is nodes.Assign and statement.value is self.node:

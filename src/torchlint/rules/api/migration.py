@@ -100,6 +100,7 @@ def _frees_import(context: Context, origin: nodes.Import, rewrites: list[Rewrite
         or any(origin.name in rewrite.variables for rewrite in rewrites)
         or not isinstance(context.references.imports[origin], nodes.Module | nodes.Function)
         or os.path.basename(source.path) == "__init__.py"
+        or origin.name in source.unread_names
     ):
         return False
     # The text is counted because the IR lacks `__all__`'s meaning and return annotations.

@@ -1,0 +1,89 @@
+"""Checking a file of cells: one that is not Python costs only itself."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from torchlint.core.diagnostics import Diagnostic, Edit
+from torchlint.core.limits import Limits
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule, Project
+from torchlint.source.errors import Cause, SourceError
+from torchlint.source.file import SourceFile
+from torchlint.source.magics import blank
+from torchlint.source.parsing import parse
+
+ATTRIBUTE = re.compile(r"\.(\w+)")
+WORD = re.compile(r"\w+")
+
+
+def check_cells(
+    source: SourceFile, project: Project, check: Callable[[LoadedModule], list[Diagnostic]]
+) -> list[Diagnostic]:
+    """Raises SourceError unless every fault can be put down to a cell."""
+    try:
+        module = project.load(source)
+    except SourceError as error:
+        is_divisible = error.cause is Cause.SYNTAX and len(source.cell_spans()) > 1
+        if not is_divisible or not (faults := dict(_faults(source, project.limits))):
+            raise
+    else:
+        return _with_care(check(module), module)
+    try:
+        module = project.load(_without(source, list(faults)))
+        return [*faults.values(), *_with_care(check(module), module)]
+    finally:
+        # Python cannot import the file, so to its importers it stays unknown.
+        project.forget(source.path)
+
+
+def _faults(source: SourceFile, limits: Limits) -> Iterator[tuple[tuple[int, int], Diagnostic]]:
+    for (start, end), cell in zip(source.cell_spans(), source.cells_alone(), strict=True):
+        try:
+            parse(cell, limits)
+        except SourceError as error:
+            offset = min(start + cell.offset(error.line, error.column), end - 1)
+            message = f"{error.message}; only this cell is skipped"
+            yield (
+                (start, end),
+                Diagnostic(error.cause.value, message, source.locate(offset, offset)),
+            )
+
+
+def _without(source: SourceFile, broken: list[tuple[int, int]]) -> SourceFile:
+    cells = {span: source.text[slice(*span)] for span in source.cell_spans()}
+    unread = "\n".join([source.unread, *(cells[span] for span in broken)])
+    cells |= {span: blank(cells[span]) for span in broken}
+    return replace(source, text="".join(cells.values()), unread=unread)
+
+
+def _with_care(found: list[Diagnostic], module: LoadedModule) -> list[Diagnostic]:
+    """A fix is unsafe if the unread text uses an import or an attribute that it concerns."""
+    source = module.source
+    if not source.unread_names:
+        return found
+    imports = [
+        node
+        for node in nodes.walk(module.ir)
+        if type(node) is nodes.Import and node.name in source.unread_names
+    ]
+    assigned = {
+        target.name
+        for node in nodes.walk(module.ir)
+        if type(node) is nodes.Assign
+        for target in node.targets
+        if type(target) is nodes.Attribute
+    }
+    attributes = assigned.intersection(ATTRIBUTE.findall(source.unread))
+
+    def may_be_seen(edit: Edit) -> bool:
+        return not attributes.isdisjoint(WORD.findall(edit.text)) or any(
+            edit.start < node.end and node.start < edit.end for node in imports
+        )
+
+    return [
+        replace(each, fix=replace(each.fix, safe=False))
+        if each.fix and any(map(may_be_seen, each.fix.edits))
+        else each
+        for each in found
+    ]
