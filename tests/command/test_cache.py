@@ -104,11 +104,19 @@ def test_only_what_changed_is_redone(family, work):
 
 
 def test_warm_run_imports_neither_the_parser_nor_the_analysis(family):
+    family.write("environment.yml", "dependencies: [pytorch=2.4]")
     family.run("--select=ALL")
     warm = family.spawn("--select=ALL", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert warm.codes == ["TL101"]
     assert "torchlint.engine.findings" in warm.err
-    for module in ("libcst", "torchlint.analysis", "torchlint.ir", "multiprocessing"):
+    for module in (
+        "libcst",
+        "packaging",
+        "yaml",
+        "torchlint.analysis",
+        "torchlint.ir",
+        "multiprocessing",
+    ):
         assert f" {module}" not in warm.err
 
 
@@ -143,6 +151,15 @@ def test_data_parallel_elsewhere_in_the_project_counts(workspace):
     assert workspace.run("net.py").codes == []
     workspace.write("train.py", "import torch\nmodel = torch.nn.DataParallel(model)\n")
     assert workspace.run("net.py").codes == ["TL305"]
+
+
+def test_findings_hold_while_the_answers_about_the_project_do(workspace, work):
+    workspace.write("net.py", PLAIN_TENSOR)
+    wraps = "import torch\nmodel = torch.nn.DataParallel(model)\n"
+    for text, codes in ((wraps, ["TL305"]), (f"x = 1\n{wraps}", ["TL305"]), ("x = 1\n", [])):
+        workspace.write("train.py", text)
+        assert workspace.run("net.py").codes == workspace.run("net.py").codes == codes
+    assert work["analysed"] == ["net.py"] * 2
 
 
 def test_settings_and_declared_versions_count(family, work):

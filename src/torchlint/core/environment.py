@@ -1,6 +1,6 @@
 """The releases of torch and its libraries that a file may run on."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -52,9 +52,10 @@ class Releases:
 class Environment:
     # By package name.
     declared: Mapping[str, Releases] = field(default_factory=dict)
-    # These may read the whole project, so they run only once a rule asks.
-    search_for_data_parallel: Callable[[], bool] = lambda: False
-    search_for_exports: Callable[[], Iterable[str]] = tuple
+    # An error log shows that the code runs in DataParallel's replicas.
+    is_proven_replicated: bool = False
+    # It may read the whole project, so it runs only once a rule asks.
+    search_for_data_parallel: Callable[[], bool] = field(default=lambda: False, repr=False)
 
     def releases(self, package: str = "torch") -> Releases:
         return self.declared.get(package, Releases())
@@ -70,9 +71,4 @@ class Environment:
 
     @cached_property
     def uses_data_parallel(self) -> bool:
-        return self.search_for_data_parallel()
-
-    @cached_property
-    def exports(self) -> tuple[str, ...]:
-        """The names that other files may import from this one, with "*" for all."""
-        return tuple(sorted(self.search_for_exports()))
+        return self.is_proven_replicated or self.search_for_data_parallel()

@@ -27,6 +27,11 @@ from torchlint.source.garbage import collection_paused
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100
+REPLICATORS = tuple(
+    f"torch.nn.{module}{name}"
+    for module in ("", "parallel.", "parallel.data_parallel.", "parallel.replicate.")
+    for name in ("DataParallel", "data_parallel", "replicate")
+)
 
 
 class Checker:
@@ -79,8 +84,13 @@ class Checker:
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         project = self._project(settings.limits)
         environment = self._environments.of(source, settings.target_torch)
-        if settings.uses_data_parallel:
-            environment = replace(environment, search_for_data_parallel=lambda: True)
+        environment = replace(
+            environment,
+            is_proven_replicated=settings.uses_data_parallel,
+            search_for_data_parallel=lambda: bool(
+                project.around(source).files_using(*REPLICATORS, kinds=("call", "subclass"))
+            ),
+        )
         found = self._findings.of(source, project, environment, settings.codes)
         # A skipped cell may hold what a comment is there for.
         if UNUSED_NOQA in settings.codes and all(d.code != Cause.SYNTAX.value for d in found):

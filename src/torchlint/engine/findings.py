@@ -1,6 +1,6 @@
 """A file's findings: from the cache if nothing that they depend on has changed."""
 
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 
 from torchlint.core import diagnostics
 from torchlint.core.diagnostics import Diagnostic
@@ -24,15 +24,18 @@ class Cached:
     names: tuple[str, ...]
     levels: tuple[int, ...]
     outcome: str
-    # Each is None if no rule asked.
-    uses_data_parallel: bool | None
-    exports: tuple[str, ...] | None
+    # What was asked about the rest of the project, a digest of the answers, and one of its files.
+    questions: tuple[str, ...]
+    answers: str
+    fingerprint: str
 
-    def holds(self, project: Project, environment: Environment) -> bool:
+    def holds(self, source: SourceFile, project: Project) -> bool:
         lookups = zip(self.importers, self.names, self.levels, strict=False)
-        return project.outcome(lookups) == self.outcome and all(
-            getattr(self, fact) is None or getattr(self, fact) == getattr(environment, fact)
-            for fact in ("uses_data_parallel", "exports")
+        around = project.around(source)
+        return project.outcome(lookups) == self.outcome and (
+            not self.questions
+            or around.fingerprint == self.fingerprint
+            or around.outcome(self.questions) == self.answers
         )
 
 
@@ -52,17 +55,21 @@ class Findings:
         if self.store is None:
             return self._find(source, project, environment, codes)
         slot, key = f"findings {source.path} {sorted(codes)}", _key(source, project, environment)
-        earlier = dict(project.lookups)
+        earlier, around = dict(project.lookups), project.around(source)
 
         def load(data: bytes) -> Cached | None:
             cached: Cached = CODEC.load(data)
-            return cached if cached.holds(project, environment) else None
+            return cached if cached.holds(source, project) else None
 
         if cached := self.store.read(slot, key, load):
+            if cached.questions and cached.fingerprint != around.fingerprint:
+                # So that the next run need not work the answers out again.
+                current = replace(cached, fingerprint=around.fingerprint)
+                self.store.write(slot, key, lambda: CODEC.dump(current))
             return list(cached.diagnostics)
-        project.lookups = earlier
+        project.lookups, around.answers = earlier, {}
         found = self._find(source, project, environment, codes)
-        self.store.write(slot, key, lambda: CODEC.dump(_cached(found, project, environment)))
+        self.store.write(slot, key, lambda: CODEC.dump(_cached(found, source, project)))
         return found
 
     def _find(
@@ -83,17 +90,19 @@ class Findings:
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:
     # A notebook's other fields decide where its findings are placed.
     layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
-    return repr((digest(source.text), layout, project.limits, environment.declared))
+    return repr((digest(source.text), layout, project.limits, environment))
 
 
-def _cached(found: list[Diagnostic], project: Project, environment: Environment) -> Cached:
-    lookups = list(project.lookups)
+def _cached(found: list[Diagnostic], source: SourceFile, project: Project) -> Cached:
+    lookups, around = list(project.lookups), project.around(source)
+    questions = tuple(around.answers)
     return Cached(
         tuple(found),
         tuple(importer for importer, _, _ in lookups),
         tuple(name for _, name, _ in lookups),
         tuple(level for _, _, level in lookups),
         project.outcome(lookups),
-        vars(environment).get("uses_data_parallel"),
-        vars(environment).get("exports"),
+        questions,
+        around.outcome(questions),
+        around.fingerprint if questions else "",
     )

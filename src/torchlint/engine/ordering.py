@@ -1,18 +1,16 @@
 """The order in which files are checked, which decides how often each is parsed."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torchlint.engine.reports import Target
-from torchlint.project.importers import module_name
+from torchlint.project.index.fragments import import_statements
+from torchlint.project.layout import module_name
 from torchlint.source.decoding import read_bytes
 from torchlint.source.errors import SourceError
 
-# The analysis seldom looks behind a star import. A wrong guess only costs a second parse.
-IMPORT_LINE = re.compile(rb"\n *(?:from|import) ([^\n*]*)(?=\n)")
-WORD = re.compile(rb"\w+")
+WORD = re.compile(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +26,16 @@ def plan(targets: Mapping[int, Target]) -> list[Step]:
 
     Then small files last, so that no worker is left with a large one while the others idle.
     """
-    sizes, imported = {}, set[bytes]()
+    sizes, imported = {}, set[str]()
     for index, target in targets.items():
         content = _content(target)
         sizes[index] = len(content)
-        imported.update(WORD.findall(b" ".join(IMPORT_LINE.findall(b"\n" + content))))
+        # Parsing here would keep the workers waiting, and a wrong guess only costs a second parse.
+        for statement in import_statements(content.decode(errors="replace")):
+            # The analysis seldom looks behind a star import.
+            imported.update(() if "*" in statement else WORD.findall(statement))
     steps = [
-        Step(index, target, sizes[index], os.fsencode(module_name(target.path)) in imported)
+        Step(index, target, sizes[index], module_name(target.path) in imported)
         for index, target in targets.items()
     ]
     return sorted(steps, key=lambda step: (step.seems_imported, -step.size))

@@ -4,11 +4,11 @@ A module is named by its file. A folder without `__init__.py` is named by that a
 """
 
 import os
-import re
 import sys
 from collections.abc import Iterator
 from functools import cache
 
+from torchlint.project.index.outline import Outline, Outlines
 from torchlint.project.layout import (
     ancestors,
     find_root,
@@ -18,10 +18,8 @@ from torchlint.project.layout import (
     project_folders,
     read_text,
 )
+from torchlint.source.file import SourceFile
 
-MAIN_GUARD = re.compile(r"""^if __name__ ?== ?["']__main__""", re.MULTILINE)
-RELATIVE_IMPORT = re.compile(r"^from \.", re.MULTILINE)
-CODE_LINE = re.compile(r"^(?:from|import|def|class) ", re.MULTILINE)
 # Projects name their wrappers and data folders after these. Only a real top-level package or
 # module, such as a vendored copy, takes their place.
 LIBRARIES = frozenset(
@@ -30,14 +28,16 @@ LIBRARIES = frozenset(
 
 
 # The importer's path, and the name and level in `from {"." * level}{name} import ...`.
+# With neither a name nor a level, it leads to that path itself.
 Lookup = tuple[str, str, int]
 
 
 class Resolver:
-    def __init__(self) -> None:
+    def __init__(self, outlines: Outlines) -> None:
+        self._outlines = outlines
         self._root = cache(find_root)
         self._project_folders = cache(project_folders)
-        self._is_script_folder = cache(_is_script_folder)
+        self._is_script_folder = cache(self._has_stray_init)
         self._find_module = cache(find_module)
         self.resolve = cache(self._resolve)
 
@@ -52,7 +52,9 @@ class Resolver:
             if root is not None and len(folder) < len(root):
                 return None
             return self._find_module(folder, parts)
-        if not parts or parts[0] in sys.stdlib_module_names:
+        if not parts:
+            return importer
+        if parts[0] in sys.stdlib_module_names:
             return None
         return self._absolute(importer, parts)
 
@@ -83,6 +85,22 @@ class Resolver:
             if os.path.basename(folder) == first_name and (root is None or folder == root):
                 yield os.path.dirname(folder)
 
+    def _has_stray_init(self, package: str) -> bool:
+        """Whether a folder of scripts has an `__init__.py` all the same, as in much research."""
+        path = os.path.join(package, "__init__.py")
+        init = self._outline(path, read_text(path))
+        if init.imports or init.definitions:
+            return False
+        texts = ((path, read_text(path)) for path in list_folder(package) if path.endswith(".py"))
+        scripts = (self._outline(path, text) for path, text in texts if "__main__" in text)
+        return is_project(package) or any(
+            script.has_main_guard and not any(name.startswith(".") for name in script.imports)
+            for script in scripts
+        )
+
+    def _outline(self, path: str, text: str) -> Outline:
+        return self._outlines.of(SourceFile(path, text)) if text else Outline()
+
 
 def find_module(folder: str, parts: tuple[str, ...]) -> str | None:
     path = os.path.join(folder, *parts)
@@ -92,13 +110,3 @@ def find_module(folder: str, parts: tuple[str, ...]) -> str | None:
     if parts and os.path.isfile(f"{path}.py"):
         return f"{path}.py"
     return package if os.path.isdir(path) else None
-
-
-def _is_script_folder(package: str) -> bool:
-    """Whether a folder's `__init__.py` is a stray one, as in much research code."""
-    if CODE_LINE.search(read_text(os.path.join(package, "__init__.py"))):
-        return False
-    texts = (read_text(path) for path in list_folder(package) if path.endswith(".py"))
-    return is_project(package) or any(
-        MAIN_GUARD.search(text) and not RELATIVE_IMPORT.search(text) for text in texts
-    )

@@ -75,3 +75,9 @@ def list_folder(folder: str) -> list[str]:
         return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
     except OSError:
         return []
+
+
+def module_name(path: str) -> str:
+    """The last part of the name by which the file is imported."""
+    folder, name = os.path.split(os.path.splitext(path)[0])
+    return os.path.basename(folder) if name == "__init__" else name

@@ -1,12 +1,15 @@
 """The modules of a project, each read, parsed and lowered when it is first asked for."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import Limits
 from torchlint.project.imports import Lookup, Resolver
+from torchlint.project.index.indexes import Indexes
+from torchlint.project.index.outline import Outlines
+from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.store import Store, digest
 from torchlint.source.decoding import read_source
 from torchlint.source.errors import SourceError
@@ -32,12 +35,20 @@ class LoadedModule:
 class Project:
     """Remembers what it has read, so one instance serves one run."""
 
-    def __init__(self, limits: Limits | None = None, store: Store | None = None) -> None:
+    def __init__(
+        self,
+        limits: Limits | None = None,
+        store: Store | None = None,
+        buffers: Mapping[str, str] | None = None,
+    ) -> None:
         self.limits = limits or Limits()
         # What has been imported since `begin_file`, and the path that each import led to.
         self.lookups: dict[Lookup, str | None] = {}
         self._store = store
-        self._resolver = Resolver()
+        self._outlines = Outlines(store)
+        self._resolver = Resolver(self._outlines)
+        self._indexes = Indexes(self.limits, self._outlines, {} if buffers is None else buffers)
+        self._surroundings: dict[SourceFile, Surroundings] = {}
         # Least recently used first. None marks a module that cannot be loaded.
         self._modules: dict[str, LoadedModule | None] = {}
         self._digests: dict[str, str] = {}
@@ -48,6 +59,12 @@ class Project:
     def consulted(self) -> set[str]:
         """The paths of the modules imported since `begin_file`."""
         return {path for path in self.lookups.values() if path}
+
+    def around(self, source: SourceFile) -> Surroundings:
+        """What the check of `source` may ask about other files, and has since `begin_file`."""
+        if source not in self._surroundings:
+            self._surroundings[source] = Surroundings(source.path, lambda: self._indexes.of(source))
+        return self._surroundings[source]
 
     def load(self, source: SourceFile) -> LoadedModule:
         """Make `source` the module at its path. Raises SourceError if it cannot be parsed."""
@@ -66,7 +83,13 @@ class Project:
         self, importer: LoadedModule, name: str, level: int = 0
     ) -> LoadedModule | None:
         """The module that `from {"." * level}{name} import ...` reads, if it is the project's."""
-        lookup = (importer.source.path, name, level)
+        return self._look_up((importer.source.path, name, level))
+
+    def module_at(self, path: str) -> LoadedModule | None:
+        """A file that the index names, which from now on counts as imported."""
+        return self._look_up((path, "", 0))
+
+    def _look_up(self, lookup: Lookup) -> LoadedModule | None:
         path = self.lookups[lookup] = self._resolver.resolve(lookup)
         if path is None:
             return None
@@ -91,7 +114,7 @@ class Project:
 
     def begin_file(self) -> None:
         """Start on another file. Only here are modules dropped to bound memory."""
-        self.lookups = {}
+        self.lookups, self._surroundings = {}, {}
         if self._added_text < RETAINED_TEXT // 8:
             return
         retained = self._added_text = 0
@@ -104,6 +127,10 @@ class Project:
         """Read `path` from disk the next time that it is imported."""
         self._modules.pop(path, None)
         self._digests.pop(path, None)
+
+    def forget_index(self) -> None:
+        """Look at the files on disk again when the next question is asked."""
+        self._indexes.forget()
 
     def release(self, path: str) -> None:
         """Drop a module unless it has been imported. A small heap is a quick one."""

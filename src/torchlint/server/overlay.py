@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 
 from torchlint.core.limits import Limits
 from torchlint.engine.checker import Checker
@@ -21,7 +21,8 @@ class OverlayChecker(Checker):
     def __init__(self) -> None:
         super().__init__(Findings(MemoryStore()))
         self._buffers: dict[str, str] = {}
-        self._project = cache(partial(OverlayProject, self._buffers))
+        self._projects: list[Project] = []
+        self._project = cache(self._new_project)
 
     def use_buffers(self, buffers: Mapping[str, str]) -> None:
         """Take these texts, by real path, for those files from now on."""
@@ -29,13 +30,19 @@ class OverlayChecker(Checker):
         self._buffers.update(buffers)
 
     def forget_environments(self) -> None:
-        """Search the project again for its versions, its use of DataParallel and its imports."""
+        """Search the project again for its versions and for what its files use."""
         self._environments = Environments()
+        for project in self._projects:
+            project.forget_index()
+
+    def _new_project(self, limits: Limits) -> Project:
+        self._projects.append(OverlayProject(self._buffers, limits))
+        return self._projects[-1]
 
 
 class OverlayProject(Project):
     def __init__(self, buffers: Mapping[str, str], limits: Limits) -> None:
-        super().__init__(limits)
+        super().__init__(limits, buffers=buffers)
         self._buffers = buffers
         self._revisions: dict[str, Revision] = {}
 
@@ -45,7 +52,7 @@ class OverlayProject(Project):
             if revision != self._revision(path):
                 del self._revisions[path]
                 self.forget(path)
-        self._resolver = Resolver()
+        self._resolver = Resolver(self._outlines)
         super().begin_file()
 
     def _source(self, path: str) -> SourceFile | None:

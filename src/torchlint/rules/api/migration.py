@@ -108,7 +108,9 @@ def _frees_import(context: Context, origin: nodes.Import, rewrites: list[Rewrite
     code = re.sub(rf"(?m)^[ \t]*(?:{COMMENT}|from [\w.]+)", "", rest)
     if len(re.findall(rf"(?<![\w.]){origin.name}\b", code)) != len(rewrites):
         return False
-    if origin in context.module.ir.body and {origin.name, "*"} & {*context.environment.exports}:
+    if origin in context.module.ir.body and {origin.name, "*"} & {
+        *context.project.around(source).taken_names()
+    }:
         return False
     lines = LINE_END.split(source.text)
     places = [origin, *(rewrite.reference.node for rewrite in rewrites)]

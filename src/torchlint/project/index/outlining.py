@@ -1,0 +1,200 @@
+"""Making a file's outline with Python's own parser."""
+
+import ast
+import builtins
+from collections import defaultdict
+from collections.abc import Iterable
+
+from torchlint.project.index.fragments import fragments
+from torchlint.project.index.outline import ANY_NAME, AttributeKind, Keywords, Outline, UseKind
+from torchlint.source.file import SourceFile
+from torchlint.source.python_ast import parse_ast
+
+# Methods of a module that store the attribute which their first argument names.
+REGISTERING = frozenset({"add_module", "register_module", "register_parameter", "register_buffer"})
+BY_NAME: dict[str, UseKind] = {
+    "setattr": "assign",
+    "delattr": "assign",
+    "getattr": "read",
+    "hasattr": "read",
+}
+# Tables of attributes, so that a store to an item is a store to an attribute.
+TABLES = frozenset({"_modules", "_parameters", "_buffers", "__dict__"})
+LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
+
+
+def make_outline(source: SourceFile) -> Outline:
+    reader = _Reader()
+    tree = parse_ast(source.text)
+    if tree:
+        reader.read(tree)
+    for statement, line in fragments("" if tree else source.text):
+        if part := parse_ast(statement):
+            reader.read(ast.increment_lineno(part, line - 1))
+    return reader.outline()
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._bindings: dict[str, set[str]] = defaultdict(set)
+        self._aliases: list[tuple[str, str]] = []
+        self._uses: dict[tuple[str, UseKind, Keywords], int] = {}
+        self._classes: list[tuple[str, list[str]]] = []
+        self._definitions: set[str] = set()
+        self._attributes: dict[AttributeKind, set[str]] = defaultdict(set)
+        self._variables: set[str] = set()
+        self._has_main_guard = False
+        # The name of the own object, in a method.
+        self._receiver: str | None = None
+
+    def outline(self) -> Outline:
+        for variable, chain in self._aliases:
+            root, dot, rest = chain.partition(".")
+            if root != variable and root in self._bindings:
+                self._bindings[variable] |= {name + dot + rest for name in self._bindings[root]}
+        roots = self._bindings.keys() | self._definitions
+        if ANY_NAME in roots:
+            roots |= self._variables - vars(builtins).keys()
+        return Outline(
+            {variable: sorted(names) for variable, names in self._bindings.items()},
+            [
+                (chain, kind, keywords, line)
+                for (chain, kind, keywords), line in self._uses.items()
+                if kind == "import" or chain.partition(".")[0] in roots
+            ],
+            self._classes,
+            sorted(self._definitions),
+            {kind: sorted(names) for kind, names in self._attributes.items()},
+            sorted(self._variables),
+            self._has_main_guard,
+        )
+
+    def read(self, node: ast.AST, kind: UseKind = "read", keywords: Keywords = ()) -> None:
+        if isinstance(node, ast.Name | ast.Attribute):
+            self._chain(node, kind, keywords)
+        elif isinstance(node, ast.Call):
+            self._call(node)
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            self._import(node)
+        elif isinstance(node, ast.ClassDef):
+            self._class(node)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            self._definitions.add(node.name)
+            self._read_all(node.decorator_list, "call")
+            self._read_all([node.args, *node.body])
+            self._read_all([node.returns], "test")
+        elif isinstance(node, ast.arg):
+            self._read_all([node.annotation], "test")
+        elif isinstance(node, ast.AnnAssign):
+            self._read_all([node.target, node.value])
+            self.read(node.annotation, "test")
+        else:
+            self._note(node)
+            self._read_all(ast.iter_child_nodes(node), "test" if kind == "test" else "read")
+
+    def _read_all(self, nodes: Iterable[ast.AST | None], kind: UseKind = "read") -> None:
+        for node in nodes:
+            if node is not None and not isinstance(node, LEAVES):
+                self.read(node, kind)
+
+    def _note(self, node: ast.AST) -> None:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=variable)], value=value):
+                choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+                self._aliases += [(variable, chain) for chain in map(_dotted, choices) if chain]
+            case ast.Subscript(value=ast.Attribute(value=owner, attr=table), slice=key):
+                if table in TABLES and not isinstance(node.ctx, ast.Load):
+                    self._by_name(owner, key, "assign")
+            case ast.Compare(left=ast.Name(id="__name__"), comparators=[ast.Constant("__main__")]):
+                self._has_main_guard = True
+
+    def _chain(self, node: ast.Name | ast.Attribute, kind: UseKind, keywords: Keywords) -> None:
+        if not isinstance(node.ctx, ast.Load):
+            if isinstance(node, ast.Name):
+                return
+            kind = "assign"
+        part: ast.expr = node
+        while isinstance(part, ast.Attribute):
+            self._attribute(part.value, part.attr, kind if part is node else "read")
+            part = part.value
+        if isinstance(part, ast.Name):
+            self._variables.add(part.id)
+            self._uses.setdefault((_dotted(node), kind, keywords), node.lineno)
+        else:
+            self.read(part)
+
+    def _attribute(self, owner: ast.expr, name: str, kind: UseKind) -> None:
+        if kind == "assign":
+            is_own = isinstance(owner, ast.Name) and owner.id == self._receiver
+            self._attributes["own-store" if is_own else "store"].add(name)
+        else:
+            self._attributes["call" if kind == "call" else "read"].add(name)
+
+    def _by_name(self, owner: ast.expr, key: ast.expr, kind: UseKind) -> None:
+        name = str(key.value) if isinstance(key, ast.Constant) else ANY_NAME
+        self._attribute(owner, name, kind)
+        if chain := _dotted(owner):
+            self._uses.setdefault((f"{chain}.{name}", kind, ()), owner.lineno)
+
+    def _call(self, node: ast.Call) -> None:
+        keywords = tuple((given.arg or "**", _literal(given.value)) for given in node.keywords)
+        self.read(node.func, "call", keywords)
+        match node.func, node.args:
+            case ast.Name(id="isinstance" | "issubclass"), [subject, classes]:
+                self.read(subject)
+                self.read(classes, "test")
+                return
+            case ast.Name(id=name), [owner, key, *_] if name in BY_NAME:
+                self._by_name(owner, key, BY_NAME[name])
+            case ast.Attribute(value=owner, attr=name), [key, *_] if name in REGISTERING:
+                self._by_name(owner, key, "assign")
+        self._read_all([*node.args, *node.keywords])
+
+    def _import(self, node: ast.Import | ast.ImportFrom) -> None:
+        prefix = ""
+        if isinstance(node, ast.ImportFrom):
+            prefix = "." * node.level + (f"{node.module}." if node.module else "")
+        for alias in node.names:
+            name = prefix + alias.name
+            self._uses.setdefault((name, "import", ()), node.lineno)
+            if prefix or alias.asname:
+                self._bindings[alias.asname or alias.name].add(name)
+            else:
+                package = name.partition(".")[0]
+                self._bindings[package].add(package)
+
+    def _class(self, node: ast.ClassDef) -> None:
+        bases = [base.value if isinstance(base, ast.Subscript) else base for base in node.bases]
+        self._definitions.add(node.name)
+        self._classes.append((node.name, list(filter(None, map(_dotted, bases)))))
+        self._read_all(bases, "subclass")
+        self._read_all(node.decorator_list, "call")
+        self._read_all(node.keywords)
+        outer = self._receiver
+        for member in node.body:
+            self._receiver = _receiver(member)
+            self.read(member)
+        self._receiver = outer
+
+
+def _receiver(member: ast.stmt) -> str | None:
+    if not isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
+        return None
+    parameters = [*member.args.posonlyargs, *member.args.args]
+    is_static = "staticmethod" in map(_dotted, member.decorator_list)
+    return parameters[0].arg if parameters and not is_static else None
+
+
+def _dotted(node: ast.expr) -> str:
+    """Empty unless it is a variable or a chain of its attributes."""
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    return ".".join([node.id, *reversed(parts)]) if isinstance(node, ast.Name) else ""
+
+
+def _literal(node: ast.expr) -> str:
+    value = node.value if isinstance(node, ast.Constant) else ...
+    is_short = isinstance(value, int) and value.bit_length() < 64
+    return repr(value) if is_short or isinstance(value, str | float | None) else ""

@@ -1,0 +1,195 @@
+import json
+import os
+
+import pytest
+
+from torchlint.core.limits import Limits
+from torchlint.project.index import outlining
+from torchlint.project.modules import Project
+from torchlint.project.store import Store
+from torchlint.source.decoding import read_source
+from torchlint.source.file import SourceFile
+
+WRAPPER = "torch.nn.DataParallel"
+WRAPS = "import torch\nmodel = torch.nn.DataParallel(model)\n"
+NN = "from torch import nn\n"
+
+
+def around(path, project=None):
+    source = read_source(str(path), Limits()) if path.exists() else SourceFile(str(path), "")
+    return (project or Project()).around(source)
+
+
+def notebook(code):
+    return json.dumps({"cells": [{"cell_type": "code", "source": code}]})
+
+
+def names(paths):
+    return [os.path.basename(path) for path in paths]
+
+
+def wraps(surroundings):
+    return bool(surroundings.files_using(WRAPPER, kinds=("call", "subclass")))
+
+
+@pytest.mark.parametrize(
+    ("code", "kinds"),
+    [
+        (WRAPS, "call"),
+        ("import torch.nn as N\ndef f(): return N.DataParallel(m).cuda()", "call"),
+        ("from torch.nn import (\n    Linear,\n    DataParallel as DP,\n)\nDP(m)", "call import"),
+        ("from torch.nn import *\nDataParallel(m)", "call"),
+        ("from common import *\nnn.DataParallel(m)", "call"),
+        ("from common import nn as layers\nlayers.DataParallel(m)", "call"),
+        (NN + "wrap = nn.DataParallel if many else nn.Identity\nwrap(m)", "call read"),
+        (NN + "class Mine(nn.DataParallel): pass", "subclass"),
+        (NN + "nn.DataParallel = Mine", "assign"),
+        (NN + "setattr(nn, 'DataParallel', Mine)", "assign"),
+        (NN + "def f(m: nn.DataParallel | None): isinstance(m, (nn.DataParallel, int))", "test"),
+        (NN + "print 'Python 2'\nm = nn.DataParallel(m)", "call"),
+        (NN + "print 'nn.DataParallel(m)'  # nn.DataParallel(m)", ""),
+        (NN + "# nn.DataParallel(m)\n'''nn.DataParallel(m)'''", ""),
+        ("from torch.nn.parallel import DistributedDataParallel as DataParallel", ""),
+        ("import paddle\npaddle.DataParallel(m)", ""),
+        ("from a import DataParallel\nDataParallel(m)", ""),
+    ],
+)
+def test_uses_of_a_dotted_name(tree, code, kinds):
+    root = tree({".git": "", "common.py": NN, "a.py": code})
+    every_kind = ("import", "call", "subclass", "assign", "test", "read")
+    found = around(root / "m.py").uses(WRAPPER, kinds=every_kind)
+    assert sorted({use.kind for use in found}) == kinds.split()
+
+
+def test_use_has_its_line_and_keywords_and_may_pass_through_another_file(tree):
+    files = {
+        "compat.py": "from lightning import Trainer as Runner",
+        "run.py": "from compat import Runner\n\nRunner(strategy='dp', devices=n)",
+    }
+    root = tree({".git": "", **files})
+    [use] = around(root / "m.py").uses("lightning.Trainer", kinds=("call",))
+    assert use[:2] == (str(root / "run.py"), 3)
+    assert use.keywords == (("strategy", "'dp'"), ("devices", ""))
+
+
+@pytest.mark.parametrize(("other", "expected"), [("a.py", ["run.py"]), ("lightning.py", [])])
+def test_whole_package_is_used_unless_the_project_has_its_own(tree, other, expected):
+    root = tree({".git": "", other: "", "run.py": "from lightning import Fabric\nFabric()"})
+    assert names(around(root / "m.py").files_using("lightning.*", kinds=("call",))) == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({".git": "", "tools/train.py": WRAPS}, True),
+        ({".git": "", "demo.ipynb": notebook(WRAPS)}, True),
+        ({".git": "", "train.py": b"# \xe9\n" + WRAPS.encode()}, True),
+        ({".git": "", ".venv/lib.py": WRAPS}, False),
+        ({".git": "", ".gitignore": "old/", "old/train.py": WRAPS}, False),
+        ({"nets/train.py": WRAPS}, True),
+        ({"nets/__init__.py": "", "train.py": WRAPS}, True),
+        ({"nets/downloads/other/train.py": WRAPS}, False),
+    ],
+)
+def test_index_covers_the_project_and_no_more(tree, files, expected):
+    assert wraps(around(tree(files) / "nets/m.py")) == expected
+
+
+def test_unsaved_texts_take_the_place_of_their_files(tree):
+    root = tree({".git": "", "m.py": "", "train.py": WRAPS})
+    buffers = {str(root / "train.py"): ""}
+    project = Project(buffers=buffers)
+    assert not wraps(around(root / "m.py", project))
+    assert wraps(project.around(SourceFile(str(root / "m.py"), WRAPS)))
+    buffers[str(root / "new.py")] = WRAPS + "half_typed("
+    project.begin_file()
+    assert wraps(around(root / "m.py", project))
+
+
+@pytest.mark.parametrize(
+    ("name", "code", "expected"),
+    [
+        ("a.py", "from p.utils import x as y, z", "x z"),
+        ("a.py", "from p.utils import *", "*"),
+        ("a.py", "import p.utils\np.utils.x.y()", "x"),
+        ("a.py", "from p import utils as u\nu.x = 1", "x"),
+        ("a.py", "from p import helpers\nhelpers.x", "x"),
+        ("a.py", "from p import utils\ngetattr(utils, name)", "*"),
+        ("a.py", "import sys\nsys.path.append('p')\nfrom utils import x", "x"),
+        ("a.py", "import p.utils  # from p.utils import x", ""),
+        ("a.py", "from torch.utils import x", ""),
+        ("q/a.py", "from utils import x", ""),
+        ("p/a.py", "from .utils import x", "x"),
+        ("p/r/a.py", "from .. import utils\nutils.x", "x"),
+        ("a.ipynb", notebook("from p.utils import x"), "x"),
+    ],
+)
+def test_names_that_other_files_take(tree, name, code, expected):
+    files = {"p/__init__.py": "from . import utils as helpers", "p/utils.py": "", "q/utils.py": ""}
+    root = tree({".git": "", **files, name: code})
+    assert list(around(root / "p/utils.py").taken_names()) == expected.split()
+
+
+def test_names_taken_from_a_package(tree):
+    files = {"p/__init__.py": "", "p/a.py": "from . import x", "b.py": "from p import y"}
+    assert around(tree({".git": "", **files}) / "p/__init__.py").taken_names() == ("x", "y")
+
+
+@pytest.fixture
+def family(tree):
+    return tree(
+        {
+            ".git": "",
+            "p/__init__.py": "from .net import *",
+            "p/net.py": "class Net: pass\nclass Wide(Net): pass\ndef build(): pass",
+            "child.py": "import p\nclass Child(p.Wide): pass",
+            "main.py": "from child import Child as C\nclass Last(C): pass",
+            "run.py": "from p import build\nbuild()",
+            "other.py": "class Net: pass\nclass Stranger(Net): pass  # import p.net",
+        }
+    )
+
+
+def test_importers_users_and_subclasses(family):
+    net = around(family / "p/net.py")
+    assert names(net.importers()) == ["__init__.py"]
+    assert names(net.importers(str(family / "p/__init__.py"))) == ["child.py", "run.py"]
+    assert names(net.users("build")) == ["run.py"]
+    assert [found.name for found in net.subclasses("Net")] == ["Child", "Last"]
+    assert net.is_imported_by(str(family / "main.py"))
+    assert not net.is_imported_by(str(family / "other.py"))
+    assert (net.is_mentioned("Wide"), net.is_mentioned("net"), net.is_mentioned("Stranger")) == (
+        True,
+        True,
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "kind"),
+    [
+        ("model.layers[0].fc = new", "fc", "store"),
+        ("del model.fc", "fc", "store"),
+        ("model.add_module('fc', new)", "fc", "store"),
+        ("model._modules[name] = new", "*", "store"),
+        ("setattr(model, name, new)", "*", "store"),
+        ("class A:\n def f(me): me.fc = new", "fc", "own-store"),
+        ("class A:\n def f(me): me.inner.fc = new", "fc", "store"),
+        ("build().fc(x)", "fc", "call"),
+        ("model.fc.weight.zero_()", "fc", "read"),
+        ("'model.fc = new'", "fc", None),
+    ],
+)
+def test_attributes(tree, code, name, kind):
+    found = around(tree({".git": "", "a.py": code}) / "m.py")
+    for asked in ("store", "own-store", "call", "read"):
+        assert names(found.files_with_attribute(name, asked)) == ["a.py"] * (asked == kind)
+
+
+def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, monkeypatch):
+    root = tree({".git": "", "train.py": WRAPS, "other.py": NN})
+    parsed, make = [], outlining.make_outline
+    monkeypatch.setattr(outlining, "make_outline", lambda s: parsed.append(s.path) or make(s))
+    for _ in range(2):
+        assert wraps(around(root / "m.py", Project(store=Store(str(tmp_path / "cache")))))
+    assert names(parsed) == ["train.py"]
