@@ -139,6 +139,12 @@ def test_fixes_change_only_their_lines(workspace, writer):
     nbformat.validate(nbformat.reads(expected.lstrip("\ufeff"), 4))
 
 
+def test_a_fix_can_remove_the_last_line_of_a_cell(workspace):
+    workspace.write("n.ipynb", jupyter(f"{SETUP}\nfrom torch.cuda import amp", "amp.GradScaler()"))
+    assert workspace.run("--fix", "--unsafe-fixes").status == 0
+    assert workspace.read("n.ipynb").decode() == jupyter(SETUP, 'torch.amp.GradScaler("cuda")')
+
+
 def test_noqa_works_and_is_added_in_cells(workspace):
     workspace.write("n.ipynb", jupyter(SETUP, FORWARD, "y += 1", "y.sum().backward()"))
     workspace.run("--add-noqa")

@@ -146,9 +146,11 @@ def _reportable(
 
 def _if_editable(diagnostic: Diagnostic, source: SourceFile) -> Diagnostic:
     """Without its fix, if that would cross a notebook's cells or rewrite a magic."""
-    if diagnostic.fix is None or all(map(source.can_edit, diagnostic.fix.edits)):
+    if diagnostic.fix is None:
         return diagnostic
-    return replace(diagnostic, fix=None)
+    edits = source.fitted(diagnostic.fix.edits)
+    fix = replace(diagnostic.fix, edits=edits) if all(map(source.can_edit, edits)) else None
+    return replace(diagnostic, fix=fix)
 
 
 def _placed(error: SourceError, source: SourceFile) -> Diagnostic:

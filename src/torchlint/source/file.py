@@ -76,6 +76,10 @@ class SourceFile:
     def can_edit(self, edit: Edit) -> bool:
         return True
 
+    def fitted(self, edits: tuple[Edit, ...]) -> tuple[Edit, ...]:
+        """Edits to the same effect, which `can_edit` is more likely to allow."""
+        return edits
+
     def describe_line(self, offset: int) -> str:
         """How a message refers to the line at `offset`."""
         return f"line {self.position(offset)[0]}"

@@ -70,6 +70,20 @@ class Notebook(SourceFile):
         is_inside = cell.start <= edit.start and edit.end <= cell.end
         return is_inside and written == self.text[edit.start : edit.end]
 
+    def fitted(self, edits: tuple[Edit, ...]) -> tuple[Edit, ...]:
+        """A cell's last line has no line end to remove with it, so the one before goes instead."""
+        ends = {edit.end for edit in edits}
+
+        def fit(edit: Edit) -> Edit:
+            cell = self._cell_at(edit.start)
+            if edit.text or edit.end != cell.end + 1:
+                return edit
+            above = self.text[cell.start : edit.start]
+            kept = above if edit.start in ends else above.removesuffix("\n").removesuffix("\r")
+            return Edit(cell.start + len(kept), cell.end, "")
+
+        return tuple(map(fit, edits))
+
     @property
     def stored(self) -> SourceFile:
         return self.document
@@ -181,7 +195,7 @@ def _code_cells(content: object) -> Iterator[tuple[int, str, bool]]:
         text = "".join(map(str, strings))
         languages = (language, _field(cell, "metadata", "vscode", "languageId"))
         is_python = all("python" in str(name).lower() for name in languages if name)
-        if text:
+        if strings:
             yield number, text, is_python and magics.is_python(text)
 
 
