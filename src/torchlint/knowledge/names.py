@@ -36,8 +36,9 @@ def canonical(name: str) -> str:
 
 HUGGING_FACE = ("transformers.", "diffusers.")
 HUGGING_FACE_MODEL = re.compile(
-    r"(transformers|diffusers)\.(.*\.)?(?!Model[A-Z])"
-    r"(ModelMixin|AutoModel\w*|Autoencoder\w+|[A-Z]\w*(Model|For[A-Z]\w+|Encoder|Transformer))"
+    r"(transformers|diffusers)\.(.*\.)?(?!Model(?!Mixin)[A-Z]|DataCollator)"
+    r"(ModelMixin|AutoModel\w*|Autoencoder\w+"
+    r"|[A-Z]\w*(Model(With[A-Z]\w+)?|For[A-Z]\w+|Encoder|Transformer|Backbone))"
     r"(?<!Output)(?<!Config)(\.\w+)?"
 )
 # Library classes and factories that give an nn.Module with trainable parameters.

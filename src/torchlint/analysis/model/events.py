@@ -163,7 +163,7 @@ class Capture(Event):
 class Effect(Event):
     """Something that a checkpointed function does, and will do again in backward."""
 
-    kind: str  # "take", "add", "read", "dropout", "generator", "random" or "statistics"
+    kind: str  # "take", "add", "read", "dropout", "generator", "random", "seed" or "statistics"
     target: Value | None
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.values import (
     Class,
+    Const,
     External,
     Instance,
     Mapping,
@@ -50,6 +51,24 @@ def tensor_of(value: Value) -> Tensor | None:
 
 def tensors(value: Value) -> list[Tensor]:
     return [tensor for part in contents(value) if (tensor := tensor_of(part))]
+
+
+def containers_among(values: list[Value]) -> list[Value]:
+    """The alternatives that are lists, tuples, dicts or plain objects."""
+    return [
+        option
+        for value in values
+        for option in alternatives(value)
+        if isinstance(option, Sequence | Mapping)
+        or (type(option) is Instance and not option.network)
+    ]
+
+
+def is_plain(value: Value) -> bool:
+    """Whether a value is known to be neither a tensor nor None."""
+    if type(value) is Unknown:
+        return bool(value.kind) or (value.default is not None and value.default.value is not None)
+    return value.value is not None if type(value) is Const else type(value) is not Tensor
 
 
 def has_parameters(value: Value, depth: int = 0) -> bool:

@@ -5,27 +5,136 @@ or out any other way is walked by a backward of its own, or by none.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.analysis.model.events import Backward, Segment
+from torchlint.analysis.model.events import Backward, Segment, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.reach import Reach
-from torchlint.analysis.model.values import Edges, GraphNode
+from torchlint.analysis.model.values import Edges, GraphNode, Value
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph
+from torchlint.knowledge import names
+
+
+@dataclass(frozen=True, slots=True)
+class HiddenInput:
+    """An activation that a reentrant segment uses without getting it as an argument."""
+
+    node: GraphNode
+    container: Value | None  # the argument that holds it, if one does
+    is_walked_twice: bool  # if not, it gets no gradient
+
+
+@dataclass(frozen=True, slots=True)
+class LostOutput:
+    """A result that leaves a reentrant segment without its history, and feeds a loss."""
+
+    node: GraphNode
+    user: GraphNode | None
+    is_returned: bool  # if not, it is left behind in a list or an attribute
 
 
 class Segments:
     def __init__(self, graph: Graph) -> None:
         self.graph, self.logic = graph, graph.logic
-        self.reentrant = [segment for segment in graph.journal.all(Segment) if segment.reentrant]
+        self.with_grad = [segment for segment in graph.journal.all(Segment) if segment.grad]
+        self.reentrant = [segment for segment in self.with_grad if segment.reentrant]
         self._outer_reaches: dict[Backward, Reach] = {}
 
-    @cached_property
-    def hidden_inputs(self) -> dict[Segment, Edges]:
-        """The activations that each reentrant segment uses without getting them as arguments."""
-        return {segment: self._hidden_inputs(segment) for segment in self.reentrant}
+    def checked(self, *, reentrant: bool = False) -> list[Segment]:
+        """The checked file's checkpoints that run with grad on."""
+        found = self.reentrant if reentrant else self.with_grad
+        return [segment for segment in found if segment.place.is_checked]
 
-    def _hidden_inputs(self, segment: Segment) -> Edges:
+    def twins(self, segment: Segment) -> list[Segment]:
+        """Every execution of the same call, this one included."""
+        everything = self.graph.journal.all(Segment)
+        return [other for other in everything if other.place.node is segment.place.node]
+
+    def is_backpropagated(self, segment: Segment) -> bool:
+        return any(self.graph.reaching(segment.output_nodes))
+
+    def harmful_inputs(self, segment: Segment) -> Iterator[HiddenInput]:
+        for guard, node in self._hidden_inputs[segment]:
+            is_walked_twice = any(
+                self.logic.can_happen(self.logic.both(segment.guard, backward.guard), shared)
+                for backward, shared in self._walked_twice(segment, guard, node)
+            )
+            is_cut_off = not (segment.input_needs_grad or segment.input_is_uncertain)
+            if is_walked_twice or (is_cut_off and self.is_backpropagated(segment)):
+                yield HiddenInput(node, _container_of(segment, node), is_walked_twice)
+
+    def always_raises(self, segment: Segment) -> bool:
+        """Whether the file trains through this call, and each time walks a graph twice.
+
+        No default is taken for granted, and neither is the model of a backward that is only
+        assumed: its owner may have frozen a part.
+        """
+        failures = [list(self._sure_failures(twin)) for twin in self.twins(segment) if twin.grad]
+        is_trained = any(backward.kind != "assumed" for found in failures for backward in found)
+        return is_trained and all(failures)
+
+    def _sure_failures(self, segment: Segment) -> Iterator[Backward]:
+        for guard, node in self._hidden_inputs.get(segment, ()):
+            for backward, shared in self._walked_twice(segment, guard, node):
+                if self.logic.implies(self.logic.both(segment.guard, backward.guard), shared):
+                    yield backward
+
+    def is_starved(self, segment: Segment) -> bool:
+        """Whether its parameters are meant to train, and none of its inputs requires grad."""
+        if segment.input_is_uncertain or segment.arguments.unplaced or self._hidden_inputs[segment]:
+            return False
+        return any(
+            self.logic.must_happen(
+                self.logic.both(segment.guard, backward.guard),
+                self.logic.without(reached, segment.input_needs_grad),
+            )
+            for backward, reached in self.graph.reaching(segment.output_nodes)
+        )
+
+    def partial_backwards(self, segment: Segment) -> Iterator[Backward]:
+        """The backwards through a segment that ask for chosen gradients."""
+        logic = self.logic
+        for backward, reached in self.graph.reaching(segment.output_nodes):
+            if backward.inputs is not None and logic.can_happen(
+                logic.both(segment.place.beside(backward.place).guard, backward.guard),
+                logic.both(reached, segment.guard),
+            ):
+                yield backward
+
+    def writes_to_inputs(self, segment: Segment) -> Iterator[Write]:
+        """The function's own writes to its arguments that raise, or differ when repeated."""
+        given = [
+            tensor for value in segment.arguments.values() for tensor in queries.tensors(value)
+        ]
+        for tensor in given:
+            tracked = segment.input_needs_grad if tensor.history.node else FALSE
+            for write in tensor.storage.writes if tensor.storage.time <= segment.time else ():
+                harm = TRUE if write.operation in names.ACCUMULATING else tracked
+                if (
+                    segment.holds(write.time)
+                    and self.logic.can_happen(segment.guard, self.logic.both(write.guard, harm))
+                    and self.is_backpropagated(segment)
+                ):
+                    yield write
+
+    def lost_outputs(self, segment: Segment) -> Iterator[LostOutput]:
+        result = segment.place.result
+        returned = {tensor.history.node for tensor in (queries.tensors(result) if result else ())}
+        for node, user, backward, reached in self._reached_past_the_exits(segment):
+            # What a forward only passes on may be a cache, unless it returns nothing else.
+            is_all_there_is = node in returned and not segment.output_nodes
+            if (user or backward.kind != "assumed" or is_all_there_is) and self.logic.can_happen(
+                self.logic.both(segment.guard, backward.guard), reached
+            ):
+                yield LostOutput(node, user, node in returned)
+
+    @cached_property
+    def _hidden_inputs(self) -> dict[Segment, Edges]:
+        return {segment: self._activations_behind(segment) for segment in self.reentrant}
+
+    def _activations_behind(self, segment: Segment) -> Edges:
         def inside(node: GraphNode) -> Edges:
             return [] if node.time < segment.time or node in segment.input_nodes else node.parents
 
@@ -48,7 +157,7 @@ class Segments:
             self._outer_reaches[backward] = reach
         return self._outer_reaches[backward]
 
-    def walked_twice(
+    def _walked_twice(
         self, segment: Segment, guard: Guard, hidden: GraphNode
     ) -> Iterator[tuple[Backward, Guard]]:
         """The backwards in which something else also walks a hidden input's graph."""
@@ -56,7 +165,7 @@ class Segments:
         for backward, reached in self.graph.reaching(segment.output_nodes):
             others = [
                 (logic.both(other.guard, edge), node)
-                for other, edges in self.hidden_inputs.items()
+                for other, edges in self._hidden_inputs.items()
                 if other is not segment
                 and any(node in self.graph.reach(backward) for node in other.output_nodes)
                 for edge, node in edges
@@ -70,10 +179,10 @@ class Segments:
             )
             yield backward, logic.both(reached, shared)
 
-    def lost_outputs(
+    def _reached_past_the_exits(
         self, segment: Segment
     ) -> Iterator[tuple[GraphNode, GraphNode | None, Backward, Guard]]:
-        """Each node inside that a backward expects to reach past the exits, and what uses it."""
+        """Each node inside that a backward expects to reach another way, and what uses it."""
         for backward in self.graph.backwards_after(segment.end, segment.guard):
             for guard, node in backward.roots:
                 if segment.holds(node.time) and node.place:
@@ -83,3 +192,12 @@ class Segments:
                     for guard, node in user.parents:
                         if segment.holds(node.time) and node.place:
                             yield node, user, backward, self.logic.both(reached, guard)
+
+
+def _container_of(segment: Segment, node: GraphNode) -> Value | None:
+    holding = (
+        given
+        for given in queries.containers_among(segment.arguments.values())
+        if any(tensor.history.node is node for tensor in queries.tensors(given))
+    )
+    return next(holding, None)

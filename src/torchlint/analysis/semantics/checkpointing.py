@@ -31,6 +31,19 @@ OWN_KEYWORDS = frozenset(
         "early_stop",
     }
 )
+# After one of these, a generator gives the same numbers in each run.
+SEEDINGS = frozenset({"seed", "manual_seed", "setstate", "set_state"})
+_GENERATORS = frozenset({"Random", "RandomState", "default_rng", "Generator", "SeedSequence"})
+_STATE_READS = frozenset({"getstate", "get_state"})
+
+
+def note_randomness(m: Machine, package: str, name: str, call: Call) -> None:
+    """A function of `random` or `numpy.random`. Without a seed, the system supplies one."""
+    is_seeded = any(given is not NONE for given in call.values())
+    if name in SEEDINGS and is_seeded:
+        m.note_effect("seed", call.place, m.external(package))
+    elif name not in _STATE_READS and not (name in _GENERATORS and is_seeded):
+        m.note_effect("random", call.place, m.external(package))
 
 
 def _is_reentrant(m: Machine, call: Call) -> bool | None:
@@ -134,9 +147,11 @@ def _segment(
         return inner if type(value) is Tensor else Unknown(tensor=inner)
 
     outer, m.segment = m.segment, segment
-    result = m.call(
-        function, arguments.passing([m.spread(given, enter) for given in arguments.positional])
-    )
+    entered = arguments.passing([m.spread(given, enter) for given in arguments.positional])
+    entered.unplaced = arguments.unplaced and [
+        m.spread(given, enter) for given in arguments.unplaced
+    ]
+    result = m.call(function, entered)
     m.segment, segment.result, segment.end = outer, result, m.tick()
 
     def leave(value: Value) -> Value:

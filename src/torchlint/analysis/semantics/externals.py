@@ -76,7 +76,7 @@ def call(m: Machine, name: str, call_: Call) -> Value:
         return Unknown("number")
     if name.startswith(_WITHOUT_GRADIENTS):
         if package in ("random", "numpy.random"):
-            m.note_effect("random", call_.place)
+            checkpointing.note_randomness(m, package, last, call_)
         return Unknown(
             origin=name, doubtful=any(type(v) is Unknown and v.doubtful for v in call_.positional)
         )
@@ -111,6 +111,8 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         for part in reflection.parts(m, whole, build=False):
             if part.cls and type(m.class_member(part.cls, name)) is Function:
                 m.call_method(part, name, call_)
+    if name in checkpointing.SEEDINGS:
+        m.note_effect("seed", call_.place, receiver)
     if name == "enter_context" and type(manager := call_.get(0)) is GradMode:
         m.grad = manager.enabled
     if name in names.MODULE_METHODS and receiver.tensor:

@@ -55,7 +55,7 @@ from torchlint.rules.checkpointing import (
     no_input_needs_grad,
     non_tensor_argument,
 )
-from torchlint.rules.checkpointing.calls import NON_REENTRANT_SINCE
+from torchlint.rules.checkpointing.modes import NON_REENTRANT_SINCE
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -22,8 +22,8 @@ checkpoint(layer, x, use_reentrant=False).sum().backward()
 
 ## Fix safety
 
-The fix moves the positional arguments out of the inner call. It is safe, since the call always
-raises as it stands.
+The fix moves the positional arguments out of the inner call. It is safe where every call of it
+gives a tensor, since the checkpoint then always raises.
 
 ## Known misses
 
@@ -77,6 +77,6 @@ def _defer(context: Context, segment: Segment) -> Fix | None:
     ):
         return None
     parts = ", ".join(map(context.text, [inner.function, *inner.arguments]))
-    return make_fix(
-        "pass the function and its arguments", Edit(inner.start, inner.end, parts), safe=True
-    )
+    edit = Edit(inner.start, inner.end, parts)
+    safe = all(type(twin.function) is Tensor for twin in context.segments.twins(segment))
+    return make_fix("pass the function and its arguments", edit, safe=safe)

@@ -31,7 +31,9 @@ x.sum().backward()
 
 ## Fix safety
 
-`use_reentrant=False` is safe where the call is sure to fail as it stands, and unsafe otherwise.
+`use_reentrant=False` is safe only where the file itself trains through the call, is sure to fail
+there, and no other file imports it. A caller that freezes what made the activation has working
+code, which that mode can break.
 
 ## Known misses
 
@@ -40,39 +42,24 @@ x.sum().backward()
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import FREED
-from torchlint.rules.checkpointing.calls import (
-    hidden_input_failure,
-    leave_reentrant_mode,
-    reentrant_segments,
-)
+from torchlint.rules.checkpointing.modes import consequence, reveal_hidden_inputs
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL205", "activation-captured-by-checkpoint", __doc__, fix="safe", errors=(FREED,))
 def check(context: Context) -> Iterator[Finding]:
-    for segment in reentrant_segments(context):
-        # Those in containers are for TL201.
-        passed = {
-            tensor.history.node
-            for given in segment.arguments.values()
-            if not queries.tensor_of(given)
-            for tensor in queries.tensors(given)
-        }
-        for guard, hidden in context.segments.hidden_inputs[segment]:
-            if (
-                hidden not in passed
-                and hidden.place
-                and (failure := hidden_input_failure(context, segment, guard, hidden))
-            ):
-                made = hidden.place.beside(segment.place)
+    for segment in context.segments.checked(reentrant=True):
+        for hidden in context.segments.harmful_inputs(segment):
+            # Those in containers are for TL201.
+            if hidden.container is None and hidden.node.place:
+                made = hidden.node.place.beside(segment.place)
                 yield Finding(
                     segment.place.node,
                     f"the checkpointed function uses the result of {context.quote(made)} "
-                    f"({context.line(made)}) without getting it as an argument, so {failure[0]}; "
-                    "pass it to checkpoint, or pass use_reentrant=False",
+                    f"({context.line(made)}) without getting it as an argument, so "
+                    f"{consequence(hidden)}; pass it to checkpoint, or pass use_reentrant=False",
                     [(made, "this activation has history")],
-                    leave_reentrant_mode(context, segment, is_broken=failure[1]),
+                    reveal_hidden_inputs(context, segment),
                 )

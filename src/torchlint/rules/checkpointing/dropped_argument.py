@@ -48,103 +48,19 @@ There is no fix: where the argument goes depends on the layer's signature and on
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Segment
-from torchlint.analysis.model.values import (
-    Bound,
-    Builtin,
-    Function,
-    Instance,
-    Tensor,
-    Unknown,
-    Value,
-)
-from torchlint.analysis.query import queries
-from torchlint.analysis.semantics.autograd import as_tensor, known_tensor
-from torchlint.ir import nodes
-from torchlint.rules.checkpointing.calls import segments
+from torchlint.analysis.query.plain_branches import dropped_arguments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL211", "argument-dropped-under-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    calls = context.own_events(Invocation)
-    for segment in segments(context):
-        inside = {
-            _identity(call.callee): call for call in reversed(calls) if call.segment is segment
-        }
-        twins = [
-            call
-            for call in calls
-            if call.place.function is segment.place.function and call.segment is None
-        ]
-        for twin in twins:
-            inner = inside.get(_identity(twin.callee))
-            if inner and _identity(twin.callee) and _is_other_branch(context, segment, twin):
-                for name in _dropped(segment, inner, twin):
-                    yield Finding(
-                        segment.place.node,
-                        f"the plain call on {context.line(twin.place)} passes `{name}` and this "
-                        "checkpointed one does not, so the model silently computes something "
-                        "else with checkpointing on; pass it here too",
-                        [(twin.place, "the plain call")],
-                    )
-
-
-def _identity(callee: Value) -> object:
-    """What makes two callees the same code."""
-    if type(callee) is Bound:
-        return callee.function.node
-    if type(callee) is Builtin:
-        return (
-            callee.receiver.members.get(callee.name) if type(callee.receiver) is Unknown else None
-        )
-    return (
-        callee.node
-        if type(callee) is Function
-        else callee
-        if isinstance(callee, Instance | Unknown)
-        else None
-    )
-
-
-def _is_other_branch(context: Context, segment: Segment, twin: Invocation) -> bool:
-    if twin.place.frame is segment.place.frame:
-        return not context.logic.both(twin.guard, segment.guard)
-    # With the flag known, each call of the function takes one branch.
-    same_run = [other for other in context.events(Segment) if other.place.frame is twin.place.frame]
-    plain_run = [
-        call
-        for call in context.events(Invocation)
-        if call.place.frame is segment.place.frame and call.place.node is twin.place.node
-    ]
-    return not same_run and not plain_run
-
-
-def _dropped(segment: Segment, inner: Invocation, twin: Invocation) -> list[str]:
-    if (
-        inner.call.unplaced
-        or inner.call.more_keywords
-        or len(inner.call.values()) >= len(twin.call.values())
-    ):
-        return []
-    mentioned = {node.name for node in nodes.walk(segment.place.node) if type(node) is nodes.Name}
-    mentioned |= {capture.name for capture in segment.captures}
-    received = {
-        tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)
-    }
-    return [
-        node.name
-        for node, value in (twin.place.inputs or [])[2:]
-        if type(node) is nodes.Name and node.name not in mentioned
-        if any(
-            (tensor := _tensor(option)) and tensor.storage not in received
-            for option in queries.alternatives(value)
-        )
-    ]
-
-
-def _tensor(value: Value) -> Tensor | None:
-    if type(value) is Unknown and value.origin.startswith("torch."):
-        return as_tensor(value)
-    return known_tensor(value)
+    for segment in context.segments.checked():
+        for plain, name in dropped_arguments(context.journal, segment):
+            yield Finding(
+                segment.place.node,
+                f"the plain call on {context.line(plain.place)} passes `{name}` and this "
+                "checkpointed one does not, so the model silently computes something else with "
+                "checkpointing on; pass it here too",
+                [(plain.place, "the plain call")],
+            )

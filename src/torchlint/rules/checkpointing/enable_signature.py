@@ -1,7 +1,9 @@
-"""A model's own `gradient_checkpointing_enable` takes no arguments, but Trainer passes one.
+"""A model's own `gradient_checkpointing_enable` refuses a keyword that Trainer passes.
 
-Since transformers 4.35, Trainer calls it with `gradient_checkpointing_kwargs=`. The rule reports
-subclasses of the library's models, and wrappers that the file hands to a Trainer.
+Since transformers 4.35, Trainer calls it with `gradient_checkpointing_kwargs=`, and 5.27 adds
+`every_n_layers=` and `offload=`. Those two are asked for only if the project declares a version
+that allows 5.27. The rule reports subclasses of the library's models, and wrappers that the file
+hands to a Trainer.
 
 ## Error
 
@@ -50,54 +52,27 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Definition, Invocation
-from torchlint.analysis.model.values import Class, External, Instance
-from torchlint.analysis.query import queries
-from torchlint.ir import nodes
-from torchlint.knowledge import names
+from torchlint.analysis.query.hugging_face import meets_trainer, methods
+from torchlint.knowledge.hugging_face import ENABLER, ENABLER_KEYWORDS
+from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
-_ERRORS = (r"unexpected keyword argument 'gradient_checkpointing_kwargs'",)
+_ERRORS = (
+    r"unexpected keyword argument 'gradient_checkpointing_kwargs'",
+    r"gradient_checkpointing_enable\(\) got an unexpected keyword argument",
+)
 
 
 @rule("TL216", "checkpointing-enable-takes-no-keywords", __doc__, errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for definition in context.events(Definition):
-        for method in definition.cls.node.body:
-            if type(method) is nodes.Function and method.name == "gradient_checkpointing_enable":
-                accepts = any(
-                    given.kind == "**" or given.name == "gradient_checkpointing_kwargs"
-                    for given in method.parameters
-                )
-                if not accepts and _meets_trainer(context, definition.cls):
-                    yield Finding(
-                        method,
-                        "Trainer calls this method with `gradient_checkpointing_kwargs=` "
-                        "(transformers 4.35 and newer), so it will raise TypeError; accept "
-                        "**kwargs and pass them on",
-                    )
-
-
-def _meets_trainer(context: Context, cls: Class) -> bool:
-    if any(
-        base.startswith("transformers.") and names.HUGGING_FACE_MODEL.fullmatch(base)
-        for base in queries.library_bases(cls)
-    ):
-        return True
-    for call in context.events(Invocation):
-        callee = call.callee
-        bases = (
-            [callee.name]
-            if type(callee) is External
-            else queries.library_bases(callee)
-            if type(callee) is Class
-            else []
-        )
-        if any(
-            base.startswith(("transformers.", "trl.")) and base.endswith("Trainer")
-            for base in bases
-        ):
-            if any(type(given) is Instance and given.cls is cls for given in call.call.values()):
-                return True
-    return False
+    releases = context.environment.releases("transformers")
+    for cls, method in methods(context.journal, ENABLER["transformers"]):
+        refused = refused_keyword(method, ENABLER_KEYWORDS, releases)
+        if refused and meets_trainer(context.journal, cls):
+            keyword, release = refused
+            yield Finding(
+                method,
+                f"Trainer calls this method with `{keyword}=` (transformers {release} and newer), "
+                "so it will raise TypeError; accept **kwargs and pass them on",
+            )

@@ -36,7 +36,7 @@ torch.autograd.grad(y.sum(), x)
 
 from collections.abc import Iterator
 
-from torchlint.rules.checkpointing.calls import leave_reentrant_mode
+from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -45,25 +45,19 @@ _ERRORS = (r"incompatible with \.grad\(\)", r"Checkpointing is not compatible wi
 
 @rule("TL210", "grad-through-reentrant-checkpoint", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    logic = context.logic
     for segment in context.segments.reentrant:
-        for backward, reached in context.graph.reaching(segment.output_nodes):
-            anchor = (
-                segment.place if segment.place.is_checked else backward.place.beside(segment.place)
-            )
-            if backward.inputs is not None and anchor.is_checked:
-                if logic.can_happen(
-                    logic.both(segment.place.beside(backward.place).guard, backward.guard),
-                    logic.both(reached, segment.guard),
-                ):
-                    yield Finding(
-                        anchor.node,
-                        f"{context.quote(backward.place)} ({context.line(backward.place)}) goes "
-                        f"through a reentrant checkpoint ({context.line(segment.place)}), so it "
-                        "will raise; pass use_reentrant=False to checkpoint",
-                        [
-                            (backward.place, "asks for chosen gradients"),
-                            (segment.place, "reentrant checkpoint"),
-                        ],
-                        leave_reentrant_mode(context, segment) if anchor is segment.place else None,
-                    )
+        for backward in context.segments.partial_backwards(segment):
+            is_own = segment.place.is_checked
+            anchor = segment.place if is_own else backward.place.beside(segment.place)
+            if anchor.is_checked:
+                yield Finding(
+                    anchor.node,
+                    f"{context.quote(backward.place)} ({context.line(backward.place)}) goes "
+                    f"through a reentrant checkpoint ({context.line(segment.place)}), so it "
+                    "will raise; pass use_reentrant=False to checkpoint",
+                    [
+                        (backward.place, "asks for chosen gradients"),
+                        (segment.place, "reentrant checkpoint"),
+                    ],
+                    leave_reentrant_mode(context, segment) if is_own else None,
+                )

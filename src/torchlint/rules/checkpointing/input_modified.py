@@ -42,48 +42,27 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from torchlint.analysis.model.values import Instance
-from torchlint.analysis.query import queries
-from torchlint.knowledge import names
 from torchlint.knowledge.errors import MODIFIED
-from torchlint.rules.checkpointing.calls import is_backpropagated, segments
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
 from torchlint.rules.writes.overwritten import overwritten_saves
 
+_ERRORS = (MODIFIED, r"leaf Variable that requires grad")
 
-@rule(
-    "TL208",
-    "checkpoint-input-modified",
-    __doc__,
-    fix="safe",
-    errors=(MODIFIED, r"leaf Variable that requires grad"),
-)
+
+@rule("TL208", "checkpoint-input-modified", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     yield from overwritten_saves(context, lambda save: save.node.operation == "checkpoint")
-    logic = context.logic
-    for segment in segments(context):
-        for tensor in (
-            tensor for given in segment.arguments.values() for tensor in queries.tensors(given)
-        ):
-            for write in tensor.storage.writes:
-                if not segment.holds(write.time) or tensor.storage.time > segment.time:
-                    continue
-                harmful = (
-                    write.guard
-                    if write.operation in names.ACCUMULATING
-                    else logic.both(
-                        write.guard, segment.input_needs_grad if tensor.history.node else 0
-                    )
-                )
-                if logic.can_happen(segment.guard, harmful) and is_backpropagated(context, segment):
-                    fix = out_of_place(context, write.place) if write.place.is_checked else None
-                    cause = write.by.made if type(write.by) is Instance else write.place
-                    yield Finding(
-                        segment.place.node,
-                        "the checkpointed function changes its argument in place "
-                        f"({context.line(cause)}), so backward() will raise or recompute from the "
-                        "wrong value; use the out-of-place form there",
-                        [(cause, "this writes to the argument")],
-                        fix and replace(fix, safe=False),
-                    )
+    for segment in context.segments.checked():
+        for write in context.segments.writes_to_inputs(segment):
+            fix = out_of_place(context, write.place) if write.place.is_checked else None
+            cause = write.by.made if type(write.by) is Instance else write.place
+            yield Finding(
+                segment.place.node,
+                f"the checkpointed function changes its argument in place ({context.line(cause)}), "
+                "so backward() will raise or recompute from the wrong value; use the out-of-place "
+                "form there",
+                [(cause, "this writes to the argument")],
+                fix and replace(fix, safe=False),
+            )

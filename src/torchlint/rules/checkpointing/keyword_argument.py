@@ -1,7 +1,7 @@
 """A reentrant `checkpoint` gets a keyword that only the non-reentrant one accepts.
 
 That is any keyword for the checkpointed function, and `debug=` and `context_fn=`. Leaving
-`use_reentrant` out means reentrant.
+`use_reentrant` out means reentrant. Before torch 1.13, both modes refuse keywords for the function.
 
 ## Error
 
@@ -26,8 +26,9 @@ checkpoint(torch.softmax, x, dim=-1, use_reentrant=False).sum().backward()
 ## Fix safety
 
 `use_reentrant=False` is safe when the keyword is written in the call, which then always raises. It
-is unsafe for `**kwargs`, which may be empty in other calls. Moving the keywords into a lambda or a
-`partial` is no cure: an activation among them brings TL205.
+is unsafe for `**kwargs`, which may be empty in other calls, and where a variable or a patch may put
+another function in the place of torch's. Moving the keywords into a lambda or a `partial` is no
+cure: an activation among them brings TL205.
 
 ## Known misses
 
@@ -39,26 +40,34 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.values import Const
 from torchlint.ir import nodes
-from torchlint.rules.checkpointing.calls import leave_reentrant_mode
+from torchlint.rules.checkpointing.modes import is_literal, leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _ERRORS = (r"Unexpected keyword arguments", r"only supported when use_reentrant=False")
+_KEYWORDS_SINCE = (1, 13)
 
 
 @rule("TL203", "keyword-in-reentrant-checkpoint", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for segment in context.own_events(Segment):
-        node, given = segment.place.node, segment.call.keywords
-        rejected = [name for name in segment.arguments.keywords if name != "**"]
-        rejected += ["context_fn"] * ("context_fn" in given)
-        rejected += ["debug"] * (type(debug := given.get("debug")) is Const and bool(debug.value))
+        node, options = segment.place.node, segment.call.keywords
+        passed_on = [name for name in segment.arguments.keywords if name != "**"]
+        rejected = passed_on + ["context_fn"] * ("context_fn" in options)
+        rejected += ["debug"] * (type(debug := options.get("debug")) is Const and bool(debug.value))
         if segment.reentrant and rejected and type(node) is nodes.Call:
+            advice = "pass the value by position"
+            if context.environment.releases().may_be_from(_KEYWORDS_SINCE):
+                advice = f"pass use_reentrant=False, or {advice}"
+            # A variable for one of checkpoint's own options may hold the default in other calls.
+            is_broken = any(map(node.keyword, passed_on)) or (
+                "debug" in rejected and is_literal(node.keyword("debug"))
+            )
             yield Finding(
                 node,
                 f"a reentrant checkpoint does not accept `{rejected[0]}=`, so this call will "
-                "raise ValueError; pass use_reentrant=False, or pass the value by position",
+                f"raise ValueError; {advice}",
                 fix=leave_reentrant_mode(
-                    context, segment, is_broken=any(map(node.keyword, rejected))
+                    context, segment, is_broken=is_broken, needs=_KEYWORDS_SINCE
                 ),
             )

@@ -23,7 +23,8 @@ assert torch.equal(x.grad, y)
 
 ## Fix safety
 
-`preserve_rng_state=True` is safe. It costs a copy of the generator's state for each call.
+`preserve_rng_state=True` is safe in place of a literal, and unsafe in place of a variable, which is
+the caller's to set. It costs a copy of the generator's state for each call.
 
 ## Known misses
 
@@ -33,32 +34,37 @@ assert torch.equal(x.grad, y)
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Const
+from torchlint.analysis.query.recomputation import Recomputation
+from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
-from torchlint.rules.checkpointing.calls import segments
+from torchlint.rules.checkpointing.modes import is_literal
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+_OPTION = "preserve_rng_state"
 
 
 @rule("TL217", "dropout-without-random-state", __doc__, fix="safe")
 def check(context: Context) -> Iterator[Finding]:
-    for segment in segments(context):
-        node, preserves = segment.place.node, segment.call.keywords.get("preserve_rng_state")
-        for effect in segment.effects if type(preserves) is Const and not preserves.value else ():
-            if effect.kind == "dropout" and context.logic.can_happen(segment.guard, effect.guard):
-                given = node.keyword("preserve_rng_state") if type(node) is nodes.Call else None
-                edit = (
-                    context.edit.expression(
-                        node, codemods.set_keyword("preserve_rng_state", "True")
-                    )
-                    if given
-                    else None
-                )
-                yield Finding(
-                    node,
-                    f"the checkpointed function applies dropout ({context.line(effect.place)}) "
-                    "but its random state is not kept, so the gradients will be silently wrong; "
-                    "pass preserve_rng_state=True",
-                    [(effect.place, "dropout")],
-                    make_fix("pass `preserve_rng_state=True`", edit, safe=True),
-                )
+    for segment in context.segments.checked():
+        preserves = segment.call.keywords.get(_OPTION)
+        if type(preserves) is not Const or preserves.value:
+            continue
+        for dropout in Recomputation(context.graph, segment).effects("dropout"):
+            yield Finding(
+                segment.place.node,
+                f"the checkpointed function applies dropout ({context.line(dropout.place)}) but "
+                "its random state is not kept, so the gradients will be silently wrong; pass "
+                "preserve_rng_state=True",
+                [(dropout.place, "dropout")],
+                _preserve(context, segment.place.node),
+            )
+
+
+def _preserve(context: Context, call: nodes.Node) -> Fix | None:
+    given = call.keyword(_OPTION) if type(call) is nodes.Call else None
+    if given is None:
+        return None
+    edit = context.edit.expression(call, codemods.set_keyword(_OPTION, "True"))
+    return make_fix("pass `preserve_rng_state=True`", edit, safe=is_literal(given))

@@ -42,7 +42,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import FieldRead
 from torchlint.analysis.query import queries
-from torchlint.rules.checkpointing.calls import leave_reentrant_mode, reentrant_segments
+from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -51,30 +51,23 @@ _ERRORS = (r"'tuple' object has no attribute", r"element 0 of tensors does not r
 
 @rule("TL206", "nested-checkpoint-output", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    logic = context.logic
-    for segment in reentrant_segments(context):
-        outputs = queries.alternatives(segment.place.result) if segment.place.result else []
-        returned = {tensor.history.node for output in outputs for tensor in queries.tensors(output)}
-        for node, user, backward, reached in context.segments.lost_outputs(segment):
-            feeds_loss = user or backward.kind != "assumed" or not segment.output_nodes
-            if (
-                node in returned
-                and feeds_loss
-                and logic.can_happen(logic.both(segment.guard, backward.guard), reached)
-            ):
+    for segment in context.segments.checked(reentrant=True):
+        for lost in context.segments.lost_outputs(segment):
+            if lost.is_returned:
                 yield Finding(
                     segment.place.node,
                     "the function returns tensors inside a container, which a reentrant "
                     "checkpoint hands back without history, so their gradients will be silently "
                     "missing; return a flat tuple, or pass use_reentrant=False",
                     [
-                        (node.place, "this result is nested"),
-                        (user.place if user else None, "and feeds the loss here"),
+                        (lost.node.place, "this result is nested"),
+                        (lost.user.place if lost.user else None, "and feeds the loss here"),
                     ],
                     leave_reentrant_mode(context, segment),
                 )
+        outputs = queries.alternatives(segment.place.result) if segment.place.result else []
         for read in context.events(FieldRead):
-            if read.owner in outputs and logic.both(read.guard, segment.guard):
+            if read.owner in outputs and context.runs.together(read, segment):
                 yield Finding(
                     segment.place.node,
                     "a reentrant checkpoint returns a named tuple as a plain one, so "

@@ -36,7 +36,7 @@ the input is no general cure: it raises for token ids.
 
 from collections.abc import Iterator
 
-from torchlint.rules.checkpointing.calls import leave_reentrant_mode, reentrant_segments
+from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -45,23 +45,11 @@ _ERRORS = (r"element 0 of tensors does not require grad", r"None of the inputs h
 
 @rule("TL207", "no-checkpoint-input-needs-grad", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    logic = context.logic
-    for segment in reentrant_segments(context):
-        # Hidden activations are for TL201 and TL205.
-        if (
-            segment.input_is_uncertain
-            or segment.arguments.unplaced
-            or context.segments.hidden_inputs[segment]
-        ):
-            continue
-        for backward, reached in context.graph.reaching(segment.output_nodes):
-            if logic.must_happen(
-                logic.all_of(segment.guard, backward.guard),
-                logic.without(reached, segment.input_needs_grad),
-            ):
-                yield Finding(
-                    segment.place.node,
-                    "no argument of this reentrant checkpoint requires grad, so the parameters "
-                    "inside it will get no gradient; pass use_reentrant=False",
-                    fix=leave_reentrant_mode(context, segment),
-                )
+    for segment in context.segments.checked(reentrant=True):
+        if context.segments.is_starved(segment):
+            yield Finding(
+                segment.place.node,
+                "no argument of this reentrant checkpoint requires grad, so the parameters "
+                "inside it will get no gradient; pass use_reentrant=False",
+                fix=leave_reentrant_mode(context, segment),
+            )

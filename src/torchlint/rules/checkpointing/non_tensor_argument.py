@@ -46,9 +46,10 @@ x.sum().backward()
 
 ## Fix safety
 
-`use_reentrant=False` needs torch 1.11 and can break working code, so it is safe only where the call
-is sure to fail as it stands. For a target before 1.9, arguments without history are bound into the
-callable, which is safe.
+`use_reentrant=False` needs torch 1.11 and can break working code, so it is safe only where the file
+itself trains through the call, is sure to fail there, and no other file imports it. For a target
+before 1.9, arguments without history are bound into the callable. That is safe if no caller can
+pass a tensor in their place.
 
 ## Known misses
 
@@ -58,57 +59,37 @@ callable, which is safe.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Segment
-from torchlint.analysis.model.values import (
-    Const,
-    Instance,
-    Mapping,
-    Sequence,
-    Tensor,
-    Unknown,
-    Value,
-)
+from torchlint.analysis.model.values import Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.queries import known_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED, NOT_A_VARIABLE
-from torchlint.rules.checkpointing.calls import (
-    hidden_input_failure,
+from torchlint.rules.checkpointing.modes import (
+    always_calls_torch,
+    consequence,
+    has_unseen_callers,
     leave_reentrant_mode,
-    reentrant_segments,
+    reveal_hidden_inputs,
 )
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _ANY_ARGUMENT_SINCE = (1, 9)
+_ERRORS = (NOT_A_VARIABLE, FREED)
 
 
-@rule(
-    "TL201", "non-tensor-checkpoint-argument", __doc__, fix="safe", errors=(NOT_A_VARIABLE, FREED)
-)
+@rule("TL201", "non-tensor-checkpoint-argument", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    target = context.environment.torch
-    for segment in reentrant_segments(context):
-        # Code that names the mode cannot be meant for a torch that lacks the keyword.
-        may_be_old = "use_reentrant" not in segment.call.keywords
-        if may_be_old and target and target < _ANY_ARGUMENT_SINCE:
-            yield from _on_old_torch(context, segment)
+    torch, segments = context.environment.releases(), context.segments.checked(reentrant=True)
+    # Code that names the mode cannot be meant for a torch that lacks the keyword.
+    may_be_old = [segment for segment in segments if "use_reentrant" not in segment.call.keywords]
+    for segment in may_be_old if torch.declared_before(_ANY_ARGUMENT_SINCE) else ():
+        yield from _on_old_torch(context, segment)
+    for segment in segments:
         yield from _with_history(context, segment)
-    for segment in reentrant_segments(context):
-        if target is None and "use_reentrant" not in segment.call.keywords:
-            yield from _on_unknown_torch(context, segment)
-
-
-def _containers(segment: Segment) -> list[Value]:
-    given = segment.arguments.positional + (segment.arguments.unplaced or [])
-    return [
-        option
-        for value in given
-        for option in queries.alternatives(value)
-        if isinstance(option, Sequence | Mapping)
-        or (type(option) is Instance and not option.network)
-    ]
+    for segment in may_be_old if not torch.is_declared else ():
+        yield from _on_unknown_torch(context, segment)
 
 
 def _name(context: Context, segment: Segment, value: Value) -> str:
@@ -119,25 +100,22 @@ def _name(context: Context, segment: Segment, value: Value) -> str:
 
 
 def _with_history(context: Context, segment: Segment) -> Iterator[Finding]:
-    for container in _containers(segment):
-        held = {tensor.history.node for tensor in queries.tensors(container)}
-        for guard, hidden in context.segments.hidden_inputs[segment]:
-            if hidden in held and (
-                failure := hidden_input_failure(context, segment, guard, hidden)
-            ):
-                yield Finding(
-                    segment.place.node,
-                    f"{_name(context, segment, container)} hides a tensor with history from a "
-                    f"reentrant checkpoint, so {failure[0]}; pass use_reentrant=False, or pass "
-                    "the tensors one by one",
-                    [(hidden.place, "its history starts here")],
-                    leave_reentrant_mode(context, segment, is_broken=failure[1]),
-                )
+    for hidden in context.segments.harmful_inputs(segment):
+        if hidden.container:
+            yield Finding(
+                segment.place.node,
+                f"{_name(context, segment, hidden.container)} hides a tensor with history from a "
+                f"reentrant checkpoint, so {consequence(hidden)}; pass use_reentrant=False, or "
+                "pass the tensors one by one",
+                [(hidden.node.place, "its history starts here")],
+                reveal_hidden_inputs(context, segment),
+            )
 
 
 def _on_unknown_torch(context: Context, segment: Segment) -> Iterator[Finding]:
-    for container in _containers(segment):
-        if any(map(known_tensor, queries.contents(container))):
+    given = segment.arguments.positional + (segment.arguments.unplaced or [])
+    for container in queries.containers_among(given):
+        if any(map(queries.known_tensor, queries.contents(container))):
             yield Finding(
                 segment.place.node,
                 f"{_name(context, segment, container)} is a container of tensors, which "
@@ -147,18 +125,11 @@ def _on_unknown_torch(context: Context, segment: Segment) -> Iterator[Finding]:
             )
 
 
-def is_plain(value: Value) -> bool:
-    """Whether a value is sure to be neither a tensor nor None."""
-    if type(value) is Unknown:
-        return bool(value.kind) or (value.default is not None and value.default.value is not None)
-    return value.value is not None if type(value) is Const else type(value) is not Tensor
-
-
 def _on_old_torch(context: Context, segment: Segment) -> Iterator[Finding]:
     plain = {
         position: value
         for position, value in enumerate(segment.arguments.positional, 1)
-        if any(map(is_plain, queries.alternatives(value)))
+        if any(map(queries.is_plain, queries.alternatives(value)))
     }
     if plain:
         yield Finding(
@@ -181,6 +152,20 @@ def _bind(context: Context, segment: Segment, plain: dict[int, Value]) -> Fix | 
         return None
     if len(segment.call.positional) != sum(not given.keyword for given in node.arguments):
         return None  # a partial has supplied some
-    safe = not any(tensor.history.is_uncertain and tensor.storage.is_tensor for tensor in tensors)
+    safe = (
+        not any(tensor.history.is_uncertain and tensor.storage.is_tensor for tensor in tensors)
+        and always_calls_torch(context, segment)
+        and all(_is_never_a_tensor(context, segment, node, position) for position in plain)
+    )
     edit = context.edit.expression(node, codemods.bind_arguments(set(plain)))
     return make_fix("bind the arguments into the callable", edit, safe=safe)
+
+
+def _is_never_a_tensor(context: Context, segment: Segment, call: nodes.Call, position: int) -> bool:
+    """Bound into the callable, a tensor would be hidden from the checkpoint."""
+    if isinstance(call.arguments[position].value, nodes.Literal | nodes.Display):
+        return True
+    given = [twin.call.get(position) for twin in context.segments.twins(segment)]
+    return not has_unseen_callers(context, segment) and all(
+        value and all(map(queries.is_plain, queries.alternatives(value))) for value in given
+    )

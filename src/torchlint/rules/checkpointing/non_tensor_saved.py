@@ -47,8 +47,9 @@ Scale.apply(torch.ones(2, requires_grad=True), 0.5).sum().backward()
 
 ## Fix safety
 
-The value moves to an attribute of `ctx`. That is safe, and offered when `forward` saves once and
-`backward` reads `ctx.saved_tensors` once, unpacking it into names.
+The value moves to an attribute of `ctx`. That is offered when `forward` saves once and `backward`
+reads `ctx.saved_tensors` once, unpacking it into names. It is safe unless other code may unpack
+them too: a subclass, a helper that gets `ctx`, or a Function that borrows a method, in any file.
 
 ## Known misses
 
@@ -64,7 +65,6 @@ from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import NOT_A_VARIABLE
-from torchlint.rules.checkpointing.non_tensor_argument import is_plain
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -77,7 +77,7 @@ def check(context: Context) -> Iterator[Finding]:
             plain = [
                 position
                 for position, value in enumerate(call.positional)
-                if all(map(is_plain, queries.alternatives(value)))
+                if all(map(queries.is_plain, queries.alternatives(value)))
             ]
             if plain and saved.place.is_checked and type(node) is nodes.Call:
                 is_spelled = len(node.arguments) == len(call.positional) and not any(
@@ -110,10 +110,6 @@ def _move_to_context(
     )
     if len(uses) != 2 or len(reads) != 1 or statement is None or type(call) is not nodes.Call:
         return None
-    if any(
-        application.cls in (other.cls.lineage or [])[1:] for other in context.events(Application)
-    ):
-        return None  # a subclass may unpack them too
     pattern, source = reads[0].targets[0], reads[0].value
     if (
         type(pattern) is not nodes.Display
@@ -153,7 +149,29 @@ def _move_to_context(
         context.edit.replace_lines(statement, saving),
         context.edit.replace_lines(reads[0], reading),
     )
-    return make_fix("keep it as an attribute of ctx", *edits, safe=True)
+    safe = _is_only_applied(context, application.cls.node) and not _hands_on(
+        everything, {writer, reader}
+    )
+    return make_fix("keep it as an attribute of ctx", *edits, safe=safe)
+
+
+def _is_only_applied(context: Context, cls: nodes.Class) -> bool:
+    """Whether nothing extends the class, or borrows its methods."""
+    everything = list(nodes.walk(context.module.ir))
+    applied = {
+        node.value for node in everything if type(node) is nodes.Attribute and node.name == "apply"
+    }
+    named = {node for node in everything if type(node) is nodes.Name and node.name == cls.name}
+    return named <= applied and {"*", cls.name}.isdisjoint(context.environment.exports)
+
+
+def _hands_on(everything: list[nodes.Node], variables: set[str]) -> bool:
+    """Whether these variables are used for more than their attributes."""
+    owners = {node.value for node in everything if type(node) is nodes.Attribute}
+    return any(
+        type(node) is nodes.Name and node.name in variables and node not in owners
+        for node in everything
+    )
 
 
 _RESERVED = frozenset(

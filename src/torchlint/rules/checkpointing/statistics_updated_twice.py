@@ -30,24 +30,19 @@ There is no fix. Keep BatchNorm out of the segment, or lower its momentum.
 
 from collections.abc import Iterator
 
-from torchlint.rules.checkpointing.calls import segments
+from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL218", "batch-norm-in-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in segments(context):
-        for effect in segment.effects:
-            if (
-                effect.kind == "statistics"
-                and context.logic.is_usual(segment.guard)
-                and context.logic.can_happen(segment.guard, effect.guard)
-            ):
-                yield Finding(
-                    segment.place.node,
-                    f"the checkpointed function runs BatchNorm ({context.line(effect.place)}), so "
-                    "its running statistics will be updated twice in each step; keep it outside "
-                    "the checkpoint, or lower its momentum",
-                    [(effect.place, "BatchNorm")],
-                )
+    for segment in filter(context.runs.is_usual, context.segments.checked()):
+        for update in Recomputation(context.graph, segment).effects("statistics"):
+            yield Finding(
+                segment.place.node,
+                f"the checkpointed function runs BatchNorm ({context.line(update.place)}), so its "
+                "running statistics will be updated twice in each step; keep it outside the "
+                "checkpoint, or lower its momentum",
+                [(update.place, "BatchNorm")],
+            )

@@ -48,7 +48,8 @@ checkpoint(Product.apply, x, x, use_reentrant=False).sum().backward()
 
 ## Fix safety
 
-The fix reads it once into a local, which is safe.
+The fix reads it once into a local. A read raises if a saved tensor has changed, so the fix is safe
+only where the first read happens in every run.
 
 ## Known misses
 
@@ -65,17 +66,18 @@ from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
+_ERRORS = (r"already unpacked once", r"retrieve a tensor saved by autograd multiple times")
 
-@rule("TL213", "saved-tensors-read-twice", __doc__, fix="safe", errors=(r"already unpacked once",))
+
+@rule("TL213", "saved-tensors-read-twice", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     applications = context.events(Application)
     for application in applications:
         reads = [read for read in application.unpackings if read.place.is_checked]
         for first, second in combinations(reads, 2):
-            if context.logic.can_happen(context.logic.both(first.guard, second.guard)):
-                if not _is_only_used_plainly(
-                    context, [other for other in applications if other.cls is application.cls]
-                ):
+            if context.runs.can_happen(given=(first, second)):
+                uses = [other for other in applications if other.cls.node is application.cls.node]
+                if not _is_only_used_plainly(context, uses):
                     yield Finding(
                         second.place.node,
                         f"{context.quote(second.place)} is read again after "
@@ -122,5 +124,24 @@ def _read_once(context: Context, read: Event) -> Fix | None:
         "read it once",
         context.edit.line_before(first, f"saved_tensors = {spelled}"),
         *edits,
-        safe=True,
+        safe=any(node in reads for node in _always_evaluated(first)),
     )
+
+
+def _always_evaluated(node: nodes.Node) -> Iterator[nodes.Node]:
+    yield node
+    match node:
+        case nodes.If() | nodes.Conditional() | nodes.While():
+            parts = [node.test]
+        case nodes.Boolean():
+            parts = [node.left]
+        case nodes.For():
+            parts = [node.iterable]
+        case nodes.Comprehension():
+            parts = [node.clauses[0].iterable]
+        case nodes.Function() | nodes.Try():
+            parts = []
+        case _:
+            parts = nodes.children(node)
+    for part in parts:
+        yield from _always_evaluated(part)

@@ -1,0 +1,143 @@
+"""How a file wires the gradient checkpointing of transformers' and diffusers' models."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Definition, Invocation, Journal, Load, Segment, Store
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Class,
+    Const,
+    External,
+    Instance,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.ir import nodes
+from torchlint.knowledge import hugging_face, names
+from torchlint.knowledge.hugging_face import FLAG, FUNCTION
+
+
+def library_of(value: Value) -> str:
+    """The library that made a model, or that a class of models extends, if one of the two did."""
+    if type(value) is Class:
+        origins = queries.library_bases(value)
+    else:
+        origins = [value.origin] if type(value) is Unknown else []
+    return next(filter(names.HUGGING_FACE_MODEL.fullmatch, origins), "").partition(".")[0]
+
+
+def methods(journal: Journal, name: str) -> Iterator[tuple[Class, nodes.Function]]:
+    """The methods of this name that the checked file's classes define."""
+    for definition in journal.all(Definition):
+        for method in definition.cls.node.body:
+            if type(method) is nodes.Function and method.name == name:
+                yield definition.cls, method
+
+
+def flags_set_by_hand(journal: Journal) -> Iterator[Store]:
+    """The flag is turned on in a module that is out of sight, and nothing gives it the function."""
+    stores = journal.all(Store)
+    if any(store.name == FUNCTION for store in stores):
+        return
+    for store in stores:
+        if store.name == FLAG and store.place.is_checked and type(store.owner) is Unknown:
+            values = queries.alternatives(store.value)
+            is_off = all(type(value) is Const and not value.value for value in values)
+            if not is_off and not _is_enabled(journal, store.owner):
+                yield store
+
+
+def _is_enabled(journal: Journal, module: Value) -> bool:
+    """Whether an enabler is called on anything in the same model."""
+    holders = set(queries.holders(module))
+    return any(
+        not holders.isdisjoint(queries.holders(model))
+        for call in journal.all(Invocation)
+        if (model := _enabled_by(call.callee))
+    )
+
+
+def _enabled_by(callee: Value) -> Value | None:
+    match callee:
+        case Bound() if callee.function.node.name in hugging_face.ENABLERS:
+            return callee.receiver
+        case Builtin() if callee.name in hugging_face.ENABLERS:
+            return callee.receiver
+        case Unknown() if callee.name in hugging_face.ENABLERS:  # inherited from the library
+            return callee.parent
+    return None
+
+
+def is_blanket(journal: Journal, store: Store) -> bool:
+    """Whether a flag is set on every module of a model of which nothing is known."""
+    owner = store.owner
+    return (
+        type(owner) is Unknown
+        and owner.name == "modules"
+        and type(store.value) is Const
+        and not any(type(holder) is Instance for holder in queries.holders(owner))
+        and not journal.all(Segment)
+    )
+
+
+def functions_never_set(journal: Journal) -> Iterator[tuple[Load, Store]]:
+    """Each read of the function by a module that lacks it, and what turned its flag on."""
+    for load in journal.all(Load):
+        if load.name != FUNCTION or not load.place.is_checked or type(load.value) is not External:
+            continue
+        flag = load.owner.stores.get(FLAG)
+        if (
+            flag
+            and flag.place.is_checked
+            and all(map(_is_true_by_default, queries.alternatives(flag.value)))
+            and journal.logic.is_usual(flag.guard)
+            and not _is_enabled(journal, load.owner)
+        ):
+            yield load, flag
+
+
+def _is_true_by_default(value: Value) -> bool:
+    usual = value.default if type(value) is Unknown else value
+    return type(usual) is Const and usual.value is True
+
+
+def flags_layers_that_need_the_function(journal: Journal, setter: nodes.Function) -> bool:
+    """Whether an old-style setter picks layers that do not call torch's checkpoint themselves."""
+    picked = [
+        kind
+        for call in journal.all(Invocation)
+        if call.place.function and call.place.function.node is setter
+        if type(call.callee) is External  # isinstance or hasattr
+        for given in call.call.positional[1:]
+        for kind in queries.contents(given)
+    ]
+    if any(type(kind) is External and kind.name.startswith(names.HUGGING_FACE) for kind in picked):
+        return True
+    if any(type(kind) is Const and kind.value == FLAG for kind in picked) and any(
+        type(value) is Unknown and library_of(value)
+        for store in journal.all(Store)
+        if type(store.owner) is Instance
+        for value in queries.alternatives(store.value)
+    ):
+        return True
+    return any(
+        segment.api == "library" and segment.place.is_checked for segment in journal.all(Segment)
+    )
+
+
+def meets_trainer(journal: Journal, cls: Class) -> bool:
+    """Whether it is one of transformers' models, or the file hands one to a Trainer."""
+    return library_of(cls) == "transformers" or any(
+        type(given) is Instance and given.cls and given.cls.node is cls.node
+        for call in journal.all(Invocation)
+        if _is_trainer(call.callee)
+        for given in call.call.values()
+    )
+
+
+def _is_trainer(callee: Value) -> bool:
+    if type(callee) is Class:
+        return any(map(hugging_face.is_trainer, queries.library_bases(callee)))
+    return type(callee) is External and hugging_face.is_trainer(callee.name)

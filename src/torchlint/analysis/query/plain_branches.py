@@ -1,0 +1,83 @@
+"""The call that a function makes in place of a checkpoint, when checkpointing is off."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Invocation, Journal, Segment
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Function,
+    Instance,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.autograd import as_tensor
+from torchlint.ir import nodes
+
+
+def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invocation, str]]:
+    """Each plain call, with a variable whose tensor it passes and the checkpointed one does not."""
+    calls = [call for call in journal.all(Invocation) if call.place.is_checked]
+    inside = {_identity(call.callee): call for call in reversed(calls) if call.segment is segment}
+    for plain in calls:
+        if plain.place.function is segment.place.function and plain.segment is None:
+            identity = _identity(plain.callee)
+            if identity and identity in inside and _is_other_branch(journal, segment, plain):
+                yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
+
+
+def _identity(callee: Value) -> object:
+    """What makes two callees the same code."""
+    match callee:
+        case Bound():
+            return callee.function.node
+        case Function():
+            return callee.node
+        case Builtin(receiver=Unknown() as receiver):
+            return receiver.members.get(callee.name)
+        case Instance() | Unknown():
+            return callee
+    return None
+
+
+def _is_other_branch(journal: Journal, segment: Segment, plain: Invocation) -> bool:
+    if plain.place.shares_call_with(segment.place):
+        return not journal.logic.both(plain.guard, segment.guard)
+    # With the flag known, each call of the function takes one branch.
+    return not any(
+        other.place.shares_call_with(plain.place) for other in journal.all(Segment)
+    ) and not any(
+        call.place.shares_call_with(segment.place) and call.place.node is plain.place.node
+        for call in journal.all(Invocation)
+    )
+
+
+def _dropped(segment: Segment, inner: Invocation, plain: Invocation) -> list[str]:
+    if (
+        inner.call.unplaced
+        or inner.call.more_keywords
+        or len(inner.call.values()) >= len(plain.call.values())
+    ):
+        return []
+    mentioned = {node.name for node in nodes.walk(segment.place.node) if type(node) is nodes.Name}
+    mentioned |= {capture.name for capture in segment.captures}
+    received = {
+        tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)
+    }
+    return [
+        node.name
+        for node, value in (plain.place.inputs or [])[2:]
+        if type(node) is nodes.Name and node.name not in mentioned
+        if any(
+            (tensor := _tensor(option)) and tensor.storage not in received
+            for option in queries.alternatives(value)
+        )
+    ]
+
+
+def _tensor(value: Value) -> Tensor | None:
+    if type(value) is Unknown and value.origin.startswith("torch."):
+        return as_tensor(value)
+    return queries.known_tensor(value)
