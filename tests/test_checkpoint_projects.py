@@ -26,6 +26,7 @@ class Net(nn.Module):
 """
 TRAINED = CAPTURING + "Net()(torch.ones(4)).sum().backward()\n"
 KEYWORD = "def run(x):\n    return checkpoint(torch.softmax, x, dim=-1)\n"
+PATCH = "import torch.utils.checkpoint as module\nmodule.checkpoint = replacement"
 SEQUENTIAL = """
 net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
 checkpoint_sequential(net, 2, torch.ones(4)).sum().backward()
@@ -103,6 +104,10 @@ CASES = {
     "keyword": case(KEYWORD, "TL203 safe", needs="torch>=1.13"),
     "keyword-maybe-refused-by-both-modes": case(KEYWORD, "TL203 unsafe", needs="torch>=1.11"),
     "keyword-refused-by-both-modes": case(KEYWORD, "TL203", needs="torch==1.12.1"),
+    "keyword-with-a-patched-default": case(KEYWORD, other=PATCH),
+    "keyword-for-a-patch": case(
+        KEYWORD.replace("-1", "-1, use_reentrant=True"), "TL203 unsafe", other=PATCH
+    ),
     "keyword-for-any-runner": case(
         "def run(x, by=checkpoint):\n    return by(torch.softmax, x, dim=-1)\nrun(torch.ones(1))",
         "TL203 unsafe",
@@ -170,8 +175,8 @@ def reports(tmp_path_factory):
     found = defaultdict(list)
     for report in json.loads(programs.output(folder, "--select", "TL2", "--format", "json")):
         fix = report["fix"]
-        kind = "" if not fix else " safe" if fix["safe"] else " unsafe"
-        found[Path(report["path"]).parent.name].append(report["code"] + kind)
+        kind = f" {fix['applicability']}" if fix else ""
+        found[Path(report["filename"]).parent.name].append(report["code"] + kind)
     return found
 
 

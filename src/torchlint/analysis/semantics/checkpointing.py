@@ -20,6 +20,7 @@ from torchlint.analysis.semantics import autograd, containers, modules
 from torchlint.analysis.semantics.conditions import constant, settled
 from torchlint.analysis.semantics.registry import models
 
+_CHECKPOINT = "torch.utils.checkpoint.checkpoint"
 OWN_KEYWORDS = frozenset(
     {
         "function",
@@ -49,7 +50,9 @@ def note_randomness(m: Machine, package: str, name: str, call: Call) -> None:
 def _is_reentrant(m: Machine, call: Call) -> bool | None:
     given = call.keywords.get("use_reentrant")
     if given is None:
-        return None if call.more_keywords else True
+        around = m.project.around(m.module.source)
+        is_patched = around.files_using(_CHECKPOINT, kinds=("assign",))  # to change the default
+        return None if call.more_keywords or is_patched else True
     given = settled(m, given)
     return (given.value is None or bool(given.value)) if type(given) is Const else None
 
@@ -61,7 +64,7 @@ def _for_function(call: Call) -> Call:
     )
 
 
-@models("torch.utils.checkpoint.checkpoint")
+@models(_CHECKPOINT)
 def _checkpoint(m: Machine, call: Call) -> Value:
     function = call.get(0, "function") or Unknown()
     return _segment(m, "checkpoint", function, call, _for_function(call), _is_reentrant(m, call))

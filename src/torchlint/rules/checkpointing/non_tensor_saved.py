@@ -162,7 +162,13 @@ def _is_only_applied(context: Context, cls: nodes.Class) -> bool:
         node.value for node in everything if type(node) is nodes.Attribute and node.name == "apply"
     }
     named = {node for node in everything if type(node) is nodes.Name and node.name == cls.name}
-    return named <= applied and {"*", cls.name}.isdisjoint(context.environment.exports)
+    around = context.project.around(context.module.source)
+    if not named <= applied or around.subclasses(cls.name):
+        return False
+    return set(around.users(cls.name)).isdisjoint(
+        around.files_with_attribute("saved_tensors", "read")
+        + around.files_with_attribute("save_for_backward", "call")
+    )
 
 
 def _hands_on(everything: list[nodes.Node], variables: set[str]) -> bool:
