@@ -72,7 +72,7 @@ def test_calls_span_what_python_says(path):
 
 
 def test_all_the_syntax_that_libcst_reads_is_lowered():
-    bases = (libcst.BaseExpression, libcst.BaseSmallStatement, libcst.BaseStatement)
+    bases = (libcst.Module, libcst.BaseExpression, libcst.BaseSmallStatement, libcst.BaseStatement)
     kinds = {
         kind
         for name, kind in inspect.getmembers(libcst, inspect.isclass)

@@ -16,7 +16,7 @@ from torchlint.output.progress import progress_bar
 from torchlint.output.summary import summarize
 from torchlint.project.layout import find_root
 from torchlint.project.store import Store
-from torchlint.source.garbage import collect_only_young_objects
+from torchlint.source.garbage import collection_between_files_only
 
 CACHE_FOLDER = ".torchlint_cache"
 
@@ -53,8 +53,8 @@ def find_targets(request: Request, piped: bytes | None = None) -> list[Target]:
     return targets
 
 
+@collection_between_files_only()
 def run(targets: Sequence[Target], request: Request) -> list[Report]:
-    collect_only_young_objects()
     writes = not request.diff and not request.reads_stdin
     cache_folder = _cache_folder(request)
     with _tidied_if_interrupted(cache_folder), progress_bar() as on_progress:

@@ -23,7 +23,7 @@ from torchlint.project.modules import Project
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
-from torchlint.source.garbage import collection_paused
+from torchlint.source.garbage import collect_young_objects, collection_paused
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100
@@ -47,7 +47,8 @@ class Checker:
 
         `keep` is whether a later file is likely to import it.
         """
-        # The analysis keeps what it makes until the file is done, so collect only then.
+        # The analysis keeps what it makes until its file is done, so collect only between files.
+        collect_young_objects()
         with collection_paused():
             return on_deep_stack(lambda: self._check(target, fix, keep))
 

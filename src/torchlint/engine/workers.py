@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from torchlint.engine.interrupts import interrupts_deferred, leave_to_parent
 from torchlint.engine.stack import on_deep_stack
-from torchlint.source.garbage import collect_only_young_objects
+from torchlint.source.garbage import collection_between_files_only
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -100,13 +100,12 @@ def _serve(connection: Connection, prepare: Callable[[], Callable[[object], obje
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     perform = prepare()
     gc.freeze()
-    collect_only_young_objects()
 
     def serve() -> None:
         while True:
             connection.send(perform(connection.recv()))
 
-    with suppress(EOFError, OSError):
+    with suppress(EOFError, OSError), collection_between_files_only():
         on_deep_stack(serve)
 
 

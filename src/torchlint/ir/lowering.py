@@ -14,7 +14,9 @@ _PATTERN_PARTS = ("cls", "patterns", "kwds", "elements", "key", "value", "patter
 
 
 def lower(tree: cst.Module, text: str) -> nodes.Module:
-    return nodes.Module(0, len(text), _Lowering(text).block(tree))
+    lowering = _Lowering(text)
+    tree.visit(lowering)
+    return nodes.Module(0, len(text), lowering.body)
 
 
 class _Lowering(ExpressionLowering, cst.CSTVisitor):
@@ -32,10 +34,10 @@ class _Lowering(ExpressionLowering, cst.CSTVisitor):
         _VISITS[type(node)](self, node)
         return False
 
-    def block(self, suite: cst.Module | cst.BaseSuite) -> list[Node]:
+    def block(self, suite: cst.BaseSuite) -> list[Node]:
         enclosing, self.body = self.body, []
         for statement in suite.body:
-            statement.visit(self)
+            self.on_visit(statement)
         lowered, self.body = self.body, enclosing
         return lowered
 
@@ -50,9 +52,11 @@ class _Lowering(ExpressionLowering, cst.CSTVisitor):
             self.take("async")
         return self.take(keyword)
 
-    def visit_SimpleStatementLine(self, node: cst.SimpleStatementLine) -> None:
+    def visit_SimpleStatementLine(self, node: cst.SimpleStatementLine | cst.Module) -> None:
         for statement in node.body:
-            statement.visit(self)
+            self.on_visit(statement)
+
+    visit_Module = visit_SimpleStatementLine
 
     def visit_Expr(self, node: cst.Expr) -> None:
         value = self.expression(node.value)

@@ -1,15 +1,13 @@
-"""Keeping the garbage collector from going over trees and the IR, which hold no cycles."""
+"""When the garbage collector runs: between files, where nearly all that is young is garbage."""
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_NEVER = 1_000_000
-
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """All that a file's analysis leaves behind is then still young when the collector next runs."""
+    """For work that keeps what it makes, which the collector would only go over again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -19,6 +17,16 @@ def collection_paused() -> Iterator[None]:
             gc.enable()
 
 
-def collect_only_young_objects() -> None:
-    """For a process that ends with its run. What outlives a file is the IR of imported modules."""
-    gc.set_threshold(gc.get_threshold()[0], _NEVER, _NEVER)
+def collect_young_objects() -> None:
+    """What has outlived a file before is code and the IR, which need no second look."""
+    gc.collect(0)
+
+
+@contextmanager
+def collection_between_files_only() -> Iterator[None]:
+    """For a process that ends with its run, and so need not tidy up after the last file."""
+    with collection_paused():
+        yield
+        # This makes everything old, so that nothing is due when the collector resumes.
+        gc.freeze()
+        gc.unfreeze()

@@ -9,7 +9,6 @@ from torchlint.core.limits import PARSER_DEPTH, Limits
 from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
-from torchlint.source.garbage import collection_paused
 from torchlint.source.lexical import COMMENT, STRING
 from torchlint.source.tokens import tokens
 
@@ -31,10 +30,9 @@ def parse(source: SourceFile, limits: Limits) -> "libcst.Module":
     """
     estimate = estimate_depth(source.text)
     if estimate <= PARSER_DEPTH:
-        with collection_paused():
-            tree = _parse_or_explain(source)
-            if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
-                return tree
+        tree = _parse_or_explain(source)
+        if estimate <= limits.max_depth or tree_depth(tree) <= limits.max_depth:
+            return tree
     raise SourceError(
         Cause.TOO_DEEP,
         f"not checked: its nesting is past the depth limit of {limits.max_depth:,}; "
