@@ -1,7 +1,10 @@
 """The language server, driven over its standard streams by a real client."""
 
 import asyncio
+import json
 import re
+import signal
+import subprocess
 import sys
 from collections import defaultdict
 
@@ -28,10 +31,12 @@ class Editor:
         self.watched = []
         self._published = defaultdict(asyncio.Queue)
 
-    async def start(self, *options, capabilities=None):
+    async def start(self, *options, capabilities=None, folders=None):
         self.client = await ClientServerConfig([*COMMAND, *options], self._client).start()
         params = types.InitializeParams(
-            capabilities or client_capabilities("visual-studio-code"), root_uri=self.root.as_uri()
+            capabilities or client_capabilities("visual-studio-code"),
+            root_uri=None if folders else self.root.as_uri(),
+            workspace_folders=folders,
         )
         await self.client.initialize_session(params)
 
@@ -296,3 +301,62 @@ async def test_checks_only_the_users_own_python(editor):
     editor.open("untitled:Untitled-1", FAULTY)
     [found] = await editor.diagnostics("untitled:Untitled-1")
     assert found.related_information[0].location.uri == "untitled:Untitled-1"
+
+
+async def test_a_buffer_without_a_name_is_in_the_first_folder(unstarted, workspace):
+    workspace.configure('ignore = ["TL101"]', "lenient")
+    workspace.configure("", "strict")
+    folders = [types.WorkspaceFolder(unstarted.uri(name), name) for name in ("lenient", "strict")]
+    await unstarted.start(folders=folders)
+    unstarted.open("untitled:Untitled-1", FAULTY)
+    assert await unstarted.codes("untitled:Untitled-1") == []
+    event = types.WorkspaceFoldersChangeEvent(added=[], removed=folders[:1])
+    params = types.DidChangeWorkspaceFoldersParams(event)
+    unstarted.client.workspace_did_change_workspace_folders(params)
+    assert await unstarted.codes("untitled:Untitled-1") == ["TL101"]
+
+
+@pytest.mark.parametrize("is_relative", [False, True])
+async def test_watches_the_files_that_requirements_include(unstarted, workspace, is_relative):
+    editor = unstarted
+    watching = types.DidChangeWatchedFilesClientCapabilities(True, is_relative)
+    abilities = types.WorkspaceClientCapabilities(did_change_watched_files=watching)
+    await editor.start(capabilities=types.ClientCapabilities(workspace=abilities))
+    workspace.write("requirements.txt", "-r deps/pins.txt\n")
+    editor.open("m.py", "import torch\ntorch.symeig(a)\n")
+    assert await editor.codes("m.py") == ["TL501"]
+    relative = {"baseUri": editor.uri("deps"), "pattern": "pins.txt"}
+    absolute = (workspace.root / "deps/pins.txt").as_posix()
+    assert (relative if is_relative else absolute) in editor.watched
+    workspace.write("deps/pins.txt", "torch==1.7.1\n")
+    editor.notice("deps/pins.txt")
+    assert "TL501" not in await editor.codes("m.py")
+
+
+async def test_fixes_a_script_with_magics_and_a_broken_cell(editor):
+    def script(code):
+        return f"# %%\n!ls 😀\n# %%\n{code}# %%\nhalf(\n"
+
+    editor.open("m.py", script(FAULTY))
+    assert await editor.codes("m.py") == ["TL101", "TL001"]
+    fix, silence, fix_all = await editor.actions("m.py", 14)
+    assert editor.applied("m.py", fix) == editor.applied("m.py", fix_all) == script(FIXED)
+    assert editor.applied("m.py", silence) == script(FAULTY.replace("+= 1", "+= 1  # noqa: TL101"))
+
+
+@pytest.mark.parametrize(
+    ("methods", "status"), [(["exit"], 1), (["shutdown", "exit"], 0), ([], -signal.SIGTERM)]
+)
+async def test_exit_status(workspace, methods, status):
+    with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        for method in ["initialize", *methods]:
+            message = {"jsonrpc": "2.0", "method": method}
+            message |= {} if method == "exit" else {"id": method}
+            message |= {"params": {"capabilities": {}}} if method == "initialize" else {}
+            body = json.dumps(message).encode()
+            server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        server.stdin.flush()
+        assert server.stdout.readline().startswith(b"Content-Length")
+        if not methods:
+            server.terminate()
+        assert server.wait(PATIENCE_SECONDS) == status

@@ -1,22 +1,25 @@
 """What the editor can do about findings: fix one, silence one, or fix them all."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from difflib import SequenceMatcher
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
+from typing import TypeVar
 
 from lsprotocol import types
 
 from torchlint.core.diagnostics import Diagnostic, Edit, Fix
 from torchlint.engine.selection import UNCHECKED_FILES, UNUSED_NOQA
 from torchlint.engine.silencing import with_noqa
-from torchlint.engine.texts import as_bytes, as_text
-from torchlint.fixes.apply import apply_fixes
+from torchlint.engine.texts import as_bytes
+from torchlint.fixes.apply import apply_fixes, breaks_syntax
+from torchlint.fixes.line_diff import LineMatcher
 from torchlint.server.translation import Translator
 from torchlint.source.decoding import decode
 from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
-from torchlint.source.parsing import compiles
+from torchlint.source.suppression import Suppressions
+
+T = TypeVar("T")
 
 QUICK_FIX = types.CodeActionKind.QuickFix.value
 FIX_ALL = f"{types.CodeActionKind.SourceFixAll.value}.torchlint"
@@ -38,35 +41,62 @@ class Actions:
     def quick_fixes(
         self, diagnostics: Iterable[Diagnostic], selection: types.Range
     ) -> Iterator[types.CodeAction]:
-        for found in diagnostics:
-            shown = self._translator.diagnostic(found)
+        selected = {
+            found: shown
+            for found in diagnostics
+            for shown in [self._translator.diagnostic(found)]
             # By line, because Neovim asks at the cursor, which is seldom on the finding itself.
-            if shown.range.start.line > selection.end.line:
-                continue
-            if shown.range.end.line < selection.start.line:
-                continue
-            for fix in self._remedies(found):
-                yield types.CodeAction(
-                    f"{found.code}: {fix.title}{'' if fix.safe else ' (unsafe)'}",
-                    kind=QUICK_FIX,
-                    diagnostics=[shown],
-                    is_preferred=fix.safe and fix is found.fix,
-                    edit=self._edit(fix.edits),
-                )
+            if shown.range.start.line <= selection.end.line
+            and shown.range.end.line >= selection.start.line
+        }
+        for found, fix in self._remedies(list(selected)):
+            yield types.CodeAction(
+                f"{found.code}: {fix.title}{'' if fix.safe else ' (unsafe)'}",
+                kind=QUICK_FIX,
+                diagnostics=[selected[found]],
+                is_preferred=fix.safe and fix is found.fix,
+                edit=self._edit(fix.edits),
+            )
 
     def fix_all(self, fixed: str) -> types.CodeAction:
         edits = _changed_lines(self._buffer.source.text, fixed.removeprefix("\ufeff"))
         return types.CodeAction("torchlint: fix all", kind=FIX_ALL, edit=self._edit(edits))
 
-    def _remedies(self, found: Diagnostic) -> Iterator[Fix]:
-        source = self._buffer.source
-        if found.fix and _is_sound(found.fix, source):
-            yield found.fix
-        if not found.code.startswith((UNCHECKED_FILES, UNUSED_NOQA)):
-            with suppress(SourceError):
-                silenced = with_noqa(source.path, as_bytes(source.text), [found])
-                edits = tuple(_changed_lines(source.text, as_text(silenced, source.text)))
-                yield Fix("silence with `# noqa`", edits, safe=True)
+    @cached_property
+    def _data(self) -> bytes:
+        return as_bytes(self._buffer.source.text)
+
+    @cached_property
+    def _source(self) -> SourceFile:
+        return decode(self._buffer.path, self._data)
+
+    def _remedies(self, diagnostics: list[Diagnostic]) -> Iterator[tuple[Diagnostic, Fix]]:
+        sound = _passing(list(dict.fromkeys(d.fix for d in diagnostics if d.fix)), self._are_sound)
+        ordinary = [d for d in diagnostics if not d.code.startswith((UNCHECKED_FILES, UNUSED_NOQA))]
+        silenceable = _passing(ordinary, self._can_be_silenced)
+        suppressions = Suppressions(self._source) if silenceable else None
+        for found in diagnostics:
+            if found.fix and found.fix in sound:
+                yield found, found.fix
+            if suppressions and found in silenceable:
+                edits = tuple(suppressions.silencing([found]))
+                yield found, Fix("silence with `# noqa`", edits, safe=True)
+
+    def _are_sound(self, fixes: Sequence[Fix]) -> bool:
+        """As with `--fix`, the result must compile if the original does."""
+        together = Fix("", tuple(dict.fromkeys(e for fix in fixes for e in fix.edits)), safe=True)
+        try:
+            fixed = decode(self._buffer.path, apply_fixes(self._data, self._source, [together]))
+        except SourceError:
+            return False
+        return not breaks_syntax(self._source, fixed)
+
+    def _can_be_silenced(self, diagnostics: Sequence[Diagnostic]) -> bool:
+        try:
+            with_noqa(self._buffer.path, self._data, list(diagnostics))
+        except SourceError:
+            return False
+        return True
 
     def _edit(self, edits: Iterable[Edit]) -> types.WorkspaceEdit:
         in_order = sorted(edits, key=lambda edit: (edit.start, edit.end))
@@ -80,20 +110,19 @@ class Actions:
         return types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, changes)])
 
 
-def _is_sound(fix: Fix, source: SourceFile) -> bool:
-    """As with `--fix`, the result must compile if the original does."""
-    try:
-        fixed = decode(source.path, apply_fixes(as_bytes(source.text), source, [fix]))
-    except SourceError:
-        return False
-    return compiles(fixed) or not compiles(source)
+def _passing(items: Sequence[T], test: Callable[[Sequence[T]], bool]) -> set[T]:
+    """A test reads the whole buffer, so items are tried apart only if they fail together."""
+    if not items or test(items):
+        return set(items)
+    half = len(items) // 2
+    return _passing(items[:half], test) | _passing(items[half:], test) if half else set()
 
 
 def _changed_lines(before: str, after: str) -> Iterator[Edit]:
     """Edits that leave the other lines alone, and with them the cursor, marks and folds."""
     old, new = SourceFile("", before), SourceFile("", after)
     old_bounds, new_bounds = [*old.line_starts, len(before)], [*new.line_starts, len(after)]
-    matcher = SequenceMatcher(None, _cut(before, old_bounds), _cut(after, new_bounds))
+    matcher = LineMatcher(_cut(before, old_bounds), _cut(after, new_bounds))
     for tag, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if tag != "equal":
             text = after[new_bounds[new_start] : new_bounds[new_end]]

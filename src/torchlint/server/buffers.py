@@ -27,6 +27,7 @@ class Buffer:
 
     @cached_property
     def source(self) -> SourceFile:
+        """As the editor has it, magics included."""
         return SourceFile(self.path, self.text.removeprefix("\ufeff"))
 
 

@@ -11,6 +11,7 @@ from torchlint.project.environments import Environments
 from torchlint.project.imports import Resolver
 from torchlint.project.modules import Project
 from torchlint.server.memory import MemoryStore
+from torchlint.source.cell_script import read_script
 from torchlint.source.file import SourceFile
 
 # A buffer's text, a file's modification time and size, or None if there is neither.
@@ -23,6 +24,10 @@ class OverlayChecker(Checker):
         self._buffers: dict[str, str] = {}
         self._projects: list[Project] = []
         self._project = cache(self._new_project)
+
+    @property
+    def requirement_files(self) -> frozenset[str]:
+        return self._environments.requirement_files
 
     def use_buffers(self, buffers: Mapping[str, str]) -> None:
         """Take these texts, by real path, for those files from now on."""
@@ -59,7 +64,7 @@ class OverlayProject(Project):
         revision = self._revisions[path] = self._revision(path)
         if not isinstance(revision, str):
             return super()._source(path)
-        return SourceFile(path, revision) if len(revision) <= self.limits.max_file_size else None
+        return read_script(path, revision) if len(revision) <= self.limits.max_file_size else None
 
     def _revision(self, path: str) -> Revision:
         if (text := self._buffers.get(os.path.realpath(path))) is not None:

@@ -1,9 +1,11 @@
 """The messages that the server answers."""
 
 import os
+from collections.abc import Iterable
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
+from pygls.uris import to_fs_path
 
 from torchlint import __version__
 from torchlint.core.settings import Options
@@ -11,9 +13,9 @@ from torchlint.server.actions import FIX_ALL, QUICK_FIX, Actions, is_wanted
 from torchlint.server.buffers import Buffer, python_buffer
 from torchlint.server.session import Result, Session
 from torchlint.server.translation import Translator
+from torchlint.server.watching import USUAL_FILES, pattern_for, registration
 
-# Modules, settings, and the files that declare the version of torch.
-WATCHED = ("**/*.py", "**/*.toml", "**/setup.cfg", "**/*requirements*", "**/requirements/*")
+WATCHING = "workspace.did_change_watched_files"
 
 
 class Server(LanguageServer):
@@ -21,6 +23,22 @@ class Server(LanguageServer):
         # pygls misplaces an incremental change that follows a form feed.
         super().__init__("torchlint", __version__, types.TextDocumentSyncKind.Full)
         self.session = Session(overrides, config, self._publish)
+        self.is_shut_down = False
+        self._watched: set[str] = set()
+
+    @property
+    def root(self) -> str:
+        """Where a buffer without a name is taken to be."""
+        folders = (to_fs_path(folder.uri) for folder in self.workspace.folders.values())
+        return next(filter(None, folders), None) or self.workspace.root_path or os.getcwd()
+
+    def watch(self, name: str, patterns: Iterable[str | types.RelativePattern]) -> None:
+        if self.supports(f"{WATCHING}.dynamic_registration"):
+            self.client_register_capability(registration(name, patterns))
+
+    def follow(self, uri: str) -> None:
+        if buffer := python_buffer(self.workspace.get_text_document(uri), self.root):
+            self.session.update(buffer)
 
     def supports(self, capability: str) -> bool:
         value: object = self.client_capabilities
@@ -36,6 +54,11 @@ class Server(LanguageServer):
         return Actions(self.translator(buffer), names_version)
 
     def _publish(self, result: Result) -> None:
+        # A requirements file may include one of any name.
+        if added := sorted(result.requirement_files - self._watched):
+            self._watched.update(added)
+            relative = self.supports(f"{WATCHING}.relative_pattern_support")
+            self.watch(f"torchlint {added[0]}", (pattern_for(path, relative) for path in added))
         buffer = result.buffer
         shown = list(map(self.translator(buffer).diagnostic, result.diagnostics))
         self.text_document_publish_diagnostics(
@@ -51,28 +74,22 @@ def create_server(overrides: Options | None, config: str | None) -> Server:
     server.feature(types.TEXT_DOCUMENT_DID_CLOSE)(_closed)
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_disk_changed)
     server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_disk_changed)
+    server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_folders_changed)
+    server.feature(types.SHUTDOWN)(_shut_down)
+    server.feature(types.EXIT)(_exit)
     kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL])
     server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
     return server
 
 
 def _watch_files(server: Server, params: types.InitializedParams) -> None:
-    if server.supports("workspace.did_change_watched_files.dynamic_registration"):
-        watchers = [types.FileSystemWatcher(pattern) for pattern in WATCHED]
-        registration = types.Registration(
-            "torchlint",
-            types.WORKSPACE_DID_CHANGE_WATCHED_FILES,
-            types.DidChangeWatchedFilesRegistrationOptions(watchers),
-        )
-        server.client_register_capability(types.RegistrationParams([registration]))
+    server.watch("torchlint", USUAL_FILES)
 
 
 def _edited(
     server: Server, params: types.DidOpenTextDocumentParams | types.DidChangeTextDocumentParams
 ) -> None:
-    document = server.workspace.get_text_document(params.text_document.uri)
-    if buffer := python_buffer(document, server.workspace.root_path or os.getcwd()):
-        server.session.update(buffer)
+    server.follow(params.text_document.uri)
 
 
 def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
@@ -81,6 +98,20 @@ def _closed(server: Server, params: types.DidCloseTextDocumentParams) -> None:
 
 def _disk_changed(server: Server, params: object) -> None:
     server.session.disk_changed()
+
+
+def _folders_changed(server: Server, params: object) -> None:
+    for uri in list(server.session.buffers):
+        server.follow(uri)
+
+
+def _shut_down(server: Server, params: object) -> None:
+    server.is_shut_down = True
+
+
+def _exit(server: Server, params: object) -> None:
+    """pygls loses the status. A normal exit would also wait for a check that is under way."""
+    os._exit(0 if server.is_shut_down else 1)
 
 
 async def _code_actions(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:

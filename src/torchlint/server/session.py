@@ -1,7 +1,6 @@
 """Keeping the findings of every open buffer current, while the editor goes on typing."""
 
 import asyncio
-import os
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -21,8 +20,8 @@ TYPING_PAUSE_SECONDS = 0.2
 class Result:
     buffer: Buffer
     diagnostics: tuple[Diagnostic, ...] = ()
-    # The real paths of the modules that the findings may depend on.
-    consulted: frozenset[str] = frozenset()
+    # Those that have been read so far, for this buffer or another.
+    requirement_files: frozenset[str] = frozenset()
     # The text with its fixes made, if they were asked for and there are any.
     fixed: str | None = None
 
@@ -46,13 +45,13 @@ class Session:
         is_new = buffer.uri not in self.buffers
         self.buffers[buffer.uri] = buffer
         self._schedule(buffer.uri, 0 if is_new else TYPING_PAUSE_SECONDS)
-        self._schedule_importers(buffer)
+        self._schedule_others(buffer.uri)
 
     def close(self, uri: str) -> None:
         if buffer := self.buffers.pop(uri, None):
             self._invalidate(uri)
             self._publish(Result(buffer))
-            self._schedule_importers(buffer)
+            self._schedule_others(uri)
 
     def disk_changed(self) -> None:
         self._worker.submit(self._checker.forget_environments)
@@ -70,11 +69,10 @@ class Session:
         texts = {other.real_path: other.source.text for other in self.buffers.values()}
         return await asyncio.wrap_future(self._worker.submit(self._check, buffer, texts, fix))
 
-    def _schedule_importers(self, changed: Buffer) -> None:
-        for uri in self.buffers.keys() - {changed.uri}:
-            # What a check that is under way imports is not known yet.
-            if uri in self._waiting or changed.real_path in self._results[uri].consulted:
-                self._schedule(uri)
+    def _schedule_others(self, changed: str) -> None:
+        """Any of them may import it or ask what it uses. The cache answers for those that don't."""
+        for uri in self.buffers.keys() - {changed}:
+            self._schedule(uri)
 
     def _schedule(self, uri: str, delay: float = TYPING_PAUSE_SECONDS) -> None:
         self._invalidate(uri)
@@ -102,6 +100,5 @@ class Session:
             return Result(buffer)
         self._checker.use_buffers(texts)
         report = self._checker.check(target, fix)
-        consulted = frozenset(map(os.path.realpath, report.consulted))
         fixed = as_text(report.change.after, buffer.text) if report.change else None
-        return Result(buffer, report.diagnostics, consulted, fixed)
+        return Result(buffer, report.diagnostics, self._checker.requirement_files, fixed)
