@@ -6,10 +6,11 @@ from torchlint.source.errors import Cause
 SYNTAX = """
 The file cannot be parsed.
 
-No rule ran on it and `--fix` left it alone. To the files that import it, it is unknown.
+No rule ran on it and `--fix` left it alone. To the files that import it, it is unknown. In a
+notebook or a script with `# %%` cells, only the broken cell is left out.
 
-The usual causes are a typing error, Python 2 code and an unresolved merge conflict. Syntax up to
-Python 3.14 is read, whichever Python runs torchlint.
+The usual causes are a typing error, Python 2 code, a pasted no-break space and an unresolved merge
+conflict. Syntax up to Python 3.14 is read, whichever Python runs torchlint.
 
 LibCST rejects a little valid Python, such as `(x): int = 1`, and the message says so. Drop the
 parentheses.

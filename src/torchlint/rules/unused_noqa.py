@@ -16,6 +16,7 @@ that would go with it.
 
 - A bare `# noqa` and the codes of other tools, which may be in use.
 - TL0xx codes.
+- Any comment in a notebook that has a cell with a syntax error.
 """
 
 import re
