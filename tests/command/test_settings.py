@@ -151,3 +151,9 @@ def test_suppression(workspace, replacement, reported):
     assert workspace.run().codes == ["TL101"] * reported
     workspace.run("--fix")
     assert (workspace.read("m.py") != source) == reported
+
+
+def test_a_pasted_no_break_space_in_the_settings_is_named(workspace):
+    workspace.configure('ignore =\u00a0["TL101"]')
+    outcome = workspace.run()
+    assert outcome.status == 2 and "NO-BREAK SPACE" in outcome.err and "line 2" in outcome.err

@@ -1,7 +1,13 @@
 """TOML on every supported Python."""
 
+import re
 import sys
 from typing import Any
+
+from torchlint.source.invisible import INVISIBLE, describe
+
+# Only from Python 3.14 on has the error these as attributes.
+POSITION = re.compile(r"\(at line (\d+), column (\d+)\)")
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -15,6 +21,13 @@ def parse_toml(text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
+    except ValueError as error:
+        if not (position := POSITION.search(str(error))):
+            raise
+        line = text.split("\n")[int(position[1]) - 1]
+        if not (stray := INVISIBLE.match(line, int(position[2]) - 1)):
+            raise
+        raise ValueError(f"{describe(stray[0])} {position[0]}") from error
 
 
 def lookup(table: object, *keys: str) -> object:

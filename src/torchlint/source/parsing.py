@@ -1,7 +1,6 @@
 """Parsing with LibCST, which is imported only when there is something to parse."""
 
 import re
-import unicodedata
 import warnings
 from typing import TYPE_CHECKING
 
@@ -9,6 +8,7 @@ from torchlint.core.limits import PARSER_DEPTH, Limits
 from torchlint.source.depth import estimate_depth, tree_depth
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.invisible import INVISIBLE, describe
 from torchlint.source.lexical import COMMENT, STRING
 from torchlint.source.tokens import tokens
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 LONE_BACKSLASH = re.compile(r"^([ \t]*)\\(?=\r?$)", re.MULTILINE)
-# Spaces and marks that come along with code from a web page or an input method.
-INVISIBLE = re.compile(r"[\xa0\xad\u2000-\u200b\u200e\u200f\u2028-\u202f\u205f\u2060\u3000\ufeff]")
 INVISIBLE_OR_TEXT = re.compile(f"{STRING}|{COMMENT}|{INVISIBLE.pattern}")
 PARSER_JARGON = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\.\d+")
 
@@ -76,8 +74,7 @@ def _explain(source: SourceFile, reason: str, line: int, column: int) -> SourceE
         message = "syntax error: unresolved merge conflict"
         return SourceError(Cause.SYNTAX, message, *source.position(marker.start()))
     if stray := _invisible_in_code(source):
-        name = f"U+{ord(stray[0]):04X} {unicodedata.name(stray[0])}"
-        message = f"syntax error: invisible character {name}; retype the space or delete it"
+        message = f"syntax error: {describe(stray[0])}"
         return SourceError(Cause.SYNTAX, message, *source.position(stray.start()))
     if compiles(source):
         message = f"not checked: this is valid Python, but LibCST cannot parse it ({reason})"
