@@ -13,10 +13,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.operator_table", description=__doc__)
     parser.add_argument("--check", action="store_true", help="only list the entries that differ")
     parser.add_argument("--verbose", action="store_true", help="list the samples torch rejects")
+    parser.add_argument("--only", default="", metavar="REGEX", help="probe only these names again")
     options = parser.parse_args()
     if options.verbose:
         logging.basicConfig(level=logging.INFO, format="%(message)s")
-    table = probe_all()
+    table = probe_all(options.only)
     if options.check:
         names = disagreements(table)
         for name in names:

@@ -92,6 +92,7 @@ def probe_layer(samples: LayerSamples) -> Layer:
                 **{name: given[name] for name in samples.forward if name in given}
             ),
             {name: tensor for name, tensor in tensors.items() if name in names},
+            module,
         )
 
     forms: tuple[Form, ...] = ()

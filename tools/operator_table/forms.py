@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
+from tools.operator_table.placements import probe_typing
 from tools.operator_table.probe import ARRANGEMENTS, Observation, Rejected, Subject, observe
 from tools.operator_table.samples import Sample, recipes
-from torchlint.knowledge.operators import Constant, Form, Kind, Returns, Save
+from torchlint.knowledge.operators import Constant, Form, Kind, Returns, Save, Typing, in_common
 
 When: TypeAlias = Mapping[str, tuple[Constant, ...]]
 
@@ -19,6 +20,7 @@ class Trial:
     sample: Sample
     observations: tuple[Observation, ...]
     accepts_strided: bool
+    subject: Subject
 
 
 def run_trials(
@@ -38,7 +40,7 @@ def run_trials(
             log.info("%s rejects a sample of rank %d: %s", name, sample.rank, reason)
         if observations:
             complete = len(observations) == len(ARRANGEMENTS)
-            trials.append(Trial(sample, tuple(filter(None, observations)), complete))
+            trials.append(Trial(sample, tuple(filter(None, observations)), complete, subject))
     if not trials:
         raise ValueError(f"{name} rejects every sample: {reason}")
     return trials
@@ -95,8 +97,26 @@ def derive_forms(
         # A split with one value selects an overload, so it binds the common form too.
         overload = {name: values for name, values in choices.items() if len(values) == 1}
         special = [form for form in forms if _says_more(form, common)]
-        return (*_join(special, choices), replace(common, when=overload))
-    return tuple(_join(forms, choices))
+        forms = [*_join(special, choices), replace(common, when=overload)]
+    else:
+        forms = _join(forms, choices)
+    typings = [(group[0].sample.when, _typing(group)) for group in groups.values()]
+    return tuple(
+        replace(form, typing=in_common([typing for when, typing in typings if _covers(form, when)]))
+        for form in forms
+    )
+
+
+def _covers(form: Form, when: Mapping[str, Constant]) -> bool:
+    return all(when[name] in values for name, values in form.when.items())
+
+
+def _typing(group: Sequence[Trial]) -> Typing:
+    seen = [one for trial in group for one in trial.observations]
+    return replace(
+        probe_typing([(trial.subject, trial.sample) for trial in group]),
+        keeps_strides=all(one.keeps_strides for one in seen) and any(one.strided for one in seen),
+    )
 
 
 def _says_more(form: Form, common: Form) -> bool:

@@ -31,6 +31,7 @@ class Rejected(Exception):
 class Subject:
     call: Callable[[Arguments], object]
     weights: Mapping[str, Tensor] = field(default_factory=dict)
+    module: torch.nn.Module | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Observation:
     returns: Returns
     fields: tuple[str, ...]
     contiguous: bool
+    keeps_strides: bool
     single_use: bool
 
 
@@ -80,7 +82,7 @@ class _Run:
         except (RuntimeError, TypeError, ValueError, IndexError) as error:
             raise Rejected(error) from error
         self.mutated = {slot[0] for slot, t in self.operands.items() if t._version > versions[slot]}
-        self.results = dict(_tensors_in(self.result, "result"))
+        self.results = dict(tensors_in(self.result, "result"))
         # Programs nearly always use the first result, and may well ignore the others.
         output = next((tensor for tensor in self.results.values() if tensor.requires_grad), None)
         self.loss = None if output is None else torch.real(output).sum()
@@ -170,6 +172,8 @@ def observe(subject: Subject, sample: Sample, arrangement: Arrangement) -> Obser
         returns=_classify(fullest.result, fullest),
         fields=tuple(getattr(type(plain.result), "__match_args__", ())),
         contiguous=all(tensor.is_contiguous() for tensor in plain.results.values()),
+        keeps_strides=plain.first is not None
+        and all(tensor.stride() == plain.first.stride() for tensor in plain.results.values()),
         single_use=bool(single_use) and all(single_use),
     )
 
@@ -183,12 +187,12 @@ def _arrange(tensor: Tensor, arrangement: Arrangement, is_first: bool) -> Tensor
     return tensor.detach()
 
 
-def _tensors_in(value: object, path: str) -> Iterator[tuple[str, Tensor]]:
+def tensors_in(value: object, path: str) -> Iterator[tuple[str, Tensor]]:
     if isinstance(value, Tensor):
         yield path, value
     elif isinstance(value, tuple | list):
         for position, item in enumerate(value):
-            yield from _tensors_in(item, f"{path}.{position}")
+            yield from tensors_in(item, f"{path}.{position}")
 
 
 def _classify(value: object, run: _Run) -> Returns:

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 
@@ -18,15 +19,20 @@ STAND_INS = dict.fromkeys(("Tensor.cuda", "Tensor.xpu", "Tensor.pin_memory"), "T
 NEED_ONEDNN = ("LSTM", "Conv3d", "ConvTranspose3d", "conv3d", "conv_transpose3d")
 
 
-def probe_all() -> dict[str, Operator | Layer]:
+def probe_all(only: str = "") -> dict[str, Operator | Layer]:
+    """Entries whose names do not match the pattern `only` are kept as they are."""
+
+    def kept(name: str) -> Operator | Layer | None:
+        return None if re.search(only, name) else operator(name) or layer(name)
+
     overloads: dict[str, list[Overload]] = {}
     for catalogue in (mathematics, tensors, functional):
         for overload in catalogue.overloads():
             overloads.setdefault(overload.name, []).append(overload)
     table: dict[str, Operator | Layer] = {}
     with _quiet_single_thread():
-        table |= {name: probe_operator(group) for name, group in overloads.items()}
-        table |= {samples.name: probe_layer(samples) for samples in layers.layers()}
+        table |= {name: kept(name) or probe_operator(group) for name, group in overloads.items()}
+        table |= {one.name: kept(one.name) or probe_layer(one) for one in layers.layers()}
     return table | {name: table[stand_in] for name, stand_in in STAND_INS.items()}
 
 

@@ -1,4 +1,4 @@
-"""What each operator, method, function and layer saves, views and mutates.
+"""What each operator, method, function and layer saves, views and mutates, and what it gives.
 
 The facts are in operators.tsv, which `python -m tools.operator_table` generates by probing torch.
 Each line holds the names that behave alike, a tab, and their row as JSON.
@@ -7,7 +7,7 @@ Each line holds the names that behave alike, a tab, and their row as JSON.
 import functools
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -46,6 +46,43 @@ class Save:
 
 
 @dataclass(frozen=True, slots=True)
+class Typing:
+    """The dtype and the device of a form's first result, and what it asks of its operands."""
+
+    # Without autocast, under the CPU's and under CUDA's. Each is the name of a dtype, "default",
+    # "promoted" (from the operands in `follows`), "autocast" (its lower precision), or "".
+    dtypes: tuple[str, ...] = ("", "", "")
+    follows: tuple[str, ...] = ()
+    gives_float: bool = False  # integers give the default dtype
+    same_dtype: tuple[str, ...] = ()  # the operands that must all have one dtype, without autocast
+    # The operands that must all be on one device, unless they have no axes. The result is there.
+    same_device: tuple[str, ...] = ()
+    # The result has "some" axes, "none", or some if an operand has ("same"). "" if it varies.
+    axes: str = ""
+    keeps_strides: bool = False  # the result is laid out as the first operand, whatever the others
+
+
+def in_common(typings: Sequence[Typing]) -> Typing:
+    """What holds if any of several forms may apply."""
+
+    def agreed(values: Sequence[str]) -> str:
+        return values[0] if len(set(values)) == 1 else ""
+
+    def names(groups: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for group in groups for name in group))
+
+    return Typing(
+        dtypes=tuple(map(agreed, zip(*(typing.dtypes for typing in typings), strict=True))),
+        follows=names([typing.follows for typing in typings]),
+        gives_float=all(typing.gives_float for typing in typings),
+        same_dtype=names([typing.same_dtype for typing in typings]),
+        same_device=names([typing.same_device for typing in typings]),
+        axes=agreed([typing.axes for typing in typings]),
+        keeps_strides=all(typing.keeps_strides for typing in typings),
+    )
+
+
+@dataclass(frozen=True, slots=True)
 class Form:
     """One way to call an operator. A layer's own tensors are operands named "self.weight"."""
 
@@ -70,6 +107,7 @@ class Form:
     # The form applies if each of these arguments (of the constructor, for a layer) has one of the
     # values. "<tensor>", "<number>", "<given>" and "<absent>" stand for kinds of value.
     when: Mapping[str, tuple[Constant, ...]]
+    typing: Typing = Typing()
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,7 +186,13 @@ def _form(row: dict[str, Any]) -> Form:
         layout=row["layout"],
         single_use=row.get("single_use", False),
         when={name: tuple(values) for name, values in row.get("when", {}).items()},
+        typing=_typing(row.get("typing", {})),
     )
+
+
+def _typing(row: dict[str, Any]) -> Typing:
+    fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in row.items()}
+    return Typing(**fields)
 
 
 def _save(row: dict[str, Any]) -> Save:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Call, Place
 from torchlint.ir import nodes
 
@@ -217,7 +218,6 @@ class Storage:
     place: Place | None = None
     is_tensor: bool = True  # False while an Unknown has not been used as only a tensor can be
     is_exposed: bool = False  # something that the analysis does not follow may share it
-    is_cast: bool = False  # of a dtype or on a device that the model's other tensors may not be
     owner: Value | None = None  # the module whose parameter or buffer it is
     role: str = ""  # "parameter" or "buffer"
     group: Value | None = None  # it stands for each parameter of this module
@@ -248,6 +248,7 @@ class GraphNode:
     parents: Edges
     single_use: bool = False  # backward frees something that a second backward would need
     is_guessed: bool = False  # code out of sight, which may not pass gradients on
+    is_part: bool = False  # an item or an attribute of what such code returned
     saves: list[Save] = field(default_factory=list)
 
 
@@ -285,3 +286,5 @@ class Tensor(Value):
     # A strided tensor that is still rows of a matrix, which a matrix product need not copy.
     is_matrix: bool = False
     features: Value | None = None  # the size that a Linear gave its last dimension
+    placement: Placement | None = None  # None until `placements.of` is first asked
+    is_row_major: bool = False  # it is sure to be contiguous, where `is_contiguous` assumes so

@@ -9,6 +9,7 @@ from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import Reach, all_parents, leading_to, walk
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
+from torchlint.analysis.query.evidence import certain_parents, is_freed
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +32,6 @@ class Reuse:
     node: GraphNode  # the newest of them
 
 
-def _certain_parents(node: GraphNode) -> Edges:
-    return [] if node.is_guessed else node.parents
-
-
 class Graph:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
@@ -47,7 +44,7 @@ class Graph:
         """The nodes that a backward runs."""
         key = (backward, trust_guesses)
         if key not in self._reaches:
-            reach = self.walk(backward.roots, all_parents if trust_guesses else _certain_parents)
+            reach = self.walk(backward.roots, all_parents if trust_guesses else certain_parents)
             self._reaches[key] = leading_to(reach, backward.inputs)
         return self._reaches[key]
 
@@ -121,7 +118,7 @@ class Graph:
         shared = [
             (node, logic.all_of(guard, freed[node], node.guard))
             for node, guard in self.reach(second, trust_guesses=False).items()
-            if node.single_use and node in freed
+            if node in freed and is_freed(node)
         ]
         condition = logic.both(first.frees, logic.any_of(guard for _, guard in shared))
         if condition and logic.must_happen(context, condition):

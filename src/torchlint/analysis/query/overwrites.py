@@ -1,13 +1,14 @@
 """Writes that spoil what an operation saved for backward, by the place that is to blame."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.model.events import Backward
+from torchlint.analysis.model.events import Backward, Invocation
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Save
+from torchlint.analysis.model.values import Bound, Builtin, Save
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph, Overwrite
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -70,3 +71,57 @@ def _shown(anchor: Place, found: Overwrite) -> Place:
     write = found.write.place
     is_same_function = any(place.function is write.function for place in found.saver.stack())
     return write if write.is_checked and is_same_function else anchor
+
+
+@dataclass(frozen=True, slots=True)
+class WeightChange:
+    place: Place  # in the checked file
+    forward: Place
+    overwrite: Overwrite
+
+
+def weight_changes(graph: Graph) -> Iterator[WeightChange]:
+    """Writes to parameters between a forward pass and its backward, in every run that has both."""
+    logic = graph.logic
+    groups: dict[tuple[Place, Backward], list[tuple[Place, Overwrite]]] = defaultdict(list)
+    for found in graph.overwrites:
+        write, saver = found.write, found.saver
+        if write.tensor.storage.role != "parameter" or (write.grad and write.on_leaf):
+            continue
+        if saver.in_constructor or _is_freed(graph, found):
+            continue  # the graph's age is the cause
+        forward = saver.beside(write.place)
+        if forward.is_checked or write.place.beside(saver, found.backward.place).is_checked:
+            groups[write.place, found.backward].append((forward, found))
+
+    for (place, backward), group in groups.items():
+        failing = _failing(logic, [found for _, found in group])
+        for forward, found in sorted(dict(group).items(), key=lambda pair: pair[0].time):
+            other = forward if backward.kind == "assumed" else backward.place
+            anchor = place.beside(other).nearest_checked()
+            where = logic.all_of(place.guard, forward.guard, backward.guard)
+            if anchor and logic.must_happen(where, failing):
+                yield WeightChange(anchor, forward, found)
+
+
+def _is_freed(graph: Graph, found: Overwrite) -> bool:
+    return any(
+        reuse.second is found.backward and found.save.node in graph.reach(reuse.first)
+        for reuse in graph.reuses
+    )
+
+
+def network_name(graph: Graph, found: Overwrite) -> nodes.Node | None:
+    """The outermost expression by which the checked file calls or passes the weights' owner."""
+    owner = found.save.storage.owner
+    holders = list(queries.holders(owner)) if owner else []
+    stack = [place for place in found.saver.stack() if place.is_checked]
+    for call in graph.journal.all(Invocation):
+        callee, node = call.callee, call.place.node
+        if call.place in stack and type(node) is nodes.Call:
+            if callee in holders:
+                return node.function
+            if isinstance(callee, Bound | Builtin) and callee.receiver in holders:
+                return getattr(node.function, "value", node.function)
+    given = (node for place in stack for node, value in place.inputs or [] if value in holders)
+    return next(given, None)

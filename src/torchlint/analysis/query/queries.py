@@ -14,7 +14,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, conditions, networks
+from torchlint.analysis.semantics import autograd, conditions, networks, placements
 from torchlint.knowledge import operators
 
 _DEEPEST = 4
@@ -23,6 +23,7 @@ _DEEPEST = 4
 holder_of, holders = networks.holder_of, networks.holders
 is_module, members = networks.is_module, networks.members
 known_tensor, kind_of, key_of = autograd.known_tensor, conditions.kind_of, conditions.key_of
+placement_of = placements.of
 
 
 def alternatives(value: Value) -> list[Value]:

@@ -4,7 +4,7 @@ from torchlint.analysis.model.events import Journal, Operation, Write
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save
-from torchlint.analysis.query import aliases, queries
+from torchlint.analysis.query import aliases, queries, twins
 from torchlint.analysis.query.liveness import Position
 from torchlint.ir import nodes
 
@@ -47,6 +47,16 @@ class WriteSite:
             for option in queries.alternatives(old)
         )
 
+    def has_exact_twin(self, writes: list[Write] | None = None) -> bool:
+        """Whether the out-of-place form gives the same dtype and strides."""
+        operations = self._journal.all(Operation)
+        return all(
+            twins.is_interchangeable(write, operation)
+            for write in writes or self.writes
+            for operation in operations
+            if operation.place is write.place and operation.name == write.operation
+        )
+
     def makes_one_of(self, saves: list[Save]) -> bool:
         """Whether its own statement saves the tensor."""
         return any(
@@ -70,6 +80,8 @@ class WriteSite:
             for write in self._journal.all(Write)
             if type(write.by) is Instance and write.by.made.node is layer.made.node
         ]
+        if not self.has_exact_twin(writes):
+            return False
         if all(write.tensor.storage.place is write.place for write in writes):
             return True  # they all happen inside a Sequential
         return writes == self.writes and self._is_only_use(layer) and self.is_unseen(None)

@@ -19,6 +19,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.analysis.semantics import placements
 from torchlint.knowledge.names import MOVES
 
 Tensors = list[tuple[Guard, Tensor]]
@@ -129,20 +130,24 @@ def leaf(m: Machine, storage: Storage, needs: Guard) -> Tensor:
 def view(m: Machine, base: Tensor, operation: str, place: Place, is_contiguous: bool) -> Tensor:
     if base.restriction and base.storage.writes:
         _note_stale_view(m, place, TRUE, base)
-    if m.possible(m.grad):
-        return Tensor(base.storage, base.history, True, is_contiguous, base.restriction)
-    restriction = Restriction("no_grad", operation, place, TRUE, base.history.needs_grad)
-    return Tensor(base.storage, History(), True, is_contiguous, restriction)
+    history, restriction = base.history, base.restriction
+    if not m.possible(m.grad):
+        restriction = Restriction("no_grad", operation, place, TRUE, history.needs_grad)
+        history = History()
+    placement = placements.of(base)
+    return Tensor(base.storage, history, True, is_contiguous, restriction, placement=placement)
 
 
 def detached(base: Tensor) -> Tensor:
-    return Tensor(base.storage, History(), False, base.is_contiguous)
+    return Tensor(base.storage, History(), False, base.is_contiguous, placement=placements.of(base))
 
 
 def copy_or_alias(m: Machine, base: Tensor, operation: str, place: Place) -> Tensor:
     """Findings take it for a copy, and fixes allow for an alias."""
     result = fresh(m, operation, place, record(m, operation, place, [(TRUE, base)], False))
-    result.storage.is_tensor, result.storage.is_cast = base.storage.is_tensor, base.storage.is_cast
+    result.storage.is_tensor, result.placement = base.storage.is_tensor, placements.of(base)
+    if operation in MOVES:
+        result.placement = None  # for the caller to say
     base.storage.is_exposed = result.storage.is_exposed = True
     return result
 

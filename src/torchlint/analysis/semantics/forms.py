@@ -10,7 +10,7 @@ from torchlint.analysis.model.values import Const, Sequence, Unknown, Value, opt
 from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.analysis.semantics.conditions import constant, kind_of, settled
 from torchlint.analysis.semantics.containers import exact_values
-from torchlint.knowledge.operators import Constant, Form, Operator, Save
+from torchlint.knowledge.operators import Constant, Form, Operator, Save, in_common
 
 
 def bind(m: Machine, names: tuple[str, ...], call: Call) -> dict[str, Value]:
@@ -91,6 +91,7 @@ def _in_common(forms: list[Form]) -> Form:
         returns=first.returns if same_result else "cast" if returns <= {"new", "same"} else "other",
         layout=first.layout if all(form.layout == first.layout for form in others) else "strided",
         single_use=all(form.single_use for form in forms),
+        typing=in_common([form.typing for form in forms]),
     )
 
 

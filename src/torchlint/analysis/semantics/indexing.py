@@ -4,6 +4,7 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
+    NONE,
     Condition,
     Const,
     History,
@@ -12,7 +13,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Value,
 )
-from torchlint.analysis.semantics import autograd
+from torchlint.analysis.semantics import autograd, placements
 from torchlint.analysis.semantics.conditions import kind_of
 from torchlint.analysis.semantics.operations import write_all
 
@@ -39,6 +40,13 @@ def _save_indices(m: Machine, history: History, parts: list[Value]) -> None:
 
 def get(m: Machine, tensor: Tensor, key: Value, place: Place) -> Tensor:
     parts = _parts(key)
+    result = _select(m, tensor, key, parts, place)
+    keeps_axis = any(type(part) is Slice or part is NONE for part in parts)
+    result.placement = placements.with_axes(tensor, keeps_axis or None)
+    return result
+
+
+def _select(m: Machine, tensor: Tensor, key: Value, parts: list[Value], place: Place) -> Tensor:
     if all(map(_is_basic, parts)):
         is_block = len(parts) == 1 and not (
             type(key) is Slice and type(key.bounds[2]) is Const and key.bounds[2].value

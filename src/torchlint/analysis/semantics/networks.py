@@ -8,6 +8,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     NO,
     Choice,
+    GraphNode,
     History,
     Instance,
     Mapping,
@@ -231,7 +232,11 @@ def opaque_call(
 def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
     """An attribute or an item of something unknown, with the history of the whole."""
     part = Unknown(doubtful=whole.doubtful, parent=whole, name=name)
-    if whole.tensor and (history := whole.tensor.history).node:
+    if whole.tensor and (made := (history := whole.tensor.history).node):
         storage = Storage(m.clock, is_tensor=False, is_exposed=True)
-        part.tensor = Tensor(storage, History(history.node, history.needs_grad, True))
+        node = made
+        if made.place:
+            node = GraphNode(made.operation, made.place, m.tick(), made.guard, [(TRUE, made)])
+            node.is_part, node.is_guessed = True, made.is_guessed
+        part.tensor = Tensor(storage, History(node, history.needs_grad, True))
     return part

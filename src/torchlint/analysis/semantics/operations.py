@@ -1,8 +1,11 @@
 """Apply one of torch's operators, as the operator table describes it."""
 
+from dataclasses import replace
+
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Const,
@@ -15,7 +18,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, forms
+from torchlint.analysis.semantics import autograd, forms, placements
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
@@ -98,8 +101,7 @@ def apply(
     else:
         sources = operands.get(form.operands[0], []) if form.operands else []
         result = _create(m, name, form, form.returns, history, sources, place)
-    if type(result) is Tensor and type(dtype := arguments.get("dtype")) is External and not written:
-        result.storage.is_cast = dtype.name not in _FLOAT32
+        _place(result, placements.result(name, form, arguments, operands, place))
     for tensors in written:
         for guard, tensor in tensors:
             write_all(m, tensor, guard, name, place, history, by)
@@ -184,19 +186,28 @@ def _create(
     )
     tensor = autograd.fresh(m, name, place, own)
     tensor.is_contiguous = form.layout != "strided"
+    tensor.is_row_major = form.layout == "contiguous" or (
+        form.typing.keeps_strides and bool(sources) and all(s.is_row_major for _, s in sources)
+    )
     for _, source in sources:
         if form.layout == "preserved" and not source.is_contiguous:
             tensor.is_contiguous = False
         if form.layout == "preserved" and len(sources) == 1:
             tensor.features = source.features
-        if source.storage.is_cast:
-            tensor.storage.is_cast = True
         if kind not in ("new", "constant"):
             source.storage.is_exposed = tensor.storage.is_exposed = True
     if kind == "other":
         tensor.storage.is_tensor = False
         return Unknown(tensor=tensor)
     return tensor
+
+
+def _place(result: Value, placement: Placement) -> None:
+    """The table describes the first tensor of a result."""
+    if type(result) is Sequence and result.items:
+        _place(result.items[0][1], placement)
+    elif type(result) is Tensor:
+        result.placement = placement
 
 
 def _alias(
@@ -210,25 +221,29 @@ def _alias(
     if form.returns == "detached":
         return autograd.detached(base)
     if form.returns == "cast":
+        placement = placements.converted(name, form, base, arguments, place)
         if _changes_nothing(name, base, arguments):
-            return base
+            same = placements.of(base)._replace(dtypes=placement.dtypes)
+            return replace(base, placement=same._replace(dtype_from=placement.dtype_from))
         result = autograd.copy_or_alias(m, base, name, place)
-        result.is_contiguous = base.is_contiguous
-        result.storage.is_cast = name != "float"
+        result.is_contiguous, result.placement = base.is_contiguous, placement
         return result
     if form.returns == "reshaped" and not base.is_contiguous:
-        return autograd.copy_or_alias(m, base, name, place)
-    if name == "contiguous":
+        result = autograd.copy_or_alias(m, base, name, place)
+    elif name == "contiguous":
         return base
-    result = autograd.view(m, base, name, place, form.layout != "strided" and base.is_contiguous)
-    result.is_matrix = name in ("t", "T")
+    else:
+        is_contiguous = form.layout != "strided" and base.is_contiguous
+        result = autograd.view(m, base, name, place, is_contiguous)
+        result.is_matrix = name in ("t", "T")
+    result.placement = placements.rearranged(form, base, arguments)
     return result
 
 
 def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bool:
     """Whether a cast asks for float32 or another's dtype or device, as an activation has."""
     history = base.history
-    if history.needs_grad == FALSE or history.is_leaf or base.storage.is_cast:
+    if history.needs_grad == FALSE or history.is_leaf or placements.of(base).is_cast:
         return False
     targets = [value for key, value in arguments.items() if key in ("dtype", "device", "other")]
     if type(rest := arguments.get("arguments")) is Sequence:
@@ -249,4 +264,6 @@ def sibling_views(m: Machine, base: Tensor, name: str, place: Place) -> Sequence
     views = [autograd.view(m, base, name, place, False) for _ in range(2)]
     for part in views:
         part.restriction = part.restriction or Restriction("siblings", name, place)
+        if name in ("unbind", "iteration"):
+            part.placement = placements.with_axes(base, None)
     return m.sequence("tuple", list(views), exact=False)

@@ -16,7 +16,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, networks, training
+from torchlint.analysis.semantics import autograd, forms, networks, placements, training
 from torchlint.analysis.semantics.autograd import as_tensor, known_tensor
 from torchlint.analysis.semantics.conditions import as_bool, ask, truth
 from torchlint.analysis.semantics.operations import call_operator, write_all
@@ -61,7 +61,8 @@ def attribute(m: Machine, tensor: Tensor, name: str, node: nodes.Node) -> Value 
     if name == "data":
         # It has a version counter of its own.
         tensor.storage.is_exposed = True
-        return Tensor(Storage(m.tick(), "data", is_exposed=True), History())
+        storage = Storage(m.tick(), "data", is_exposed=True)
+        return Tensor(storage, History(), placement=placements.of(tensor))
     if name == "requires_grad":
         history = tensor.history
         otherwise = ask(m, tensor, name) if history.is_uncertain else FALSE
@@ -167,7 +168,9 @@ def write_each(m: Machine, name: str, call: Call) -> Value:
 def _parameter(m: Machine, call: Call) -> Value:
     given = call.get(1, "requires_grad")
     storage = Storage(m.tick(), "Parameter", call.place, role="parameter")
-    return autograd.leaf(m, storage, truth(m, given) if given else TRUE)
+    parameter = autograd.leaf(m, storage, truth(m, given) if given else TRUE)
+    parameter.placement = placements.of_value(call.get(0, "data"))
+    return parameter
 
 
 @models("torch.nn.UninitializedParameter")
@@ -195,16 +198,20 @@ def _variable(m: Machine, call: Call) -> Value:
 @models("torch.as_tensor", "torch.asarray")
 def _as_tensor(m: Machine, call: Call) -> Value:
     source = call.get(0, "data") or NONE
+    arguments = forms.bind(m, ("data", "dtype", "device"), call)
+
+    def convert(option: Value) -> Value:
+        if not (tensor := known_tensor(option)):
+            return Unknown()
+        result = autograd.copy_or_alias(m, tensor, "as_tensor", call.place)
+        result.placement = placements.requested(placements.of(tensor), arguments, call.place)
+        return result
+
     if is_operand(source):
-        return m.spread(
-            source,
-            lambda option: (
-                autograd.copy_or_alias(m, tensor, "as_tensor", call.place)
-                if (tensor := known_tensor(option))
-                else Unknown()
-            ),
-        )
-    return without_history(m, "as_tensor", call.place)
+        return m.spread(source, convert)
+    made = without_history(m, "as_tensor", call.place)
+    made.placement = placements.of_values("as_tensor", arguments, call.place)
+    return made
 
 
 @models("torch.is_tensor")

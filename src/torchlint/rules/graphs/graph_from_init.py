@@ -58,10 +58,8 @@ Unsafe. The fix detaches the result, which freezes it at its initial value. Comp
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Load, Store
-from torchlint.analysis.model.logic import TRUE
-from torchlint.analysis.model.values import GraphNode, Instance, Tensor, Unknown
-from torchlint.analysis.query import queries
+from torchlint.analysis.model.values import Tensor, Unknown
+from torchlint.analysis.query.carried import kept_from_constructor
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED, MODIFIED
@@ -71,63 +69,15 @@ from torchlint.rules.rule import rule
 
 @rule("TL102", "graph-kept-from-init", __doc__, fix="unsafe", errors=(FREED, MODIFIED))
 def check(context: Context) -> Iterator[Finding]:
-    logic = context.logic
-    for store in context.own_events(Store):
-        if (
-            not store.place.frame.constructor
-            or store.place.frame.forward
-            or not queries.is_module(store.owner)
-        ):
-            continue
-        if type(store.value) is Instance:
-            continue
-        kept = [
-            node
-            for tensor in queries.tensors(store.value)
-            if (node := tensor.history.node) and node.place
-        ]
-        kept = [node for node in kept if node.time < store.time and _is_used_up(context, node)]
-        for backward, reached in context.graph.reaching(kept) if kept else ():
-            use = next(
-                (
-                    load
-                    for load in context.events(Load)
-                    if load.store is store and load.place.frame.forward
-                ),
-                None,
-            )
-            if logic.can_happen(logic.both(store.guard, backward.guard), reached):
-                value = getattr(store.place.node, "value", None)
-                is_tensor = type(store.place.node) is nodes.Assign and isinstance(
-                    store.value, Tensor | Unknown
-                )
-                edit = (
-                    context.edit.expression(value, codemods.call_method("detach"))
-                    if value and is_tensor
-                    else None
-                )
-                yield Finding(
-                    store.place.node,
-                    f"`{store.name}` is computed from parameters once, in __init__, and keeps its "
-                    "graph, so the second backward() will raise; compute it in forward to keep "
-                    "it learning, or detach() it to freeze its initial value",
-                    [(use.place if use else None, "used in every forward")],
-                    make_fix("detach it", edit, safe=False),
-                )
-
-
-def _is_used_up(context: Context, result: GraphNode) -> bool:
-    """Whether a backward frees something behind a result."""
-    reach = context.graph.walk(
-        [(TRUE, result)], lambda node: [] if node.is_guessed else node.parents
-    )
-    return any(node.single_use and _is_sure_layer(context, node) for node in reach)
-
-
-def _is_sure_layer(context: Context, node: GraphNode) -> bool:
-    """Something unknown counts as a layer only if forward calls it too."""
-    owners = [save.storage.owner for save in node.saves if type(save.storage.owner) is Unknown]
-    calls = context.events(Invocation)
-    return all(
-        any(call.callee is owner and call.place.frame.forward for call in calls) for owner in owners
-    )
+    for store, use in kept_from_constructor(context.graph):
+        node, edit = store.place.node, None
+        if type(node) is nodes.Assign and node.value and isinstance(store.value, Tensor | Unknown):
+            edit = context.edit.expression(node.value, codemods.call_method("detach"))
+        yield Finding(
+            node,
+            f"`{store.name}` is computed from parameters once, in __init__, and keeps its graph, "
+            "so the second backward() will raise; compute it in forward to keep it learning, or "
+            "detach() it to freeze its initial value",
+            [(use, "used in every forward")],
+            make_fix("detach it", edit, safe=False),
+        )

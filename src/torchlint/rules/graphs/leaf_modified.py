@@ -36,9 +36,9 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 from collections.abc import Iterator
 from dataclasses import replace
 
-from torchlint.analysis.model.events import Write
-from torchlint.analysis.model.values import Instance
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.forbidden_writes import leaf_writes
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -49,41 +49,25 @@ from torchlint.rules.writes.fixes import out_of_place
     "TL105", "leaf-modified", __doc__, fix="unsafe", errors=(r"leaf Variable that requires grad",)
 )
 def check(context: Context) -> Iterator[Finding]:
-    logic = context.logic
-    for write in context.events(Write):
-        if not (write.on_leaf and write.grad) or write.is_speculative:
-            continue
-        storage = write.tensor.storage
-        made = (None if storage.group else storage.place) or (
-            storage.owner.made if type(storage.owner) is Instance else None
+    for found in leaf_writes(context.journal):
+        tensor, fix = found.write.tensor, None
+        subject = "a parameter" if tensor.storage.role else "a leaf that requires grad"
+        if _is_computation(found.place) and (tensor.is_view or not tensor.storage.role):
+            fix = out_of_place(context, found.place)
+        yield Finding(
+            found.place.node,
+            f"{context.quote(found.place)} writes in place to {'a view of ' * tensor.is_view}"
+            f"{subject} while grad is on, so it will raise; {fix.title + ', or ' if fix else ''}"
+            f"put it under `with torch.no_grad():`{' if it is meant as an update' if fix else ''}",
+            [(found.made, "the leaf is made here"), (found.write.place, "written here")],
+            fix and replace(fix, safe=False),
         )
-        anchor = write.place if write.place.is_checked or not made else write.place.beside(made)
-        # A constructor's own parameters are its own business, wherever it is called from.
-        if not anchor.is_checked or (
-            anchor is not write.place and (write.place.frame.constructor or storage.role)
-        ):
-            continue
-        if logic.can_happen(anchor.guard, logic.all_of(write.guard, write.on_leaf, write.grad)):
-            subject = "a parameter" if storage.role else "a leaf that requires grad"
-            operands = [
-                tensor
-                for _, value in (anchor.inputs or [])[1:]
-                for tensor in queries.tensors(value)
-            ]
-            is_computation = type(anchor.node) is nodes.AugAssign and any(
-                tensor.history.node or tensor.history.is_uncertain for tensor in operands
-            )
-            fix = (
-                out_of_place(context, anchor)
-                if is_computation and (write.tensor.is_view or not storage.role)
-                else None
-            )
-            yield Finding(
-                anchor.node,
-                f"{context.quote(anchor)} writes in place to "
-                f"{'a view of ' * write.tensor.is_view}{subject} while grad is on, so it will "
-                f"raise; {fix.title + ', or ' if fix else ''}put it under `with "
-                f"torch.no_grad():`{' if it is meant as an update' if fix else ''}",
-                [(made, "the leaf is made here"), (write.place, "written here")],
-                fix and replace(fix, safe=False),
-            )
+
+
+def _is_computation(place: Place) -> bool:
+    """Whether it is an augmented assignment whose operand may take part in the graph."""
+    return type(place.node) is nodes.AugAssign and any(
+        tensor.history.node or tensor.history.is_uncertain
+        for _, value in (place.inputs or [])[1:]
+        for tensor in queries.tensors(value)
+    )

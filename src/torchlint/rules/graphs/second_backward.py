@@ -41,11 +41,13 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load, Store
-from torchlint.analysis.query import queries
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import carried
 from torchlint.analysis.query.graph import Reuse
+from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED
-from torchlint.rules.context import Context, Finding
+from torchlint.rules.context import Context, Finding, quoted
 from torchlint.rules.rule import rule
 
 
@@ -55,60 +57,65 @@ def check(context: Context) -> Iterator[Finding]:
         first, second, made = reuse.first.place, reuse.second.place, reuse.node.place
         if made is None or not second.beside(first, made).is_checked:
             continue
-        constructor = made.frame.constructor
-        if (
-            constructor
-            and constructor.checked
-            and constructor.receiver
-            and queries.is_module(constructor.receiver)
-        ):
-            continue  # TL102
-        anchor, shared = second.beside(first).nearest_checked(), made.beside(second)
-        if anchor is None:
+        anchor = second.beside(first).nearest_checked()
+        if anchor is None or carried.is_built_by_module(made):  # the latter is for TL102
             continue
-        if carrier := _carrier(context, reuse):
-            yield Finding(
-                carrier.place.node,
-                f"`{carrier.name}` keeps its graph from one call of forward to the next, so the "
-                f"backward on {context.line(second)} will raise in the second step; detach() it, "
-                "or compute it anew in each step",
-                [(first, "frees the graph"), (second, "needs it again")],
-            )
-            continue
-        if first.beside(second).node is anchor.node:
-            cause = (
-                "the previous iteration's backward freed; detach() what is carried over, or "
-                "compute it anew in each iteration"
-            )
+        store = carried.carrier(context.graph, reuse)
+        if store and (store.place.in_forward or first.node is second.node):
+            yield _carried(context, reuse, anchor, store)
         else:
-            cause = (
-                f"{context.quote(first)} ({context.line(first)}) freed; detach() the shared "
-                "tensor, add the losses, or pass retain_graph=True to the first"
-            )
-        yield Finding(
-            anchor.node,
-            f"{context.quote(anchor)} will raise: it goes back through {context.quote(shared)} "
-            f"({context.line(shared)}), whose graph {cause}",
-            [
-                (shared, "this graph is built once"),
-                (first, "freed here"),
-                (second, "needed again here"),
-            ],
+            yield _shared(context, reuse, anchor, made)
+
+
+def _carried(context: Context, reuse: Reuse, anchor: Place, store: Store) -> Finding:
+    kept, second = store.place, reuse.second.place
+    is_own = kept.is_checked and kept.in_forward
+    return Finding(
+        kept.node if is_own else anchor.node,
+        f"{_target(store)}{'' if is_own else f' ({context.line(kept)})'} keeps its graph from one "
+        f"step to the next, so the backward on {context.line(second)} will raise in the second "
+        "step; detach() it, or compute it anew in each step",
+        [(kept, "kept here"), (reuse.first.place, "frees the graph"), (second, "needs it again")],
+    )
+
+
+def _target(store: Store) -> str:
+    text = store.place.module.source.text
+    spelled = (
+        text[node.start : node.end]
+        for node in nodes.walk(store.place.node)
+        if type(node) is nodes.Attribute and node.name == store.name
+    )
+    return quoted(next(spelled, store.name))
+
+
+def _shared(context: Context, reuse: Reuse, anchor: Place, made: Place) -> Finding:
+    first, second = reuse.first.place, reuse.second.place
+    # Where one call leads to both, name what is inside it.
+    shared = next(
+        (p for p in made.stack()[_depth(made, second) :] if p.node is not anchor.node), made
+    )
+    if first.beside(second).node is anchor.node:
+        cause = (
+            "the previous iteration's backward freed; detach() what is carried over, or compute "
+            "it anew in each iteration"
         )
+    else:
+        cause = (
+            f"{context.quote(first)} ({context.line(first)}) freed; detach() the shared tensor, "
+            "add the losses, or pass retain_graph=True to the first"
+        )
+    return Finding(
+        anchor.node,
+        f"{context.quote(anchor)} will raise: it goes back through {context.quote(shared)} "
+        f"({context.line(shared)}), whose graph {cause}",
+        [
+            (shared, "this graph is built once"),
+            (first, "freed here"),
+            (second, "needed again here"),
+        ],
+    )
 
 
-def _carrier(context: Context, reuse: Reuse) -> Store | None:
-    """The attribute by which a module carried the freed graph into its next forward."""
-    again = context.graph.reach(reuse.second)
-    for load in context.own_events(Load):
-        store = load.store
-        if (
-            store
-            and store.time < reuse.first.time < load.time < reuse.second.time
-            and load.place.frame.forward
-        ):
-            if store.place.is_checked and any(
-                tensor.history.node in again for tensor in queries.tensors(store.value)
-            ):
-                return store if store.place.frame.forward else None
-    return None
+def _depth(place: Place, other: Place) -> int:
+    return place.stack().index(place.beside(other))

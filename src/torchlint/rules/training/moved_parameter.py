@@ -42,7 +42,7 @@ from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.queries import tensor_of
+from torchlint.analysis.query.queries import placement_of, tensor_of
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
@@ -79,7 +79,7 @@ def check(context: Context) -> Iterator[Finding]:
 def _is_placed_already(construction: Place) -> bool:
     inputs = construction.inputs or []
     data = tensor_of(inputs[1][1]) if len(inputs) > 1 else None
-    if data is None or data.storage.place is None or data.storage.is_cast:
+    if data is None or data.storage.place is None or placement_of(data).is_cast:
         return True
     maker = data.storage.place.node
     return type(maker) is nodes.Call and bool(maker.keyword("device") or maker.keyword("dtype"))

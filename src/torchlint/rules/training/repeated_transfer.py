@@ -34,7 +34,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.values import External, Tensor, Unknown
-from torchlint.analysis.query.queries import key_of
+from torchlint.analysis.query.queries import key_of, placement_of
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.rules.context import Context, Finding
@@ -46,7 +46,7 @@ def check(context: Context) -> Iterator[Finding]:
     latest: dict[tuple[nodes.Node, Tensor], Operation] = {}
     for event in context.timeline.operations(("to", "cuda")):
         tensor, node = event.arguments.get("input"), event.place.node
-        if type(tensor) is not Tensor or tensor.storage.is_cast or tensor.storage.role:
+        if type(tensor) is not Tensor or placement_of(tensor).is_cast or tensor.storage.role:
             continue
         earlier, latest[node, tensor] = latest.get((node, tensor)), event
         if not earlier or tensor.storage.writes or tensor.history.node or not _is_move(event):

@@ -2,7 +2,7 @@
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Save
-from torchlint.analysis.query import aliases, queries
+from torchlint.analysis.query import aliases, twins
 from torchlint.analysis.query.graph import Overwrite
 from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
 from torchlint.analysis.query.write_sites import WriteSite
@@ -25,12 +25,13 @@ def out_of_place(context: Context, place: Place) -> Fix | None:
     if codemod is None:
         return _layer_that_copies(context, site)
     if type(statement) is not nodes.Discard or statement.value is not node:
-        return _rewrite(context, node, context.edit.expression(node, codemod), site.is_unseen(None))
+        safe = site.has_exact_twin() and site.is_unseen(None)
+        return _rewrite(context, node, context.edit.expression(node, codemod), safe)
     target = site.target_name()
     edit = (
         context.edit.statement(statement, codemods.assign_to(target, codemod)) if target else None
     )
-    return _rewrite(context, statement, edit, site.is_unseen(target))
+    return _rewrite(context, statement, edit, site.has_exact_twin() and site.is_unseen(target))
 
 
 def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix | None:
@@ -40,12 +41,10 @@ def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix |
         type(target.value) is nodes.Name and site.holds_container(target.value.name)
     ):
         return None
-    operands = [value for write in site.writes for _, value in (write.place.inputs or [])[:2]]
-    casts = {tensor.storage.is_cast for value in operands for tensor in queries.tensors(value)}
     safe = (
         type(target) is nodes.Name
         and site.updates_tensor_or_number()
-        and len(casts) <= 1
+        and site.has_exact_twin()
         and site.is_unseen(target.name)
     )
     return _rewrite(context, node, context.edit.statement(node, codemods.expand_assignment), safe)
@@ -69,10 +68,8 @@ def _copying_call(site: WriteSite, node: nodes.Call) -> "codemods.Codemod | None
         or name in names.NO_COPYING_TWIN
     ):
         return None
-    twin = operators.operator(f"Tensor.{name[:-1]}") or operators.operator(
-        f"torch.nn.functional.{name[:-1]}"
-    )
-    return codemods.drop_underscore if twin and twin.forms[0].returns != "constant" else None
+    forms = twins.twin_forms(site.writes[0])
+    return codemods.drop_underscore if forms and forms[0].returns != "constant" else None
 
 
 def _layer_that_copies(context: Context, site: WriteSite) -> Fix | None:
