@@ -15,7 +15,7 @@ from torch.utils.checkpoint import checkpoint
 """
 CODES = [code for code, rule in RULES.items() if rule.check]
 # Their failing examples fail only on an old torch, as their pages say.
-OLD_TARGETS = {"TL309": "1.9"}
+OLD_TARGETS = {"TL309": "1.11"}
 # Their harm is time lost on a GPU, or a difference between processes, which one run cannot show.
 UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
 # Its example works until torch moves an internal module.

@@ -13,7 +13,7 @@ from torchlint.engine.reports import Report, Target
 from torchlint.engine.run import check_files, fix_files, write_change
 from torchlint.engine.scheduling import Execution
 from torchlint.output.progress import progress_bar
-from torchlint.output.summary import summarize
+from torchlint.output.summary import count_held_back, summarize
 from torchlint.project.layout import find_root
 from torchlint.project.store import Store
 from torchlint.source.garbage import collection_between_files_only
@@ -33,7 +33,9 @@ def check(request: Request) -> bool:
         printing.print_findings(reports, request, to_stderr=True)
     else:
         printing.print_findings(reports, request)
-    printing.print_notes([summarize(reports, request.diff, request.add_noqa)])
+    printing.print_notes(
+        [summarize(reports, request.diff, request.add_noqa), *count_held_back(reports)]
+    )
     return any(report.diagnostics or (request.diff and report.change) for report in reports)
 
 

@@ -1,8 +1,7 @@
 """The releases of torch and its libraries that a file may run on."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 Version = tuple[int, int]
@@ -54,8 +53,8 @@ class Environment:
     declared: Mapping[str, Releases] = field(default_factory=dict)
     # An error log shows that the code runs in DataParallel's replicas.
     is_proven_replicated: bool = False
-    # It may read the whole project, so it runs only once a rule asks.
-    search_for_data_parallel: Callable[[], bool] = field(default=lambda: False, repr=False)
+    # The rules whose findings are only counted if the project shows that it makes no replicas.
+    may_be_held_back: tuple[str, ...] = ()
 
     def releases(self, package: str = "torch") -> Releases:
         return self.declared.get(package, Releases())
@@ -68,7 +67,3 @@ class Environment:
     def libraries(self) -> dict[str, Version]:
         oldest = {name: releases.oldest for name, releases in self.declared.items()}
         return {name: version for name, version in oldest.items() if version and name != "torch"}
-
-    @cached_property
-    def uses_data_parallel(self) -> bool:
-        return self.is_proven_replicated or self.search_for_data_parallel()

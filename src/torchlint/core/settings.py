@@ -37,3 +37,5 @@ class Settings:
     # A log can prove both that the code is replicated and that a silenced finding is real.
     uses_data_parallel: bool = False
     ignore_noqa: bool = False
+    # The rules whose findings are only counted in a project that makes no replicas.
+    may_be_held_back: tuple[str, ...] = ()

@@ -7,6 +7,7 @@ from functools import cache, partial
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
+from torchlint.engine.holding import shown
 from torchlint.engine.reports import (
     Change,
     Report,
@@ -27,11 +28,6 @@ from torchlint.source.garbage import collect_young_objects, collection_paused
 from torchlint.source.suppression import Suppressions
 
 MAX_FIX_ROUNDS = 100
-REPLICATORS = tuple(
-    f"torch.nn.{module}{name}"
-    for module in ("", "parallel.", "parallel.data_parallel.", "parallel.replicate.")
-    for name in ("DataParallel", "data_parallel", "replicate")
-)
 
 
 class Checker:
@@ -80,7 +76,10 @@ class Checker:
         elif not keep:
             project.release(target.path)
         checked = fingerprint(data) if diagnostics else b""
-        return Report(target, tuple(diagnostics), change, frozenset(project.consulted), checked)
+        reported, consulted = shown(diagnostics), frozenset(project.consulted)
+        return Report(
+            target, reported, change, consulted, checked, len(diagnostics) - len(reported)
+        )
 
     def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         project = self._project(settings.limits)
@@ -88,9 +87,7 @@ class Checker:
         environment = replace(
             environment,
             is_proven_replicated=settings.uses_data_parallel,
-            search_for_data_parallel=lambda: bool(
-                project.around(source).files_using(*REPLICATORS, kinds=("call", "subclass"))
-            ),
+            may_be_held_back=() if settings.uses_data_parallel else settings.may_be_held_back,
         )
         found = self._findings.of(source, project, environment, settings.codes)
         # A skipped cell may hold what a comment is there for.
@@ -125,7 +122,7 @@ class Checker:
         # One fix may cure several findings, and may bring to light one that nobody had counted.
         promised = sum(is_applicable(diagnostic, settings) for diagnostic in diagnostics)
         count = max(len(diagnostics) - len(left), promised)
-        return left, Change(data, fixed, count, tuple(diagnostics))
+        return left, Change(data, fixed, count, shown(diagnostics))
 
 
 def _content(target: Target) -> bytes:

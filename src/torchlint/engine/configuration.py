@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torchlint.core.limits import Limits
 from torchlint.core.settings import ConfigurationError, Options, Settings
 from torchlint.engine.options import parse_options
-from torchlint.engine.selection import matching, selected_codes
+from torchlint.engine.selection import matching, may_be_held_back, selected_codes
 from torchlint.project.layout import ancestors, read_text
 from torchlint.project.patterns import Patterns
 from torchlint.project.toml import lookup, parse_toml
@@ -22,6 +22,7 @@ class Configuration:
             for pattern, codes in options.per_file_ignores + overrides.per_file_ignores
         ]
         self._codes = selected_codes([options, overrides])
+        self._may_be_held_back = may_be_held_back([options, overrides])
         self._target_torch = overrides.target_torch or options.target_torch
         self._unsafe_fixes = bool(
             options.unsafe_fixes if overrides.unsafe_fixes is None else overrides.unsafe_fixes
@@ -37,7 +38,13 @@ class Configuration:
         for patterns, negated, ignored in self._per_file_ignores:
             if patterns.matches(path) != negated:
                 codes -= ignored
-        return Settings(codes, self._target_torch, self._unsafe_fixes, self._limits)
+        return Settings(
+            codes,
+            self._target_torch,
+            self._unsafe_fixes,
+            self._limits,
+            may_be_held_back=self._may_be_held_back,
+        )
 
 
 class Configurations:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from torchlint.core import diagnostics
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.environment import Environment
+from torchlint.engine.holding import HeldBack, hold_back
 from torchlint.engine.serialization import Codec
 from torchlint.project.modules import Project
 from torchlint.project.store import Store, digest
@@ -39,7 +40,7 @@ class Cached:
         )
 
 
-CODEC = Codec([Cached, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+CODEC = Codec([Cached, HeldBack, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
 
 
 class Findings:
@@ -82,9 +83,10 @@ class Findings:
         from torchlint.engine.cells import check_cells
         from torchlint.rules import registry
 
-        return check_cells(
+        found = check_cells(
             source, project, lambda m: registry.check(m, project, environment, codes)
         )
+        return hold_back(found, environment.may_be_held_back, project.around(source))
 
 
 def _key(source: SourceFile, project: Project, environment: Environment) -> str:

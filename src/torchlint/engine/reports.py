@@ -35,6 +35,7 @@ class Report:
     consulted: frozenset[str] = frozenset()
     # The `fingerprint` of the bytes that were checked, if they have findings.
     checked: bytes = b""
+    held_back: int = 0  # how many findings about replicas are not among the diagnostics
 
 
 def fingerprint(data: bytes) -> bytes:

@@ -8,6 +8,8 @@ from torchlint.rules.codes import defaults
 ALL = "ALL"
 UNCHECKED_FILES = "TL00"
 UNUSED_NOQA = "TL090"
+# These rules need no sight of DataParallel, but give way to signs that it is not used.
+ABOUT_REPLICAS = ("TL301", "TL302", "TL304")
 
 
 def valid_selectors() -> list[str]:
@@ -35,6 +37,14 @@ def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
                 elif defaults()[code] or selector in (ALL, code):
                     enabled.add(code)
     return frozenset(enabled)
+
+
+def may_be_held_back(layers: Sequence[Options]) -> tuple[str, ...]:
+    """As with a rule that is off by default, its exact code or ALL asks for it anywhere."""
+    named: set[str] = set()
+    for layer in layers:
+        named = {*(named if layer.select is None else layer.select), *layer.extend_select}
+    return tuple(code for code in ABOUT_REPLICAS if named.isdisjoint((ALL, code)))
 
 
 def _names(selector: str, code: str) -> bool:

@@ -130,4 +130,3 @@ REPARAMETRIZATIONS = frozenset(
     for name in ("weight_norm", "spectral_norm")
     for prefix in ("", "parametrizations.", f"{name}.")
 ) | {"torch.nn.utils.parametrizations.orthogonal"}
-REPARAMETRIZING_WORDS = re.compile(r"\b(weight_norm|spectral_norm|prune\.\w+)\(")

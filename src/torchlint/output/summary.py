@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from torchlint.engine.reports import Report, is_applicable
+from torchlint.engine.selection import ABOUT_REPLICAS
 from torchlint.output.text import counted
 
 
@@ -27,3 +28,13 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
         more = " more" if applicable else ""
         sentences.append(f"{unsafe}{more} can be fixed with --fix --unsafe-fixes.")
     return " ".join(sentences)
+
+
+def count_held_back(reports: Sequence[Report]) -> list[str]:
+    """A line, if any findings were held back."""
+    if not (count := sum(report.held_back for report in reports)):
+        return []
+    return [
+        f"Held back {counted(count, 'finding')} about DataParallel, since the project uses several "
+        f"GPUs in another way: add --extend-select {','.join(ABOUT_REPLICAS)} to see all."
+    ]

@@ -15,28 +15,51 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """From a module to a child, or to a parameter."""
+
+    holder: Instance
+    name: str  # of an attribute, or a position
+    child: Instance | None
+
+    @property
+    def is_attribute(self) -> bool:
+        return self.name.isidentifier()
+
+
+@dataclass(frozen=True, slots=True)
 class Candidate:
-    path: str  # such as ".embeddings.weight"
+    steps: tuple[Step, ...]
     is_first: bool  # nothing can come before it
     definer: Class | None  # the class whose constructor sets the first attribute of the path
+
+    @property
+    def path(self) -> str:
+        """Such as ".layers[0].weight"."""
+        return "".join(
+            f".{step.name}" if step.is_attribute else f"[{step.name}]" for step in self.steps
+        )
 
 
 def first_parameter(module: Value) -> Candidate | None:
     """The first parameter that every instance has, in the order of `parameters()`."""
     is_first = True
-    for path, definer in _parameters(module, 0):
-        if path is not None:
-            return Candidate(path, is_first, definer)
+    for steps, definer in _parameters(module, 0):
+        if steps:
+            return Candidate(steps, is_first, definer)
         is_first = False
     return None
 
 
-def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class | None]]:
+def _parameters(
+    module: Value, depth: int
+) -> Iterator[tuple[tuple[Step, ...] | None, Class | None]]:
     """Paths in order, with None wherever there may be a parameter that has no sure name."""
     if (
         type(module) is not Instance
@@ -57,7 +80,7 @@ def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class |
             facts and facts.defaults.get(name) for name in weight.requires
         )
         if weight.trainable:
-            yield (f".{weight.name}" if is_default else None), module.cls
+            yield ((Step(module, weight.name, None),) if is_default else None), module.cls
     # A module's own parameters come before its children's.
     made = {name: _by_constructor(latest) for name, latest in module.stores.items()}
     stores = [store for name, store in made.items() if name and store]
@@ -66,23 +89,26 @@ def _parameters(module: Value, depth: int) -> Iterator[tuple[str | None, Class |
             type(value) is Tensor and value.storage.role == "parameter"
             for value in queries.alternatives(store.value)
         ):
-            yield (f".{store.name}" if _is_unconditional(store) else None), _definer(store)
+            step = Step(module, store.name, None)
+            yield ((step,) if _is_unconditional(store) else None), _definer(store)
     if made.get(""):  # set under a name that is not known
         yield None, None
     for store in stores:
         if any(map(_may_be_module, queries.alternatives(store.value))):
-            for path, _ in _parameters(store.value, depth + 1):
-                yield (
-                    (path and f".{store.name}{path}" if _is_unconditional(store) else None),
-                    _definer(store),
-                )
+            is_sure = _is_unconditional(store)
+            for rest, _ in _parameters(store.value, depth + 1):
+                yield (_through(module, store.name, rest) if is_sure else None), _definer(store)
     if type(module.children) is Sequence and not stores:
         for position, (_, child) in enumerate(module.children.items):
             is_sure = _is_spelled_out(module, position)
-            for path, _ in _parameters(child, depth + 1):
-                yield (path and f"[{position}]{path}" if is_sure else None), None
+            for rest, _ in _parameters(child, depth + 1):
+                yield (_through(module, str(position), rest) if is_sure else None), None
     elif module.children:
         yield None, None
+
+
+def _through(module: Instance, name: str, rest: tuple[Step, ...] | None) -> tuple[Step, ...] | None:
+    return (Step(module, name, rest[0].holder), *rest) if rest else None
 
 
 def _by_constructor(store: Store | None) -> Store | None:
@@ -155,6 +181,18 @@ def is_fixed_call(node: nodes.Node | None, function: nodes.Function | None) -> b
     return type(callee) is nodes.Name and not (function and callee.name in function.bound)
 
 
+def _takes_a_turn(clause: nodes.Clause) -> bool:
+    """Whether a comprehension's clause is sure to, whatever the constructor is given."""
+    source = clause.iterable
+    if type(source) is nodes.Call and last_name(source.function) == "range":
+        counts = [given.value for given in source.arguments]
+        is_filled = len(counts) == 1 and type(counts[0]) is nodes.Literal and bool(counts[0].value)
+    else:
+        items = source.items if type(source) is nodes.Display else []
+        is_filled = any(type(item) is not nodes.Starred for item in items)
+    return is_filled and not clause.tests
+
+
 def _is_spelled_out(container: Instance, position: int) -> bool:
     """Whether the container's constructor call shows what is at a position."""
     call, function = container.made.node, container.made.function
@@ -169,7 +207,7 @@ def _is_spelled_out(container: Instance, position: int) -> bool:
             first.items
             if type(first) is nodes.Display
             else [first.element]
-            if type(first) is nodes.Comprehension
+            if type(first) is nodes.Comprehension and all(map(_takes_a_turn, first.clauses))
             else []
         )
     return position < len(items) and all(

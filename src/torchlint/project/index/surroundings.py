@@ -80,6 +80,18 @@ class Surroundings:
         return self.path in self._index.reached_from(paths)
 
     @question
+    def runs_with(self, *paths: str) -> bool:
+        """Whether some file is or imports both this one and one of these, directly or not."""
+        if self.path in paths or not paths:
+            return bool(paths)
+        programs = [self.path]
+        for path in programs:
+            uses = self._index.uses_of_module(path)
+            others = {use.path for use in uses if use.kind == "import"}.difference(programs)
+            programs += [p for p in sorted(others) if path in self._index.imported_files(p)]
+        return not self._index.reached_from(tuple(programs)).isdisjoint(paths)
+
+    @question
     def taken_names(self) -> tuple[str, ...]:
         """The names that other files take from this one, with ANY_NAME if one may take them all."""
         return tuple(

@@ -1,8 +1,10 @@
 """A module keeps a callable that is bound to itself, so replicas call the original.
 
 A DataParallel replica is a shallow copy. A bound method, a lambda over `self`, a `MethodType`
-patch or a bound hook still uses the weights on the first GPU. The rule applies only in a project
-that uses DataParallel.
+patch or a bound hook still uses the weights on the first GPU.
+
+It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
+GPUs only in another way.
 
 ## Error
 
@@ -65,8 +67,6 @@ _HARM = "so DataParallel replicas will call the original with its weights on the
 
 @rule("TL304", "callable-bound-to-original", __doc__, errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
-    if not context.environment.uses_data_parallel:
-        return
     for call in bound_hooks(context.journal):
         yield Finding(
             call.place.node, f"the hook is bound to this module, {_HARM}; do its work in forward"

@@ -43,6 +43,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.query.lost_state import lost_stores
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
 
 
@@ -54,7 +55,7 @@ from torchlint.rules.rule import rule
 )
 def check(context: Context) -> Iterator[Finding]:
     for store, reader in lost_stores(context.journal):
-        if context.environment.uses_data_parallel:
+        if uses_data_parallel(context):
             outcome = (
                 f"{context.line(reader.place)} will read a stale value; return the value instead"
                 if reader

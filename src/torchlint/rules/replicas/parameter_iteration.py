@@ -1,7 +1,11 @@
 """`forward` iterates over `parameters()` or reads `state_dict()`, which a replica lacks.
 
 In a DataParallel replica a loop over parameters silently does nothing, so an L2 penalty becomes 0
-and a momentum update is skipped. `state_dict()` and `get_parameter` have no weights to give.
+and a momentum update is skipped. `state_dict()` and `get_parameter` have no weights to give. A sum
+that is multiplied by zero, to keep DistributedDataParallel content, is not reported.
+
+It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
+GPUs only in another way.
 
 ## Example
 

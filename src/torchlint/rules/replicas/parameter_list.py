@@ -49,6 +49,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.replication import kept_for_forward
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
 
 _MENDED_IN = (1, 12)
@@ -64,7 +65,7 @@ def check(context: Context) -> Iterator[Finding]:
         return
     for kept in kept_for_forward(context.journal):
         store, layer = kept.store, kept.value.layer if type(kept.value) is Instance else ""
-        if layer.startswith("torch.nn.Parameter") and context.environment.uses_data_parallel:
+        if layer.startswith("torch.nn.Parameter") and uses_data_parallel(context):
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel "

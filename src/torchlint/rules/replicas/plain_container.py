@@ -55,6 +55,7 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
 
 _ERRORS = (
@@ -69,7 +70,7 @@ def check(context: Context) -> Iterator[Finding]:
     for container in plain_containers(context.journal):
         if not container.is_registered:
             harm = "they will not be trained, moved or saved with the module"
-        elif context.environment.uses_data_parallel:
+        elif uses_data_parallel(context):
             harm = "DataParallel replicas will use the originals on the first GPU"
         else:
             continue

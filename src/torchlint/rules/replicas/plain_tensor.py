@@ -58,13 +58,14 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
 
 
 @rule("TL305", "plain-tensor-attribute", __doc__, fix="unsafe", errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
     for kept, use in plain_tensors(context.journal):
-        if context.environment.uses_data_parallel:
+        if uses_data_parallel(context):
             yield Finding(
                 kept.store.place.node,
                 f"`{kept.store.name}` is a plain tensor, which DataParallel does not copy to each "

@@ -50,13 +50,14 @@ from collections.abc import Iterator
 from torchlint.analysis.query.stranded import saved_devices
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
 
 
 @rule("TL306", "device-saved-at-init", __doc__, errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
     for kept in saved_devices(context.journal):
-        if context.environment.uses_data_parallel:
+        if uses_data_parallel(context):
             read, saved = kept.load.place, kept.store.place
             yield Finding(
                 read.node,

@@ -24,7 +24,8 @@ print(model.module.out_features)
 
 ## Fix safety
 
-Going through `.module` is safe where the value is always a wrapper. Where it is wrapped only
+Going through `.module` is safe where the value is always a wrapper, and no code of the project
+gives another object an attribute of that name, which might be the wrapper. Where it is wrapped only
 sometimes there is no fix.
 
 ## Known misses
@@ -51,14 +52,20 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     for missing in missing_attributes(context.journal):
         node, name, wrapper = missing.load.place.node, missing.load.name, missing.load.owner
+        if _is_set_on_any_object(context, "__getattr__"):
+            return  # a patch that makes wrappers forward attributes
         edit = Edit(node.end - len(name), node.end, f"module.{name}")
+        fix = make_fix("go through `.module`", edit, safe=not _is_set_on_any_object(context, name))
         yield Finding(
             node,
             f"{context.quote(node)} is read on the {wrapper.layer.rpartition('.')[2]} wrapper "
             f"({context.line(wrapper.made)}), which has no such attribute, so it will raise "
             f"AttributeError; write `.module.{name}`",
             [(wrapper.made, "wrapped here")],
-            make_fix("go through `.module`", edit, safe=True)
-            if missing.is_always_wrapped
-            else None,
+            fix if missing.is_always_wrapped else None,
         )
+
+
+def _is_set_on_any_object(context: Context, name: str) -> bool:
+    around = context.project.around(context.module.source)
+    return bool(around.files_with_attribute(name, "store"))

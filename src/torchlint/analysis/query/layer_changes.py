@@ -1,0 +1,122 @@
+"""Whether any code of the project may change a layer that a constructor has made.
+
+The files that import the checked one are not run, so this goes by the form of their code.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from torchlint.analysis.model.values import Class, Instance
+from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
+from torchlint.analysis.query.parameter_names import Step
+from torchlint.ir import nodes
+from torchlint.knowledge.layer_changes import LAYER_SEARCHES, REWRITERS
+from torchlint.project.index.outline import ANY_NAME, AttributeKind
+from torchlint.project.modules import LoadedModule, Project
+
+
+class LayerChanges:
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self._project, self._around = project, project.around(module.source)
+
+    def may_change(self, steps: tuple[Step, ...]) -> bool:
+        """Whether the path to a parameter may lead elsewhere than in the instance that was seen."""
+        if self._around.files_using(*REWRITERS, kinds=("call", "subclass", "read")):
+            return True
+        methods = _methods(steps[0].holder)
+        return (
+            any(self._may_replace(step, methods) for step in steps if step.is_attribute)
+            or any(
+                found.name == f"{container.name}[]"
+                for container, item in pairwise(steps)
+                if not item.is_attribute
+                for found in self._assignments(container.name, "read")
+            )
+            or any(map(_may_swap_a_layer, self._assignments(ANY_NAME, "store")))
+        )
+
+    def _may_replace(self, step: Step, methods: list[nodes.Function]) -> bool:
+        heirs = self._heirs(step.holder)
+        if any(map(_may_begin_otherwise, heirs)):
+            return True
+        found = [other for other in self._assignments(step.name, "store") if not other.cls]
+        found = [other for other in found if other.name == step.name]
+        family = [*(cls.node for cls in _lineage(step.holder)), *heirs]
+        for own in assignments(list(family)):
+            # What a constructor sets under computed names is new, and the lineage's has been run.
+            is_new = getattr(own.body, "name", "") == "__init__"
+            if own.cls and own.name == step.name and (own.cls in heirs or not is_new):
+                found.append(own)
+            elif own.cls and own.name == ANY_NAME and not is_new:
+                return True
+        child = step.child
+        if child is None:  # a parameter that is tied to another, or made anew, keeps its place
+            return any(other.value is None or type(other.value) is nodes.Literal for other in found)
+        kinds = {heir.name for heir in self._heirs(child)}
+        if not child.children:
+            kinds.add(child.cls.node.name if child.cls else child.layer.rpartition(".")[2])
+        return not all(
+            (type(source) is nodes.Call and last_name(source.function) in kinds)
+            or (type(source) is nodes.Attribute and source.name == step.name)
+            for other in found
+            for source in sources(other.value, other.body, methods)
+        )
+
+    def _heirs(self, module: Instance) -> list[nodes.Class]:
+        """The project's subclasses of a module's class, at any distance."""
+        if module.cls is None:
+            return []
+        home, found = module.cls.scope.module, [module.cls.node]
+        for cls in _classes(home):
+            if not {base.name for base in found}.isdisjoint(map(last_name, cls.bases)):
+                found.append(cls)
+        for path, name in self._around.subclasses(module.cls.node.name, home.source.path):
+            found += [cls for cls in _classes(self._project.module_at(path)) if cls.name == name]
+        return found[1:]
+
+    def _assignments(self, name: str, kind: AttributeKind) -> Iterator[Assignment]:
+        """All those of the files that do this to an attribute of this name."""
+        for path in self._around.files_with_attribute(name, kind):
+            if module := self._project.module_at(path):
+                yield from assignments(module.ir.body)
+
+
+def _lineage(module: Instance) -> list[Class]:
+    return [cls for cls in (module.cls and module.cls.lineage) or () if type(cls) is Class]
+
+
+def _methods(module: Instance) -> list[nodes.Function]:
+    members = (member for cls in _lineage(module) for member in cls.node.body)
+    return [member for member in members if type(member) is nodes.Function]
+
+
+def _classes(module: LoadedModule | None) -> list[nodes.Class]:
+    everything = nodes.walk(module.ir) if module else ()
+    return [node for node in everything if type(node) is nodes.Class]
+
+
+def _may_begin_otherwise(heir: nodes.Class) -> bool:
+    """Whether a subclass skips its base's constructor, or has a parameter that would come first."""
+    calls = [node.function for node in nodes.walk(*heir.body) if type(node) is nodes.Call]
+    if not {"Parameter", "register_parameter"}.isdisjoint(map(last_name, calls)):
+        return True
+    if not any(getattr(member, "name", "") == "__init__" for member in heir.body):
+        return False
+    bases = [
+        call.value for call in calls if type(call) is nodes.Attribute and call.name == "__init__"
+    ]
+    return not any(
+        [last_name(given.value) for given in base.arguments[:1]] in ([], [heir.name])
+        if type(base) is nodes.Call
+        else last_name(base) in map(last_name, heir.bases)
+        for base in bases
+    )
+
+
+def _may_swap_a_layer(assignment: Assignment) -> bool:
+    """Whether a store under a computed name does more than copy a setting from a table."""
+    if assignment.name != ANY_NAME or assignment.cls:
+        return False
+    return any(
+        type(source) is nodes.Call for source in sources(assignment.value, assignment.body, ())
+    ) or any(last_name(node) in LAYER_SEARCHES for node in nodes.walk(assignment.body))

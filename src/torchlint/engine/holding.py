@@ -1,0 +1,24 @@
+"""Findings about replicas, which are held back in a project that makes none."""
+
+from dataclasses import dataclass
+
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.project.index.surroundings import Surroundings
+from torchlint.project.replicas import rules_out_replicas
+
+
+@dataclass(frozen=True, slots=True)
+class HeldBack(Diagnostic):
+    """It is counted, and a `noqa` comment for it is in use, but it is neither shown nor fixed."""
+
+
+def hold_back(
+    found: list[Diagnostic], codes: tuple[str, ...], around: Surroundings
+) -> list[Diagnostic]:
+    if not any(diagnostic.code in codes for diagnostic in found) or not rules_out_replicas(around):
+        return found
+    return [HeldBack(d.code, d.message, d.location) if d.code in codes else d for d in found]
+
+
+def shown(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(diagnostic for diagnostic in found if type(diagnostic) is not HeldBack)

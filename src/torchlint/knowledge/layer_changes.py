@@ -1,0 +1,40 @@
+"""Library functions that change a model's layers after its constructor has made them."""
+
+from torchlint.knowledge.names import REPARAMETRIZATIONS
+
+# After these, a layer's `weight` may be gone, stale, or computed each time that it is read.
+# A name that ends in a star stands for a whole package.
+REWRITERS = (
+    *sorted(REPARAMETRIZATIONS),
+    "torch.nn.utils.parametrize.register_parametrization",
+    "torch.nn.utils.prune.*",
+    "torch.nn.utils.fusion.*",
+    "torch.quantization.*",
+    "torch.ao.*",
+    "torch.distributed.fsdp.*",
+    "torch.distributed._composable.*",
+    "torch.distributed.tensor.parallel.*",
+    "torch.distributed.algorithms._checkpoint.*",
+    "torch.jit.freeze",
+    "torch.jit.optimize_for_inference",
+    "transformers.BitsAndBytesConfig",
+    "accelerate.dispatch_model",
+    "accelerate.load_checkpoint_and_dispatch",
+    "auto_gptq.*",
+    "awq.*",
+    "bitsandbytes.nn.*",
+    "fairscale.nn.*",
+    "geotorch.*",
+    "higher.*",
+    "loralib.*",
+    "minlora.*",
+    "opacus.*",
+    "optimum.*",
+    "peft.*",
+    "pytorch_quantization.*",
+    "torchao.*",
+)
+# By these, code finds a model's layers without naming them.
+LAYER_SEARCHES = frozenset(
+    {"named_children", "named_modules", "get_submodule", "_modules", "getattr"}
+)

@@ -1,0 +1,43 @@
+"""The names by which a program shows how it uses several GPUs. A star stands for a package."""
+
+REPLICATORS = tuple(
+    f"torch.nn.{module}{name}"
+    for module in ("", "parallel.", "parallel.data_parallel.", "parallel.replicate.")
+    for name in ("DataParallel", "data_parallel", "replicate")
+)
+# These wrap a model in DataParallel when one process sees several GPUs.
+REPLICATING_TRAINERS = (
+    "transformers.Trainer",
+    "transformers.Seq2SeqTrainer",
+    "transformers.trainer.Trainer",
+    "transformers.trainer_seq2seq.Seq2SeqTrainer",
+    "sentence_transformers.SentenceTransformerTrainer",
+    "trl.SFTTrainer",
+    "trl.DPOTrainer",
+    "trl.RewardTrainer",
+)
+# Before Lightning 2, these keywords of its Trainer could ask for DataParallel.
+LIGHTNING_TRAINERS = ("pytorch_lightning.Trainer", "lightning.Trainer", "lightning.pytorch.Trainer")
+LIGHTNING_REPLICAS = frozenset(
+    (keyword, repr(value))
+    for keyword in ("strategy", "accelerator", "distributed_backend")
+    for value in ("dp", "ddp2")
+)
+# These give each GPU a process, and make no replicas.
+ONE_PROCESS_EACH = (
+    "torch.nn.parallel.DistributedDataParallel",
+    "torch.nn.parallel.distributed.DistributedDataParallel",
+    "torch.distributed.init_process_group",
+    "torch.distributed.fsdp.*",
+    "torch.distributed._composable.*",
+    "accelerate.Accelerator",
+    "accelerate.accelerator.Accelerator",
+    "apex.parallel.DistributedDataParallel",
+    "deepspeed.initialize",
+    "deepspeed.init_distributed",
+    "horovod.torch.*",
+    "lightning.*",
+    "lightning_fabric.*",
+    "pytorch_lightning.*",
+)
+OPTIMIZERS = ("torch.optim.*",)

@@ -1,0 +1,36 @@
+"""What a project shows about whether DataParallel replicates the modules of one of its files.
+
+A repository may hold many programs, so those that the file is part of are asked first.
+"""
+
+from torchlint.knowledge import parallelism
+from torchlint.project.index.surroundings import Surroundings
+
+
+def uses_data_parallel(around: Surroundings) -> bool:
+    """Whether the project does, unless the file belongs only to programs that train without it."""
+    makers = _files(around, *parallelism.REPLICATORS)
+    if not makers or around.runs_with(*makers):
+        return bool(makers)
+    others = _files(around, *parallelism.ONE_PROCESS_EACH, *parallelism.OPTIMIZERS)
+    return not around.runs_with(*others)
+
+
+def rules_out_replicas(around: Surroundings) -> bool:
+    """Whether it uses several GPUs, and only in other ways."""
+    others = _files(around, *parallelism.ONE_PROCESS_EACH)
+    if not others:
+        return False
+    makers = (
+        *_files(around, *parallelism.REPLICATORS, *parallelism.REPLICATING_TRAINERS),
+        *(
+            use.path
+            for use in around.uses(*parallelism.LIGHTNING_TRAINERS, kinds=("call",))
+            if not parallelism.LIGHTNING_REPLICAS.isdisjoint(use.keywords)
+        ),
+    )
+    return not makers or (around.runs_with(*others) and not around.runs_with(*makers))
+
+
+def _files(around: Surroundings, *names: str) -> tuple[str, ...]:
+    return around.files_using(*names, kinds=("call", "subclass"))

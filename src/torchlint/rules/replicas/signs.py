@@ -1,0 +1,10 @@
+"""What the rules that need a sign of DataParallel share."""
+
+from torchlint.project import replicas
+from torchlint.rules.context import Context
+
+
+def uses_data_parallel(context: Context) -> bool:
+    """It may read the whole project, so ask it last."""
+    around = context.project.around(context.module.source)
+    return context.environment.is_proven_replicated or replicas.uses_data_parallel(around)
