@@ -154,6 +154,7 @@ def test_suppression(workspace, replacement, reported):
 
 
 def test_a_pasted_no_break_space_in_the_settings_is_named(workspace):
+    workspace.write("m.py", FAULTY)
     workspace.configure('ignore =\u00a0["TL101"]')
     outcome = workspace.run()
     assert outcome.status == 2 and "NO-BREAK SPACE" in outcome.err and "line 2" in outcome.err
