@@ -1,0 +1,87 @@
+"""Printing each report once, and keeping the tracer's own failures away from the program."""
+
+import json
+import linecache
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from torchlint.core.diagnostics import Diagnostic, Location
+from torchlint.output.text import display_path, place, printable
+from torchlint.trace.findings import Finding
+
+LINTER_SECONDS = 15
+
+
+class Reporter:
+    def __init__(self) -> None:
+        self.reports: list[Diagnostic] = []
+        self._subjects: set[object] = set()
+        self._has_failed = False
+
+    def report(self, finding: Finding) -> None:
+        subject = finding.code, finding.stack.line
+        if subject in self._subjects:
+            return
+        self._subjects.add(subject)
+        diagnostic = finding.diagnostic()
+        self.reports.append(diagnostic)
+        _say(*_lines(diagnostic))
+        if advice := fix_advice(diagnostic.location):
+            _say(f"  {advice}")
+
+    def apologise(self, error: Exception) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            _say(
+                f"torchlint: the tracer failed ({printable(repr(error))}). "
+                "The program is not affected, but a report may be missing."
+            )
+
+
+def fix_advice(location: Location) -> str | None:
+    """How to get the linter's fix for this line, if it has one."""
+    if not location.path.endswith(".py") or not os.path.isfile(location.path):
+        return None
+    # Another process, so that the program never shares one with the linter.
+    options = ["--no-cache", "--format", "json", "--select", "TL1,TL2", location.path]
+    command = [sys.executable, "-m", "torchlint", *options]
+    try:
+        run = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=LINTER_SECONDS
+        )
+        findings = json.loads(run.stdout)
+    except (OSError, ValueError, subprocess.TimeoutExpired):
+        return None
+    for found in findings:
+        if (
+            found["fix"]
+            and found["location"]["row"] <= location.line <= found["end_location"]["row"]
+        ):
+            unsafe = " --unsafe-fixes" if found["fix"]["applicability"] == "unsafe" else ""
+            path = printable(shlex.quote(display_path(location.path)))
+            return f"To see a fix: torchlint --select {found['code']}{unsafe} --diff {path}"
+    return None
+
+
+def _lines(diagnostic: Diagnostic) -> Iterator[str]:
+    yield f"{place(diagnostic.location)}: {diagnostic.code} {printable(diagnostic.message)}"
+    yield from _source(diagnostic.location)
+    for other in diagnostic.related:
+        yield f"  {place(other.location)}: {printable(other.label)}"
+        yield from _source(other.location)
+
+
+def _source(location: Location) -> list[str]:
+    text = linecache.getline(location.path, location.line).strip()
+    return [f"      {printable(text)}"] if text else []
+
+
+def _say(*lines: str) -> None:
+    # One write, so that the reports of several ranks do not mix. The program may have closed it.
+    with suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write("".join(f"{line}\n" for line in lines))
+        sys.stderr.flush()

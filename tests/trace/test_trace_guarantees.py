@@ -1,0 +1,165 @@
+"""What the tracer leaves as it is."""
+
+import gc
+import runpy
+import sys
+import threading
+import weakref
+
+import pytest
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+from torchlint.trace import observer, reporter, tracing
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+PROGRAMS = {
+    "training": """
+        layer = nn.TransformerEncoderLayer(4, 2, 8)
+        model = nn.Sequential(fc, nn.BatchNorm1d(4), nn.ReLU(True), nn.Dropout(), layer)
+        optimizer = torch.optim.AdamW(model.parameters(), foreach=True)
+        for mode in (True, False, False):
+            with torch.autocast("cpu", enabled=mode):
+                loss = checkpoint(model, fc(x), use_reentrant=mode).square().mean()
+            loss.backward()
+            optimizer.step()
+        results = [loss, *model.state_dict().values(), *(p.grad for p in model.parameters())]
+    """,
+    "the fused kernel of an encoder, which zeroes the padding": """
+        layer = nn.TransformerEncoderLayer(4, 2, 8, batch_first=True)
+        padding = torch.tensor([[False, False, True, True]])
+        encoder = nn.TransformerEncoder(layer, 2).eval()
+        with torch.no_grad():
+            results = [encoder(x[None], src_key_padding_mask=padding)]
+    """,
+    "unusual tensors and transforms": """
+        with torch.inference_mode():
+            inferred = fc(x).add_(1)
+        sparse = nn.Embedding(3, 4, sparse=True)
+        sparse(torch.tensor([1])).sum().backward()
+        sparse.weight.grad.mul_(2)
+        with torch.device("meta"):
+            nn.Linear(2, 2)(torch.ones(2)).relu_().sum().backward()
+        (slope,) = torch.autograd.grad(fc(x).tanh().sum(), fc.weight, create_graph=True)
+        slope.norm().backward()
+        results = [inferred, sparse.weight.grad.to_dense(), fc.weight.grad, nn.LazyLinear(2)(x)]
+        results += [torch.func.vmap(torch.func.grad(lambda row: (row * 2).sin_().sum()))(x)]
+    """,
+    "scripting, tracing and copying": """
+        import copy, pickle
+        model = nn.Sequential(fc, nn.ReLU(True), nn.TransformerEncoderLayer(4, 2, 8)).eval()
+        others = torch.jit.script(model), torch.fx.symbolic_trace(model), copy.deepcopy(model)
+        others += torch.jit.trace(model, x), pickle.loads(pickle.dumps(model))
+        results = [other(x) for other in others]
+    """,
+    "what the compiler makes of it": """
+        torch._dynamo.reset()
+        sizes = []
+        def backend(graph, inputs):
+            sizes.append(len(graph.graph.nodes))
+            return graph
+
+        @torch.compile(backend=backend)
+        def step(h):
+            h = checkpoint(fc, h, use_reentrant=False).relu_()
+            for _ in range(2):
+                h = h.sin()
+                torch._dynamo.graph_break()
+            return h
+
+        for _ in range(2):
+            step(x).sum().backward()
+        results = [fc.weight.grad, torch.tensor(sizes)]
+    """,
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_values_gradients_and_random_state_are_the_same(program, traced, name):
+    plain = runpy.run_path(str(program(PROGRAMS[name])))["results"]
+    state = torch.get_rng_state()
+    run = traced(PROGRAMS[name])
+    assert (run.error, run.reports) == (None, [])
+    torch.testing.assert_close(run.names["results"], plain, rtol=0, atol=0)
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("reentrant", [True, False])
+def test_no_tensor_is_kept_alive(reentrant):
+    layer = nn.Linear(4, 4)
+    # A reference cycle would hold a GPU's memory until the collector runs.
+    gc.disable()
+    try:
+        with tracing():
+            hidden = layer(torch.randn(4, 4))
+            hidden[0] += 1
+            output = checkpoint(layer, hidden.relu_(), use_reentrant=reentrant)
+            output.sum().backward()
+            tensors = [weakref.ref(tensor) for tensor in (hidden, output, layer.weight)]
+            memory = torch.multiprocessing.reductions.StorageWeakRef(hidden.untyped_storage())
+            del hidden, output, layer
+            assert [tensor() for tensor in tensors] == [None] * 3
+            assert memory.expired()
+    finally:
+        gc.enable()
+
+
+def test_memory_stays_flat_over_ten_thousand_steps():
+    weight = torch.ones(2, requires_grad=True)
+
+    def blocks_after(steps):
+        for step in range(steps):
+            hidden = (weight * torch.rand(2)).relu_()
+            if step % 20 == 0:
+                hidden = checkpoint(torch.sin, hidden, use_reentrant=step % 40 == 0)
+            hidden.sum().backward()
+            weight.detach().mul_(0.5)
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    with tracing():
+        early = blocks_after(1_000)
+        # The notes on dead storages are dropped some hundreds at a time, at ten blocks each.
+        assert blocks_after(9_000) - early < 8_000
+
+
+def test_the_graph_goes_on_failing_after_a_report(traced):
+    run = traced("""
+        loss = fc(x).exp().add_(1).sum()
+        errors = []
+        for _ in range(2):
+            try:
+                loss.backward(retain_graph=True)
+            except RuntimeError as error:
+                errors.append(str(error))
+    """)
+    first, second = run.names["errors"]
+    assert first == second
+    assert len(run.reports) == 1
+
+
+@pytest.mark.parametrize("part", ["capture", "version_of", "explain_modified", "mark_freed"])
+def test_a_failure_of_its_own_leaves_the_programs_error(monkeypatch, capsys, part):
+    monkeypatch.setattr(reporter, "fix_advice", lambda location: None)
+    monkeypatch.setattr(observer, part, lambda *_: 1 / 0)
+    weight = torch.ones(2, requires_grad=True)
+    with pytest.raises(RuntimeError, match="modified by an inplace") as caught, tracing():
+        weight.sin().sum().backward()
+        weight.exp().add_(1).sum().backward()
+    assert caught.value.__context__ is None
+    assert capsys.readouterr().err.count("the tracer failed (ZeroDivisionError") == 1
+
+
+def test_everything_is_put_back():
+    def state():
+        owners = threading.Thread, nn.ReLU, nn.MultiheadAttention, torch.autograd.Variable
+        owners += torch.utils.checkpoint, *torch.autograd.Function.__mro__
+        return [dict(vars(owner)) for owner in owners], torch._C._len_torch_function_stack()
+
+    before = state()
+    with tracing() as outer, tracing() as inner:
+        assert inner is outer
+        assert state() != before
+    assert state() == before
