@@ -10,6 +10,7 @@ from torchlint.core.diagnostics import Diagnostic, Edit, Fix, Location, Related
 from torchlint.core.settings import Settings
 from torchlint.engine.reports import Report, Target
 from torchlint.output import full
+from torchlint.rules import registry
 
 
 def test_pipe_gets_one_plain_line_and_the_summary_goes_elsewhere(workspace):
@@ -106,3 +107,21 @@ def test_counts_agree_when_one_fix_cures_several_findings(workspace):
     assert "found 3 problems. 3 can be fixed" in workspace.run().err
     assert "would fix 3 problems in 1 file, 0 left" in workspace.run("--diff").err
     assert "fixed 3 problems in 1 file, 0 left" in workspace.run("--fix").err
+
+
+@pytest.mark.parametrize("options", [[], ["--no-cache"]])
+def test_counts_agree_when_a_fix_cures_a_finding_in_another_file(workspace, monkeypatch, options):
+    def report_old_layers(module, project, *rest):
+        layers = project.import_module(module, "layers") or module
+        if not layers.source.text.startswith("old"):
+            return []
+        fix = Fix("renew", (Edit(0, 3, "new"),), safe=True) if layers is module else None
+        return [Diagnostic("TL101", "old", module.source.locate(0, 1), fix=fix)]
+
+    monkeypatch.setattr(registry, "check", report_old_layers)
+    workspace.write("layers.py", "old = f()\n")
+    workspace.write("m.py", "import layers\n")
+    assert "found 2 problems. 1 can be fixed" in workspace.run(*options).err
+    assert "would fix 2 problems in 1 file, 0 left" in workspace.run("--diff", *options).err
+    assert "found 2 problems" in workspace.run(*options).err
+    assert "fixed 2 problems in 1 file, 0 left" in workspace.run("--fix", *options).err

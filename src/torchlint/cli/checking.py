@@ -66,9 +66,9 @@ def run(targets: Sequence[Target], request: Request) -> list[Report]:
 
             reports = map(silence, check_files(targets, execution=execution))
             return list(map(write_change, reports) if writes else reports)
-        if request.fix and writes:
-            return fix_files(targets, execution)
-        return check_files(targets, request.fix or request.diff, execution)
+        if request.fix or request.diff:
+            return fix_files(targets, execution, writes)
+        return check_files(targets, execution=execution)
 
 
 @contextmanager

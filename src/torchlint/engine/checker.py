@@ -12,6 +12,7 @@ from torchlint.engine.reports import (
     Change,
     Report,
     Target,
+    Unsaved,
     fingerprint,
     is_applicable,
     reading_order,
@@ -33,9 +34,9 @@ MAX_FIX_ROUNDS = 100
 class Checker:
     """Checks files one at a time, and keeps the modules that they import for the next."""
 
-    def __init__(self, findings: Findings | None = None) -> None:
+    def __init__(self, findings: Findings | None = None, unsaved: Unsaved | None = None) -> None:
         self._findings = findings or Findings()
-        self._project = cache(partial(Project, store=self._findings.store))
+        self._project = cache(partial(Project, store=self._findings.store, buffers=unsaved))
         self._environments = Environments(self._findings.store)
 
     def check(self, target: Target, fix: bool = False, keep: bool = True) -> Report:
@@ -61,10 +62,11 @@ class Checker:
             source = decode(target.path, data)
             # Of a notebook, only this part counts.
             check_size(len(source.text), settings.limits)
-            diagnostics = self._diagnose(source, settings)
+            found = self._find(source, settings)
+            diagnostics = _reportable(found, source, settings)
             if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
                 was_rewritten = True
-                diagnostics, change = self._fix(data, source, diagnostics, settings)
+                diagnostics, change = self._fix(data, source, found, settings)
         except (KeyboardInterrupt, SystemExit, NotCached):
             raise
         except BaseException as error:  # A panic in LibCST's parser is not an Exception.
@@ -81,7 +83,8 @@ class Checker:
             target, reported, change, consulted, checked, len(diagnostics) - len(reported)
         )
 
-    def _diagnose(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
+    def _find(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
+        """Silenced findings included."""
         project = self._project(settings.limits)
         environment = self._environments.of(source, settings.target_torch)
         environment = replace(
@@ -91,16 +94,17 @@ class Checker:
         )
         found = self._findings.of(source, project, environment, settings.codes)
         # A skipped cell may hold what a comment is there for.
-        if UNUSED_NOQA in settings.codes and all(d.code != Cause.SYNTAX.value for d in found):
+        if UNUSED_NOQA in settings.codes and not _broken_cells(found):
             from torchlint.rules import unused_noqa
 
             found = [*found, *unused_noqa.find(source, found, matching([ALL]) - settings.codes)]
-        return _reportable(found, source, settings)
+        return found
 
     def _fix(
-        self, data: bytes, source: SourceFile, diagnostics: list[Diagnostic], settings: Settings
+        self, data: bytes, source: SourceFile, found: list[Diagnostic], settings: Settings
     ) -> tuple[list[Diagnostic], Change | None]:
         """Fix and check again until nothing changes. A failure in any round discards them all."""
+        diagnostics = _reportable(found, source, settings)
         fixed, current, left = data, source, diagnostics
         for _ in range(MAX_FIX_ROUNDS):
             fixes = compatible(d.fix for d in left if d.fix and is_applicable(d, settings))
@@ -109,9 +113,12 @@ class Checker:
             fixed = apply_fixes(fixed, current, fixes)
             current = decode(source.path, fixed)
             try:
-                left = self._diagnose(current, settings)
+                found_now = self._find(current, settings)
             except SourceError as error:
                 raise _faulty_fix("does not parse") from error
+            if _broken_cells(found_now) > _broken_cells(found):
+                raise _faulty_fix("does not parse")
+            left = _reportable(found_now, current, settings)
         else:
             raise _faulty_fix("never settles")
         if fixed == data:
@@ -121,8 +128,12 @@ class Checker:
             raise _faulty_fix("does not compile")
         # One fix may cure several findings, and may bring to light one that nobody had counted.
         promised = sum(is_applicable(diagnostic, settings) for diagnostic in diagnostics)
-        count = max(len(diagnostics) - len(left), promised)
+        count = max(len(shown(diagnostics)) - len(shown(left)), promised)
         return left, Change(data, fixed, count, shown(diagnostics))
+
+
+def _broken_cells(found: list[Diagnostic]) -> int:
+    return sum(diagnostic.code == Cause.SYNTAX.value for diagnostic in found)
 
 
 def _content(target: Target) -> bytes:

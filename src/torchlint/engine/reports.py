@@ -1,10 +1,14 @@
 """What goes into checking one file, and what comes out: plain data that can cross processes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
+
+# Texts that stand in for other files than the checked one, by real path.
+Unsaved = Mapping[str, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ class Report:
     # The `fingerprint` of the bytes that were checked, if they have findings.
     checked: bytes = b""
     held_back: int = 0  # how many findings about replicas are not among the diagnostics
+    cured_elsewhere: int = 0  # how many findings went with the fixes of other files
 
 
 def fingerprint(data: bytes) -> bytes:

@@ -1,42 +1,45 @@
 """A run over many files."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from torchlint.engine.reports import Report, Target, reading_order
+from torchlint.engine.reports import Report, Target, Unsaved, reading_order
 from torchlint.engine.scheduling import Execution, check_all
+from torchlint.source.decoding import NOTEBOOK_SUFFIX, decode
 from torchlint.source.errors import SourceError
 
 MAX_PASSES = 10
 IN_PROCESS = Execution()
 
 
-def check_files(
-    targets: Sequence[Target], fix: bool = False, execution: Execution = IN_PROCESS
+def check_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> list[Report]:
+    """A report for each target, in order."""
+    return check_all(targets, False, execution)
+
+
+def fix_files(
+    targets: Sequence[Target], execution: Execution = IN_PROCESS, write: bool = True
 ) -> list[Report]:
-    """A report for each target, in order. With `fix`, reports hold changes but none is written."""
-    return check_all(targets, fix, execution)
-
-
-def fix_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> list[Report]:
-    """Fix files on disk, and report what is left.
+    """Fix files, on disk or only in their reports, and report what is left.
 
     A fix in one file can change the findings of those that import it, so they get another pass.
-    Files are written only between passes, so the order of checking makes no difference.
+    Changes take effect only between passes, so the order of checking makes no difference.
     """
     reports: dict[str, Report] = {}
     pending = list(targets)
     for _ in range(MAX_PASSES):
-        written = set()
-        for report in map(write_change, check_files(pending, fix=True, execution=execution)):
+        changed = set()
+        found = check_all(pending, True, execution, None if write else _unwritten(reports.values()))
+        for report in map(write_change, found) if write else found:
             path = report.target.path
             if report.change:
-                written.add(path)
+                changed.add(path)
             reports[path] = _after(reports.get(path), report)
         pending = [
-            report.target
+            report.target if write else _as_fixed(report)
             for path, report in reports.items()
-            if (report.consulted & written) - {path}
+            if (report.consulted & changed) - {path}
         ]
         if not pending:
             break
@@ -60,11 +63,27 @@ def write_change(report: Report) -> Report:
     return report
 
 
+def _as_fixed(report: Report) -> Target:
+    return replace(report.target, content=report.change.after) if report.change else report.target
+
+
+def _unwritten(reports: Iterable[Report]) -> Unsaved:
+    """Nothing imports a notebook."""
+    return {
+        os.path.realpath(path): decode(path, report.change.after).stored.text
+        for report in reports
+        if report.change and not (path := report.target.path).endswith(NOTEBOOK_SUFFIX)
+    }
+
+
 def _after(earlier: Report | None, later: Report) -> Report:
     """`later`, with the changes of both passes as one."""
-    if earlier is None or earlier.change is None:
+    if earlier is None:
         return later
-    if later.change is None:
-        return replace(later, change=earlier.change)
-    count = earlier.change.fix_count + later.change.fix_count
-    return replace(later, change=replace(earlier.change, after=later.change.after, fix_count=count))
+    met_again = later.change.diagnostics_before if later.change else later.diagnostics
+    cured = earlier.cured_elsewhere + max(len(earlier.diagnostics) - len(met_again), 0)
+    change = earlier.change or later.change
+    if earlier.change and later.change:
+        count = earlier.change.fix_count + later.change.fix_count
+        change = replace(earlier.change, after=later.change.after, fix_count=count)
+    return replace(later, target=earlier.target, change=change, cured_elsewhere=cured)

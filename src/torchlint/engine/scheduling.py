@@ -10,7 +10,7 @@ from importlib import import_module
 from torchlint.engine.checker import Checker
 from torchlint.engine.findings import Findings, NotCached
 from torchlint.engine.ordering import Step, plan
-from torchlint.engine.reports import Report, Target
+from torchlint.engine.reports import Report, Target, Unsaved
 from torchlint.engine.stack import on_deep_stack
 from torchlint.project.store import Store
 from torchlint.source.errors import Cause, SourceError
@@ -33,31 +33,35 @@ class Execution:
     on_progress: Callable[[int, int], None] = lambda done, total: None
 
 
-def check_all(targets: Sequence[Target], fix: bool, execution: Execution) -> list[Report]:
+def check_all(
+    targets: Sequence[Target], fix: bool, execution: Execution, unsaved: Unsaved | None = None
+) -> list[Report]:
     store = Store(execution.cache_folder) if execution.cache_folder else None
-    reports = on_deep_stack(lambda: dict(_cached(targets, fix, store))) if store else {}
+    reports = on_deep_stack(lambda: dict(_cached(targets, fix, store, unsaved))) if store else {}
     steps = plan({index: target for index, target in enumerate(targets) if index not in reports})
     if steps:
-        reports.update(_check(steps, fix, store, execution))
+        reports.update(_check(steps, fix, store, execution, unsaved))
         if store:
             store.prune()
     return [reports[index] for index in range(len(targets))]
 
 
-def _cached(targets: Sequence[Target], fix: bool, store: Store) -> Iterator[tuple[int, Report]]:
-    checker = Checker(Findings(store, cached_only=True))
+def _cached(
+    targets: Sequence[Target], fix: bool, store: Store, unsaved: Unsaved | None
+) -> Iterator[tuple[int, Report]]:
+    checker = Checker(Findings(store, cached_only=True), unsaved)
     for index, target in enumerate(targets):
         with suppress(NotCached):
             yield index, checker.check(target, fix)
 
 
 def _check(
-    steps: list[Step], fix: bool, store: Store | None, execution: Execution
+    steps: list[Step], fix: bool, store: Store | None, execution: Execution, unsaved: Unsaved | None
 ) -> dict[int, Report]:
     count = _process_count(steps, execution.jobs)
     with ExitStack() as cleanup:
         if count == 1:
-            perform = _performer(store, fix)
+            perform = _performer(store, fix, unsaved)
             results = ((step, perform(step)) for step in steps)
         else:
             from torchlint.engine.workers import run_in_workers, start_method
@@ -65,7 +69,7 @@ def _check(
             if start_method() == "fork":
                 _import_everything()
             store = store or _temporary_store(cleanup)
-            results = run_in_workers(partial(_performer, store, fix), steps, count, _lost)
+            results = run_in_workers(partial(_performer, store, fix, unsaved), steps, count, _lost)
         reports = {}
         for done, (step, report) in enumerate(cleanup.enter_context(closing(results)), 1):
             reports[step.index] = report
@@ -100,8 +104,8 @@ def _import_everything() -> None:
         import_module("torchlint.rules.registry")
 
 
-def _performer(store: Store | None, fix: bool) -> Callable[[Step], Report]:
-    checker = Checker(Findings(store))
+def _performer(store: Store | None, fix: bool, unsaved: Unsaved | None) -> Callable[[Step], Report]:
+    checker = Checker(Findings(store), unsaved)
     return lambda step: checker.check(step.target, fix, keep=step.seems_imported)
 
 

@@ -14,7 +14,8 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
     changes = [report.change for report in reports if report.change]
     sentences = [f"Checked {counted(len(reports), 'file')}:"]
     if changes:
-        fixed = counted(sum(change.fix_count for change in changes), "problem")
+        elsewhere = sum(report.cured_elsewhere for report in reports)
+        fixed = counted(sum(change.fix_count for change in changes) + elsewhere, "problem")
         would, did = ("silence", "silenced") if adds_noqa else ("fix", "fixed")
         verb = f"would {would}" if is_preview else did
         sentences.append(f"{verb} {fixed} in {counted(len(changes), 'file')}, {len(found)} left.")

@@ -11,6 +11,7 @@ from torchlint.project.index.indexes import Indexes
 from torchlint.project.index.outline import Outlines
 from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.store import Store, digest
+from torchlint.source.cell_script import read_script
 from torchlint.source.decoding import read_source
 from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
@@ -47,7 +48,8 @@ class Project:
         self._store = store
         self._outlines = Outlines(store)
         self._resolver = Resolver(self._outlines)
-        self._indexes = Indexes(self.limits, self._outlines, {} if buffers is None else buffers)
+        self._buffers = {} if buffers is None else buffers
+        self._indexes = Indexes(self.limits, self._outlines, self._buffers)
         self._surroundings: dict[SourceFile, Surroundings] = {}
         # Least recently used first. None marks a module that cannot be loaded.
         self._modules: dict[str, LoadedModule | None] = {}
@@ -173,6 +175,8 @@ class Project:
         return self._digests[path]
 
     def _source(self, path: str) -> SourceFile | None:
+        if self._buffers and (text := self._buffers.get(os.path.realpath(path))) is not None:
+            return read_script(path, text) if len(text) <= self.limits.max_file_size else None
         if not os.path.exists(path):
             return SourceFile(path, "")  # a bare folder
         try:

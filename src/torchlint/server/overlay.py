@@ -11,7 +11,6 @@ from torchlint.project.environments import Environments
 from torchlint.project.imports import Resolver
 from torchlint.project.modules import Project
 from torchlint.server.memory import MemoryStore
-from torchlint.source.cell_script import read_script
 from torchlint.source.file import SourceFile
 
 # A buffer's text, a file's modification time and size, or None if there is neither.
@@ -48,7 +47,6 @@ class OverlayChecker(Checker):
 class OverlayProject(Project):
     def __init__(self, buffers: Mapping[str, str], limits: Limits) -> None:
         super().__init__(limits, buffers=buffers)
-        self._buffers = buffers
         self._revisions: dict[str, Revision] = {}
 
     def begin_file(self) -> None:
@@ -61,10 +59,8 @@ class OverlayProject(Project):
         super().begin_file()
 
     def _source(self, path: str) -> SourceFile | None:
-        revision = self._revisions[path] = self._revision(path)
-        if not isinstance(revision, str):
-            return super()._source(path)
-        return read_script(path, revision) if len(revision) <= self.limits.max_file_size else None
+        self._revisions[path] = self._revision(path)
+        return super()._source(path)
 
     def _revision(self, path: str) -> Revision:
         if (text := self._buffers.get(os.path.realpath(path))) is not None:
