@@ -11,6 +11,7 @@ from contextlib import redirect_stdout
 import pytest
 import torch
 
+import torchlint
 from tests import programs
 from torchlint.knowledge.api import old_names
 from torchlint.rules.codes import defaults
@@ -19,7 +20,7 @@ from torchlint.rules.codes import defaults
 BEYOND_THE_TARGET = ("TL512", "TL513")
 CODES = ",".join(c for c in defaults() if c.startswith("TL5") and c not in BEYOND_THE_TARGET)
 STATUSES = ("removed", "deprecated", "superseded", "private")
-ROWS = {name: old for status in STATUSES for name, old in old_names(status).items()}
+ROWS = {old.name: old for old in old_names()}
 DATA = """
 torch.manual_seed(0)
 a = torch.tensor([[2.0, 1.0], [1.0, 3.0]])
@@ -32,7 +33,7 @@ USES = {
     "solve lstsq triangular_solve": "{}(a, a)",
     "eig symeig matrix_rank cholesky lu norm svd": "{}(a)",
     "qr": "{0}(a).Q, {0}(a).R",
-    "rfft irfft ifft": "{}(a, 1)",
+    "rfft irfft fft ifft": "{}(a, 1)",
     "_six int_classes string_classes zero_gradients inf nan": "{}",
     "container_abcs": "{}.Mapping",
     "chain_matmul": "{}(a, a, a)",
@@ -120,7 +121,8 @@ def test_row_is_true_of_the_installed_torch(name):
     old, source = ROWS[name], program(name, "member")
     assert not old.replacement or resolve(old.replacement) is not None
     if old.status == "removed":
-        with pytest.raises((ImportError, RuntimeError), match=r"removed|No module|cannot import"):
+        error = r"removed|No module|cannot import|'module' object is not callable"
+        with pytest.raises((ImportError, RuntimeError, TypeError), match=error):
             run(source)
         return
     assert bool(run(source)[1]) == (old.status == "deprecated")
@@ -189,6 +191,19 @@ QUIET = {
     "version": ("import torch\nif torch.__version__ < '1.8':\n    torch.qr(1)", ""),
     "flag": ("import torch\nNEW = hasattr(torch, 'x')\ndef f():\n if not NEW: torch.qr(1)", ""),
     "return": ("import torch\ndef f():\n if is_torch_version('>', 1): return\n torch.qr(1)", ""),
+    "helper": (
+        "import torch\ndef new(): return torch.__version__ > '2'\nif not new(): torch.qr(1)",
+        "",
+    ),
+    "metadata": ("import torch\nv = version('torch')\nif parse(v) < (1, 8): torch.qr(1)", ""),
+    "library": ("import torch\nfrom mmcv import TORCH_VERSION as V\nif V < a: torch.qr(1)", ""),
+    "attribute-flag": (
+        "import torch\nclass A:\n def a(s): s.old = torch.__version__ < '2'\n"
+        " def b(s): return torch.qr if s.old else new",
+        "",
+    ),
+    "fft-module": ("import torch.fft\nfrom torch import fft\ntorch.fft.fft(a), use(fft)", ""),
+    "load-key-set": ("import torch\nk = {}\nk['weights_only'] = 1\ntorch.load(f, **k)", "2.4"),
     "replaced": ("import torch\nf = torch.qr\nif hasattr(torch, 'linalg'): f = new", ""),
     "shifted-before": ("import torch\ny = x - top\ntorch.log(torch.exp(y).sum(1))", ""),
     "index": ("from torch.nn import init\nORIGINALS = {'normal': init.normal}", ""),
@@ -220,6 +235,10 @@ KEPT = {
         "from x import *\ndef f():\n torch.a\n from torch import qr\n qr(a)",
         "2.4",
     ),
+    "no-floor": (CHECKPOINT + "checkpoint(f, x), torch.qr(a)", ""),
+    "name-of-a-flag": ("import torch\ndef f(torch_version): torch_version and torch.eig(a)", ""),
+    "torch-is-there": ("import torch\nif find_spec('torch'): torch.symeig(a)", ""),
+    "load-comment": ("import torch\nk = {}  # weights_only\ntorch.load(f, **k)", "2.4"),
     "no-target": ("import torch\ntorch.cuda.amp.GradScaler()", ""),
     "isinstance": (
         "from torch.cuda import amp\nisinstance(amp.GradScaler(), amp.GradScaler)",
@@ -261,6 +280,15 @@ FIXED = {
     "import-exported": (
         "import torch\nfrom torch import qr\n__all__ = ['qr']\nqr(a)\n",
         "import torch\nfrom torch import qr\n__all__ = ['qr']\ntorch.linalg.qr(a)\n",
+    ),
+    "import-in-comment": (
+        "import torch\nfrom torch import qr\nqr(a)  # qr\n",
+        "import torch\ntorch.linalg.qr(a)  # qr\n",
+    ),
+    "import-in-annotation": (
+        "import torch\nfrom torch.cuda import amp\ndef f() -> 'amp.GradScaler': amp.GradScaler()\n",
+        "import torch\nfrom torch.cuda import amp\n"
+        "def f() -> 'amp.GradScaler': torch.amp.GradScaler(\"cuda\")\n",
     ),
     "import-alone-in-block": (
         "import torch\nif x:\n    from torch import qr\nqr(a)\n",
@@ -345,17 +373,96 @@ def test_fix(name, cases):
     assert cases[1][name] == FIXED[name][1]
 
 
-@pytest.mark.parametrize("taken", ["*", "(clip,  # (new)\n    clip_grad_norm)"])
+@pytest.mark.parametrize(
+    "taken",
+    [
+        "from model import *",
+        "from model import (clip,  # (new)\n    clip_grad_norm)",
+        "import model\nclip, clip_grad_norm = model.clip, model.clip_grad_norm",
+    ],
+)
 def test_import_stays_once_another_file_takes_it(taken, tmp_path):
     source = "import torch\nfrom torch.nn.utils import clip_grad_norm\n"
     source += "def clip(weights): return clip_grad_norm(weights, 1)\n"
     programs.write(tmp_path, {"m": source})
     programs.lint(tmp_path)  # what this caches must not decide the fix
     user = tmp_path / "m" / "user.py"
-    user.write_text(f"from model import {taken}\nclip([]), clip_grad_norm([], 1)\n")
+    user.write_text(f"{taken}\nclip([]), clip_grad_norm([], 1)\n")
     programs.lint(tmp_path, "--fix")
     assert "clip_grad_norm_(weights" in programs.read(tmp_path)["m"]
     subprocess.run([sys.executable, user], check=True, capture_output=True)
+
+
+def in_project(folder, source, others, *options):
+    """The findings and the fixed text of a program that has these files beside it."""
+    programs.write(folder, {"m": source})
+    for name, text in others.items():
+        (folder / "m" / name).write_text(text)
+    found = programs.lint(folder, "--select", CODES)["m"]
+    programs.lint(folder, "--select", CODES, "--fix", *options)
+    return found, programs.read(folder)["m"]
+
+
+@pytest.mark.parametrize(
+    ("requirement", "use", "codes", "is_fixed"),
+    [
+        ("torch==1.10", "torch.matrix_rank(a)", [], False),
+        ("torch>=1.7", "torch.matrix_rank(a)", ["TL501"], False),
+        ("torch>=1.8", "torch.matrix_rank(a)", ["TL501"], True),
+        ("torch", "torch.matrix_rank(a)", ["TL501"], True),
+        ("torch==2.13.0", "torch.qr(a)", ["TL502"], True),
+        ("torch>=2.0", "torch.qr(a)", ["TL501"], True),
+        ("torch<=2.2.2", "torch.cuda.amp.GradScaler()", [], False),
+        ("torch<2.7", "torch.cuda.amp.GradScaler()", ["TL502"], False),
+        ("torchvision==0.19.1", "torch.cuda.amp.GradScaler()", ["TL502"], True),
+        ("torch<2.6", "torch.load(f)", ["TL506"], False),
+    ],
+)
+def test_requirements_decide(tmp_path, requirement, use, codes, is_fixed):
+    source = f"import torch\n{use}\n"
+    found, fixed = in_project(tmp_path, source, {"requirements.txt": requirement})
+    assert ([code for _, code, _ in found], fixed != source) == (codes, is_fixed)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_reported"),
+    [
+        ("import torch\nOLD = torch.__version__ < '2.1'", False),
+        ("import torch.utils.checkpoint as c\nc.checkpoint = mine\nOLD = True", False),
+        ("OLD = True  # torch.__version__", True),
+    ],
+)
+def test_version_test_or_patch_in_another_file(tmp_path, other, is_reported):
+    source = CHECKPOINT + "from compat import OLD\nif OLD: checkpoint(f, x)\n"
+    found, _ = in_project(tmp_path, source, {"compat.py": other})
+    assert bool(found) == is_reported
+
+
+@pytest.mark.parametrize(
+    ("saving", "value"),
+    [
+        ("torch.save({'options': Namespace()}, 'last.pt')", "False"),
+        ("def main(a): torch.save(dict(a=a), 'last.pt')\nmain(parser.parse_args())", "False"),
+        ("torch.save([torch.nn.Linear(1, 1)], path)", None),
+        ("torch.save({'options': Namespace()}, 'other.pt')", "True"),
+        ("torch.save({'options': vars(Namespace()), 'w': net.state_dict()}, 'last.pt')", "True"),
+    ],
+)
+def test_load_is_not_restricted_where_the_project_saves_objects(tmp_path, saving, value):
+    others = {
+        "requirements.txt": "torch>=2.2",
+        "train.py": f"import torch\nfrom argparse import Namespace\n{saving}",
+    }
+    source = "import torch\ntorch.load('last.pt')\n"
+    found, fixed = in_project(tmp_path, source, others, "--unsafe-fixes")
+    assert [code for _, code, _ in found] == ["TL506"]
+    assert fixed == (source.replace(")", f", weights_only={value})") if value else source)
+
+
+def test_name_without_a_fix_is_reported_once():
+    source = "from torch.nn.utils import weight_norm\n" + "weight_norm(layer)\n" * 3
+    [found] = torchlint.check_source(source, select=["TL502"])
+    assert found.location.line == 2
 
 
 def test_to_tensor_becomes_two_transforms(tmp_path):

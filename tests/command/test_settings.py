@@ -60,7 +60,8 @@ def test_target_comes_from_option_then_setting_then_requirements(workspace, requ
     workspace.configure('target-torch = "1.10"')
     workspace.run()
     workspace.run("--target-torch", "2.4.1")
-    assert [environment.torch for environment, _ in requests] == [(1, 7), (1, 10), (2, 4)]
+    oldest = [environment.releases().oldest for environment, _ in requests]
+    assert oldest == [(1, 7), (1, 10), (2, 4)]
 
 
 def test_unchecked_files_are_reported_unless_ignored(workspace):

@@ -22,6 +22,8 @@ class Releases:
     """A package's releases that a project may run on: a span for each way to install it."""
 
     spans: tuple[Span, ...] = (ANY,)
+    # The user named the oldest release in a setting, which takes the place of the project's files.
+    is_setting: bool = False
 
     @property
     def is_declared(self) -> bool:
@@ -58,12 +60,3 @@ class Environment:
 
     def releases(self, package: str = "torch") -> Releases:
         return self.declared.get(package, Releases())
-
-    @property
-    def torch(self) -> Version | None:
-        return self.releases().oldest
-
-    @property
-    def libraries(self) -> dict[str, Version]:
-        oldest = {name: releases.oldest for name, releases in self.declared.items()}
-        return {name: version for name, version in oldest.items() if version and name != "torch"}

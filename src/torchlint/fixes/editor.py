@@ -41,6 +41,11 @@ class Editor:
     def statement(self, span: Node, codemod: "codemods.Codemod") -> Edit | None:
         return codemods.edit_statement(self.source.text, span, codemod)
 
+    def replace(self, span: Node, code: str) -> Edit | None:
+        """None if a comment might be lost."""
+        has_comment = "#" in self.source.text[span.start : span.end]
+        return None if has_comment else Edit(span.start, span.end, code)
+
     def _line_break(self, statement: Node) -> str | None:
         """What separates a statement from a new one beside it, if it starts its line."""
         text, start = self.source.text, statement.start

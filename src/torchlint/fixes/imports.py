@@ -1,11 +1,15 @@
 """Edits to import statements. Each gives None unless the statement has its lines to itself."""
 
+import ast
 import re
+from collections import Counter
+from functools import lru_cache
 
 from torchlint.core.diagnostics import Edit
 from torchlint.ir.nodes import Import
 from torchlint.source.file import SourceFile
 from torchlint.source.lexical import COMMENT
+from torchlint.source.python_ast import parse_ast
 
 _STATEMENT = re.compile(
     r"(?P<indent>[ \t]*)(?P<code>(?:from +(?P<module>[\w.]+) +)?import\b *"
@@ -60,3 +64,25 @@ def move_import(source: SourceFile, node: Import, name: str) -> list[Edit | None
     if statement and statement["module"] == module:
         return [Edit(node.start, node.end, alias)]
     return [add_import(source, node, f"from {module} import {alias}"), remove_import(source, node)]
+
+
+def is_read_exactly(source: SourceFile, variable: str, times: int) -> bool:
+    """Whether the file is sure to read a variable just so many times, so that its import can go."""
+    return _reads(source)[variable] == times and variable not in source.unread_names
+
+
+@lru_cache(maxsize=1)
+def _reads(source: SourceFile) -> Counter[str]:
+    """`__all__` and annotations name variables in strings, which the IR does not keep."""
+    found: Counter[str] = Counter()
+    for node in ast.walk(parse_ast(source.text) or ast.Module([], [])):
+        quoting = [getattr(node, "annotation", None), getattr(node, "returns", None)]
+        if isinstance(node, ast.Name):
+            found[node.id] += 1
+        elif isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Expr):
+            if any(getattr(part, "id", None) == "__all__" for part in ast.walk(node)):
+                quoting.append(node)
+        for part in (part for outer in filter(None, quoting) for part in ast.walk(outer)):
+            if isinstance(part, ast.Constant) and isinstance(part.value, str):
+                found.update(re.findall(r"(?<![\w.])\w+", part.value))
+    return found

@@ -59,6 +59,8 @@ class ExpressionLowering(Cursor):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.bindings = Bindings()
+        # Each whole dotted name, and where its variable starts.
+        self.chains: dict[Node, tuple[str, int]] = {}
         self.opened = 0  # where the latest expression starts, with its parentheses
 
     def unknown(self, node: cst.CSTNode) -> SourceError:
@@ -100,12 +102,17 @@ class ExpressionLowering(Cursor):
         name = node.value
         if name in _KEYWORD_VALUES:
             return nodes.Literal(self.take(name), self.offset, _KEYWORD_VALUES[name])
-        return nodes.Name(self.take(name), self.offset, name)
+        variable = nodes.Name(self.take(name), self.offset, name)
+        self.chains[variable] = name, variable.start
+        return variable
 
     def lower_Attribute(self, node: cst.Attribute) -> Node:
         value, name = self.expression(node.value), node.attr.value
         self.take(name)
-        return nodes.Attribute(self.opened, self.offset, value, name)
+        attribute = nodes.Attribute(self.opened, self.offset, value, name)
+        if chain := self.chains.pop(value, None):
+            self.chains[attribute] = f"{chain[0]}.{name}", chain[1]
+        return attribute
 
     def lower_Integer(self, node: cst.Integer) -> Node:
         start = self.take(node.value)

@@ -16,7 +16,11 @@ _PATTERN_PARTS = ("cls", "patterns", "kwds", "elements", "key", "value", "patter
 def lower(tree: cst.Module, text: str) -> nodes.Module:
     lowering = _Lowering(text)
     tree.visit(lowering)
-    return nodes.Module(0, len(text), lowering.body)
+    chains: dict[str, list[int]] = {}
+    for chain, start in lowering.chains.values():
+        if chain.partition(".")[0] in lowering.imported_variables:
+            chains.setdefault(chain, []).append(start)
+    return nodes.Module(0, len(text), lowering.body, list(chains), list(chains.values()))
 
 
 class _Lowering(ExpressionLowering, cst.CSTVisitor):
@@ -26,6 +30,7 @@ class _Lowering(ExpressionLowering, cst.CSTVisitor):
         ExpressionLowering.__init__(self, text)
         cst.CSTVisitor.__init__(self)
         self.body: list[Node] = []
+        self.imported_variables: set[str] = set()
 
     def on_visit(self, node: cst.CSTNode) -> bool:
         """Each method does its own descent. LibCST's costs more than the parse."""
@@ -139,6 +144,7 @@ class _Lowering(ExpressionLowering, cst.CSTVisitor):
             self.take("as")
             name = self.dotted(alias.asname.name)
         self.bindings.bound.add(name)
+        self.imported_variables.add(name)
         module, member = (dotted, "") if module is None else (module, dotted)
         return nodes.Import(start, self.offset, name, module, level, member, bool(alias.asname))
 

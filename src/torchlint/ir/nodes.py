@@ -276,6 +276,9 @@ class Try(Node):
 @dataclass(slots=True, eq=False)
 class Module(Node):
     body: list[Node]
+    # Each dotted name whose variable some import binds, and for each the starts of its uses.
+    chains: list[str]
+    chain_starts: list[list[int]]
 
 
 _FIELDS: dict[type, tuple[str, ...]] = {

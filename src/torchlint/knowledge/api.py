@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,6 +24,18 @@ class OldName:
     rewrite: str
     # What else a message must say: how the replacement differs, or what to do without one.
     note: str
+    # For a deprecated name, the release that has since removed it.
+    removed: Version | None
+
+
+# These were functions, and are now modules.
+GONE_AS_FUNCTIONS = frozenset({"torch.fft"})
+# The last part of a name by which another library offers a test of torch's version.
+VERSION_TEST = re.compile(
+    r"(torch|\bpt|\btv)\w*ver(sion)?(?![a-z])|version\w*torch"
+    r"|torch\w*_(?:[gl][et]q?_|greater|less|at_least|\d)",
+    re.IGNORECASE,
+)
 
 
 def _version(text: str) -> Version | None:
@@ -31,11 +44,10 @@ def _version(text: str) -> Version | None:
 
 
 @cache
-def old_names(status: str) -> dict[str, OldName]:
+def old_names() -> list[OldName]:
     with open(os.path.join(os.path.dirname(__file__), "api.tsv"), encoding="utf-8") as file:
-        rows = [(line.split("\t") + [""] * 4)[:7] for line in file.read().splitlines()[1:]]
-    return {
-        name: OldName(name, status, _version(since), new, _version(available), rewrite, note)
-        for name, kind, since, new, available, rewrite, note in rows
-        if kind == status
-    }
+        rows = [(line.split("\t") + [""] * 5)[:8] for line in file.read().splitlines()[1:]]
+    return [
+        OldName(name, kind, _version(since), new, _version(first), rewrite, note, _version(gone))
+        for name, kind, since, new, first, rewrite, note, gone in rows
+    ]

@@ -22,5 +22,5 @@ class Environments:
     def of(self, source: SourceFile, target_torch: Version | None = None) -> Environment:
         declared = self._versions.around(os.path.dirname(source.path))
         if target_torch:
-            declared = declared | {"torch": Releases((Span(target_torch, None),))}
+            declared = declared | {"torch": Releases((Span(target_torch, None),), is_setting=True)}
         return Environment(declared)

@@ -1,39 +1,72 @@
 """Telling code that is kept for other versions of torch from code that is meant for all."""
 
-import re
+from collections.abc import Collection
 from itertools import pairwise
 
 from torchlint.analysis.query.references import Path, Reference, References
+from torchlint.analysis.query.version_tests import VersionTests
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
+from torchlint.project.modules import Project
 
 _MISSING_API = {"ImportError", "ModuleNotFoundError", "AttributeError", "TypeError"}
 _ANYTHING = {"Exception", "BaseException"}
-# Libraries import their version tests, so only the name tells. A wrong guess only silences.
-_VERSION_TEST = re.compile(
-    r"__version__|(torch|\bpt|\btv)\w*ver|version\w*torch"
-    r"|torch\w*_(?:[gl][et]q?_|greater|less|at_least|\d)",
-    re.IGNORECASE,
-)
-_PROBES = {"hasattr", "getattr", "dir", "signature"}
 
 
-def is_fallback(references: References, reference: Reference) -> bool:
-    """Whether a test of torch's version or features, or a `try`, decides if it is reached."""
-    origin = reference.origin
-    is_imported_by_name = type(reference.node) is nodes.Name
-    return _is_guarded(references, reference.path) or (
-        is_imported_by_name and _is_guarded(references, references.path_to(origin))
-    )
+def plain_references(
+    references: References, project: Project, names: Collection[str]
+) -> list[Reference]:
+    """The references to these names, less fallbacks and the names that the project patches."""
+    fallbacks, around = _Fallbacks(references, project), project.around(references.module.source)
+    return [
+        reference
+        for reference in references.to(names)
+        if not fallbacks.covers(reference)
+        and not around.files_using(reference.name, kinds=("assign",))
+    ]
 
 
-def _is_guarded(references: References, path: Path) -> bool:
-    for outer, inner in pairwise(path):
-        if type(outer) is nodes.Try and _expects_failure(outer, inner):
-            return True
-        if any(_tests_torch(references, test, path) for test in _tests(outer, inner)):
-            return True
-    return False
+class _Fallbacks:
+    def __init__(self, references: References, project: Project) -> None:
+        self._references = references
+        self._version_tests = VersionTests(references, project)
+        self._in_block: dict[Node, set[Node]] = {}
+
+    def covers(self, reference: Reference) -> bool:
+        """Whether a test of torch's version or features, or a `try`, decides if it is reached."""
+        is_imported_by_name = type(reference.node) is nodes.Name
+        return self._is_guarded(reference.path) or (
+            is_imported_by_name and self._is_guarded(self._references.path_to(reference.origin))
+        )
+
+    def _is_guarded(self, path: Path) -> bool:
+        for depth, (outer, inner) in enumerate(pairwise(path), 2):
+            if type(outer) is nodes.Try and _expects_failure(outer, inner):
+                return True
+            test = _test(outer, inner)
+            if test and self._version_tests.is_one(test, path[:depth]):
+                return True
+            if outer not in self._in_block:
+                self._in_block[outer] = self._guarded_by_neighbours(outer, path[: depth - 1])
+            if inner in self._in_block[outer]:
+                return True
+        return False
+
+    def _guarded_by_neighbours(self, outer: Node, path: Path) -> set[Node]:
+        """What follows a test that returns, and the defaults that a test replaces."""
+        found: set[Node] = set()
+        parts = nodes.children(outer)
+        for index, part in enumerate(parts):
+            if type(part) is not nodes.If:
+                continue
+            returns = bool(part.body) and type(part.body[-1]) is nodes.Return
+            replaces = index > 0 and _replaces(part, parts[index - 1])
+            if (returns or replaces) and self._version_tests.is_one(part.test, (*path, part)):
+                if replaces:
+                    found.add(parts[index - 1])
+                if returns and part in getattr(outer, "body", ()):
+                    return found | set(parts[index + 1 :])
+        return found
 
 
 def _expects_failure(statement: nodes.Try, inner: Node) -> bool:
@@ -43,49 +76,25 @@ def _expects_failure(statement: nodes.Try, inner: Node) -> bool:
     if is_probe and inner in statement.body:
         expected = expected | {"RuntimeError"}  # what the removed functions raise
     return inner not in statement.final and any(
-        not expected.isdisjoint(_words(handler.caught)) if handler.caught else is_probe
+        not expected.isdisjoint(_names(handler.caught)) if handler.caught else is_probe
         for handler in statement.handlers
     )
 
 
-def _tests(outer: Node, inner: Node) -> list[Node]:
-    """The conditions in `outer` that decide whether its part `inner` counts."""
+def _test(outer: Node, inner: Node) -> Node | None:
+    """The condition of `outer` that decides whether its part `inner` counts."""
     if type(outer) is nodes.Boolean:
-        return [outer.left] if inner is outer.right else []
-    tests = [outer.test] if isinstance(outer, nodes.If | nodes.Conditional) else []
-    for earlier in getattr(outer, "body", ()):
-        if earlier is inner:
-            break
-        if type(earlier) is nodes.If and earlier.body and type(earlier.body[-1]) is nodes.Return:
-            tests.append(earlier.test)
-    if type(inner) is nodes.Assign:
-        # A default, which the next statement may replace.
-        for statement, following in pairwise(nodes.children(outer)):
-            if statement is inner and type(following) is nodes.If:
-                assigned = _words(inner.targets[0])
-                if any(
-                    type(other) is nodes.Assign and _words(other.targets[0]) == assigned
-                    for other in following.body
-                ):
-                    tests.append(following.test)
-    return tests
+        return outer.left if inner is outer.right else None
+    return outer.test if isinstance(outer, nodes.If | nodes.Conditional) else None
 
 
-def _tests_torch(references: References, test: Node, path: Path, depth: int = 2) -> bool:
-    if any(map(_VERSION_TEST.search, _words(test))):
-        return True
-    for node in nodes.walk(test):
-        if type(node) is nodes.Call and node.arguments and _PROBES & _words(node.function):
-            if "torch" in (references.name_of(node.arguments[0].value, path) or ""):
-                return True
-        elif type(node) is nodes.Name and depth:
-            for flag in references.bindings(node.name, path):
-                if type(flag) is nodes.Assign and flag.value:
-                    if _tests_torch(references, flag.value, path, depth - 1):
-                        return True
-    return False
+def _replaces(branch: nodes.If, default: Node) -> bool:
+    return type(default) is nodes.Assign and any(
+        type(other) is nodes.Assign and _names(other.targets[0]) == _names(default.targets[0])
+        for other in branch.body
+    )
 
 
-def _words(expression: Node) -> set[str]:
+def _names(expression: Node) -> set[str]:
     parts = nodes.walk(expression)
     return {part.name for part in parts if isinstance(part, nodes.Name | nodes.Attribute)}

@@ -1,15 +1,13 @@
 """Where a file uses the names that it imports from torch, whether or not that code ever runs.
 
-The text is searched for the spellings that the imports allow, and the IR is entered only where
-one that a rule asks for occurs.
+The IR lists where each imported name is spelled, and is entered only where a rule asks for one.
 """
 
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 from torchlint.ir import nodes
@@ -60,7 +58,9 @@ def meaning(node: nodes.Import) -> str:
 
 class References:
     def __init__(self, module: LoadedModule) -> None:
-        self._text, self._root = module.source.text, module.ir
+        self.module, self._root = module, module.ir
+        self._members = cache(lambda owner, field: set(getattr(owner, field)))
+        self._import_paths: dict[nodes.Import, Path] = {}
         self._scopes: dict[Node, dict[str, list[Node]]] = {}
 
     def to(self, names: Collection[str]) -> list[Reference]:
@@ -68,14 +68,7 @@ class References:
         spelled = self._spelled
         offsets = {at for name in names if name in spelled for at in spelled[name]}
         paths = _leaves((self._root,), sorted(offsets)) if offsets else ()
-        found = [reference for path in paths if (reference := self._longest(path, names))]
-        # A file that assigns to a name supplies it itself.
-        patched = {
-            reference.name
-            for reference in found
-            if type(reference.parent) is nodes.Assign and reference.node in reference.parent.targets
-        }
-        return [reference for reference in found if reference.name not in patched]
+        return [reference for path in paths if (reference := self._longest(path, names))]
 
     def calls(self, *names: str) -> Iterator[tuple[Reference, nodes.Call]]:
         return ((found, found.call) for found in self.to(names) if found.call)
@@ -109,7 +102,7 @@ class References:
                     return [scope]
             elif isinstance(scope, nodes.Module | nodes.Function | nodes.Class):
                 # Decorators, defaults and bases belong to the scope outside.
-                if scope is not self._root and inner not in scope.body:
+                if scope is not self._root and inner not in self._members(scope, "body"):
                     continue
                 if is_innermost or type(scope) is not nodes.Class:
                     if found := self._bound_in(scope).get(name):
@@ -136,7 +129,10 @@ class References:
         return best.name + name[len(meaning(best)) :]
 
     def path_to(self, node: nodes.Import) -> Path:
-        return next(_leaves((self._root,), [node.start]))
+        if not self._import_paths:
+            paths = _leaves((self._root,), sorted(each.start for each in self.imports))
+            self._import_paths = {p[-1]: p for p in paths if type(p[-1]) is nodes.Import}
+        return self._import_paths[node]
 
     @cached_property
     def imports(self) -> dict[nodes.Import, Node]:
@@ -152,29 +148,25 @@ class References:
         return found
 
     def _runs_before(self, node: nodes.Import, owner: Node, at: Reference) -> bool:
-        blocks = [getattr(owner, field) for field in _BLOCKS.get(type(owner), ("body",))]
+        blocks = (self._members(owner, field) for field in _BLOCKS.get(type(owner), ("body",)))
         return any(
-            node in block and any(other in block for other in (*at.path, at.origin))
-            for block in blocks
+            node in block and not block.isdisjoint((*at.path, at.origin)) for block in blocks
         )
 
     @cached_property
     def _spelled(self) -> dict[str, list[int]]:
-        """Where the text may spell each dotted name, with no regard to scopes or strings."""
+        """Where each dotted name may be spelled, with no regard to scopes."""
         found: dict[str, list[int]] = defaultdict(list)
-        variables = set()
-        for node in self.imports if "torch" in self._text else ():
+        meanings = defaultdict(set)
+        for node in self.imports:
             if not node.level and node.module.partition(".")[0] in PACKAGES:
                 for name in _prefixes(_imported(node)):
                     found[name].append(node.start)
-                if node.name != "*":
-                    variables.add((node.name, meaning(node)))
-        for variable, dotted in variables:
-            chains = defaultdict(list)
-            for match in re.finditer(rf"{variable}\b((?:[\s\\]*\.\s*\w+)*)", self._text):
-                chains[match[1]].append(match.start())
-            for chain, offsets in chains.items():
-                for name in _prefixes(dotted + "".join(chain.replace("\\", "").split())):
+                meanings[node.name].add(meaning(node))
+        for chain, offsets in zip(self._root.chains, self._root.chain_starts, strict=True):
+            variable, dot, rest = chain.partition(".")
+            for dotted in meanings.get(variable, ()):
+                for name in _prefixes(dotted + dot + rest):
                     found[name] += offsets
         return found
 

@@ -52,7 +52,7 @@ class Outlines:
         self._latest: dict[str, tuple[str, Outline]] = {}
 
     def of(self, source: SourceFile) -> Outline:
-        key = digest(source.stored.text)
+        key = digest(f"{source.text}\0{source.unread}")
         if self._latest.get(source.path, ("",))[0] != key:
             self._latest[source.path] = key, self._read(source, key)
         return self._latest[source.path][1]

@@ -28,7 +28,7 @@ def make_outline(source: SourceFile) -> Outline:
     tree = parse_ast(source.text)
     if tree:
         reader.read(tree)
-    for statement, line in fragments("" if tree else source.text):
+    for statement, line in fragments(source.unread if tree else f"{source.text}\n{source.unread}"):
         if part := parse_ast(statement):
             reader.read(ast.increment_lineno(part, line - 1))
     return reader.outline()

@@ -78,7 +78,7 @@ class Texts:
 
     @cached_property
     def fingerprint(self) -> str:
-        unsaved = [(path, source.stored.text) for path, source in sorted(self.unsaved.items())]
+        unsaved = [(path, each.text, each.unread) for path, each in sorted(self.unsaved.items())]
         return digest(self._saved.fingerprint + repr(unsaved))
 
     def source(self, path: str) -> SourceFile:
@@ -98,7 +98,7 @@ def _files(scope: Scope) -> Iterator[str]:
 
 
 def _words(source: SourceFile) -> set[bytes]:
-    text = source.text
+    text = f"{source.text}\n{source.unread}"
     words = set(_encoded(text).translate(TO_SPACES).split())
     return words | {_encoded(STAR)} if STAR_IMPORT.search(text) else words
 

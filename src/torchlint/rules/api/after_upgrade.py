@@ -37,33 +37,24 @@ what they can.
 
 from collections.abc import Iterator
 
-from torchlint.rules.api import (
-    deprecated,
-    implicit_reentrant,
-    pretrained_flag,
-    private,
-    removed,
-    superseded,
-    to_tensor,
-)
+from torchlint.rules.api import old_names, vision
+from torchlint.rules.api.checkpoints import implicit_modes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-
-_RULES = (
-    *(removed.check, deprecated.check, superseded.check, private.check),
-    *(implicit_reentrant.check, pretrained_flag.check, to_tensor.check),
-)
 
 
 @rule("TL513", "deprecated-after-target", __doc__, default=False)
 def check(context: Context) -> Iterator[Finding]:
-    if context.environment.torch or "torchvision" in context.environment.libraries:
+    if any(context.environment.releases(name).is_declared for name in ("torch", "torchvision")):
         reported = {finding.node for finding in _findings(context)}
         for finding in _findings(context.without_targets()):
             if finding.node not in reported:
-                yield Finding(finding.node, f"after an upgrade: {finding.message}")
+                yield Finding(finding.node, f"after an upgrade: {finding.message}", finding.related)
 
 
 def _findings(context: Context) -> Iterator[Finding]:
-    for other in _RULES:
-        yield from other.check(context) if other.check else ()
+    for status in old_names.PROBLEMS:
+        yield from old_names.findings(context, status)
+    yield from implicit_modes(context)
+    yield from vision.pretrained_flags(context)
+    yield from vision.to_tensor_uses(context)

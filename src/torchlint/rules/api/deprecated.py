@@ -1,7 +1,9 @@
 """The code uses a name that torch has deprecated and warns about.
 
-The rule is quiet when the target is older than the deprecation, and about fallbacks: code under a
-test of torch's version, under `hasattr(torch...)`, or in a `try` that expects the failure.
+The rule is quiet when the project supports a torch from before the deprecation, about a name that
+the project patches, and about fallbacks: code under a test of torch's version, under
+`hasattr(torch...)`, or in a `try` that expects the failure. A name that has no fix gets one report
+in a file, with its other uses as related places.
 
 ## Example
 
@@ -28,10 +30,9 @@ assert not caught
 ## Fix safety
 
 A fix is offered only where it gives the same results. It adds the import that it needs, and removes
-one that it leaves unused. An import stays in an `__init__.py`, and where another file of the
-project may take it with `from ... import`. The fix is unsafe when no target is known and the
-replacement is newer than torch 1.11, and when the file passes the old class around, as to
-`isinstance`.
+one that it leaves unused. An import stays in an `__init__.py`, and where another file or notebook
+of the project may take it. The fix is unsafe unless a declared floor has the replacement, or every
+torch has it. It is also unsafe when the file passes the old class around, as to `isinstance`.
 
 `torch.cuda.amp.autocast()` always means float16, while `torch.amp.autocast("cuda")` takes the dtype
 of an enclosing autocast, so the fix writes the dtype out. The new class also follows an enclosing
@@ -53,4 +54,4 @@ from torchlint.rules.rule import rule
 
 @rule("TL502", "deprecated-api", __doc__, fix="safe")
 def check(context: Context) -> Iterator[Finding]:
-    return findings(context, "deprecated", "was deprecated{}, so it warns and may be removed")
+    return findings(context, "deprecated")

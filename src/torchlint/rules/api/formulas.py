@@ -4,7 +4,7 @@ from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
-from torchlint.rules.api.rewrites import is_in_string, replace
+from torchlint.rules.api.rewrites import is_in_string
 from torchlint.rules.context import Context
 
 
@@ -27,4 +27,4 @@ def stable_call(
         return None
     callee = f"{function.removesuffix(name)}{context.text(reference.node.value)}.{name}"
     code = f"{callee}({', '.join(map(context.text, arguments))})"
-    return make_fix(f"use `torch.{name}`", replace(context, old.start, old.end, code), safe=False)
+    return make_fix(f"use `torch.{name}`", context.edit.replace(old, code), safe=False)

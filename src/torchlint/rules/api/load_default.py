@@ -42,7 +42,8 @@ loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 ## Fix safety
 
 `weights_only=True` is unsafe: it raises for a file that holds objects of other classes. There is no
-fix for a target before 1.13, which lacks the keyword.
+fix for a target before 1.13, which lacks the keyword. Objects that the project saves count as they
+do for TL506.
 
 ## Known misses
 
@@ -58,12 +59,10 @@ from torchlint.rules.rule import rule
 
 @rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False)
 def check(context: Context) -> Iterator[Finding]:
-    target = context.environment.torch
-    if target is None or target < loads.KEYWORD_SINCE:
-        for call in loads.left_to_default(context):
-            yield Finding(
-                call,
-                "before torch 2.6, `torch.load` runs any code in the file; pass weights_only=True "
-                "(torch 1.13 and newer), or False if you trust it",
-                fix=None if target else loads.restriction(context, call),
-            )
+    torch = context.environment.releases()
+    if not torch.surely_from(loads.SAFE_SINCE) and not loads.is_known_to_run_code(torch):
+        yield from loads.findings(
+            context,
+            "before torch 2.6, `torch.load` runs any code in the file",
+            "pass weights_only=True (torch 1.13 and newer), or False if you trust it",
+        )

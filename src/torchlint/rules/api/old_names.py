@@ -2,40 +2,75 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
-from torchlint.analysis.query.fallbacks import is_fallback
+from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
+from torchlint.core.environment import Releases
 from torchlint.ir import nodes
-from torchlint.knowledge.api import OldName, old_names
+from torchlint.knowledge.api import GONE_AS_FUNCTIONS, OldName, old_names
 from torchlint.rules.api.migration import fixes
-from torchlint.rules.api.targets import dotted, may_have, surely_has
+from torchlint.rules.api.targets import dotted
 from torchlint.rules.context import Context, Finding
 
+# What follows the name in a message, with a place for the release.
+PROBLEMS = {
+    "removed": "was removed{}, so this raises from that release on",
+    "deprecated": "was deprecated{}, so it warns and may be removed",
+    "superseded": "was deprecated{} and may be removed, though it does not warn",
+    "private": "is not public, so any release may move it",
+}
 
-def findings(context: Context, status: str, problem: str) -> Iterator[Finding]:
-    """`problem` follows the name in the message, and may have a place for the release."""
-    table = old_names(status)
+
+def findings(context: Context, status: str) -> Iterator[Finding]:
+    table = _table(context.environment.releases(), status)
     by_origin = defaultdict(list)
-    for reference in context.references.to(table):
-        old = table[reference.name]
-        if _applies(context, reference, old) and not is_fallback(context.references, reference):
+    for reference in plain_references(context.references, context.project, table):
+        if _is_use(reference, table[reference.name]):
             by_origin[reference.origin].append(reference)
+    undecided = defaultdict(list)
     for references in by_origin.values():
         made = fixes(context, references, table)
         for reference in references:
-            old = table[reference.name]
-            release = f" in torch {dotted(old.since)}" if old.since else ""
-            message = f"`{old.name}` {problem.format(release)}; {_advice(context, old)}"
-            yield Finding(reference.node, message, fix=made.get(reference.node))
+            if (fix := made.get(reference.node)) or status == "removed":
+                yield Finding(reference.node, _message(context, table[reference.name]), fix=fix)
+            else:
+                undecided[reference.name].append(reference.node)
+    # Working code that no fix can rewrite takes one decision, however often it uses the name.
+    for name, uses in undecided.items():
+        first, *_ = sorted(uses, key=lambda node: (type(node) is nodes.Import, node.start))
+        yield Finding(first, _message(context, table[name]))
 
 
-def _applies(context: Context, reference: Reference, old: OldName) -> bool:
-    if not may_have(context, old.available):
+def _table(torch: Releases, status: str) -> dict[str, OldName]:
+    """The names that have this status for the project's releases, and that it can act on."""
+    current = (_as_removed(old) if _is_gone(torch, old) else old for old in old_names())
+    return {old.name: old for old in current if old.status == status and _applies(torch, old)}
+
+
+def _is_gone(torch: Releases, old: OldName) -> bool:
+    """Whether a deprecated name is missing from a release that the project asks for."""
+    if old.removed is None or not torch.is_declared:
         return False
-    if old.status == "removed":
-        return True
-    return may_have(context, old.since) and not _is_only_named(reference)
+    return torch.surely_from(old.removed) if torch.is_setting else torch.may_be_from(old.removed)
+
+
+def _as_removed(old: OldName) -> OldName:
+    return replace(old, status="removed", since=old.removed, removed=None)
+
+
+def _applies(torch: Releases, old: OldName) -> bool:
+    lacks_replacement = old.available and torch.declared_before(old.available)
+    if old.status == "removed" and old.since:
+        return torch.may_be_from(old.since) and not (torch.is_setting and lacks_replacement)
+    return not lacks_replacement and not (old.since and torch.declared_before(old.since))
+
+
+def _is_use(reference: Reference, old: OldName) -> bool:
+    if old.name in GONE_AS_FUNCTIONS:
+        return reference.call is not None
+    return old.status == "removed" or not _is_only_named(reference)
 
 
 def _is_only_named(reference: Reference) -> bool:
@@ -52,10 +87,18 @@ def _is_only_named(reference: Reference) -> bool:
     )
 
 
+def _message(context: Context, old: OldName) -> str:
+    release = f" in torch {dotted(old.since)}" if old.since else ""
+    problem = PROBLEMS[old.status].format(release)
+    if old.removed:
+        problem = f"was deprecated{release}, so it warns, and raises from {dotted(old.removed)} on"
+    return f"`{old.name}` {problem}; {_advice(context, old)}"
+
+
 def _advice(context: Context, old: OldName) -> str:
     if not old.replacement:
         return old.note
     advice = f"use `{old.replacement}`"
-    if old.available and not surely_has(context, old.available):
+    if old.available and not context.environment.releases().surely_from(old.available):
         advice += f" (torch {dotted(old.available)} and newer)"
     return f"{advice}, {old.note}" if old.note else advice

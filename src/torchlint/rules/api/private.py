@@ -20,7 +20,7 @@ assert default_collate([1, 2]).shape == (2,)
 
 ## Fix safety
 
-Safe: both names are the same object.
+Both names are the same object, so the fix is safe when a declared floor has the public one.
 
 ## Known misses
 
@@ -36,4 +36,4 @@ from torchlint.rules.rule import rule
 
 @rule("TL504", "private-api", __doc__, fix="safe", default=False)
 def check(context: Context) -> Iterator[Finding]:
-    return findings(context, "private", "is not public, so any release may move it")
+    return findings(context, "private")

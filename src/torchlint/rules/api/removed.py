@@ -1,8 +1,9 @@
 """The code uses a name that torch has removed.
 
-It raises on every release since. The rule is quiet when the target is too old for the replacement,
-and about fallbacks: code under a test of torch's version, under `hasattr(torch...)`, or in a `try`
-that expects the failure.
+It raises on every release since. The rule is quiet when the requirements rule all of those out, or
+`target-torch` is too old for the replacement. It is also quiet about a name that the project
+patches, and about fallbacks: code under a test of torch's version, under `hasattr(torch...)`, or in
+a `try` that expects the failure.
 
 ## Error
 
@@ -24,7 +25,8 @@ assert torch.linalg.matrix_rank(torch.eye(3)) == 3
 
 ## Fix safety
 
-Safe, and offered only where the replacement takes the same arguments and gives the same result.
+Offered only where the replacement takes the same arguments and gives the same result, and safe
+unless the project's requirements allow a torch that lacks the replacement.
 `solve`, `lstsq`, `eig`, `symeig` and the Fourier transforms do not, so the message says what
 differs.
 
@@ -43,6 +45,7 @@ from torchlint.rules.rule import rule
 _ERRORS = (
     r"was deprecated since version 1\.9 and is now removed",
     r"module .torch. has no attribute .(i?rfft|ifft|_six)\b",
+    r".module. object is not callable",
     r"No module named .torch\._six",
     r"cannot import name .(container_abcs|int_classes|zero_gradients)\b",
 )
@@ -50,4 +53,4 @@ _ERRORS = (
 
 @rule("TL501", "removed-api", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    return findings(context, "removed", "was removed{}, so this raises from that release on")
+    return findings(context, "removed")

@@ -33,11 +33,6 @@ class Rewrite:
         return f'"{self.reference.name.split(".")[1]}"'
 
 
-def replace(context: Context, start: int, end: int, code: str) -> Edit | None:
-    """None if a comment would be lost."""
-    return None if "#" in context.module.source.text[start:end] else Edit(start, end, code)
-
-
 def is_in_string(reference: Reference) -> bool:
     """In an f-string, new quotes may end the string, and `=` prints the code."""
     return any(type(node) is nodes.Opaque and node.kind == "text" for node in reference.path)

@@ -19,7 +19,8 @@ assert largest_singular_value == 1
 
 ## Fix safety
 
-`torch.ger` becomes `torch.outer`, which is safe. The others have no fix.
+`torch.ger` becomes `torch.outer`, which is safe when a declared floor is torch 1.7 or newer. The
+others have no fix.
 
 ## Known misses
 
@@ -35,6 +36,4 @@ from torchlint.rules.rule import rule
 
 @rule("TL503", "superseded-api", __doc__, fix="safe", default=False)
 def check(context: Context) -> Iterator[Finding]:
-    return findings(
-        context, "superseded", "was deprecated{} and may be removed, though it does not warn"
-    )
+    return findings(context, "superseded")

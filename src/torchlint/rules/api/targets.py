@@ -1,27 +1,14 @@
-"""Judging advice against the oldest version that a project supports."""
+"""Judging advice against the releases that a project supports."""
 
-from torchlint.core.environment import Version
-from torchlint.rules.context import Context
-
-# With no target, a fix is safe if it works on the first torch for Python 3.10.
-_ASSUMED = (1, 11)
+from torchlint.core.environment import Environment, Version
 
 
-def may_have(context: Context, since: Version | None) -> bool:
-    target = context.environment.torch
-    return since is None or target is None or target >= since
-
-
-def surely_has(context: Context, since: Version | None) -> bool:
-    return since is None or (context.environment.torch or _ASSUMED) >= since
-
-
-def torchvision_has(context: Context, since: Version, with_torch: Version) -> bool | None:
+def torchvision_has(environment: Environment, since: Version, with_torch: Version) -> bool | None:
     """None if unknown. Each torchvision needs one release of torch, so that tells too."""
-    declared, torch = context.environment.libraries.get("torchvision"), context.environment.torch
-    if declared is None and torch is None:
-        return None
-    return bool((declared and declared >= since) or (torch and torch >= with_torch))
+    vision, torch = environment.releases("torchvision"), environment.releases()
+    if vision.surely_from(since) or torch.surely_from(with_torch):
+        return True
+    return False if vision.declared_before(since) or torch.declared_before(with_torch) else None
 
 
 def dotted(version: Version) -> str:

@@ -41,36 +41,11 @@ other than `uint8` are now scaled too. There is a fix only if the file imports `
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.fallbacks import is_fallback
-from torchlint.analysis.query.references import Reference
-from torchlint.core.diagnostics import Edit
-from torchlint.fixes.editor import make_fix
-from torchlint.ir import nodes
-from torchlint.rules.api.rewrites import replace
-from torchlint.rules.api.targets import torchvision_has
+from torchlint.rules.api.vision import to_tensor_uses
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL508", "deprecated-to-tensor", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
-    if torchvision_has(context, (0, 16), with_torch=(2, 1)) is False:
-        return
-    for reference in context.references.to(["torchvision.transforms.v2.ToTensor"]):
-        if not is_fallback(context.references, reference):
-            yield Finding(
-                reference.node,
-                "`v2.ToTensor` is deprecated, so it warns and may be removed; use `v2.ToImage()` "
-                "and then `v2.ToDtype(torch.float32, scale=True)`",
-                fix=make_fix("use `ToImage` and `ToDtype`", _edit(context, reference), safe=False),
-            )
-
-
-def _edit(context: Context, reference: Reference) -> Edit | None:
-    call, node = reference.call, reference.node
-    dtype = context.references.spelling("torch.float32", reference)
-    if not call or call.arguments or not dtype or type(node) is not nodes.Attribute:
-        return None
-    v2 = context.text(node.value)
-    code = f"{v2}.Compose([{v2}.ToImage(), {v2}.ToDtype({dtype}, scale=True)])"
-    return replace(context, call.start, call.end, code)
+    return to_tensor_uses(context)

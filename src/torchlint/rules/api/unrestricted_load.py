@@ -42,7 +42,9 @@ loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 ## Fix safety
 
 `weights_only=True` is unsafe: it raises for a file that holds objects of other classes, such as a
-whole model. For a file that you trust, write `weights_only=False`.
+whole model. For a file that you trust, write `weights_only=False`. Where the project is seen to
+save such an object, the fix writes `False` if the file's name is the same, and there is no fix if
+it may be.
 
 ## Known misses
 
@@ -60,12 +62,12 @@ from torchlint.rules.rule import rule
 
 @rule("TL506", "unrestricted-load", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
-    target = context.environment.torch
-    if target and loads.KEYWORD_SINCE <= target < loads.SAFE_SINCE:
-        for call in loads.left_to_default(context):
-            yield Finding(
-                call,
-                f"on torch {dotted(target)}, which this project supports, `torch.load` will "
-                "run any code in the file; pass weights_only=True, or False if you trust it",
-                fix=loads.restriction(context, call),
-            )
+    torch = context.environment.releases()
+    if loads.is_known_to_run_code(torch):
+        oldest = torch.oldest if torch.oldest and torch.oldest < loads.SAFE_SINCE else None
+        yield from loads.findings(
+            context,
+            f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "
+            "`torch.load` will run any code in the file",
+            "pass weights_only=True, or False if you trust it",
+        )

@@ -1,0 +1,42 @@
+"""The query about checkpoints that leave their mode to torch."""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query.fallbacks import plain_references
+from torchlint.analysis.query.reentrancy import harmed_calls, refuses_keywords
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
+from torchlint.rules.context import Context, Finding
+
+_SEQUENTIAL = "torch.utils.checkpoint.checkpoint_sequential"
+_KEYWORD_SINCE = {"torch.utils.checkpoint.checkpoint": (1, 11), _SEQUENTIAL: (2, 0)}
+_PROBLEM = "without `use_reentrant` this checkpoint is reentrant, and torch 2.1 and newer warn"
+
+
+def implicit_modes(context: Context) -> Iterator[Finding]:
+    torch = context.environment.releases()
+    names = [name for name, since in _KEYWORD_SINCE.items() if not torch.declared_before(since)]
+    calls = [
+        (call, _KEYWORD_SINCE[reference.name])
+        for reference in plain_references(context.references, context.project, names)
+        if (call := reference.call) and not _may_name_mode(call, reference.name)
+    ]
+    # There, `True` would write a bug down.
+    harmed = harmed_calls(context.segments) if calls else set()
+    for call, since in calls:
+        if call in harmed or refuses_keywords(call):
+            advice = "that mode does not suit this call, so pass use_reentrant=False"
+            yield Finding(call, f"{_PROBLEM}; {advice}")
+            continue
+        edit = context.edit.expression(call, codemods.set_keyword("use_reentrant", "True"))
+        yield Finding(
+            call,
+            f"{_PROBLEM}; pass use_reentrant=False, or True to keep today's behaviour",
+            fix=make_fix("pass `use_reentrant=True`", edit, safe=torch.surely_from(since)),
+        )
+
+
+def _may_name_mode(call: nodes.Call, name: str) -> bool:
+    keywords = [given.keyword for given in call.arguments]
+    is_by_position = name == _SEQUENTIAL and ("*" in keywords or keywords.count("") > 3)
+    return is_by_position or "use_reentrant" in keywords or "**" in keywords
