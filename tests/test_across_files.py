@@ -6,7 +6,6 @@ from textwrap import dedent
 import pytest
 
 import torchlint
-from torchlint.analysis.model.effort import SMALL_FILE
 
 PARTS = (
     """
@@ -110,11 +109,9 @@ PROGRAMS = {
 }
 
 
-@pytest.mark.parametrize("padding", [0, SMALL_FILE], ids=["small", "large"])
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_the_marked_lines_are_reported(name, padding, tmp_path):
+def test_the_marked_lines_are_reported(name, tmp_path):
     source = f"import torch\nfrom torch import nn\nfrom parts import *\n{PROGRAMS[name]}"
-    source += "#" * padding
     (tmp_path / "pyproject.toml").touch()
     (tmp_path / "parts.py").write_text(PARTS)
     (tmp_path / "model.py").write_text(source)

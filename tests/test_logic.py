@@ -29,7 +29,6 @@ STANDINGS = st.lists(
 
 def logic_with(standings):
     logic = Logic()
-    logic.allow(10_000)
     return logic, [logic.atom(standing) for standing in standings]
 
 

@@ -6,7 +6,6 @@ from textwrap import dedent
 import pytest
 
 from tests import programs
-from torchlint.analysis.model.effort import SMALL_FILE
 from torchlint.rules.registry import RULES
 
 PRELUDE = """import torch
@@ -43,8 +42,7 @@ DEFAULT = {
                 self.head, self.judge = nn.Linear(4, 2), nn.CrossEntropyLoss()
             def score(self, x, y):
                 return self.judge(self.head(x).softmax(1), y)  # TL407
-        # PADDING
-    """.replace("PADDING", "." * SMALL_FILE),
+    """,
     "one_loop_for_both_phases": """
         for epoch in range(elsewhere.epochs):
             for phase in ["train", "val"]:

@@ -1,13 +1,12 @@
 """Checking and fixing one file in memory. Nothing here writes."""
 
-import os
 from dataclasses import replace
 from functools import cache, partial
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
-from torchlint.engine.holding import shown
+from torchlint.engine.holding import HeldBack, shown
 from torchlint.engine.reports import (
     Change,
     Report,
@@ -17,13 +16,13 @@ from torchlint.engine.reports import (
     is_applicable,
     reading_order,
 )
-from torchlint.engine.selection import ALL, UNUSED_NOQA, matching
+from torchlint.engine.selection import ALL, CUT_OFF, UNUSED_NOQA, matching
 from torchlint.engine.stack import on_deep_stack
 from torchlint.fixes.apply import apply_fixes, breaks_syntax, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
-from torchlint.source.errors import Cause, SourceError
+from torchlint.source.errors import Cause, SourceError, describe_bug
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collect_young_objects, collection_paused
 from torchlint.source.suppression import Suppressions
@@ -78,10 +77,10 @@ class Checker:
         elif not keep:
             project.release(target.path)
         checked = fingerprint(data) if diagnostics else b""
-        reported, consulted = shown(diagnostics), frozenset(project.consulted)
-        return Report(
-            target, reported, change, consulted, checked, len(diagnostics) - len(reported)
-        )
+        held_back = sum(type(d) is HeldBack and d.code != CUT_OFF for d in diagnostics)
+        cut_offs = sum(diagnostic.code == CUT_OFF for diagnostic in diagnostics)
+        consulted = frozenset(project.consulted)
+        return Report(target, shown(diagnostics), change, consulted, checked, held_back, cut_offs)
 
     def _find(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         """Silenced findings included."""
@@ -147,6 +146,9 @@ def _reportable(
     diagnostics: list[Diagnostic], source: SourceFile, settings: Settings
 ) -> list[Diagnostic]:
     selected = [diagnostic for diagnostic in diagnostics if diagnostic.code in settings.codes]
+    if CUT_OFF not in settings.codes:
+        cut_offs = (diagnostic for diagnostic in diagnostics if diagnostic.code == CUT_OFF)
+        selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
     if selected and not settings.ignore_noqa:
         suppressions = Suppressions(source)
         selected = [diagnostic for diagnostic in selected if not suppressions.covers(diagnostic)]
@@ -182,10 +184,4 @@ def _as_source_error(error: BaseException) -> SourceError:
         return SourceError(Cause.TOO_DEEP, "not checked: it nests too deeply to be analysed")
     if isinstance(error, MemoryError):
         return SourceError(Cause.TOO_LARGE, "not checked: out of memory")
-    place = ""
-    traceback = error.__traceback__
-    while traceback is not None:
-        place = f"{os.path.basename(traceback.tb_frame.f_code.co_filename)}:{traceback.tb_lineno}"
-        traceback = traceback.tb_next
-    summary = f"{type(error).__name__} at {place}: {str(error)[:200]}"
-    return SourceError(Cause.INTERNAL, f"not checked: a bug in torchlint ({summary})")
+    return SourceError(Cause.INTERNAL, f"not checked: {describe_bug(error)}")

@@ -1,4 +1,4 @@
-"""Findings about replicas, which are held back in a project that makes none."""
+"""Findings that are only counted, such as those about replicas in a project that makes none."""
 
 from dataclasses import dataclass
 

@@ -40,6 +40,7 @@ class Report:
     # The `fingerprint` of the bytes that were checked, if they have findings.
     checked: bytes = b""
     held_back: int = 0  # how many findings about replicas are not among the diagnostics
+    cut_offs: int = 0  # in how many places the analysis lost precision
     cured_elsewhere: int = 0  # how many findings went with the fixes of other files
 
 

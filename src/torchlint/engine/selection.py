@@ -8,6 +8,7 @@ from torchlint.rules.codes import defaults
 ALL = "ALL"
 UNCHECKED_FILES = "TL00"
 UNUSED_NOQA = "TL090"
+CUT_OFF = "TL091"
 # These rules need no sight of DataParallel, but give way to signs that it is not used.
 ABOUT_REPLICAS = ("TL301", "TL302", "TL304")
 

@@ -304,3 +304,17 @@ def walk(*roots: Node) -> Iterator[Node]:
         node = pending.pop()
         yield node
         pending += reversed(children(node))
+
+
+def names_in(*roots: Node) -> set[str]:
+    """The variables and attributes that code mentions."""
+    found, pending = set(), list(roots)
+    for node in pending:
+        if type(node) is Name:
+            found.add(node.name)
+        elif type(node) is Attribute:
+            found.add(node.name)
+            pending.append(node.value)
+        elif type(node) is not Literal:
+            pending += children(node)
+    return found

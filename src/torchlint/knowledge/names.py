@@ -50,29 +50,6 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
-BACKWARD_CALL = re.compile(r"\.(manual_)?backward\(|autograd\.grad\(")
-# Outside a module's forward and constructor, code that has none of these is run on its own.
-TRAINING_WORDS = re.compile(
-    r"backward\(|autograd\.grad|\.(step|train|eval)\(|DataParallel|gradient_checkpointing\s*="
-    r"|\.(weight|bias)\["
-)
-_LOSS_CALL = (
-    r"cross_entropy|(nll|mse|l1|ctc|huber)_loss|(BCE|Logits|NLL|CrossEntropy|MSE|L1|CTC|Huber)Loss"
-)
-# In a large file, a function that nothing calls is run only if it has one of those or of these.
-NOTABLE_WORDS = re.compile(
-    rf"{_LOSS_CALL}|ropout\(|Parameter\(|require[sd]?_grad|Loader\(|Sampler\(|zero_grad|optim\.|"
-    r"checkpoint\(|checkpoint_seq|MethodType|\.forward\s*=|\.(chunk|unbind)\(|torch\.split"
-)
-# What shows that a constructor's layers, or a method, may write in place or do anything else
-# that depends on what its layers are.
-LAYER_WORDS = re.compile(rf"inplace|True\)|{_LOSS_CALL}")
-EXPLICIT_WRITE = re.compile(r"inplace|[-+*/]=|\]\s*=[^=]|(?<!init)\.[a-z][a-z_]*_\(|out=")
-WRITING_WORDS = re.compile(
-    rf"{EXPLICIT_WRITE.pattern}|parameters\(|checkpoint\(|{_LOSS_CALL}|{TRAINING_WORDS.pattern}"
-)
-# What shows that a procedure may build a part of a model.
-BUILDING_WORDS = re.compile(r"torch|nn\.|[A-Z]\w*\(|register_|add_module|requires_grad|setattr")
 # functools' decorators that remember a result.
 CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 # The context managers by which pytest and unittest expect an error.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from torchlint.engine.reports import Report, is_applicable
-from torchlint.engine.selection import ABOUT_REPLICAS
+from torchlint.engine.selection import ABOUT_REPLICAS, CUT_OFF
 from torchlint.output.text import counted
 
 
@@ -28,6 +28,8 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
     if unsafe:
         more = " more" if applicable else ""
         sentences.append(f"{unsafe}{more} can be fixed with --fix --unsafe-fixes.")
+    if cut_offs := sum(report.cut_offs for report in reports):
+        sentences.append(f"The analysis was cut short in {counted(cut_offs, 'place')} ({CUT_OFF}).")
     return " ".join(sentences)
 
 

@@ -19,6 +19,7 @@ def defaults() -> dict[str, bool]:
         "TL007": True,
         "TL008": True,
         "TL090": False,
+        "TL091": False,
         "TL101": True,
         "TL102": True,
         "TL103": True,

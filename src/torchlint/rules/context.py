@@ -6,7 +6,6 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from torchlint.analysis.model.effort import QUERY_LOGIC
 from torchlint.analysis.model.events import E, Journal
 from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.places import Place
@@ -20,6 +19,7 @@ from torchlint.core.diagnostics import Fix
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor
 from torchlint.ir import nodes
+from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.modules import LoadedModule, Project
 
 _LONGEST_QUOTE = 60
@@ -29,7 +29,7 @@ _LONGEST_QUOTE = 60
 class Finding:
     node: nodes.Node  # in the checked file
     message: str
-    related: Sequence[tuple[Place | None, str]] = ()
+    related: Sequence[tuple[Place | nodes.Node | None, str]] = ()
     fix: Fix | None = None
 
 
@@ -43,10 +43,31 @@ class Context:
     def __init__(self, module: LoadedModule, project: Project, environment: Environment) -> None:
         self.module, self.project, self.environment = module, project, environment
         self.edit = Editor(module.source)
+        self.analysis_failed = False
 
     @cached_property
     def journal(self) -> Journal:
-        return analyse(self.module, self.project)
+        return self.analyse()
+
+    def analyse(self) -> Journal:
+        self.analysis_failed = True
+        self.journal = analyse(self.module, self.project)
+        self.analysis_failed = False
+        return self.journal
+
+    @property
+    def cut_offs(self) -> dict[nodes.Node, str]:
+        """The entries that lost precision, and why. None has if no rule needed the analysis."""
+        if "journal" not in vars(self):
+            return {}
+        found = self.journal.cut_offs
+        if self.journal.logic.losses > self.journal.losses_in_entries:
+            return {self.module.ir: "a question about it is too intricate", **found}
+        return found
+
+    @property
+    def surroundings(self) -> Surroundings:
+        return self.project.around(self.module.source)
 
     @cached_property
     def graph(self) -> Graph:
@@ -79,8 +100,7 @@ class Context:
         return other
 
     def renew_budget(self) -> None:
-        if "journal" in vars(self):
-            self.logic.allow(QUERY_LOGIC)
+        """Each question has an allowance of its own."""
 
     def events(self, kind: type[E]) -> list[E]:
         """The events of one kind, in whichever file they happened."""

@@ -1,18 +1,27 @@
 """All rules, and running them on one file."""
 
-from contextlib import suppress
-
-from torchlint.analysis.model.logic import Exhausted
-from torchlint.core.diagnostics import Diagnostic, Related
+from torchlint.analysis.model.places import Place
+from torchlint.core.diagnostics import Diagnostic, Location, Related
 from torchlint.core.environment import Environment
+from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
-from torchlint.rules import api, checkpointing, graphs, replicas, training, unreadable, unused_noqa
+from torchlint.rules import (
+    api,
+    checkpointing,
+    cut_off,
+    graphs,
+    replicas,
+    training,
+    unreadable,
+    unused_noqa,
+)
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
+from torchlint.source.errors import Cause, describe_bug
 
 RULES: dict[str, Rule] = {
     rule.code: rule
-    for family in (unreadable, unused_noqa, graphs, checkpointing, replicas, training, api)
+    for family in (unreadable, unused_noqa, cut_off, graphs, checkpointing, replicas, training, api)
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
 }
 
@@ -20,26 +29,37 @@ RULES: dict[str, Rule] = {
 def check(
     module: LoadedModule, project: Project, environment: Environment, codes: frozenset[str]
 ) -> list[Diagnostic]:
+    """What the rules with these codes find, and always the places that were cut off."""
     context = Context(module, project, environment)
     found: dict[tuple[str, int], Diagnostic] = {}
-    for code, rule in RULES.items():
-        if rule.check and code in codes:
-            context.renew_budget()
-            # A query that runs out of budget keeps what it has found.
-            with suppress(Exhausted):
-                for finding in rule.check(context):
-                    if (code, finding.node.start) not in found:
-                        found[code, finding.node.start] = _diagnostic(module, code, finding)
-    return list(found.values())
+    failures = []
+    if cut_off.check.code in codes:
+        context.analyse()
+    selected = [rule for code, rule in RULES.items() if code in codes and rule is not cut_off.check]
+    for rule in [*selected, cut_off.check]:
+        try:
+            for finding in rule.check(context) if rule.check else ():
+                if (rule.code, finding.node.start) not in found:
+                    found[rule.code, finding.node.start] = _diagnostic(module, rule.code, finding)
+        except (RecursionError, MemoryError):
+            raise
+        except Exception as error:
+            if context.analysis_failed:
+                raise
+            message = f"not checked by {rule.code}: {describe_bug(error)}"
+            failures.append(Diagnostic(Cause.INTERNAL.value, message, module.source.locate(0, 0)))
+    return [*found.values(), *failures]
 
 
 def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic:
-    location = module.source.locate(finding.node.start, finding.node.end)
-    related = {
-        place.module.source.locate(place.node.start, place.node.end): label
-        for place, label in reversed(finding.related)
-        if place
-    }
+    def locate(subject: Place | nodes.Node) -> Location:
+        holder, node = (
+            (subject.module, subject.node) if isinstance(subject, Place) else (module, subject)
+        )
+        return holder.source.locate(node.start, node.end)
+
+    location = locate(finding.node)
+    related = {locate(subject): label for subject, label in reversed(finding.related) if subject}
     others = tuple(
         Related(where, label) for where, label in reversed(related.items()) if where != location
     )

@@ -60,8 +60,9 @@ max-depth = 5_000
 INTERNAL = """
 torchlint failed on this file.
 
-This is a bug in torchlint, not in the file, which was left alone. Please report the message, with
-the file if you can. Until it is mended, exclude the file or put `# torchlint: noqa: TL006` in it.
+This is a bug in torchlint, not in the file. If the message names a rule, only that rule's findings
+are missing; otherwise the file was left alone. Please report the message, with the file if you
+can. Until it is mended, exclude the file or put `# torchlint: noqa: TL006` in it.
 """
 
 NOT_FIXED = """

@@ -1,5 +1,6 @@
 """The reasons for which a file is left alone."""
 
+import os
 from enum import Enum
 
 from torchlint.core.diagnostics import Diagnostic, Location
@@ -29,3 +30,12 @@ class SourceError(Exception):
     def diagnostic(self, path: str) -> Diagnostic:
         location = Location(path, self.line, self.column, self.line, self.column)
         return Diagnostic(self.cause.value, self.message, location)
+
+
+def describe_bug(error: BaseException) -> str:
+    place, traceback = "", error.__traceback__
+    while traceback is not None:
+        place = f"{os.path.basename(traceback.tb_frame.f_code.co_filename)}:{traceback.tb_lineno}"
+        traceback = traceback.tb_next
+    detail = " ".join(str(error)[:200].split())
+    return f"a bug in torchlint ({type(error).__name__} at {place}: {detail})"

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeGuard
 
-from torchlint.analysis.interpret import classes, instances, scopes, triage
-from torchlint.analysis.model import effort
+from torchlint.analysis.interpret import classes, following, instances, scopes
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.frames import Frame, Scope
-from torchlint.analysis.model.logic import FALSE, TRUE, TooComplex
+from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -39,15 +39,13 @@ from torchlint.analysis.semantics import (
     tensors,
     training,
 )
-from torchlint.analysis.semantics.conditions import settled
 from torchlint.ir import nodes
 
 
 def call(m: Machine, callee: Value, call_: Call) -> Value:
     if type(callee) is Choice:
         return m.spread(callee, lambda option: call(m, option, call_))
-    if m.frame.checked or m.effort.budget is effort.THOROUGH:
-        m.journal.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
+    m.journal.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
     match callee:
         case External():
             return externals.call(m, callee.name, call_)
@@ -130,6 +128,9 @@ def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
 
 
 def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
+    if m.step_over and instance.network and (result := m.step_over(instance, call_)):
+        instance.network.is_called = True
+        return result
     custom = instance.cls and classes.find(m, instance.cls, "__call__")
     if type(custom) is Function:
         return run(m, custom, call_.passing([instance, *call_.positional]), instance)
@@ -139,36 +140,15 @@ def _call_instance(m: Machine, instance: Instance, call_: Call) -> Value:
 
 
 def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> Value:
-    """Run a function of the project, if that is worth it. `call_` includes the receiver."""
-    caller, spent = m.frame, m.effort
+    """Run a function of the project, if it can matter. `call_` includes the receiver."""
     if function.node.decorators:
         if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
             return Managed(function, call_, receiver)
         function = _decorated(m, function)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
-    is_arithmetic = function.scope.module is not m.module and all(
-        map(triage.is_arithmetic, call_.values())
-    )
-    if is_arithmetic and function in spent.arithmetic:
-        return Unknown(spent.arithmetic[function])
-    if triage.is_worth_running(m, function, is_forward):
-        state, steps = m.snapshot(), spent.steps
-        m.logic.allow(effort.CALL_LOGIC if caller.depth else spent.budget.logic)
-        try:
-            result = _run(m, function, call_, receiver, is_forward)
-            if is_arithmetic and (kind := triage.arithmetic_kind(result)) is not None:
-                spent.arithmetic[function] = kind
-            is_long = result is NONE and spent.steps - steps > effort.HELPER_STEPS
-            if is_long and not (function.node.name == "__init__" and triage.holds_layers(receiver)):
-                spent.costly.add(function)
-            return result
-        except TooComplex:
-            m.restore(state)
-            spent.costly.add(function)
-            spent.steps += effort.LAYER_STEPS
-        finally:
-            m.logic.allow(effort.CALL_LOGIC if caller.depth > 1 else spent.budget.logic)
+    if following.is_followed(m, function, call_):
+        return _run(m, function, call_, receiver, is_forward)
     layer = receiver if is_forward and type(receiver) is Instance else None
     return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
 
@@ -234,7 +214,9 @@ def _run(
     if "no_grad" in decorators or "enable_grad" in decorators:
         m.grad = FALSE if "no_grad" in decorators else TRUE
     m.frame, inner_grad = frame, m.grad
+    kept = m.budget.reserve()
     m.execute(node.body)
+    m.budget.release(kept)
     if m.path:
         frame.returns.append((m.path, NONE))
     m.frame, m.path, call_.place.is_followed = caller, path, True
@@ -247,11 +229,8 @@ def _run(
 
 def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
     variables, positional, keywords = scope.variables, call_.positional, dict(call_.keywords)
-    # A setting's other branches are worth following only in the checked file, and in a large one
-    # a size or a name only where it is declared.
-    is_foreign = scope.module is not m.module
-    is_nested = m.frame.depth > 0 and not m.effort.free_steps
-    unplaced = call_.unplaced
+    # The parts of a model are built for its default sizes and names. Flags and rates stay open.
+    unplaced, is_building = call_.unplaced, m.frame.constructor is not None
     for position, parameter in enumerate(function.node.parameters):
         kind, name = parameter.kind, parameter.name
         value: Value
@@ -269,9 +248,13 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = default_of(m, function, parameter.name, parameter.default)
         else:
             value = Unknown(name=name)
-        if type(value) is Unknown and value.default and (is_foreign or (is_nested and value.kind)):
-            value = settled(m, value)
+        if is_building and type(value) is Unknown and _is_size_or_name(value.default):
+            value = value.default
         variables[name] = value
+
+
+def _is_size_or_name(default: Const | None) -> TypeGuard[Const]:
+    return default is not None and type(default.value) in (int, str)
 
 
 def default_of(m: Machine, function: Function, name: str, node: nodes.Node) -> Value:

@@ -1,6 +1,6 @@
 """Classes: their lineage, their members and `isinstance`."""
 
-from collections.abc import Iterable
+from functools import lru_cache
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.model.frames import Frame
@@ -137,20 +137,29 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
         return "no_grad"
     if type(value) is External:
         name = value.name.rpartition(".")[2]
-    elif type(value) is Function and _mentions(value, _GRAD_MODES):
+    elif type(value) is Function and _GRAD_MODES & (used := _names_in(value.node)):
         return "no_grad"
-    elif type(value) is Function and _mentions(value, ("lru_cache", "functools.cache")):
+    elif type(value) is Function and names.CACHES & used and _uses_cache(m, value):
         return "cache"
     return name
+
+
+@lru_cache(maxsize=64)  # the same few decorators stand on most functions
+def _names_in(function: nodes.Function) -> set[str]:
+    return nodes.names_in(function)
 
 
 def _last_name(node: nodes.Node) -> str:
     return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
 
 
-def _mentions(function: Function, words: Iterable[str]) -> bool:
-    body, text = function.node.body, function.scope.module.source.text
-    return bool(body) and any(text.find(word, body[0].start, body[-1].end) >= 0 for word in words)
+def _uses_cache(m: Machine, function: Function) -> bool:
+    with scopes.out_of_turn(m, Frame(function.scope, False, depth=m.frame.depth), TRUE):
+        return any(
+            type(value := m.evaluate(node)) is External and value.name.startswith("functools.")
+            for node in nodes.walk(function.node)
+            if _last_name(node) in names.CACHES
+        )
 
 
 def is_instance(m: Machine, value: Value, kinds: Value) -> Guard:

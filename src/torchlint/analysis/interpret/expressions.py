@@ -249,7 +249,7 @@ def _run_clauses(
         produce()
         return
     source = m.iterate(m.evaluate(clauses[0].iterable), clauses[0].iterable)
-    m.effort.spend(len(source.items) // 4)  # nested clauses multiply
+    m.spend(len(source.items) // 4)  # nested clauses multiply
     result.exact &= source.exact
     result.reading = result.reading or source.reading
 

@@ -1,7 +1,6 @@
 """Make instances of the project's classes, and run their constructors when they are needed."""
 
 from torchlint.analysis.interpret import attributes, classes, scopes
-from torchlint.analysis.model import effort
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -45,8 +44,6 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
     if call_ is None or cls is None:
         return
     instance.pending = None
-    if m.frame.checked:
-        m.effort.helper_limit = m.effort.steps + effort.HELPER_STEPS
     with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
         constructor = classes.find(m, cls, "__init__")
         if constructor is None and not instance.network:

@@ -5,7 +5,7 @@ from torchlint.analysis.interpret.expressions import EVALUATORS
 from torchlint.analysis.interpret.statements import EXECUTORS
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Value
-from torchlint.analysis.semantics import externals
+from torchlint.analysis.semantics import externals, widening
 from torchlint.ir import nodes
 
 # Importing it registers its models.
@@ -19,12 +19,13 @@ class Interpreter(Machine):
     attribute = attributes.attribute
     class_member = classes.find
     iterate = items.iterate
+    stand_in = widening.stand_in
 
     def evaluate(self, node: nodes.Node) -> Value:
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, body: list[nodes.Node]) -> None:
-        self.effort.spend(len(body))
+        self.budget.spend(len(body))
         for statement in body:
             if not self.path:
                 return

@@ -113,7 +113,6 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
-        m.effort.demand(owner)
         is_key = type(key) is Const and type(key.value) is str
         if not is_key and (autograd.known_tensor(owner) or type(key) is Sequence):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)

@@ -5,7 +5,6 @@ from typing import Any
 
 from torchlint.analysis.interpret import attributes, calls, classes, items, scopes, targets
 from torchlint.analysis.interpret.expressions import function_value, operate, test
-from torchlint.analysis.model import effort
 from torchlint.analysis.model.events import Backward, Discarded, Turn
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -80,7 +79,6 @@ def _augment(m: Machine, node: nodes.AugAssign) -> None:
 
 def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place) -> Value:
     call = Call(place, [operand], {})
-    m.effort.demand(old)
     if tensors.are_tensors(old) and operator != "matmul":
         return tensors.call_method(m, old, f"__i{operator}__", call)
     if type(old) is Sequence and old.kind == "list" and operator == "add":
@@ -240,7 +238,7 @@ def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
         finished = m.logic.either(finished, m.path)
         m.frame, m.path = inner, path
 
-    if frame.depth < effort.DEEPEST_CALL:
+    if m.budget.allows_call(frame.depth):
         calls.enter(m, manager, body)
     if not entered:
         body(Unknown())
@@ -300,8 +298,6 @@ def _class(m: Machine, node: nodes.Class) -> None:
     cls = Class(
         node, Scope(outer.module, outer, m.path, m.clock, {}, scopes.definitions_in(node.body))
     )
-    if outer.module is m.module:
-        m.classes.append(cls)
     scopes.store_name(m, node, node.name, cls)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from torchlint.analysis.model.frames import Scope
@@ -19,6 +21,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Value,
 )
+from torchlint.ir import nodes
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -74,10 +77,7 @@ class Operation(Event):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Invocation(Event):
-    """A call of anything but a tensor's method.
-
-    It is recorded for the checked file, and for all files if that one runs a backward.
-    """
+    """A call of anything but a tensor's method."""
 
     callee: Value
     call: Call
@@ -220,7 +220,9 @@ class Journal:
 
     def __init__(self) -> None:
         self.logic = Logic()
-        self.training = self.logic.atom("given")  # the mode of a module that nothing switched
+        self.training = self.logic.training
+        self.cut_offs: dict[nodes.Node, str] = {}  # the entries that lost precision, and why
+        self.losses_in_entries = 0  # any further loss of the logic is that of a query
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
 
     def add(self, event: E) -> E:
@@ -229,3 +231,12 @@ class Journal:
 
     def all(self, kind: type[E]) -> list[E]:
         return self._events[kind]
+
+    def since(self, time: int, kind: type[E]) -> Iterator[E]:
+        """The events of a kind from that time on, newest first."""
+        return takewhile(lambda event: event.time >= time, reversed(self._events[kind]))
+
+    def forget_since(self, time: int) -> None:
+        for events in self._events.values():
+            while events and events[-1].time >= time:
+                events.pop()

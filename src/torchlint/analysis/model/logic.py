@@ -3,9 +3,13 @@
 A guard is a node of a binary decision diagram, so equal formulas are the same int, and "can both
 hold?" is exact. That is what keeps `if a:` apart from a later `if not a:`. A formula and its
 negation are made together, and differ in the lowest bit.
+
+An operation that would take too long is done on coarser guards instead, in which a doubtful atom
+stands for the details. That loses precision, and no run.
 """
 
 from collections.abc import Callable, Iterable
+from math import inf
 from typing import Literal
 
 Guard = int
@@ -13,6 +17,11 @@ FALSE: Guard = 0
 TRUE: Guard = 1
 
 _SELECTOR_BITS = 16
+_TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
+# How many conjunctions one operation may work out.
+AMPLE, SCANT = 1_000, 40
+_FOR_A_QUESTION = 20_000
+_FEW_ATOMS = 3  # a guard with no more is never made coarser
 
 # free:     a run can go either way (data, configuration)
 # doubtful: the analysis lost track, so a finding must hold both ways
@@ -25,8 +34,8 @@ class Exhausted(Exception):
     """A budget is spent."""
 
 
-class TooComplex(Exhausted):
-    """Guards have grown past their budget."""
+class _TooComplex(Exhausted):
+    """One operation has used its allowance."""
 
 
 class Logic:
@@ -39,23 +48,24 @@ class Logic:
         self._overlapping: set[int] = set()
         # The oldest atoms tell entries apart. Every path ends in them, so they are never rebuilt.
         self._standings: list[Standing] = ["free"] * (2 * _SELECTOR_BITS)
-        self._limit = 0
         self._excluded: list[Guard] = []
-        self._supports: dict[Guard, frozenset[int]] = {FALSE: frozenset(), TRUE: frozenset()}
+        self._supports: dict[Guard, frozenset[int]] = {}
+        self._coarse: dict[Guard, Guard] = {}
+        self._hulls: dict[Guard, Guard] = {}
+        self._limit = 0.0
+        self.allowance = AMPLE
+        self.losses = 0  # how many operations were not exact
+        self.training = self.atom("given")  # the mode of a module that nothing switched
 
     @property
     def work(self) -> int:
         return len(self._conjunctions)
 
-    def allow(self, work: int) -> None:
-        """Raise TooComplex once this many more conjunctions have been worked out."""
-        self._limit = self.work + work
-
     def atom(self, standing: Standing = "free") -> Guard:
         self._standings.append(standing)
         return self._node(len(self._standings) - 1, FALSE, TRUE)
 
-    def selector(self, level: int, number: int, count: int) -> Guard:
+    def selector(self, level: int, number: int, count: int = 1 << _SELECTOR_BITS) -> Guard:
         """One of `count` guards that exclude each other. There are two levels of them."""
         guard = TRUE
         for bit in range(min(count.bit_length(), _SELECTOR_BITS)):
@@ -88,49 +98,98 @@ class Logic:
     def both(self, a: Guard, b: Guard) -> Guard:
         if a > b:
             a, b = b, a
+        if a <= TRUE:
+            return b if a else FALSE
+        if a ^ b <= 1:
+            return b if a == b else FALSE
+        known = self._conjunctions.get(a << 32 | b)  # cheaper to make, hash and keep than a tuple
+        if known is not None:
+            return known
+        self._limit = len(self._conjunctions) + self.allowance
+        try:
+            return self._both(a, b)
+        except _TooComplex:
+            return self._both(*self._coarser(a, b))
+
+    def overlap(self, a: Guard, b: Guard) -> bool:
+        """Whether both can hold. It builds nothing, and stops at the first run in which they do."""
+        self._limit = len(self._conjunctions) + self.allowance
+        try:
+            return self._overlap(a, b)
+        except _TooComplex:
+            return self._overlap(*self._coarser(a, b))
+
+    def _both(self, a: Guard, b: Guard) -> Guard:
+        if a > b:
+            a, b = b, a
         if a <= TRUE or a ^ b <= 1:
             return b if a in (TRUE, b) else FALSE
-        pair = a << 32 | b  # cheaper to make, hash and keep than a tuple
+        pair = a << 32 | b
         result = self._conjunctions.get(pair)
         if result is None:
             if len(self._conjunctions) > self._limit:
-                raise TooComplex
+                raise _TooComplex
             (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
             if atom > other:
                 b_low = b_high = b
             elif other > atom:
                 atom, a_low, a_high = other, a, a
-            low = a_low and b_low and self.both(a_low, b_low)
-            high = a_high and b_high and self.both(a_high, b_high)
+            low = a_low and b_low and self._both(a_low, b_low)
+            high = a_high and b_high and self._both(a_high, b_high)
             result = self._conjunctions[pair] = self._node(atom, low, high)
         return result
 
-    def overlap(self, a: Guard, b: Guard) -> bool:
-        """Whether both can hold. It builds nothing, and stops at the first run in which they do."""
+    def _overlap(self, a: Guard, b: Guard) -> bool:
         if a > b:
             a, b = b, a
         if a <= TRUE or a ^ b <= 1:
             return a != FALSE and a in (TRUE, b)
         pair = a << 32 | b
+        if pair in self._overlapping:
+            return True
         known = self._conjunctions.get(pair)
         if known is not None:
             return known != FALSE
-        if pair in self._overlapping:
-            return True
         if len(self._conjunctions) > self._limit:
-            raise TooComplex
+            raise _TooComplex
         (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
         if atom > other:
             b_low = b_high = b
         elif other > atom:
             a_low = a_high = a
-        if (a_high and b_high and self.overlap(a_high, b_high)) or (
-            a_low and b_low and self.overlap(a_low, b_low)
+        if (a_high and b_high and self._overlap(a_high, b_high)) or (
+            a_low and b_low and self._overlap(a_low, b_low)
         ):
             self._overlapping.add(pair)
             return True
         self._conjunctions[pair] = FALSE
         return False
+
+    def _coarser(self, a: Guard, b: Guard) -> tuple[Guard, Guard]:
+        self.losses += 1
+        self._limit = inf
+        return self._blurred(a), self._blurred(b)
+
+    def _blurred(self, guard: Guard) -> Guard:
+        """What a guard says of the oldest atoms, with one doubtful atom for all the others."""
+        if guard not in self._coarse:
+            coarse = guard
+            if sum(atom > _TRAINING for atom in self._support(guard)) > _FEW_ATOMS:
+                may, must = self._hull(guard), self._hull(guard ^ 1) ^ 1
+                self._standings.append("doubtful")
+                coarse = self._node(len(self._standings) - 1, must, may)
+            self._coarse[guard], self._coarse[guard ^ 1] = coarse, coarse ^ 1
+        return self._coarse[guard]
+
+    def _hull(self, guard: Guard) -> Guard:
+        """For which answers of the oldest atoms a guard can hold, if the given atoms do."""
+        atom, low, high = self._nodes[guard]
+        if atom <= _TRAINING:
+            return guard
+        if guard not in self._hulls:
+            low = FALSE if self._standings[atom] == "given" else self._hull(low)
+            self._hulls[guard] = self._both(low ^ 1, self._hull(high) ^ 1) ^ 1
+        return self._hulls[guard]
 
     def either(self, a: Guard, b: Guard) -> Guard:
         return self.both(a ^ 1, b ^ 1) ^ 1
@@ -163,8 +222,14 @@ class Logic:
         def doubtful(atom: int) -> bool:
             return self._standings[atom] == "doubtful"
 
-        escapes = self._exists(self.without(context, condition), doubtful, {})
-        return self.without(self._exists(context, doubtful, {}), escapes) != FALSE
+        failures = self.without(context, condition)
+        self._limit = len(self._conjunctions) + _FOR_A_QUESTION
+        try:
+            escapes = self._exists(failures, doubtful, {})
+            return self._overlap(self._exists(context, doubtful, {}), escapes ^ 1)
+        except _TooComplex:
+            self.losses += 1
+            return False
 
     def must_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
         """Whether every run that gets to `context` meets `condition`."""
@@ -181,8 +246,8 @@ class Logic:
     def _with_defaults(self, context: Guard, condition: Guard) -> tuple[Guard, Guard]:
         support = self._support(context) | self._support(condition)
         for excluded in self._excluded:
-            if all(self._standings[atom] == "given" for atom in self._support(excluded) - support):
-                context = self.without(context, excluded)
+            if self.overlap(context, excluded):
+                context = self.without(context, self._regardless(excluded, support))
         atoms = sorted(support | self._support(context))
         for standing in ("given", "usual"):
             for atom in atoms:
@@ -192,10 +257,28 @@ class Logic:
                         context = narrowed
         return context, condition
 
+    def _regardless(self, guard: Guard, atoms: frozenset[int]) -> Guard:
+        """The runs in which a guard holds whatever the other atoms are, given ones aside."""
+
+        def is_other(atom: int) -> bool:
+            return atom not in atoms and self._standings[atom] != "given"
+
+        self._limit = len(self._conjunctions) + _FOR_A_QUESTION
+        try:
+            return self._exists(guard ^ 1, is_other, {}) ^ 1
+        except _TooComplex:
+            self.losses += 1
+            return FALSE
+
     def _support(self, guard: Guard) -> frozenset[int]:
         if guard not in self._supports:
-            atom, low, high = self._nodes[guard]
-            self._supports[guard] = self._support(low) | self._support(high) | {atom}
+            pending, seen = [guard], {guard}
+            for part in pending:
+                for child in self._nodes[part][1:]:
+                    if child not in seen:
+                        seen.add(child)
+                        pending.append(child)
+            self._supports[guard] = frozenset(self._nodes[part][0] for part in seen) - {-1}
         return self._supports[guard]
 
     def _exists(
@@ -206,5 +289,7 @@ class Logic:
         if guard not in done:
             atom, low, high = self._nodes[guard]
             low, high = self._exists(low, hides, done), self._exists(high, hides, done)
-            done[guard] = self.either(low, high) if hides(atom) else self._node(atom, low, high)
+            done[guard] = (
+                self._both(low ^ 1, high ^ 1) ^ 1 if hides(atom) else self._node(atom, low, high)
+            )
         return done[guard]

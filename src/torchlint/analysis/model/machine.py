@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from torchlint.analysis.model.effort import Effort
+from torchlint.analysis.model.budget import Budget
 from torchlint.analysis.model.events import Application, Effect, Journal, Segment
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE, Guard, Standing
@@ -44,9 +44,9 @@ def _is_number(value: Value) -> bool:
 
 
 class Machine(ABC):
-    def __init__(self, module: LoadedModule, project: Project) -> None:
+    def __init__(self, module: LoadedModule, project: Project, journal: Journal) -> None:
         self.module, self.project = module, project
-        self.journal = Journal()
+        self.journal = journal
         self.logic = self.journal.logic
         self.clock = 0
         self.path: Guard = TRUE
@@ -59,12 +59,14 @@ class Machine(ABC):
         self.in_backward_of: Application | None = None
         # When the innermost loop began whose turns are only sampled; 0 outside any.
         self.sampled_since = 0
-        self.effort = Effort()
+        self.repeats = 1  # how often the loops around it run the current code
+        self.budget = Budget(self.logic)
+        # Gives a layer's result without running it, if it can.
+        self.step_over: Callable[[Instance, Call], Value | None] | None = None
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
-        self.visited: set[nodes.Function] = set()
-        self.classes: list[Class] = []  # those of the checked file
+        self.visited: set[nodes.Function] = set()  # those of the checked file that have run
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
         self.answers: dict[str, Unknown] = {}  # of functions that always give the same
         self._facts: dict[object, Guard] = {}
@@ -96,6 +98,10 @@ class Machine(ABC):
     def build(self, instance: Instance) -> None: ...
 
     @abstractmethod
+    def stand_in(self, options: Options, /) -> Unknown:
+        """One value for options that are too many to keep apart."""
+
+    @abstractmethod
     def knows(self, name: str) -> bool:
         """Whether a library has something of this dotted name, as far as the analysis can tell."""
 
@@ -106,7 +112,7 @@ class Machine(ABC):
         self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching = state
 
     def spend(self, steps: int) -> None:
-        self.effort.spend(steps)
+        self.budget.spend(steps)
 
     def tick(self) -> int:
         self.clock += 1
@@ -189,8 +195,8 @@ class Machine(ABC):
             either = Unknown(kinds.pop() if len(kinds) == 1 else "", doubtful=doubtful)
             return [(logic.any_of(guard for guard, _ in flat), either)]
         if len(flat) > MOST_OPTIONS:
-            rest = logic.any_of(guard for guard, _ in flat[MOST_OPTIONS - 1 :])
-            flat[MOST_OPTIONS - 1 :] = [(rest, Unknown(doubtful=True))]
+            rest = flat[MOST_OPTIONS - 1 :]
+            flat[MOST_OPTIONS - 1 :] = [(logic.any_of(g for g, _ in rest), self.stand_in(rest))]
         return flat
 
     def store(self, slots: dict[object, Value], key: object, value: Value, born: Guard) -> None:

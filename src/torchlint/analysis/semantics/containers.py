@@ -25,10 +25,12 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics.conditions import constant, is_definite, key_of, settled
+from torchlint.analysis.semantics.conditions import constant, is_definite, key_of, kind_of, settled
 
 LONGEST = 32  # of a longer sequence, only the length's lower bound is kept
 _MOST_CANDIDATES = 4
+# Inside loops with so many turns, one over plain data is sampled like any long one.
+_MOST_REPEATS = 16
 
 
 def counter(is_index: bool = True) -> Unknown:
@@ -284,14 +286,20 @@ def for_each(m: Machine, sequence: Sequence, turn: Callable[[Value], None]) -> N
     sampled_since = m.sampled_since
     if not sequence.exact:
         m.sampled_since = m.tick()
-    for guard, item in list(sequence.items):
-        path = m.path
+    pending, repeats = sequence.items[::-1], m.repeats
+    if repeats >= _MOST_REPEATS and len(pending) > 2 and all(kind_of(v) for _, v in pending):
+        pending[:-1], m.sampled_since = [(TRUE, Unknown(doubtful=True))], m.tick()
+    m.repeats *= len(pending)
+    while pending:
+        if m.budget.is_spent and len(pending) > 1:
+            pending, m.sampled_since = [(TRUE, Unknown(doubtful=True))], m.tick()
+        (guard, item), path = pending.pop(), m.path
         m.path = m.logic.both(path, guard)
         skipped = FALSE if m.path == path else m.logic.without(path, guard)
         if m.path:
             turn(m.narrow(item))
         m.path = m.logic.either(m.path, skipped)
-    m.sampled_since = sampled_since
+    m.sampled_since, m.repeats = sampled_since, repeats
 
 
 def mapped(m: Machine, sequence: Sequence, action: Callable[[Value], Value]) -> Sequence:

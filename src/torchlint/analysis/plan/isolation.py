@@ -1,0 +1,72 @@
+"""Keeping entries apart.
+
+Each has a machine and a budget of its own, and runs under a guard that excludes all the others.
+They share only the journal.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from torchlint.analysis.interpret import scopes
+from torchlint.analysis.interpret.interpreter import Interpreter
+from torchlint.analysis.model.budget import Budget
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.plan.screening import Behaviours, Screen
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule, Project
+
+_MOST_METHODS = 1 << 10
+
+
+class Entries:
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self.module, self.project, self.journal = module, project, Journal()
+        self.visited: set[nodes.Function] = set()  # the functions that some entry has run
+        self.behaviours = Behaviours(project)
+        self._count = self._clock = 0
+
+    def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
+        self._count += 1
+        m = Interpreter(self.module, self.project, self.journal)
+        return self.resume(m, node, m.logic.selector(0, self._count))
+
+    @contextmanager
+    def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
+        m.clock, m.budget = self._clock, Budget(m.logic)
+        m.is_speculative = False
+        with scopes.out_of_turn(m, Frame(scopes.module_scope(m, m.module), checked=True), path):
+            yield m
+        if reason := m.budget.close():
+            self.journal.cut_offs[node] = reason
+        self.visited |= m.visited
+        self._clock = m.tick()
+
+
+@dataclass(eq=False)
+class Specimen:
+    """A new instance. Each of its methods is entered as if no other had run."""
+
+    entries: Entries
+    m: Machine
+    instance: Instance
+    _count: int = 0
+
+    def enter(self, node: nodes.Node, work: Callable[[Machine], None]) -> None:
+        with self.entries.resume(self.m, node, self._next_path()) as m:
+            if self.instance.network:
+                Screen(m, self.entries.behaviours).run(lambda: work(m), self._start_again)
+            else:
+                work(m)
+
+    def _start_again(self) -> None:
+        self.m.path, self.m.grad = self._next_path(), TRUE
+
+    def _next_path(self) -> Guard:
+        self._count += 1
+        logic = self.m.logic
+        return logic.both(self.instance.born, logic.selector(1, self._count, _MOST_METHODS))

@@ -1,0 +1,247 @@
+"""Stepping over the layers of a model that cannot matter.
+
+Each kind of layer is run once, on a machine of its own, from the recipes of its arguments. If it
+only computes a result, its calls just give a result of that form. Should the caller then write to
+a tensor that such a layer may have saved, it runs again with every call followed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import TypeVar
+from weakref import WeakKeyDictionary
+
+from torchlint.analysis.interpret import instances, scopes
+from torchlint.analysis.interpret.interpreter import Interpreter
+from torchlint.analysis.model.events import (
+    Backward,
+    Journal,
+    Operation,
+    Segment,
+    StaleView,
+    Store,
+    Write,
+)
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    Class,
+    GraphNode,
+    History,
+    Instance,
+    Mapping,
+    Sequence,
+    Storage,
+    Value,
+    options_of,
+)
+from torchlint.analysis.plan import recipes
+from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
+from torchlint.analysis.semantics import autograd, networks
+from torchlint.knowledge import training
+from torchlint.project.imports import Lookup
+from torchlint.project.modules import LoadedModule, Project
+
+T = TypeVar("T")
+# The recipes of a class, of its constructor's arguments and of its call's.
+Kind = tuple[Recipe, Recipe, Recipe]
+
+
+@dataclass(frozen=True, slots=True)
+class Behaviour:
+    """Of a layer that changes nothing outside itself, and spoils nothing inside."""
+
+    result: Recipe
+    is_result_free: bool  # nothing has saved it or shares it, so it may be written to
+    takes_tensors: tuple[bool, ...]  # for each argument, whether it is used as only a tensor can be
+
+
+@dataclass(frozen=True, slots=True)
+class _Remembered:
+    behaviour: Behaviour | None
+    lookups: dict[Lookup, str | None]
+    outcome: str
+
+
+_remembered: WeakKeyDictionary[LoadedModule, dict[object, _Remembered]] = WeakKeyDictionary()
+
+
+class Behaviours:
+    """A behaviour depends on its kind alone, so one file's work serves the next."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._current: dict[Kind, _Remembered] = {}  # known to hold for the files as they are now
+        self._running: set[Recipe] = set()
+
+    def of(self, kind: Kind) -> Behaviour | None:
+        """None if the layer has to be followed."""
+        if kind[0] in self._running:
+            return None
+        found = self._current.get(kind)
+        if found is None:
+            (_, module, name), *arguments = kind
+            earlier, key = _remembered.setdefault(module, {}), (name, *arguments)
+            found = earlier.get(key)
+            if not found or self._project.outcome(list(found.lookups)) != found.outcome:
+                found = earlier[key] = self._work_out(kind)
+            self._current[kind] = found
+        # The findings of whoever asks depend on these imports too.
+        self._project.lookups.update(found.lookups)
+        return found.behaviour
+
+    def _work_out(self, kind: Kind) -> _Remembered:
+        project, outer = self._project, self._project.lookups
+        project.lookups = {}
+        self._running.add(kind[0])
+        try:
+            behaviour = _behaviour(Interpreter(kind[0][1], project, Journal()), self, kind)
+            return _Remembered(behaviour, project.lookups, project.outcome(list(project.lookups)))
+        finally:
+            self._running.remove(kind[0])
+            project.lookups = outer
+
+
+class Screen:
+    """Steps over layers for one run, and keeps what they may have saved."""
+
+    def __init__(self, m: Machine, behaviours: Behaviours) -> None:
+        self._m, self._behaviours = m, behaviours
+        self.touched: dict[Storage, int] = {}  # and since when
+        self._results: set[Storage] = set()
+
+    def run(self, work: Callable[[], T], reset: Callable[[], None]) -> T:
+        """`reset` prepares for a second run, if what the first stepped over may have mattered."""
+        m, start = self._m, self._m.tick()
+        m.step_over = self._step_over
+        try:
+            result = work()
+        finally:
+            m.step_over = None
+        if not (self._results or self.touched) or not self._may_have_mattered(start):
+            return result
+        m.journal.forget_since(start)
+        self.touched.clear()
+        reset()
+        return work()
+
+    def _step_over(self, layer: Instance, call: Call) -> Value | None:
+        m, given = self._m, call.values()
+        # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
+        if not (layer.cls and layer.pending) or (m.segment and m.segment.place.is_checked):
+            return None
+        if any(map(_is_mutable, given)):
+            return None
+        try:
+            kind = recipes.of(layer.cls), recipes.of_call(layer.pending), recipes.of_call(call)
+        except Indescribable:
+            return None
+        behaviour = self._behaviours.of(kind)
+        if behaviour is None:
+            return None
+        inputs = []
+        for value, is_tensor in zip(_in_order(call), behaviour.takes_tensors, strict=True):
+            for guard, tensor in autograd.tensors_in(m, value):
+                tensor.storage.is_tensor |= is_tensor
+                self.touched.setdefault(tensor.storage, m.clock)
+                inputs.append((guard, tensor))
+        name, weights = layer.cls.node.name, networks.stand_in_weights(m, layer)
+        history = autograd.record(m, name, call.place, [*inputs, (TRUE, weights)], False)
+        maker = Maker(m, call.place, name, history)
+        result = maker.value(behaviour.result)
+        self._results.update(tensor.storage for tensor in maker.tensors)
+        if not behaviour.is_result_free:
+            self.touched.update((tensor.storage, m.clock) for tensor in maker.tensors)
+        return result
+
+    def _may_have_mattered(self, start: int) -> bool:
+        m = self._m
+        return (
+            any(
+                self.touched.get(write.tensor.storage, inf) < write.time
+                or _may_spoil(m, write, start)
+                for write in m.journal.since(start, Write)
+            )
+            or any(event.kind != "assumed" for event in m.journal.since(start, Backward))
+            or any(
+                training.LOSS.fullmatch(event.name) and tensor.storage in self._results
+                for event in m.journal.since(start, Operation)
+                for tensor in event.operands
+            )
+        )
+
+
+def _in_order(call: Call) -> list[Value]:
+    keywords = (call.keywords[name] for name in sorted(call.keywords))
+    return [*call.positional, *(call.unplaced or ()), *keywords]
+
+
+def _is_mutable(value: Value) -> bool:
+    return any(
+        type(option) is Mapping or (type(option) is Sequence and option.kind != "tuple")
+        for _, option in options_of(value)
+    )
+
+
+def _may_spoil(m: Machine, write: Write, start: int) -> bool:
+    """Whether a write is to something saved or restricted, or to what is not the run's own."""
+    storage = write.tensor.storage
+    if write.place.in_constructor:
+        return False
+    return (
+        storage.time < start
+        or storage.place is None
+        or bool(write.on_leaf or write.tensor.restriction or storage.role)
+        or any(
+            save.time < write.time and m.logic.overlap(save.guard, write.guard)
+            for save in storage.saves
+        )
+    )
+
+
+def _behaviour(m: Machine, behaviours: Behaviours, kind: Kind) -> Behaviour | None:
+    m.frame = Frame(scopes.module_scope(m, m.module), checked=True)
+    place = m.here(m.module.ir)
+    activation = History(GraphNode("input", place, 0, TRUE, []), TRUE, is_uncertain=True)
+    maker = Maker(m, place, "input", activation)
+    cls = maker.value(kind[0])
+    layer = instances.instantiate(m, cls, maker.call(kind[1])) if type(cls) is Class else None
+    if type(layer) is not Instance:
+        return None
+    m.build(layer)
+    call, screen = maker.call(kind[2]), Screen(m, behaviours)
+    start, first = m.tick(), m.logic.atom()
+
+    def reset() -> None:
+        m.path = m.logic.negate(first)
+
+    m.path = first
+    result = screen.run(lambda: m.call(layer, call), reset)
+    if m.budget.close() or _is_eventful(m, start):
+        return None
+    is_result_free = all(
+        tensor.storage.time > start
+        and tensor.storage.place
+        and tensor.storage not in screen.touched
+        and not (tensor.restriction or tensor.storage.role)
+        and not any(m.possible(save.guard) for save in tensor.storage.saves)
+        for _, tensor in autograd.tensors_in(m, result)
+    )
+    takes_tensors = tuple(autograd.known_tensor(value) is not None for value in _in_order(call))
+    try:
+        return Behaviour(recipes.of(result), is_result_free, takes_tensors)
+    except Indescribable:
+        return None
+
+
+def _is_eventful(m: Machine, start: int) -> bool:
+    journal = m.journal
+    return (
+        any(_may_spoil(m, write, start) for write in journal.since(start, Write))
+        or any(not store.place.in_constructor for store in journal.since(start, Store))
+        or any(segment.place.is_checked for segment in journal.since(start, Segment))
+        or any(journal.since(start, StaleView))
+        or any(journal.since(start, Backward))
+    )

@@ -1,0 +1,88 @@
+"""The arguments that an entry is called with: what the signature says of each, and nothing more."""
+
+from torchlint.analysis.interpret import calls, scopes
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import Const, External, Function, Unknown, Value
+from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics.conditions import changeable
+from torchlint.ir import nodes
+
+_KINDS = {"int": "number", "float": "number", "str": "text", "Size": "shape"}
+_SEQUENCES = frozenset({"tuple", "list", "sequence"})
+
+
+def call_of(m: Machine, function: Function, skip: int) -> Call:
+    """`skip` is how many parameters, such as `self`, the caller supplies itself."""
+    call = Call(m.here(function.node), [], {})
+    for parameter in function.node.parameters[skip:]:
+        if parameter.kind == "*":
+            call.unplaced = [Unknown(), Unknown()]
+        elif parameter.kind == "**":
+            call.more_keywords = True
+        elif parameter.kind:
+            call.keywords[parameter.name] = _argument(m, function, parameter)
+        else:
+            call.positional.append(_argument(m, function, parameter))
+    return call
+
+
+def _argument(m: Machine, function: Function, parameter: nodes.Parameter) -> Value:
+    value: Value = Unknown()
+    if parameter.default:
+        default = calls.default_of(m, function, parameter.name, parameter.default)
+        # A flag that is off by default often selects code that is only meant for inference.
+        is_switch = (
+            function.node.name != "__init__"
+            and type(default) is Const
+            and type(default.value) is bool
+        )
+        value = changeable(default, is_switch)
+    if type(value) is Unknown and not value.parent:
+        value.name = value.name or parameter.name
+        if parameter.annotation:
+            return _annotated(m, function, value, parameter.annotation)
+    return value
+
+
+def _annotated(m: Machine, function: Function, value: Unknown, annotation: nodes.Node) -> Value:
+    written = [
+        node for node in nodes.walk(annotation) if isinstance(node, nodes.Name | nodes.Attribute)
+    ]
+    outer = [node for node in written if node.name not in ("Optional", "typing", "torch", "nn")]
+    words = {node.name for node in outer}
+    if len(words) == 1 and outer[0].name in _KINDS and not value.default:
+        is_optional = len(list(nodes.walk(annotation))) > 2
+        value.kind = "" if is_optional else _KINDS[outer[0].name]
+    elif len(words) == 2 and outer[0].name.lower() in _SEQUENCES and not value.default:
+        if outer[1].name == "int":
+            value.kind = "shape"
+        elif _names_torch(m, function, outer[1], "Tensor"):
+            return m.sequence(
+                "tuple" if outer[0].name.lower() == "tuple" else "list",
+                [_tensor(), _tensor()],
+                exact=False,
+            )
+    elif len(words) == 1 and _names_torch(m, function, outer[0], "Tensor"):
+        autograd.as_tensor(value).storage.is_tensor = True
+    elif len(words) == 1 and _names_torch(m, function, outer[0], "Module"):
+        networks.confirm_module(m, value)
+    return value
+
+
+def _tensor() -> Value:
+    tensor = autograd.as_tensor(Unknown())
+    tensor.storage.is_tensor = True
+    return tensor
+
+
+def _names_torch(
+    m: Machine, function: Function, node: nodes.Name | nodes.Attribute, suffix: str
+) -> bool:
+    if not node.name.endswith(suffix):
+        return False
+    with scopes.out_of_turn(m, Frame(function.scope, checked=False), TRUE):
+        value = m.evaluate(node)
+    return type(value) is External and value.name.startswith("torch.")
