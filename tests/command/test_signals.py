@@ -72,3 +72,24 @@ def test_an_ignored_signal_stays_ignored(workspace):
     workspace.write("a.py", FAULTY)
     arguments = ("os.rename", ".torchlint-", "--fix")
     assert interrupted(workspace, "SIGHUP", *arguments, prefix=["nohup"])[0] == 0
+
+
+def test_a_signal_that_lands_in_a_finalizer_is_not_lost(workspace):
+    script = """
+import signal, time
+from torchlint.cli import command
+
+class Doomed:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def check(request):
+    Doomed()
+    time.sleep(30)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+command.check = check
+command.main([])
+"""
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (process.returncode, process.stderr) == (130, b"")
