@@ -1,11 +1,11 @@
 """Findings that need another file, in small files and in large ones, where calls are skipped."""
 
-import re
 from textwrap import dedent
 
 import pytest
 
 import torchlint
+from tests.programs.markers import marked
 
 PARTS = (
     """
@@ -115,11 +115,6 @@ def test_the_marked_lines_are_reported(name, tmp_path):
     (tmp_path / "pyproject.toml").touch()
     (tmp_path / "parts.py").write_text(PARTS)
     (tmp_path / "model.py").write_text(source)
-    marked = [
-        (number, match[1])
-        for number, line in enumerate(source.splitlines(), 1)
-        if (match := re.search(r"# (TL\d+)$", line))
-    ]
     for checked in (tmp_path / "model.py", tmp_path):
         found = torchlint.check_paths([checked], select=["TL1", "TL2", "TL3"])
-        assert [(finding.location.line, finding.code) for finding in found] == marked
+        assert [(finding.location.line, finding.code) for finding in found] == marked(source)

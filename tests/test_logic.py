@@ -62,6 +62,11 @@ def atoms_of(runs):
     return {atom for atom in range(ATOMS) if {run ^ 1 << atom for run in runs} != runs}
 
 
+def alike(run, mask):
+    """The runs that differ from this one only in the atoms of the mask."""
+    return {other for other in RUNS if other | mask == run | mask}
+
+
 def by_truth_table(standings, context, condition):
     """Whether `condition` can happen in `context`, and whether it must."""
     having = {s: [atom for atom in range(ATOMS) if standings[atom] == s] for s in standings}
@@ -71,8 +76,8 @@ def by_truth_table(standings, context, condition):
         context = context & runs_with(atom) or context
     doubts = sum(1 << atom for atom in having.get("doubtful", ()))
     # Runs that differ only in what is doubtful cannot be told apart.
-    alike = [{other for other in context if other | doubts == run | doubts} for run in context]
-    return any(runs <= condition for runs in alike), bool(context) and context <= condition
+    can = any(alike(run, doubts) & context <= condition for run in context)
+    return can, bool(context) and context <= condition
 
 
 @settings(deadline=None, derandomize=True, max_examples=400)
@@ -81,10 +86,11 @@ def test_what_can_and_must_happen_agrees_with_truth_tables(standings, first, sec
     logic, atoms = logic_with(standings)
     (context, reached), (condition, met) = build(logic, atoms, first), build(logic, atoms, second)
     asked_about = atoms_of(reached) | atoms_of(met)
+    others = sum(1 << a for a in range(ATOMS) if a not in asked_about and standings[a] != "given")
     for guard, runs in (build(logic, atoms, formula) for formula in exclusions):
-        if all(atom in asked_about or standings[atom] == "given" for atom in atoms_of(runs)):
-            logic.exclude(guard)
-            reached -= runs
+        logic.exclude(guard)
+        # A run is out only if it raises whichever way the other conditions go.
+        reached -= {run for run in runs if alike(run, others) <= runs}
     answers = logic.can_happen(context, condition), logic.must_happen(context, condition)
     assert answers == by_truth_table(standings, reached, met)
 

@@ -6,6 +6,7 @@ from textwrap import dedent
 import pytest
 
 from tests import programs
+from tests.programs.markers import marked, reported
 from torchlint.rules.registry import RULES
 
 PRELUDE = """import torch
@@ -578,12 +579,7 @@ def findings(tmp_path_factory):
 
 @pytest.mark.parametrize("name", CASES)
 def test_exactly_the_marked_lines_are_reported(name, findings):
-    marked = [
-        (number, match[1])
-        for number, line in enumerate(CASES[name].splitlines(), 1)
-        if (match := re.search(r"# (TL4\d\d)$", line))
-    ]
-    assert [(line, code) for line, code, _ in findings[name]] == marked
+    assert reported(findings[name]) == marked(CASES[name])
 
 
 @pytest.mark.parametrize("code", ["TL401", "TL410", "TL412", "TL413", "TL415", "TL419"])
