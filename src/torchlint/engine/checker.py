@@ -16,11 +16,12 @@ from torchlint.engine.reports import (
     is_applicable,
     reading_order,
 )
-from torchlint.engine.selection import ALL, CUT_OFF, UNUSED_NOQA, matching
+from torchlint.engine.selection import CUT_OFF, UNUSED_NOQA
 from torchlint.engine.stack import on_deep_stack
 from torchlint.fixes.apply import apply_fixes, breaks_syntax, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
+from torchlint.rules.codes import defaults
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
 from torchlint.source.errors import Cause, SourceError, describe_bug
 from torchlint.source.file import SourceFile
@@ -96,7 +97,7 @@ class Checker:
         if UNUSED_NOQA in settings.codes and not _broken_cells(found):
             from torchlint.rules import unused_noqa
 
-            found = [*found, *unused_noqa.find(source, found, matching([ALL]) - settings.codes)]
+            found = [*found, *unused_noqa.find(source, found, set(defaults()) - settings.codes)]
         return found
 
     def _fix(
