@@ -463,6 +463,7 @@ def test_name_without_a_fix_is_reported_once():
     source = "from torch.nn.utils import weight_norm\n" + "weight_norm(layer)\n" * 3
     [found] = torchlint.check_source(source, select=["TL502"])
     assert found.location.line == 2
+    assert [place.location.line for place in found.related] == [3, 4, 1]
 
 
 def test_to_tensor_becomes_two_transforms(tmp_path):

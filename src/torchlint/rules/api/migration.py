@@ -109,5 +109,5 @@ def _frees_import(context: Context, origin: nodes.Import, rewrites: list[Rewrite
     lines = {source.position(node.start)[0] for node in places}
     if any(directive.line in lines for directive in Suppressions(source).directives):
         return False
-    taken = context.project.around(source).taken_names() if type(holder) is nodes.Module else ()
+    taken = context.surroundings.taken_names() if type(holder) is nodes.Module else ()
     return {origin.name, ANY_NAME}.isdisjoint(taken)

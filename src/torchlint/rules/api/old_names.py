@@ -39,8 +39,9 @@ def findings(context: Context, status: str) -> Iterator[Finding]:
                 undecided[reference.name].append(reference.node)
     # Working code that no fix can rewrite takes one decision, however often it uses the name.
     for name, uses in undecided.items():
-        first, *_ = sorted(uses, key=lambda node: (type(node) is nodes.Import, node.start))
-        yield Finding(first, _message(context, table[name]))
+        first, *others = sorted(uses, key=lambda node: (type(node) is nodes.Import, node.start))
+        related = [(other, "also here") for other in others]
+        yield Finding(first, _message(context, table[name]), related)
 
 
 def _table(torch: Releases, status: str) -> dict[str, OldName]:
