@@ -64,6 +64,17 @@ def cores(runs: Runs) -> Iterator[Result]:
     yield Result("timm, wall time with one process / two", one, two, "at least", 1.7)
 
 
+def tracer(runs: Runs) -> Iterator[Result]:
+    # No other row needs torch.
+    from tools.benchmark.training_steps import resnet18, step_times, tiny_transformer
+
+    plain, traced, _ = step_times(resnet18, turns=2 * runs.repeats)
+    yield Result("a step of ResNet-18, traced / plain", traced, plain, "at most", 1.1, "ms")
+    _, traced, anomaly = step_times(tiny_transformer, turns=20 * runs.repeats)
+    what = "a step of a tiny transformer, traced / anomaly mode"
+    yield Result(what, traced, anomaly, "at most", 1, "ms")
+
+
 ROWS: dict[str, Callable[[Runs], Iterator[Result]]] = {
-    row.__name__: row for row in (cold, peers, warm, edit, scale, cores)
+    row.__name__: row for row in (cold, peers, warm, edit, scale, cores, tracer)
 }

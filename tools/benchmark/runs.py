@@ -24,7 +24,7 @@ def count_lines(library: str) -> int:
 class Runs:
     def __init__(self, scratch: Path, repeats: int) -> None:
         self._scratch = scratch
-        self._repeats = repeats
+        self.repeats = repeats
         self._cold_timm = partial(self._cold, "timm", "timm")
 
     def cold_and_flake8(self) -> list[Cost]:
@@ -32,7 +32,7 @@ class Runs:
             "timm, cold": self._cold_timm,
             "timm, flake8": lambda: _peer("flake8", self._timm, "--isolated", "timm"),
         }
-        return measure_in_turns(sides, self._repeats)
+        return measure_in_turns(sides, self.repeats)
 
     def models_and_peers(self) -> list[Cost]:
         folder = pinned.folder("torchvision")
@@ -41,11 +41,11 @@ class Runs:
             "TorchFix on them": lambda: _peer("torchfix", folder, "--select=ALL", MODELS),
             "torch-preflight on them": lambda: _peer("torch-preflight", folder, "check", MODELS),
         }
-        return measure_in_turns(sides, self._repeats)
+        return measure_in_turns(sides, self.repeats)
 
     def cold_and_warm(self) -> list[Cost]:
         sides = {"timm, cold": self._cold_timm, "timm, warm": lambda: self._warm("timm")}
-        return _agreeing(measure_in_turns(sides, self._repeats))
+        return _agreeing(measure_in_turns(sides, self.repeats))
 
     def edit_and_allowance(self) -> list[Cost]:
         """Checking the edited file, flake8 on it, importing LibCST, and starting Python."""
@@ -79,7 +79,7 @@ class Runs:
             f"timm, cold, {option}": partial(self._cold_timm, option)
             for option in ("--jobs=1", "--jobs=2")
         }
-        return _agreeing(measure_in_turns(sides, self._repeats))
+        return _agreeing(measure_in_turns(sides, self.repeats))
 
     @cached_property
     def _timm(self) -> Path:
