@@ -62,13 +62,13 @@ def test_add_noqa_leaves_a_file_that_changed_during_the_run(workspace, monkeypat
 def test_a_line_is_silenced_when_flake8_would_silence_it(workspace):
     colons = ["", ":", ": ", ":  ", " : ", " ", ":,", "-"]
     lists = ["", "on purpose", "TL", "TL101", "E501", "E501,TL1", "E501 fp16 TL101", "fp16 only"]
-    lines = [f"torch.range(0, 1)  # noqa{colon}{codes}" for colon in colons for codes in lists]
-    lines = [line.replace("TL101", "TL502").replace("TL1", "TL5") for line in lines]
+    lines = [f"torch.symeig(a)  # noqa{colon}{codes}" for colon in colons for codes in lists]
+    lines = [line.replace("TL101", "TL501").replace("TL1", "TL5") for line in lines]
     workspace.write("m.py", "\n".join(["import torch", *lines]))
     expected = [
         line
         for line in lines
-        if not Violation("TL502", "m.py", 1, 1, "", line).is_inline_ignored(disable_noqa=False)
+        if not Violation("TL501", "m.py", 1, 1, "", line).is_inline_ignored(disable_noqa=False)
     ]
     assert expected
     assert [lines[line - 2] for _, line, _, _ in workspace.run().findings] == expected

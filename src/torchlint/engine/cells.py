@@ -44,10 +44,8 @@ def _faults(source: SourceFile, limits: Limits) -> Iterator[tuple[tuple[int, int
         except SourceError as error:
             offset = min(start + cell.offset(error.line, error.column), end - 1)
             message = f"{error.message}; only this cell is skipped"
-            yield (
-                (start, end),
-                Diagnostic(error.cause.value, message, source.locate(offset, offset)),
-            )
+            fault = Diagnostic(error.cause.value, message, source.locate(offset, offset))
+            yield (start, end), fault
 
 
 def _without(source: SourceFile, broken: list[tuple[int, int]]) -> SourceFile:

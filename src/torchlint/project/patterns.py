@@ -80,6 +80,7 @@ def _with_end(line: str) -> str:
     return sign + glob + (FOLDER_END if line.endswith("/") else EITHER_END)
 
 
+@cache
 def _compile(line: str) -> list["Pattern"] | None:
     if not line:
         return []

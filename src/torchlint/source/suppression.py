@@ -82,9 +82,8 @@ class Suppressions:
                 if source.text[start] == "#":
                     self.directives += self._read_comment(start, end)
                 else:
-                    self._continued.update(
-                        range(source.position(start)[0], source.position(end)[0])
-                    )
+                    first, last = source.position(start), source.position(end)
+                    self._continued.update(range(first[0], last[0]))
         for directive in self.directives:
             self._by_line[directive.line].append(directive)
         self._is_scanned = True
