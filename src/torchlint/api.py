@@ -51,6 +51,7 @@ class Overrides(TypedDict, total=False):
     ignore: Sequence[str] | None
     exclude: Sequence[str] | None
     target_torch: str | None
+    python: StrPath | None
     unsafe_fixes: bool | None
 
 

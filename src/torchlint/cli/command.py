@@ -80,6 +80,12 @@ class Command(click.Command):
     help="The oldest torch that the code must run on. Default: the oldest that it declares.",
 )
 @click.option(
+    "--python",
+    metavar="PATH",
+    help="The environment, or its interpreter, whose libraries are read. It is never run. "
+    "Default: the active one, or .venv.",
+)
+@click.option(
     "--format",
     "format_name",
     type=click.Choice(FORMATS),

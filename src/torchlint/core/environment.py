@@ -53,6 +53,8 @@ class Releases:
 class Environment:
     # By package name.
     declared: Mapping[str, Releases] = field(default_factory=dict)
+    # Where the libraries are installed, if an environment was found.
+    site_folders: tuple[str, ...] = ()
     # An error log shows that the code runs in DataParallel's replicas.
     is_proven_replicated: bool = False
     # The rules whose findings are only counted if the project shows that it makes no replicas.

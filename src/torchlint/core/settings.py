@@ -24,6 +24,7 @@ class Options:
     unsafe_fixes: bool | None = None
     max_file_size: int | None = None
     max_depth: int | None = None
+    python: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +40,5 @@ class Settings:
     ignore_noqa: bool = False
     # The rules whose findings are only counted in a project that makes no replicas.
     may_be_held_back: tuple[str, ...] = ()
+    # The interpreter or the environment whose libraries are read, if the user names one.
+    python: str | None = None

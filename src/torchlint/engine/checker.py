@@ -86,7 +86,7 @@ class Checker:
     def _find(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         """Silenced findings included."""
         project = self._project(settings.limits)
-        environment = self._environments.of(source, settings.target_torch)
+        environment = self._environments.of(source, settings.target_torch, settings.python)
         environment = replace(
             environment,
             is_proven_replicated=settings.uses_data_parallel,

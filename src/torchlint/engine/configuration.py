@@ -7,6 +7,7 @@ from torchlint.core.limits import Limits
 from torchlint.core.settings import ConfigurationError, Options, Settings
 from torchlint.engine.options import parse_options
 from torchlint.engine.selection import matching, may_be_held_back, selected_codes
+from torchlint.project.installed import prefix_of, site_folders
 from torchlint.project.layout import ancestors, read_text
 from torchlint.project.patterns import Patterns
 from torchlint.project.toml import lookup, parse_toml
@@ -24,6 +25,9 @@ class Configuration:
         self._codes = selected_codes([options, overrides])
         self._may_be_held_back = may_be_held_back([options, overrides])
         self._target_torch = overrides.target_torch or options.target_torch
+        self._python = _python(os.getcwd(), overrides.python, "--python") or _python(
+            base, options.python, "the setting `python`"
+        )
         self._unsafe_fixes = bool(
             options.unsafe_fixes if overrides.unsafe_fixes is None else overrides.unsafe_fixes
         )
@@ -44,6 +48,7 @@ class Configuration:
             self._unsafe_fixes,
             self._limits,
             may_be_held_back=self._may_be_held_back,
+            python=self._python,
         )
 
 
@@ -77,6 +82,22 @@ class Configurations:
             return None
         options = _tool_table(_parse(text, path), path)
         return None if options is None else Configuration(folder, options, self._overrides)
+
+
+def _python(base: str, given: str | None, origin: str) -> str | None:
+    if given is None:
+        return None
+    # Not its real path: an environment's interpreter is a link to one outside it.
+    path = os.path.normpath(os.path.join(base, given))
+    if not os.path.exists(path) and os.path.basename(given) == given:
+        from shutil import which
+
+        path = os.path.abspath(which(given) or path)
+    if not os.path.exists(path) or not site_folders(prefix_of(path)):
+        raise ConfigurationError(
+            f"{origin}: found no site-packages for {path}; name an environment or its interpreter"
+        )
+    return path
 
 
 def _read_named_file(path: str) -> Options:

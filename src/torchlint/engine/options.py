@@ -1,5 +1,6 @@
 """Checking what the user wrote, in a configuration table or in a front end's own terms."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -76,6 +77,12 @@ def _version(value: object) -> Version:
     return int(match[1]), int(match[2] or 0)
 
 
+def _path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError(f"expected a path, not {value!r}")
+    return os.path.expanduser(value)
+
+
 def _boolean(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"expected true or false, not {value!r}")
@@ -101,6 +108,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "exclude": _patterns,
     "per-file-ignores": _per_file_ignores,
     "target-torch": _version,
+    "python": _path,
     "unsafe-fixes": _boolean,
     "max-file-size": _positive,
     "max-depth": _depth,

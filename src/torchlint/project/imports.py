@@ -30,6 +30,8 @@ LIBRARIES = frozenset(
 # The importer's path, and the name and level in `from {"." * level}{name} import ...`.
 # With neither a name nor a level, it leads to that path itself.
 Lookup = tuple[str, str, int]
+# Levels that lead nowhere. They note that the analysis used a library's name without seeing it.
+UNSEEN, UNSEEN_WITH_TENSORS = -1, -2
 
 
 class Resolver:
@@ -44,6 +46,8 @@ class Resolver:
     def _resolve(self, lookup: Lookup) -> str | None:
         importer, name, level = lookup
         parts = tuple(name.split(".")) if name else ()
+        if level < 0:
+            return None
         if level:
             folder = importer
             for _ in range(level):

@@ -1,15 +1,17 @@
 """The modules of a project, each read, parsed and lowered when it is first asked for."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import Limits
-from torchlint.project.imports import Lookup, Resolver
+from torchlint.project.imports import UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
 from torchlint.project.index.indexes import Indexes
 from torchlint.project.index.outline import Outlines
 from torchlint.project.index.surroundings import Surroundings
+from torchlint.project.installed import is_in_site_folder
 from torchlint.project.store import Store, digest
 from torchlint.source.cell_script import read_script
 from torchlint.source.decoding import read_source
@@ -20,6 +22,7 @@ from torchlint.source.parsing import parse
 
 if TYPE_CHECKING:
     from torchlint.ir import nodes
+    from torchlint.project.libraries import Definition, Libraries
 
 # How many characters of source stay loaded between one checked file and the next.
 RETAINED_TEXT = 8_000_000
@@ -45,6 +48,9 @@ class Project:
         self.limits = limits or Limits()
         # What has been imported since `begin_file`, and the path that each import led to.
         self.lookups: dict[Lookup, str | None] = {}
+        # The installed libraries, while they are being read.
+        self.libraries: Libraries | None = None
+        self._libraries: dict[tuple[str, ...], Libraries] = {}
         self._store = store
         self._outlines = Outlines(store)
         self._resolver = Resolver(self._outlines)
@@ -85,7 +91,41 @@ class Project:
         self, importer: LoadedModule, name: str, level: int = 0
     ) -> LoadedModule | None:
         """The module that `from {"." * level}{name} import ...` reads, if it is the project's."""
-        return self._look_up((importer.source.path, name, level))
+        path = importer.source.path
+        package = self.libraries.package_of(path) if self.libraries and not level else ""
+        # To a library, every other is outside, as they all are to the project.
+        if package and package != name.partition(".")[0] and is_in_site_folder(path):
+            return None
+        return self._look_up((path, name, level))
+
+    @contextmanager
+    def reading_libraries(self, sites: tuple[str, ...]) -> Iterator[None]:
+        """Meanwhile, `installed` finds what the packages in these folders define."""
+        from torchlint.project.libraries import Libraries
+
+        if sites and sites not in self._libraries:
+            self._libraries[sites] = Libraries(sites, self._resolver.resolve, self._outlines)
+        self.libraries = self._libraries.get(sites)
+        try:
+            yield
+        finally:
+            self.libraries = None
+
+    def installed(self, name: str, is_given_tensors: bool) -> "Definition | None":
+        """Where a library defines a layer, or a function that may matter to a gradient."""
+        if self.libraries is None:
+            self.lookups["", name, UNSEEN_WITH_TENSORS if is_given_tensors else UNSEEN] = None
+            return None
+        target, lookups = self.libraries.find(name, is_given_tensors)
+        self.lookups.update((lookup, self._resolver.resolve(lookup)) for lookup in lookups)
+        return None if isinstance(target, str) else target
+
+    def met_a_library(self) -> bool:
+        """Whether the libraries that are being read explain a name that was met without them."""
+        unseen = [(name, level) for _, name, level in self.lookups if level < 0]
+        return self.libraries is not None and any(
+            self.installed(name, level == UNSEEN_WITH_TENSORS) for name, level in unseen
+        )
 
     def module_at(self, path: str) -> LoadedModule | None:
         """A file that the index names, which from now on counts as imported."""
@@ -133,6 +173,7 @@ class Project:
     def forget_index(self) -> None:
         """Look at the files on disk again when the next question is asked."""
         self._indexes.forget()
+        self._libraries.clear()
 
     def release(self, path: str) -> None:
         """Drop a module unless it has been imported. A small heap is a quick one."""

@@ -10,6 +10,7 @@ from torchlint.rules import (
     checkpointing,
     cut_off,
     graphs,
+    installed,
     replicas,
     training,
     unreadable,
@@ -32,10 +33,21 @@ def check(
     """What the rules with these codes find, and always the places that were cut off."""
     context = Context(module, project, environment)
     found: dict[tuple[str, int], Diagnostic] = {}
-    failures = []
     if cut_off.check.code in codes:
         context.analyse()
     selected = [rule for code, rule in RULES.items() if code in codes and rule is not cut_off.check]
+    failures = _run(context, selected, found)
+    if environment.site_folders and (deeper := [r for r in selected if installed.may_gain(r.code)]):
+        with installed.second_look(context) as second:
+            failures += _run(second, deeper, found) if second else ()
+    return [*found.values(), *dict.fromkeys(failures)]
+
+
+def _run(
+    context: Context, selected: list[Rule], found: dict[tuple[str, int], Diagnostic]
+) -> list[Diagnostic]:
+    """Adds to `found`, and gives a report for each rule that failed."""
+    module, failures = context.module, []
     for rule in [*selected, cut_off.check]:
         try:
             for finding in rule.check(context) if rule.check else ():
@@ -48,7 +60,7 @@ def check(
                 raise
             message = f"not checked by {rule.code}: {describe_bug(error)}"
             failures.append(Diagnostic(Cause.INTERNAL.value, message, module.source.locate(0, 0)))
-    return [*found.values(), *failures]
+    return failures
 
 
 def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from torchlint.analysis.interpret import scopes
+from torchlint.analysis.interpret import libraries, scopes
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
@@ -42,6 +42,10 @@ def lineage(m: Machine, cls: Class) -> list[Value]:
                 base.value if type(base) is nodes.Subscript else base for base in cls.node.bases
             ]
             bases = [m.evaluate(base) for base in written]
+        # An installed class keeps its name as well, by which libraries are known.
+        for position, base in reversed(list(enumerate(bases))):
+            if type(base) is External and (installed := libraries.base_class(m, base.name)):
+                bases.insert(position, installed)
         for base in bases:
             order += [
                 ancestor

@@ -1,6 +1,6 @@
 """Make instances of the project's classes, and run their constructors when they are needed."""
 
-from torchlint.analysis.interpret import attributes, classes, scopes
+from torchlint.analysis.interpret import attributes, classes, libraries, scopes
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -15,12 +15,15 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import collections, training
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.libraries import OUTPUTS
 
 
 def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     bases = classes.library_bases(m, cls)
     if "typing.NamedTuple" in bases:
         return collections.named_tuple(m, tuple(field.name for field in _fields(m, cls)), call_)
+    if not OUTPUTS.isdisjoint(bases):
+        return libraries.output(m, tuple(field.name for field in _fields(m, cls)), call_)
     if any(
         base.endswith(("Enum", "Error", "Exception")) or base == "torch.nn.Parameter"
         for base in bases

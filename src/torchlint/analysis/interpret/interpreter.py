@@ -1,6 +1,14 @@
 """The machine, put together from its parts."""
 
-from torchlint.analysis.interpret import attributes, calls, classes, instances, introspection, items
+from torchlint.analysis.interpret import (
+    attributes,
+    calls,
+    classes,
+    instances,
+    introspection,
+    items,
+    libraries,
+)
 from torchlint.analysis.interpret.expressions import EVALUATORS
 from torchlint.analysis.interpret.statements import EXECUTORS
 from torchlint.analysis.model.machine import Machine
@@ -15,6 +23,7 @@ _MODEL_SOURCES = (introspection,)
 class Interpreter(Machine):
     call = calls.call
     call_method = calls.call_method
+    call_installed = libraries.call
     build = instances.build
     attribute = attributes.attribute
     class_member = classes.find

@@ -20,6 +20,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
+from torchlint.knowledge.libraries import is_unread
 from torchlint.project.modules import LoadedModule
 
 _BUILTINS = frozenset(dir(builtins))
@@ -171,6 +172,11 @@ def imported(m: Machine, node: nodes.Import) -> Value:
     scope = m.frame.scope
     if not node.member:
         return _source(m, scope, node.module if node.aliased else node.name, 0)
+    package = (
+        m.project.libraries.package_of(scope.module.source.path) if m.project.libraries else ""
+    )
+    if is_unread(name := f"{package}.{node.member}"):
+        return m.external(name)
     source = _source(m, scope, node.module, node.level)
     if type(source) is Namespace and source.scope is scope:
         return _submodule(m, source, node.member)

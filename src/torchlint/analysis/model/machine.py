@@ -85,6 +85,10 @@ class Machine(ABC):
     def call_method(self, receiver: Value, name: str, call: Call, /) -> Value: ...
 
     @abstractmethod
+    def call_installed(self, name: str, call: Call, /) -> Value | None:
+        """Run an installed library's own code for a dotted name, if that is in sight."""
+
+    @abstractmethod
     def attribute(self, owner: Value, name: str, node: nodes.Node) -> Value: ...
 
     @abstractmethod

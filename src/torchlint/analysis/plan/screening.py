@@ -83,7 +83,10 @@ class Behaviours:
         found = self._current.get(kind)
         if found is None:
             (_, module, name), *arguments = kind
-            earlier, key = _remembered.setdefault(module, {}), (name, *arguments)
+            earlier, key = (
+                _remembered.setdefault(module, {}),
+                (name, self._project.libraries, *arguments),
+            )
             found = earlier.get(key)
             if not found or self._project.outcome(list(found.lookups)) != found.outcome:
                 found = earlier[key] = self._work_out(kind)

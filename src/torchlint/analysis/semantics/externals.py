@@ -86,6 +86,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
         return training.optimizer(m, call_)
     if last == "checkpoint_seq" and name.startswith("timm."):
         return checkpointing.checkpoint_each(m, call_)
+    if followed := m.call_installed(name, call_):
+        return followed
     if names.LIBRARY_MODEL.fullmatch(name):
         return Unknown(origin=name, call=call_, network=Network(is_confirmed=True))
     result = networks.opaque_call(m, name, call_.values(), call_.place)

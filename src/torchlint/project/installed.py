@@ -1,0 +1,78 @@
+"""Where the user's libraries are installed, from the layout of folders. Nothing there is run."""
+
+import os
+import sys
+
+from torchlint.project.layout import holds, list_folder, project_folders, read_text
+
+SITE_NAMES = ("site-packages", "dist-packages")
+VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
+
+
+def prefix_of(python: str) -> str:
+    """The folder of an environment, from that folder itself or from its interpreter."""
+    if os.path.isdir(python):
+        return python
+    folder = os.path.dirname(python)
+    return os.path.dirname(folder) if os.path.basename(folder) in ("bin", "Scripts") else folder
+
+
+def site_folders(prefix: str) -> tuple[str, ...]:
+    """Those that the environment imports from, in order. Empty if it is not an environment."""
+    found = []
+    for site in _own_sites(prefix) + _system_sites(prefix):
+        found += [site, *_added_by_path_files(site)]
+    return tuple(dict.fromkeys(found))
+
+
+def is_in_site_folder(path: str) -> bool:
+    return any(part in SITE_NAMES for part in path.split(os.sep))
+
+
+def likely_prefixes(folder: str) -> tuple[str, ...]:
+    """The environments that a file in `folder` may run in, if the user names none."""
+    active = filter(None, map(os.environ.get, VARIABLES))
+    local = (os.path.join(path, ".venv") for path in project_folders(folder))
+    return tuple(os.path.abspath(path) for path in (*active, *local) if os.path.isdir(path))
+
+
+def best_site_folders(prefixes: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the first with torch. A hook runs in an environment that holds only torchlint."""
+
+    def rank(prefix: str) -> tuple[bool, bool, bool]:
+        sites = found[prefix]
+        return not any(holds(site, "torch") for site in sites), not sites, prefix == sys.prefix
+
+    found = {prefix: site_folders(prefix) for prefix in prefixes}
+    return found[min(found, key=rank)] if found else ()
+
+
+def _own_sites(prefix: str) -> list[str]:
+    if os.path.basename(prefix) in SITE_NAMES:
+        return [prefix]
+    folders = [os.path.join(prefix, "Lib")]
+    for lib in ("local/lib", "lib", "lib64"):
+        versions = list_folder(os.path.join(prefix, lib))
+        folders += [
+            path for path in versions if os.path.basename(path).startswith(("python", "pypy"))
+        ]
+    sites = (os.path.join(folder, name) for folder in folders for name in SITE_NAMES)
+    # lib64, and conda's python3.1, are links to the same folder.
+    return list({os.path.realpath(site): None for site in sites if os.path.isdir(site)})
+
+
+def _system_sites(prefix: str) -> list[str]:
+    lines = (line.partition("=") for line in read_text(f"{prefix}/pyvenv.cfg").splitlines())
+    settings = {key.strip(): value.strip() for key, _, value in lines}
+    if settings.get("include-system-site-packages", "").lower() != "true" or "home" not in settings:
+        return []
+    return _own_sites(prefix_of(os.path.join(settings["home"], "python")))
+
+
+def _added_by_path_files(site: str) -> list[str]:
+    """Editable installs, and environments that build on others."""
+    files = (path for path in list_folder(site) if path.endswith(".pth"))
+    lines = (line.strip() for path in files for line in read_text(path).splitlines())
+    named = (line for line in lines if line and not line.startswith(("#", "import ", "import\t")))
+    folders = (os.path.normpath(os.path.join(site, line)) for line in named)
+    return list(filter(os.path.isdir, folders))

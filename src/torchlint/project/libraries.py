@@ -1,0 +1,146 @@
+"""Where an installed library defines a dotted name, found from outlines without lowering it."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from torchlint.knowledge.libraries import NEVER_READ
+from torchlint.project.imports import Lookup
+from torchlint.project.index.outline import ANY_NAME, Outline, Outlines
+from torchlint.project.layout import read_text
+from torchlint.source.file import SourceFile
+
+# From one import to the next, on the way to a definition or to a base class.
+MOST_STEPS = 24
+
+
+class Definition(NamedTuple):
+    """A function or a class, and the attributes of it that follow in the dotted name."""
+
+    path: str
+    name: str
+    attributes: tuple[str, ...]
+
+
+class Found(NamedTuple):
+    # A string is a name in a package that is not read, such as torch.
+    target: Definition | str | None
+    # What the answer rests on. Star imports that turned out to lack the name are left out.
+    lookups: tuple[Lookup, ...]
+
+
+class Libraries:
+    """The packages in these folders. Remembers what it has read, so one serves one run."""
+
+    def __init__(
+        self, sites: tuple[str, ...], resolve: Callable[[Lookup], str | None], outlines: Outlines
+    ) -> None:
+        self.sites = sites
+        self._resolve, self._outlines = resolve, outlines
+        self._outline = cache(self._read_outline)
+        self.find = cache(self._find)
+
+    def package_of(self, path: str) -> str:
+        """The top package of an installed file, or "" for any other."""
+        sites = (site for site in self.sites if path.startswith(site + os.sep))
+        relative = path[len(site) + 1 :] if (site := max(sites, key=len, default="")) else ""
+        return relative.partition(os.sep)[0].removesuffix(".py")
+
+    def _find(self, dotted: str, is_given_tensors: bool) -> Found:
+        """Only a layer, a function that may build one, and one that may compute with tensors."""
+        found = self._absolute(dotted.split("."), MOST_STEPS)
+        if not isinstance(target := found.target, Definition):
+            return Found(None, found.lookups)
+        outline, lookups = self._outline(target.path), list(found.lookups)
+        if any(name == target.name for name, _ in outline.classes):
+            matters = self._is_layer(target, lookups, MOST_STEPS)
+        else:
+            wanted = "torch." if is_given_tensors else "torch.nn."
+            matters = any(f"{name}.".startswith(wanted) for name, _, _, _ in outline.uses)
+        return Found(target if matters else None, tuple(lookups))
+
+    def _is_layer(self, cls: Definition, lookups: list[Lookup], steps: int) -> bool:
+        classes = self._outline(cls.path).classes if steps else ()
+        for base in (base for name, bases in classes if name == cls.name for base in bases):
+            target, more = self._member(cls.path, base.split("."), MOST_STEPS)
+            lookups += more
+            if isinstance(target, Definition):
+                if self._is_layer(target, lookups, steps - 1):
+                    return True
+            elif target and target.startswith(("torch.nn.", "torch.autograd.")):
+                return True
+        return False
+
+    def _absolute(self, parts: list[str], steps: int) -> Found:
+        if parts[0] in NEVER_READ:
+            return Found(".".join(parts), ())
+        tried: list[Lookup] = []
+        for site in self.sites:
+            tried.append((os.path.join(site, "__init__.py"), parts[0], 1))
+            if path := self._resolve(tried[-1]):
+                return _after(tried, self._member(path, parts[1:], steps))
+        return Found(None, tuple(tried))
+
+    def _member(self, path: str, parts: list[str], steps: int) -> Found:
+        if not parts or not steps:
+            return Found(None, ())
+        name, *rest = parts
+        outline = self._outline(path)
+        if name in outline.definitions and name not in outline.bindings:
+            return Found(Definition(path, name, tuple(rest)), ())
+        tried: list[Lookup] = []
+        # `from .resnet import resnet` hides the module, unless more of a name follows.
+        ways = [self._imported(path, name, rest, steps), self._submodule(path, name, rest, steps)]
+        for found in (found for way in (reversed(ways) if rest else ways) for found in way):
+            tried += found.lookups
+            if found.target:
+                return Found(found.target, tuple(tried))
+        for star in sorted(outline.bindings.get(ANY_NAME, ()), key=lambda s: -_likeness(s, name)):
+            if (found := self._starred(path, star.removesuffix(ANY_NAME), parts, steps)).target:
+                return _after(tried, found)
+        return Found(None, tuple(tried))
+
+    def _imported(self, path: str, name: str, rest: list[str], steps: int) -> Iterator[Found]:
+        for dotted in self._outline(path).bindings.get(name, ()):
+            parts = [*dotted.lstrip(".").split("."), *rest]
+            if level := len(dotted) - len(dotted.lstrip(".")):
+                lookup = (path, "", level)
+                package = self._resolve(lookup)
+                if package and (package, parts[0]) != (path, name):
+                    # A submodule needs no look at its package, which may be long.
+                    direct = self._submodule(package, parts[0], parts[1:], steps)
+                    yield _after(
+                        [lookup], next(direct, None) or self._member(package, parts, steps - 1)
+                    )
+            else:
+                yield self._absolute(parts, steps - 1)
+
+    def _submodule(self, path: str, name: str, rest: list[str], steps: int) -> Iterator[Found]:
+        lookup = (path, name, 1)
+        if rest and os.path.basename(path) == "__init__.py" and (module := self._resolve(lookup)):
+            yield _after([lookup], self._member(module, rest, steps - 1))
+
+    def _starred(self, path: str, star: str, parts: list[str], steps: int) -> Found:
+        name = star.strip(".")
+        if not (level := len(star) - len(star.lstrip("."))):
+            return self._absolute([*name.split("."), *parts], steps - 1)
+        lookup = (path, name, level)
+        module = self._resolve(lookup)
+        # Only a file that spells the name, or has a star itself, needs to be parsed.
+        if module and (parts[0] in (text := read_text(module)) or "import *" in text):
+            return _after([lookup], self._member(module, parts, steps - 1))
+        return Found(None, ())
+
+    def _read_outline(self, path: str) -> Outline:
+        return self._outlines.of(SourceFile(path, read_text(path)))
+
+
+def _after(lookups: list[Lookup], found: Found) -> Found:
+    return Found(found.target, (*lookups, *found.lookups))
+
+
+def _likeness(star: str, name: str) -> int:
+    """transformers has 570 star imports in a row, so `.bert` is tried first for `BertModel`."""
+    module = star.strip(".*").rpartition(".")[2].replace("_", "")
+    return len(module) * name.replace("_", "").lower().startswith(module.lower())
