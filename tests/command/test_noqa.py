@@ -119,3 +119,12 @@ def test_removing_an_explanation_is_unsafe(workspace):
 def test_noqa_that_may_be_in_use_is_left_alone(workspace, codes):
     workspace.write("m.py", FIXED.replace(FIX, FIX + f"  # noqa{codes}".encode()))
     assert workspace.run(*UNUSED, "--ignore", "TL301").status == 0
+
+
+def test_a_comment_silences_one_use_of_a_name_that_is_reported_once(workspace):
+    use, silenced = "torch.range(0, 1)\n", "torch.range(0, 1)  # noqa: TL502\n"
+    workspace.write("m.py", "import torch\n" + (silenced + use) * 2)
+    assert workspace.run(*UNUSED).findings == [("m.py", 3, 1, "TL502")]
+    assert workspace.run("--add-noqa").status == 0
+    assert workspace.read("m.py").decode() == "import torch\n" + silenced * 4
+    assert workspace.run(*UNUSED).status == 0

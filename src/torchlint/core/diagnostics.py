@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# The label of a related place where the same finding occurs again.
+ALSO_HERE = "also here"
+
 
 @dataclass(frozen=True, order=True, slots=True)
 class Location:

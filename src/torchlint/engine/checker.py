@@ -152,7 +152,7 @@ def _reportable(
         selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
     if selected and not settings.ignore_noqa:
         suppressions = Suppressions(source)
-        selected = [diagnostic for diagnostic in selected if not suppressions.covers(diagnostic)]
+        selected = list(filter(None, map(suppressions.remainder, selected)))
     return sorted((_if_editable(found, source) for found in selected), key=reading_order)
 
 

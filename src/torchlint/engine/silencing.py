@@ -43,7 +43,7 @@ def with_noqa(path: str, data: bytes, found: list[Diagnostic]) -> bytes:
     commented = apply_fixes(data, source, [Fix("Add noqa", tuple(edits), safe=True)])
     result = decode(path, commented)
     is_same = [*map(_meaning, result.cells_alone())] == [*map(_meaning, source.cells_alone())]
-    if not is_same or not all(map(Suppressions(result).covers, found)):
+    if not is_same or any(map(Suppressions(result).remainder, found)):
         raise SourceError(Cause.NOT_FIXED, "not silenced: a line has no safe place for a comment")
     return commented
 

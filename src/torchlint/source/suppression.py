@@ -3,9 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from torchlint.core.diagnostics import Diagnostic, Edit
+from torchlint.core.diagnostics import ALSO_HERE, Diagnostic, Edit, Location, Related
 from torchlint.source.file import LINE_END, SourceFile
 from torchlint.source.lexical import COMMENT, STRING
 from torchlint.source.tokens import tokens
@@ -42,12 +42,22 @@ class Suppressions:
         if "noqa" in source.text.lower():
             self._scan()
 
-    def covers(self, diagnostic: Diagnostic) -> bool:
-        return any(diagnostic.code.startswith(found.codes) for found in self.over(diagnostic))
+    def remainder(self, diagnostic: Diagnostic) -> Diagnostic | None:
+        """The finding at those of its places that no comment silences, or None."""
+        places = _places(diagnostic)
+        left = [
+            place
+            for place in places
+            if not any(diagnostic.code.startswith(found.codes) for found in self._at(place))
+        ]
+        if left == places:
+            return diagnostic
+        others = tuple(Related(place, ALSO_HERE) for place in left[1:])
+        return replace(diagnostic, location=left[0], related=others) if left else None
 
     def over(self, diagnostic: Diagnostic) -> list[Directive]:
         """The directives whose reach includes the finding, whichever codes they name."""
-        return self._by_line[None] + self._by_line[self._comment_line(diagnostic)]
+        return [directive for place in _places(diagnostic) for directive in self._at(place)]
 
     def silencing(self, diagnostics: Iterable[Diagnostic]) -> list[Edit]:
         """An edit for each line, which adds the codes of its findings to its `noqa`."""
@@ -55,7 +65,8 @@ class Suppressions:
             self._scan()
         codes = defaultdict(set)
         for diagnostic in diagnostics:
-            codes[self._comment_line(diagnostic)].add(diagnostic.code)
+            for place in _places(diagnostic):
+                codes[self._comment_line(place)].add(diagnostic.code)
         return [self._addition(line, ", ".join(sorted(codes[line]))) for line in sorted(codes)]
 
     def _addition(self, line: int, codes: str) -> Edit:
@@ -69,8 +80,11 @@ class Suppressions:
         end = start + len(text[start : line_end.start() if line_end else None].rstrip(" \t"))
         return Edit(end, end, f"  # noqa: {codes}")
 
-    def _comment_line(self, diagnostic: Diagnostic) -> int:
-        line, _ = self._source.position(self._source.span(diagnostic.location)[0])
+    def _at(self, place: Location) -> list[Directive]:
+        return self._by_line[None] + self._by_line[self._comment_line(place)]
+
+    def _comment_line(self, place: Location) -> int:
+        line, _ = self._source.position(self._source.span(place)[0])
         while line in self._continued:
             line += 1
         return line
@@ -97,6 +111,12 @@ class Suppressions:
                 yield Directive(match.start(), last, line, codes)
             elif not text[start - column + 1 : start].strip():
                 yield Directive(match.start(), last, None, codes)
+
+
+def _places(diagnostic: Diagnostic) -> list[Location]:
+    """A comment is about its own line, also where one report stands for several."""
+    repeats = (other.location for other in diagnostic.related if other.label == ALSO_HERE)
+    return [diagnostic.location, *repeats]
 
 
 def _listed(directive: re.Match[str]) -> tuple[tuple[str, ...], int]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
+from torchlint.core.diagnostics import ALSO_HERE
 from torchlint.core.environment import Releases
 from torchlint.ir import nodes
 from torchlint.knowledge.api import GONE_AS_FUNCTIONS, OldName, old_names
@@ -40,7 +41,7 @@ def findings(context: Context, status: str) -> Iterator[Finding]:
     # Working code that no fix can rewrite takes one decision, however often it uses the name.
     for name, uses in undecided.items():
         first, *others = sorted(uses, key=lambda node: (type(node) is nodes.Import, node.start))
-        related = [(other, "also here") for other in others]
+        related = [(other, ALSO_HERE) for other in others]
         yield Finding(first, _message(context, table[name]), related)
 
 
