@@ -51,11 +51,16 @@ def test_each_program_is_filed_as_what_it_is():
             assert name.endswith(".good") and not codes and name not in RAISING, name
 
 
-@pytest.mark.parametrize("options", [["--fix"], ["--fix", "--unsafe-fixes"]], ids=" ".join)
-def test_fixed_programs_run_clean(options, tmp_path):
+@pytest.mark.parametrize(
+    ("options", "safeties"),
+    [(["--fix"], {"safe"}), (["--fix", "--unsafe-fixes"], {"safe", "unsafe"})],
+    ids=["safe", "unsafe"],
+)
+def test_fixed_programs_run_clean(options, safeties, tmp_path):
     names = [name for name in RAISING if name in RUNNABLE]
     left = programs.lint(fixtures.write(tmp_path, names), *options)
     changed = [name for name, source in programs.read(tmp_path).items() if source != SOURCES[name]]
     fixed = [name for name in changed if not left[name]]
-    assert len(fixed) > len(names) / 3
+    promised = {name for name in names if safeties.intersection(headers(name, "fix"))}
+    assert promised and promised - set(fixed) == set()
     assert {name: error for name, error in programs.errors(tmp_path, fixed).items() if error} == {}

@@ -4,6 +4,7 @@ A `.bad.py` program marks its reports (see `markers`), and a `.good.py` program 
 at the top of either say the rest:
 
     # raises: TEXT      torch fails with this. Without the line, the program runs clean.
+    # fix: SAFETY       Fixes cure it: `safe` ones, or only with the `unsafe` ones too.
     # not run: WHY      It needs a GPU, several ranks or another torch.
     # setting: TOML     A line for its `[tool.torchlint]`.
     # missed: WHY       The marks are right, but torchlint does not report them.
