@@ -31,6 +31,11 @@ PASSIVE = ("torch.", "torchvision.", "builtins.", "numpy.", "math.", "os.", "tim
 # Methods of gradient scalers and accelerators that take an optimizer and leave its gradients.
 PASSIVE_METHODS = frozenset({"step", "unscale_", "prepare", "setup"})
 
+ACCELERATORS = frozenset({
+    "accelerate.Accelerator", "accelerate.accelerator.Accelerator", "lightning.Fabric",
+    "lightning.fabric.Fabric",
+})  # fmt: skip
+
 DATA_LOADER = "torch.utils.data.DataLoader"
 DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
 TENSOR_DATASET = "torch.utils.data.TensorDataset"

@@ -98,7 +98,7 @@ def call_method(m: Machine, receiver: Value, name: str, call_: Call) -> Value:
         name,
         call_.place.node.function if type(call_.place.node) is nodes.Call else call_.place.node,
     )
-    if type(callee) is Unknown and (result := training.call_framework(m, name, call_)):
+    if type(callee) is Unknown and (result := training.call_framework(m, receiver, name, call_)):
         return result
     return call(m, callee, call_)
 

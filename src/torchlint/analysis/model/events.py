@@ -59,7 +59,7 @@ class StaleView(Event):
 class Backward(Event):
     """`backward()`, `autograd.grad`, or the one that is assumed to follow a forward."""
 
-    kind: str  # "backward", "grad" or "assumed"
+    kind: str  # "backward", "grad", "assumed", or "framework" for one that a trainer is sure to run
     roots: Edges
     frees: Guard
     inputs: list[GraphNode] | None = None  # it goes only as far as these; empty if they are unknown
@@ -222,6 +222,8 @@ class Journal:
         self.logic = Logic()
         self.training = self.logic.training
         self.cut_offs: dict[nodes.Node, str] = {}  # the entries that lost precision, and why
+        # When each entry began, and when the first on its machine did, whose state it starts from.
+        self.entry_times: list[tuple[int, int]] = []
         self.losses_in_entries = 0  # any further loss of the logic is that of a query
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
 

@@ -75,6 +75,8 @@ class Place:
         stack = self.stack()
         frames = [{place.frame for place in other.stack()} for other in others]
         shared = [place for place in stack if all(place.frame in group for group in frames)]
+        if len(shared) == 1 < len(stack) and type(shared[0].node) is nodes.Function:
+            return stack[1]  # a framework's loop calls the function, and has no line of its own
         return shared[-1] if shared else stack[0]
 
 

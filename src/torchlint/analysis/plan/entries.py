@@ -14,6 +14,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Const, Function, Instance, Unknown, Value
 from torchlint.analysis.plan import definitions, objectives, signatures
+from torchlint.analysis.plan.frameworks import lightning
 from torchlint.analysis.plan.isolation import Entries, Specimen
 from torchlint.analysis.semantics import functions, networks
 from torchlint.analysis.semantics.conditions import changeable
@@ -72,7 +73,9 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
     specimen = Specimen(entries, m, instance)
     written = {method.name: method for method in methods}
     for name in sorted(names.TRAINED_METHODS & {"forward", *written}) if instance.network else ():
-        specimen.enter(written.get(name, node), partial(_train, instance, name))
+        is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
+        work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
+        specimen.enter(written.get(name, node), work)
     return {
         method: partial(specimen.enter, method, partial(_call_method, instance, method))
         for method in methods

@@ -7,6 +7,7 @@ They share only the journal.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
@@ -29,6 +30,7 @@ class Entries:
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
         self.behaviours = Behaviours(project)
         self._count = self._clock = 0
+        self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
 
     def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
         self._count += 1
@@ -39,6 +41,7 @@ class Entries:
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
         m.clock, m.budget = self._clock, Budget(m.logic)
         m.is_speculative = False
+        self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
         with scopes.out_of_turn(m, Frame(scopes.module_scope(m, m.module), checked=True), path):
             yield m
         if reason := m.budget.close():

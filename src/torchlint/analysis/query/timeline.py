@@ -9,6 +9,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import merge
+from itertools import pairwise
+from operator import itemgetter
+from sys import maxsize
 from typing import TypeVar
 
 from torchlint.analysis.model.events import (
@@ -36,6 +39,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge import training
 
 Key = TypeVar("Key", bound=Hashable)
+Span = tuple[int, int]  # from one time until before another
 
 
 @dataclass(slots=True, eq=False)
@@ -156,13 +160,32 @@ class Timeline:
         self, events: list[E], first: Event | None, last: Event | None, latest_first: bool = False
     ) -> Iterator[E]:
         """Those that can happen after one event and before another. None leaves that end open."""
-        start = bisect_right(events, first.time, key=_time) if first else 0
-        end = bisect_left(events, last.time, key=_time) if last else len(events)
-        if start < end:
-            guard = self.logic.all_of(*(event.guard for event in (first, last) if event))
-            for index in reversed(range(start, end)) if latest_first else range(start, end):
-                if self.logic.overlap(guard, events[index].guard):
-                    yield events[index]
+        ends = [event for event in (first, last) if event]
+        spans = self._spans_around(ends[-1]) if ends and events else [(0, maxsize)]
+        for since, until in reversed(spans) if latest_first else spans:
+            start = bisect_left(events, max(since, first.time + 1) if first else since, key=_time)
+            end = bisect_left(events, min(until, last.time) if last else until, key=_time)
+            if start < end:
+                guard = self.logic.all_of(*(event.guard for event in ends))
+                for index in reversed(range(start, end)) if latest_first else range(start, end):
+                    if self.logic.overlap(guard, events[index].guard):
+                        yield events[index]
+
+    def _spans_around(self, event: Event) -> list[Span]:
+        """The times of the entries that can be in one run with an event."""
+        times = self.journal.entry_times
+        start, first = times[bisect_right(times, event.time, key=itemgetter(0)) - 1]
+        spans = self._spans_by_machine[first]
+        if start == first:  # a constructor, which any method may follow
+            return spans
+        return [spans[0], spans[bisect_left(spans, start, key=itemgetter(0))]]
+
+    @cached_property
+    def _spans_by_machine(self) -> dict[int, list[Span]]:
+        found = defaultdict(list)
+        for (start, first), (end, _) in pairwise([*self.journal.entry_times, (maxsize, 0)]):
+            found[first].append((start, end))
+        return found
 
     def between(self, events: list[E], first: Event | None, last: Event | None) -> list[E]:
         return list(self.each_between(events, first, last))
@@ -273,9 +296,7 @@ class Timeline:
     @cached_property
     def unseen(self) -> list[Invocation]:
         """The calls of code whose own calls are not in the journal, and that may do anything."""
-        calls = self.journal.all(Invocation)
-        sees_other_files = not all(call.place.is_checked for call in calls)
-        return [call for call in calls if unseen.is_unseen(call, sees_other_files)]
+        return list(filter(unseen.is_unseen, self.journal.all(Invocation)))
 
     def is_handed_over(self, values: list[Value], first: Event | None, last: Event | None) -> bool:
         """Whether unseen code gets hold of one of the values between two events."""

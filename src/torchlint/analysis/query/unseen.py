@@ -16,11 +16,10 @@ from torchlint.analysis.query.queries import alternatives, contents
 from torchlint.knowledge import training
 
 
-def is_unseen(call: Invocation, sees_other_files: bool) -> bool:
+def is_unseen(call: Invocation) -> bool:
     callee = call.callee.function if type(call.callee) is Bound else call.callee
     if type(callee) is Function:
-        is_recorded = sees_other_files or callee.scope.module is call.place.module
-        return not (call.place.is_followed and is_recorded)
+        return not call.place.is_followed
     if type(callee) is External:
         name = callee.name
         return not (name.startswith(training.PASSIVE) or training.SCHEDULER.fullmatch(name))

@@ -122,7 +122,7 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
     training.call_unknown_optimizer(m, receiver, name, call_.place)
     has_history = receiver.tensor is not None and receiver.tensor.history.node is not None
     if not has_history and (
-        result := training.call_framework(m, name, call_)
+        result := training.call_framework(m, receiver, name, call_)
         or modules.call_unknown(m, receiver, name, call_)
     ):
         return result

@@ -18,10 +18,10 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import accelerate, autograd, lightning, networks
 from torchlint.analysis.semantics.conditions import as_bool, is_none, truth
 from torchlint.analysis.semantics.registry import models
-from torchlint.knowledge.training import DATA_LOADER
+from torchlint.knowledge.training import BACKWARD_METHODS
 
 
 def _flag(m: Machine, value: Value | None, default: Guard) -> Guard:
@@ -193,8 +193,13 @@ def _network_around(part: Value) -> Value:
     return holders[-1]
 
 
-def call_framework(m: Machine, name: str, call: Call) -> Value | None:
+def call_framework(m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
     """A method of a gradient scaler, an accelerator or a trainer that is out of sight."""
+    if result := (
+        lightning.call_inherited(m, receiver, name, call)
+        or accelerate.call_method(m, receiver, name, call)
+    ):
+        return result
     first = call.get(0)
     if first is None:
         return None
@@ -202,28 +207,10 @@ def call_framework(m: Machine, name: str, call: Call) -> Value | None:
         call_unknown_optimizer(m, first, name, call.place)
     if name == "step" and any(type(option) is Optimizer for _, option in options_of(first)):
         return m.call_method(first, "step", call.of())
-    has_history = (
-        any(tensor.history.node for _, tensor in autograd.tensors_in(m, first))
-        if name in _TAKE_A_LOSS
-        else False
-    )
-    if name == "scale" and has_history and len(call.positional) == 1:
-        return m.call_method(first, "clone", call.of())
-    if name in ("backward", "manual_backward") and has_history:
-        return backward(m, first, call.passing([]))
-    if (
-        name in ("prepare", "setup")
-        and not call.unplaced
-        and any(type(given) is Optimizer or networks.is_module(given) for given in call.positional)
-    ):
-        prepared = [m.spread(given, _prepared) for given in call.positional]
-        return prepared[0] if len(prepared) == 1 else m.sequence("tuple", prepared)
-    return None
-
-
-def _prepared(value: Value) -> Value:
-    """A prepared loader is another one, which shards its data and sets the epoch itself."""
-    return Unknown() if type(value) is Unknown and value.origin == DATA_LOADER else value
-
-
-_TAKE_A_LOSS = frozenset({"scale", "backward", "manual_backward"})
+    if name != "scale" and name not in BACKWARD_METHODS:
+        return None
+    if not any(tensor.history.node for _, tensor in autograd.tensors_in(m, first)):
+        return None
+    if name == "scale":
+        return m.call_method(first, "clone", call.of()) if len(call.positional) == 1 else None
+    return backward(m, first, call.passing([]))

@@ -138,6 +138,12 @@ class Surroundings:
         )
 
     @question
+    def files_defining(self, name: str) -> tuple[str, ...]:
+        """The files, this one included, with a function, a method or a class of this name."""
+        paths = sorted(self._index.holding(name))
+        return tuple(path for path in paths if name in self._index.outline(path).definitions)
+
+    @question
     def is_mentioned(self, name: str) -> bool:
         """Whether another file's code has a variable, an attribute or an import of this name."""
         outlines = map(self._index.outline, sorted(self._index.holding(name) - {self.path}))

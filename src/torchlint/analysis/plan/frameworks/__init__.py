@@ -1,0 +1,1 @@
+"""How the frameworks that own the training loop run a class."""
