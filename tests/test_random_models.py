@@ -3,15 +3,9 @@
 import pytest
 import torch
 
+from tests.programs.uses import are_alike, copy_on_save
 from tests.random_models.generator import generate
-from tests.random_models.labelling import (
-    Label,
-    copy_on_save,
-    label,
-    means_the_same,
-    run,
-    same_results,
-)
+from tests.random_models.labelling import Label, label, means_the_same, run
 from tests.random_models.scoring import draw_samples, score
 
 MODEL = """
@@ -49,7 +43,7 @@ def test_linter_is_quiet_on_working_models(result):
 
 
 def test_linter_cures_most_failing_models_with_safe_fixes(result):
-    assert result.cured_rate >= 0.6, result.uncured
+    assert result.cured_rate >= 0.95, result.uncured
 
 
 def test_linter_changes_no_output_or_gradient_with_safe_fixes(result):
@@ -86,6 +80,7 @@ def test_labels(statement, expected):
         ("y[1:] *= 2", "y = y.clone(); y[1:] *= 2", True),
         ("z = y; z += 1", "z = y; z = z + 1", False),
         ("y *= 2", "y = y + y.detach()", False),
+        ("y += self.bias", "y = y + self.bias", False),
         ("y += 1", "y = undefined + 1", False),
     ],
 )
@@ -96,4 +91,4 @@ def test_comparison_tells_sound_fixes_from_wrong_ones(original, fixed, same):
 def test_reference_agrees_with_torchs_own():
     source = MODEL.format("y *= 2")
     expected = run(source, torch.autograd.graph.allow_mutation_on_saved_tensors)
-    assert same_results(expected, run(source, copy_on_save))
+    assert are_alike(expected, run(source, copy_on_save))

@@ -13,13 +13,13 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 """
-CODES = [code for code, rule in RULES.items() if rule.check]
+CODES = [code for code in RULES if not code.startswith("TL0")]
 # Their failing examples fail only on an old torch, as their pages say.
 OLD_TARGETS = {"TL309": "1.11"}
 # Their harm is time lost on a GPU, or a difference between processes, which one run cannot show.
 UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
-# Its example works until torch moves an internal module.
-UNSHOWN |= {"TL504"}
+# Their examples work until torch removes a name or moves an internal module.
+UNSHOWN |= {"TL503", "TL504"}
 # Rules that are quiet without a target.
 TARGETS = {**OLD_TARGETS, "TL506": "2.5", "TL513": "2.0"}
 

@@ -8,6 +8,8 @@ from enum import Enum
 
 import torch
 
+from tests.programs.uses import USES, are_alike, copy_on_save, used_in
+
 from .drafts import FLAGS
 from .vocabulary import CUBE
 
@@ -18,16 +20,7 @@ class Label(Enum):
     INVALID = "invalid"
 
 
-def copy_on_save():
-    """Run a program as it was meant, whatever it mutates.
-
-    `allow_mutation_on_saved_tensors` has this purpose, but matches tensors by data pointer, so it
-    overlooks a write through a slice that starts at an offset and gives wrong gradients.
-    """
-    return torch.autograd.graph.saved_tensors_hooks(lambda t: t.detach().clone(), lambda t: t)
-
-
-def run(source, context=nullcontext):
+def run(source, context=nullcontext, use="float32"):
     """The outputs and gradients for every setting of the constructor's flags."""
     namespace = {}
     exec(source, namespace)
@@ -35,9 +28,8 @@ def run(source, context=nullcontext):
     flags = [flag for flag in FLAGS if flag in inspect.signature(model_class).parameters]
     results = []
     for values in itertools.product([False, True], repeat=len(flags)):
-        with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), context():
+        with used_in(use), warnings.catch_warnings(), context():
             warnings.simplefilter("ignore")
-            torch.default_generator.manual_seed(0)
             results += train_step(model_class(**dict(zip(flags, values, strict=True))))
     return results
 
@@ -64,16 +56,16 @@ def label(source):
     return Label.WORKING
 
 
-def same_results(expected, actual):
-    return len(expected) == len(actual) and all(
-        a.shape == b.shape and torch.allclose(a, b, rtol=1e-3, atol=1e-4 * (1 + a.abs().max()))
-        for a, b in zip(expected, actual, strict=True)
-    )
-
-
 def means_the_same(original, fixed):
-    expected = run(original, copy_on_save)
-    try:
-        return same_results(expected, run(fixed, copy_on_save))
-    except Exception:
-        return False
+    """In each use that the original allows."""
+    for use in USES:
+        try:
+            expected = run(original, copy_on_save, use)
+        except RuntimeError:
+            continue
+        try:
+            if not are_alike(expected, run(fixed, copy_on_save, use), use):
+                return False
+        except Exception:
+            return False
+    return True

@@ -178,6 +178,8 @@ RESHAPED_VIEWS = [
 # Right-hand sides that keep their meaning only if a fix adds the parentheses they need.
 SCALAR_OPERANDS = ["2", "0.5", "1 + 0.5", "3 - 1", "4 / 3", "2 if {a}.dim() > 1 else 3"]
 TENSOR_OPERANDS = ["{b}", "{b}", "{b}", "{b} + 2", "1 - {b}", "{b} * 0.5", "{b}.abs() + 1"]
+# In half precision these are wider than what they are written into.
+TENSOR_OPERANDS += ["({b} > 0).float() + 1", "torch.full((4,), 1.5)"]
 AUGMENTED_OPERATORS = ["+=", "+=", "+=", "-=", "*=", "*=", "/="]
 
 ITEM_ASSIGNMENTS = [

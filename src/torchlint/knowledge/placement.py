@@ -18,3 +18,10 @@ TYPED_BY_VALUES = {
     "as_tensor": ("data",),
     "from_numpy": ("arrays",),
 }
+# The parameters of each spelling, and by device the mode and its usual lower precision.
+AUTOCASTS = {
+    **dict.fromkeys(("torch.autocast", "torch.amp.autocast"), ("device_type", "dtype", "enabled")),
+    **dict.fromkeys(("torch.cuda.amp.autocast", "torch.cpu.amp.autocast"), ("enabled", "dtype")),
+}
+AUTOCAST_MODES = {"cpu": 1, "cuda": 2}
+AUTOCAST_DTYPES = {1: "bfloat16", 2: "float16"}

@@ -36,6 +36,7 @@ from torchlint.analysis.semantics import (
     functions,
     modules,
     networks,
+    regions,
     tensors,
     training,
 )
@@ -215,7 +216,9 @@ def _run(
         m.grad = FALSE if "no_grad" in decorators else TRUE
     m.frame, inner_grad = frame, m.grad
     kept = m.budget.reserve()
+    region, m.region = m.region, regions.decorated(m, function, call_.place)
     m.execute(node.body)
+    m.region = region
     m.budget.release(kept)
     if m.path:
         frame.returns.append((m.path, NONE))

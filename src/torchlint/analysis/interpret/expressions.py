@@ -181,7 +181,7 @@ def _compare(m: Machine, node: nodes.Compare) -> Value:
     left, right = m.evaluate(node.left), m.evaluate(node.right)
     if node.operator in _TENSOR_COMPARISONS and right is not NONE:
         if tensors.are_tensors(left) or tensors.are_tensors(right):
-            return tensors.without_history(m, node.operator, m.here(node))
+            return tensors.compared(m, node.operator, left, right, m.here(node))
     return as_bool(conditions.compare(m, node.operator, left, right))
 
 

@@ -18,7 +18,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import autograd, containers, indexing, networks
-from torchlint.analysis.semantics.conditions import key_of, settled
+from torchlint.analysis.semantics.conditions import key_of, kind_of, settled
 from torchlint.analysis.semantics.operations import sibling_views
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
@@ -113,7 +113,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
-        is_key = type(key) is Const and type(key.value) is str
+        is_key = kind_of(settled(m, key)) == "text"
         if not is_key and (autograd.known_tensor(owner) or type(key) is Sequence):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:

@@ -9,6 +9,7 @@ from torchlint.analysis.model.events import Capture, Event
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement import Region
 from torchlint.analysis.model.values import (
     Choice,
     Const,
@@ -59,7 +60,7 @@ def module_scope(m: Machine, module: LoadedModule) -> Scope:
 def out_of_turn(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
     """Run code that really ran earlier, apart from whatever is running now."""
     before = m.snapshot()
-    m.restore((frame, path, grad, None, 0, ()))
+    m.restore((frame, path, grad, None, 0, (), Region()))
     try:
         yield
     finally:

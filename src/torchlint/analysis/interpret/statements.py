@@ -23,7 +23,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import conditions, containers, tensors
+from torchlint.analysis.semantics import conditions, containers, regions, tensors
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -219,8 +219,9 @@ def _with(m: Machine, node: nodes.With) -> None:
     inside = m.grad
     if node.target:
         targets.assign(m, node.target, manager if type(manager) is Unknown else Unknown())
+    region, m.region = m.region, regions.inside(m, manager, node.manager)
     m.execute(node.body)
-    m.catching = catching
+    m.catching, m.region = catching, region
     if m.grad == inside:
         m.grad = grad
 

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import Guard, Logic
+from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Class,
@@ -18,6 +19,7 @@ from torchlint.analysis.model.values import (
     Instance,
     Restriction,
     Sequence,
+    Storage,
     Tensor,
     Value,
 )
@@ -45,6 +47,27 @@ class Write(Event):
     variables: dict[object, Value]  # the locals at that moment, in the checked file
     by: Value | None = None  # the optimizer or the in-place layer
     in_backward_of: Application | None = None
+    # The locals of each caller that the tensor was passed down from, innermost first.
+    callers_variables: list[dict[object, Value]] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Mixture(Event):
+    """An operator gets operands that it refuses if their devices, or their dtypes, differ."""
+
+    kind: str  # "device" or "dtype"
+    operation: str
+    fixed: Placement  # of the one that does not follow the model
+    other: Placement
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class InferenceUse(Event):
+    """A tensor that was made in inference mode is saved for backward, or written to, outside it."""
+
+    storage: Storage
+    operation: str
+    is_write: bool
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -12,6 +12,7 @@ from torchlint.analysis.model.budget import Budget
 from torchlint.analysis.model.events import Application, Effect, Journal, Segment
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE, Guard, Standing
+from torchlint.analysis.model.placement import Region
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Choice,
@@ -30,7 +31,7 @@ from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
 T = TypeVar("T")
-State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...]]
+State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region]
 
 
 def _is_plain(value: Value) -> bool:
@@ -52,6 +53,7 @@ class Machine(ABC):
         self.path: Guard = TRUE
         self.frame = Frame(Scope(module, None, TRUE, 0), checked=True)
         self.grad: Guard = TRUE
+        self.region = Region()
         self.training = self.journal.training
         self.is_speculative = False
         self.catching: tuple[str, ...] = ()
@@ -110,10 +112,12 @@ class Machine(ABC):
         """Whether a library has something of this dotted name, as far as the analysis can tell."""
 
     def snapshot(self) -> State:
-        return self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching
+        modes = self.grad, self.segment, self.sampled_since, self.catching, self.region
+        return self.frame, self.path, *modes
 
     def restore(self, state: State) -> None:
-        self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching = state
+        self.frame, self.path = state[:2]
+        self.grad, self.segment, self.sampled_since, self.catching, self.region = state[2:]
 
     def spend(self, steps: int) -> None:
         self.budget.spend(steps)

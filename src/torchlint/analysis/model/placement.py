@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
+from torchlint.analysis.model.logic import TRUE, Guard
+
 if TYPE_CHECKING:
     from torchlint.analysis.model.places import Place
 
@@ -26,6 +28,7 @@ Device: TypeAlias = Literal["", "default", "cpu", "accelerator", "chosen", "mode
 
 INTEGERS = ("bool", "uint8", "int8", "int16", "int32", "int64")
 HALVES = ("float16", "bfloat16")
+WIDE = ("default", "float32", "wide")
 _WIDTHS = {"autocast": 0, "model": 1, "default": 2, "float32": 3, "float64": 4}
 
 
@@ -37,6 +40,7 @@ class Placement(NamedTuple):
     # Where each was last decided, by a factory or a cast.
     dtype_from: Place | None = None
     device_from: Place | None = None
+    device_if: Guard = TRUE  # in other runs the device is not known
 
     @property
     def is_cast(self) -> bool:
@@ -48,6 +52,16 @@ class Placement(NamedTuple):
             return dtype.is_cast and not dtype.is_models
         return dtype not in ("model", "default", "float32", "wide") and bool(self.dtype_from)
 
+    @property
+    def is_left_behind(self) -> bool:
+        """Whether it stays on the CPU, although operators want it beside their other operands."""
+        return self.device == "default" and bool(self.has_axes)
+
+    @property
+    def is_fixed_wide(self) -> bool:
+        """Whether it is float32 or wider, whatever the model is."""
+        return self.dtypes[0] in (*WIDE, "float64") and bool(self.dtype_from)
+
     def dtype(self, mode: int = 0) -> Dtype:
         dtype = self.dtypes[mode]
         is_models = not mode and type(dtype) is Unseen and dtype.is_models and not dtype.is_cast
@@ -55,6 +69,19 @@ class Placement(NamedTuple):
 
 
 MODES = range(3)
+
+
+class Autocast(NamedTuple):
+    dtype: str  # the lower precision
+    mode: int | None  # which of MODES it is, if that is known
+    place: Place | None = None
+
+
+class Region(NamedTuple):
+    """What the code has turned on around a place. Without `autocast`, the caller decides."""
+
+    autocast: Autocast | None = None
+    inference: Place | None = None
 
 
 def always(dtype: Dtype) -> tuple[Dtype, ...]:

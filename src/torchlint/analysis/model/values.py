@@ -59,6 +59,7 @@ class Unknown(Value):
     default_is_given: bool = False
     doubtful: bool = False  # it stands for many values, as a loop counter does
     is_index: bool = False  # the counter of a loop's later turns
+    is_input: bool = False  # an argument that a caller out of sight passes to a function
     parent: Value | None = None  # what it is an attribute or an item of
     name: str = ""
     origin: str = ""  # the library callable that returned it
@@ -164,6 +165,7 @@ class Network:
     assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
     is_confirmed: bool = False  # for an Unknown: something shows that it is a module
     is_called: bool = False
+    moves: tuple[Call, ...] = ()  # its own calls of `to`, `half` and the like
     mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
     backward_hook: Place | None = None
     pre_hooks: tuple[Value, ...] = ()
@@ -204,6 +206,7 @@ class GradMode(Value):
     """A context manager that sets the grad mode."""
 
     enabled: Guard
+    is_inference: bool = False
 
 
 # Autograd
@@ -221,6 +224,7 @@ class Storage:
     owner: Value | None = None  # the module whose parameter or buffer it is
     role: str = ""  # "parameter" or "buffer"
     group: Value | None = None  # it stands for each parameter of this module
+    inference: Place | None = None  # the `inference_mode` that it was made in
     saves: list[Save] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
 

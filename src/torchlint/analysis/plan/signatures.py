@@ -42,6 +42,7 @@ def _argument(m: Machine, function: Function, parameter: nodes.Parameter) -> Val
         value = changeable(default, is_switch)
     if type(value) is Unknown and not value.parent:
         value.name = value.name or parameter.name
+        value.is_input = function.node.name != "__init__"
         if parameter.annotation:
             return _annotated(m, function, value, parameter.annotation)
     return value
@@ -73,7 +74,7 @@ def _annotated(m: Machine, function: Function, value: Unknown, annotation: nodes
 
 
 def _tensor() -> Value:
-    tensor = autograd.as_tensor(Unknown())
+    tensor = autograd.as_tensor(Unknown(is_input=True))
     tensor.storage.is_tensor = True
     return tensor
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Load, Store
+from torchlint.analysis.model.events import Invocation, Load, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import GraphNode, Instance
+from torchlint.analysis.model.values import GraphNode, Instance, Unknown
 from torchlint.analysis.query import evidence, queries
 from torchlint.analysis.query.graph import Graph, Reuse
 from torchlint.ir import nodes
@@ -35,7 +35,17 @@ def _results(store: Store) -> list[GraphNode]:
 
 
 def _is_used_up(graph: Graph, result: GraphNode) -> bool:
-    return any(map(evidence.is_freed, graph.walk([(TRUE, result)], evidence.certain_parents)))
+    behind = graph.walk([(TRUE, result)], evidence.certain_parents)
+    return any(evidence.is_freed(node) or _is_borrowed_layer(graph, node) for node in behind)
+
+
+def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
+    """Whether it is a call of a part of another object, which forward calls too."""
+    layer = evidence.supposed_layer(node)
+    if layer is None or type(layer.parent) is not Unknown:
+        return False
+    calls = graph.journal.all(Invocation)
+    return any(call.callee is layer and call.place.in_forward for call in calls)
 
 
 def is_built_by_module(place: Place) -> bool:

@@ -15,25 +15,27 @@ def is_freed(node: GraphNode) -> bool:
     """Whether a backward through it is sure to free something that a second one needs."""
     while node.is_part and node.parents:
         node = node.parents[0][1]
-    return node.single_use and _supposed_layer(node) is None
+    return node.single_use and supposed_layer(node) is None
 
 
 def needs_grad(logic: Logic, node: GraphNode | None) -> Guard:
     """The runs in which something other than a supposed layer makes a result require grad."""
     reach = walk(logic, [(TRUE, node)] if node else [])
-    layers = [layer.network for behind in reach if (layer := _supposed_layer(behind))]
+    layers = [layer.network for behind in reach if (layer := supposed_layer(behind))]
     supposed = {layer.weights.history.node for layer in layers if layer and layer.weights}
     return logic.any_of(
         guard for behind, guard in reach.items() if not behind.parents and behind not in supposed
     )
 
 
-def _supposed_layer(node: GraphNode) -> Unknown | None:
+def supposed_layer(node: GraphNode) -> Unknown | None:
     """What the node is a call of, if nothing but that call suggests that it has weights."""
     for save in node.saves:
         layer = save.storage.owner
         if type(layer) is Unknown and layer.network and layer.network.weights:
             holders = [held for held in queries.holders(layer) if type(held) is Unknown]
             if layer.network.weights.storage is save.storage:
-                return None if any(map(queries.is_module, holders)) else layer
+                # Only a module can be both called and moved to a device.
+                is_module = layer.network.moves or any(map(queries.is_module, holders))
+                return None if is_module else layer
     return None

@@ -1,10 +1,12 @@
 """A statement or call that writes in place, and whether anything would miss that write."""
 
+from collections.abc import Callable
+
 from torchlint.analysis.model.events import Journal, Operation, Write
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Const, Instance, Save
-from torchlint.analysis.query import aliases, queries, twins
+from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
+from torchlint.analysis.query import aliases, callers, queries, twins
 from torchlint.analysis.query.liveness import Position
 from torchlint.ir import nodes
 
@@ -12,11 +14,17 @@ from torchlint.ir import nodes
 class WriteSite:
     """A place of the checked file, with every write that its code was seen to do."""
 
-    def __init__(self, journal: Journal, place: Place) -> None:
+    def __init__(
+        self, journal: Journal, place: Place, is_used_elsewhere: Callable[[str], bool]
+    ) -> None:
+        self._is_used_elsewhere = is_used_elsewhere  # whether another file has a name of this one
         self._journal, self.place, self.node = journal, place, place.node
         self.writes = [write for write in journal.all(Write) if write.place.node is place.node]
         self._position = Position(place)
         self.statement = self._position.statement
+        self.is_dropped = (
+            type(self.statement) is nodes.Discard and self.statement.value is self.node
+        )
 
     def target_name(self) -> str | None:
         """The variable that it writes through."""
@@ -95,23 +103,60 @@ class WriteSite:
 
     def is_unseen(self, rebound: str | None) -> bool:
         """Whether no name but the one that a fix rebinds would miss the write."""
-        operands = {
-            node for event in self._journal.all(Operation) for node, _ in event.place.inputs or []
-        }
-        if not self._position.runs_in_order:
+        places = [event.place for event in self._journal.all(Operation)]
+        places += [place for write in self.writes for place in write.place.stack()]
+        operands = {node for place in places for node, _ in place.inputs or []}
+        return all(self._is_unseen(write, rebound, operands) for write in self.writes)
+
+    def _is_unseen(self, write: Write, rebound: str | None, operands: set[nodes.Node]) -> bool:
+        tensor, storage = write.tensor, write.tensor.storage
+        if storage.is_exposed or storage.role:
             return False
-        for write in self.writes:
-            tensor, storage = write.tensor, write.tensor.storage
-            is_local = storage.time > write.place.frame.scope.time
-            if not is_local or storage.is_exposed or storage.role or not storage.place:
+        if write.grad != TRUE and tensor.history.node:
+            return False  # under no_grad, a new tensor would not have the old one's history
+        levels = [write.variables, *write.callers_variables]
+        for place, variables in zip(reversed(write.place.stack()), levels, strict=False):
+            if type(place.node) is nodes.Function:  # the caller is out of sight
+                return self._is_argument(write)
+            if not place.is_checked:
                 return False
-            if write.grad != TRUE and tensor.history.node:
-                return False  # under no_grad, a new tensor would not have the old one's history
-            start = storage.place.beside(write.place).node.end
-            for name, value in write.variables.items():
+            position, is_local = Position(place), storage.time > place.frame.scope.time
+            if not position.runs_in_order or (is_local and not storage.place):
+                return False
+            start = storage.place.beside(place).node.end if storage.place and is_local else 0
+            for name, value in variables.items():
                 if any(aliases.overlap(other, tensor) for other in queries.tensors(value)):
-                    if name != rebound and self._position.is_read_later(name):
+                    is_rebound = name == rebound and place is write.place
+                    if not is_rebound and position.is_read_later(name):
                         return False
-                    if not self._position.goes_only_into(operands, name, start):
+                    if not position.goes_only_into(operands, name, start):
                         return False
-        return True
+            if is_local:
+                return True
+            if not self._may_change_argument(place, position, rebound, variables, tensor):
+                return False
+        return False
+
+    def _may_change_argument(
+        self,
+        place: Place,
+        position: Position,
+        rebound: str | None,
+        variables: dict[object, Value],
+        tensor: Tensor,
+    ) -> bool:
+        """Whether the function got the tensor as an argument, and works on with the result."""
+        parameters = place.function.node.parameters if place.function else []
+        if not any(aliases.shares(variables.get(p.name), tensor.storage) for p in parameters):
+            return False
+        if rebound and place.node is self.node and not position.is_read_later(rebound):
+            return False
+        seen = [caller for write in self.writes for caller in write.place.stack()]
+        return callers.are_all_seen(self._journal, place, seen, self._is_used_elsewhere)
+
+    def _is_argument(self, write: Write) -> bool:
+        variables = [write.variables, *write.callers_variables][-2]
+        return any(
+            type(value) is Unknown and value.is_input and value.tensor is write.tensor
+            for value in variables.values()
+        )

@@ -1,6 +1,6 @@
 """The model of autograd: storages, graph nodes, saves and writes."""
 
-from torchlint.analysis.model.events import StaleView, Write
+from torchlint.analysis.model.events import InferenceUse, StaleView, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Place
@@ -30,6 +30,7 @@ def as_tensor(value: Unknown) -> Tensor:
     """The tensor that an unknown value is, if it is one."""
     if value.tensor is None:
         value.tensor = Tensor(Storage(0, is_tensor=False), History(is_uncertain=True))
+        value.tensor.placement = placements.of_unknown(value)
     return value.tensor
 
 
@@ -117,10 +118,15 @@ def save(m: Machine, node: GraphNode, tensor: Tensor, guard: Guard, role: str) -
         saved = Save(node, tensor.storage, guard, m.tick(), role)
         node.saves.append(saved)
         tensor.storage.saves.append(saved)
+        if tensor.storage.inference and node.place and not m.region.autocast:
+            m.journal.add(
+                InferenceUse(node.place, guard, m.clock, tensor.storage, node.operation, False)
+            )
 
 
 def fresh(m: Machine, operation: str, place: Place, history: History | None = None) -> Tensor:
-    return Tensor(Storage(m.tick(), operation, place), history or History())
+    storage = Storage(m.tick(), operation, place, inference=m.region.inference)
+    return Tensor(storage, history or History())
 
 
 def leaf(m: Machine, storage: Storage, needs: Guard) -> Tensor:
@@ -146,8 +152,7 @@ def copy_or_alias(m: Machine, base: Tensor, operation: str, place: Place) -> Ten
     """Findings take it for a copy, and fixes allow for an alias."""
     result = fresh(m, operation, place, record(m, operation, place, [(TRUE, base)], False))
     result.storage.is_tensor, result.placement = base.storage.is_tensor, placements.of(base)
-    if operation in MOVES:
-        result.placement = None  # for the caller to say
+    result.storage.inference = base.storage.inference if m.region.inference else None
     base.storage.is_exposed = result.storage.is_exposed = True
     return result
 
@@ -196,6 +201,12 @@ def write(
         dict(m.frame.scope.variables) if m.frame.checked else {},
         in_backward_of=m.in_backward_of,
     )
+    frame = m.frame
+    while frame.checked and frame.called_at and storage.time < frame.scope.time:
+        frame = frame.called_at.frame
+        event.callers_variables.append(dict(frame.scope.variables))
+    if storage.inference and not m.region.inference:
+        m.journal.add(InferenceUse(place, guard, m.clock, storage, operation, True))
     storage.writes.append(event)
     history.is_uncertain = history.is_uncertain or result.is_uncertain
     if result.node and not (history.is_leaf and history.needs_grad):

@@ -1,5 +1,7 @@
 """nn.Module, its containers and wrappers, and torch's own layers."""
 
+from dataclasses import replace
+
 from torchlint.analysis.model.events import ParameterRead, Store
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
@@ -160,7 +162,7 @@ def _hooked(m: Machine, value: Value, hook: Place) -> Value:
     if type(value) is not Tensor or not value.history.needs_grad:
         return value
     restriction = Restriction("hook", "register_full_backward_hook", hook, value.history.needs_grad)
-    return Tensor(value.storage, value.history, True, value.is_contiguous, restriction)
+    return replace(value, is_view=True, restriction=restriction)
 
 
 def _forward(m: Machine, instance: Instance, call: Call) -> Value:
@@ -309,10 +311,10 @@ def call_unknown(m: Machine, receiver: Unknown, name: str, call: Call) -> Value 
             members=receiver.members,
             network=network,
         )
-        moved.doubtful, moved.tensor = (
-            receiver.doubtful,
-            autograd.copy_or_alias(m, autograd.as_tensor(receiver), name, call.place),
-        )
+        network.moves += (call,)
+        base, moved.doubtful = autograd.as_tensor(receiver), receiver.doubtful
+        moved.tensor = autograd.copy_or_alias(m, base, name, call.place)
+        moved.tensor.placement = operations.moved(m, name, base, call)
         return moved
     if name not in _COMMON:
         return None

@@ -21,7 +21,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd
+from torchlint.analysis.semantics import autograd, placements
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.knowledge import names, operators
@@ -226,7 +226,12 @@ def opaque_call(
         if weights:
             autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")
     storage = Storage(m.tick(), name, place, is_tensor=False, is_exposed=True)
-    return Unknown(doubtful=doubtful and module is None, tensor=Tensor(storage, history))
+    result = Tensor(storage, history)
+    if module or name.startswith(("torch.", "einops.")):
+        result.placement = placements.beside(inputs[0][1])
+    if module:
+        storage.inference = m.region.inference
+    return Unknown(doubtful=doubtful and module is None, tensor=result)
 
 
 def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
@@ -239,4 +244,5 @@ def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
             node = GraphNode(made.operation, made.place, m.tick(), made.guard, [(TRUE, made)])
             node.is_part, node.is_guessed = True, made.is_guessed
         part.tensor = Tensor(storage, History(node, history.needs_grad, True))
+        part.tensor.placement = placements.beside(whole.tensor)
     return part

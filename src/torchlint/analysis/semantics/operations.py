@@ -22,6 +22,7 @@ from torchlint.analysis.semantics import autograd, forms, placements
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
+from torchlint.knowledge import operators
 from torchlint.knowledge.names import MATRIX_PRODUCTS
 from torchlint.knowledge.operators import Form, Operator, Returns
 
@@ -101,7 +102,7 @@ def apply(
     else:
         sources = operands.get(form.operands[0], []) if form.operands else []
         result = _create(m, name, form, form.returns, history, sources, place)
-        _place(result, placements.result(name, form, arguments, operands, place))
+        _place(result, placements.result(m, name, form, arguments, operands, place))
     for tensors in written:
         for guard, tensor in tensors:
             write_all(m, tensor, guard, name, place, history, by)
@@ -238,6 +239,16 @@ def _alias(
         result.is_matrix = name in ("t", "T")
     result.placement = placements.rearranged(form, base, arguments)
     return result
+
+
+def moved(m: Machine, name: str, base: Tensor, call: Call) -> Placement:
+    """Where a method that modules have too puts its receiver, if that is a tensor."""
+    method = operators.operator(f"Tensor.{name}")
+    call = call.passing([base, *call.positional])
+    selected = method and forms.select(m, method.forms, method.defaults, call)
+    if not selected:
+        return placements.unknown()
+    return placements.converted(name, selected[0], base, selected[1], call.place)
 
 
 def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bool:

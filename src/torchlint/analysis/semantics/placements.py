@@ -4,10 +4,13 @@ from collections.abc import Iterable
 from functools import reduce
 
 from torchlint.analysis.model.logic import Guard
+from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement import (
     INTEGERS,
     MODELS,
     MODES,
+    WIDE,
+    Autocast,
     Device,
     Dtype,
     Placement,
@@ -28,11 +31,10 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.knowledge import placement as facts
-from torchlint.knowledge.operators import Form
+from torchlint.knowledge.operators import Form, Typing
 
 Operands = dict[str, list[tuple[Guard, Tensor]]]
 _AXES = {"some": True, "none": False}
-_WIDE = ("default", "float32", "wide")
 
 
 def of(tensor: Tensor) -> Placement:
@@ -46,6 +48,19 @@ def of(tensor: Tensor) -> Placement:
 
 def unknown() -> Placement:
     return Placement(always(Unseen()))
+
+
+def of_unknown(value: Unknown) -> Placement | None:
+    """An entry's arguments, and their parts, are where the caller has put its data."""
+    while not value.is_input and type(value.parent) is Unknown:
+        value = value.parent
+    return Placement(always(Unseen()), "input") if value.is_input else None
+
+
+def beside(source: Tensor) -> Placement | None:
+    """For what unseen code makes of a tensor. It may move one that is on the CPU, but no other."""
+    device = of(source).device
+    return None if device in ("", "default", "cpu") else Placement(always(Unseen()), device)
 
 
 def _held(own: Placement | None, role: str) -> Placement:
@@ -83,11 +98,11 @@ def of_value(value: Value | None) -> Placement | None:
 
 
 def result(
-    name: str, form: Form, arguments: dict[str, Value], operands: Operands, place: Place
+    m: Machine, name: str, form: Form, arguments: dict[str, Value], operands: Operands, place: Place
 ) -> Placement:
     typing = form.typing
     given = {key: _each(arguments[key], tensors) for key, tensors in operands.items()}
-    if typing.same_dtype:
+    if typing.same_dtype and not m.region.autocast:
         _note_weights([one for key in typing.same_dtype for one in given.get(key, ())])
     followed = [one for key in typing.follows for one in given.get(key, ())]
     widest = reduce(promoted, followed) if followed else None
@@ -97,11 +112,13 @@ def result(
     if dtypes[0] in INTEGERS and (number := _with_numbers(form, arguments, dtypes[0])):
         dtypes, dtype_from = always(number), dtype_from and place
     if typing.dtypes != ("promoted",) * len(MODES):
+        rules, autocast = _rules(typing, m.region.autocast), m.region.autocast
         dtypes = tuple(
             dtype if rule == "promoted" else rule or Unseen()
-            for rule, dtype in zip(typing.dtypes, dtypes, strict=True)
+            for rule, dtype in zip(rules, dtypes, strict=True)
         )
-        dtype_from = dtype_from if typing.dtypes[0] == "promoted" else None if operands else place
+        if rules[0] != "promoted":
+            dtype_from = (autocast and autocast.place) if operands else place
     together = [one for key in typing.same_device for one in given.get(key, ())]
     if form.operands:
         leader = max(together, key=_pull, default=None)
@@ -116,6 +133,17 @@ def result(
         has_axes = _has_axes(arguments["size"])
     placement = Placement(dtypes, device, has_axes, dtype_from, device_from)
     return requested(placement, arguments, place)
+
+
+def _rules(typing: Typing, autocast: Autocast | None) -> tuple[str, ...]:
+    """Inside the code's own autocast, the caller's makes no difference."""
+    if autocast is None:
+        return typing.dtypes
+    rules = set(typing.dtypes if autocast.mode is None else [typing.dtypes[autocast.mode]])
+    if rules == {"promoted", "autocast"} and len(set(typing.dtypes[1:])) == 1:
+        rules = {"autocast"}
+    rule = rules.pop() if len(rules) == 1 else ""
+    return (autocast.dtype if rule == "autocast" else rule,) * len(MODES)
 
 
 def _each(value: Value, tensors: list[tuple[Guard, Tensor]]) -> list[Placement]:
@@ -151,7 +179,7 @@ def promoted(first: Placement, second: Placement) -> Placement:
     dtypes = tuple(
         _winner(first, second, mode) or _winner(second, first, mode) or unseen for mode in MODES
     )
-    is_first = dtypes[0] == first.dtype() or (dtypes[0] == "wide" and first.dtype() in _WIDE)
+    is_first = dtypes[0] == first.dtype() or (dtypes[0] == "wide" and first.dtype() in WIDE)
     source = None if dtypes[0] is unseen else (first if is_first else second).dtype_from
     return Placement(dtypes, "", first.has_axes or second.has_axes, source)
 
@@ -166,7 +194,7 @@ def _winner(one: Placement, other: Placement, mode: int) -> Dtype | None:
         return None
     if covers(own, others):
         return own
-    return "wide" if own in _WIDE and others != "float64" else None
+    return "wide" if own in WIDE and others != "float64" else None
 
 
 def _with_numbers(form: Form, arguments: dict[str, Value], dtype: Dtype) -> Dtype | None:

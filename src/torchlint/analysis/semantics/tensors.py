@@ -55,6 +55,16 @@ def without_history(m: Machine, operation: str, place: Place) -> Tensor:
     return autograd.fresh(m, operation, place)
 
 
+def compared(m: Machine, name: str, left: Value, right: Value, place: Place) -> Tensor:
+    result, operator = without_history(m, name, place), operators.operator(f"Tensor.__{name}__")
+    if operator:
+        form = operator.forms[0]
+        arguments = dict(zip(form.operands, (left, right), strict=True))
+        operands = {key: autograd.tensors_in(m, value) for key, value in arguments.items()}
+        result.placement = placements.result(m, name, form, arguments, operands, place)
+    return result
+
+
 def attribute(m: Machine, tensor: Tensor, name: str, node: nodes.Node) -> Value | None:
     if name in DESCRIPTIONS:
         return Unknown(DESCRIPTIONS[name], parent=tensor, name=name)

@@ -40,7 +40,7 @@ def _enable_grad(m: Machine, call: Call) -> Value:
 
 @models("torch.inference_mode")
 def _inference_mode(m: Machine, call: Call) -> Value:
-    return GradMode(m.logic.negate(_flag(m, call.get(0, "mode"), TRUE)))
+    return GradMode(m.logic.negate(_flag(m, call.get(0, "mode"), TRUE)), is_inference=True)
 
 
 @models("torch.set_grad_enabled")

@@ -6,15 +6,13 @@ not warn, so the rule is off by default. They can surprise: `torch.norm` flatten
 ## Example
 
 ```python
-largest_singular_value = torch.norm(torch.eye(4), 2)
-assert largest_singular_value == 1
+table = torch.ger(torch.arange(3), torch.arange(4))
 ```
 
 ## Use instead
 
 ```python
-largest_singular_value = torch.linalg.matrix_norm(torch.eye(4), 2)
-assert largest_singular_value == 1
+table = torch.outer(torch.arange(3), torch.arange(4))
 ```
 
 ## Fix safety

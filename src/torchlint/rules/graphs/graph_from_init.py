@@ -54,6 +54,7 @@ Unsafe. The fix detaches the result, which freezes it at its initial value. Comp
 ## Known misses
 
 - Results of sums and views alone. They raise nothing, although a sum goes stale too.
+- Results of a constructor's argument that nothing shows to be a module with weights.
 """
 
 from collections.abc import Iterator

@@ -1,6 +1,7 @@
 """An in-place operation writes to a leaf that requires grad, or to a view of one.
 
 Parameters and tensors made with `requires_grad=True` may only be written to while grad is off.
+The usual cases are a running total, and an edit of weights such as `layer.weight[0] = 0`.
 
 ## Error
 
@@ -11,16 +12,17 @@ leaf Variable that requires grad is being used in an in-place operation
 ## Example
 
 ```python
-table = nn.Embedding(10, 4)
-table.weight[0] = 0
+layer, total = nn.Linear(4, 1), torch.zeros((), requires_grad=True)
+total += layer(torch.randn(2, 4)).sum()
 ```
 
 ## Use instead
 
 ```python
-table = nn.Embedding(10, 4)
+layer, total = nn.Linear(4, 1), torch.zeros((), requires_grad=True)
+total = total + layer(torch.randn(2, 4)).sum()
 with torch.no_grad():
-    table.weight[0] = 0
+    layer.weight[0] = 0
 ```
 
 ## Fix safety

@@ -33,13 +33,13 @@ y.sum().backward()
 
 ## Fix safety
 
-The fix is safe when no other name would miss the write. It is the out-of-place form if nothing
-else refers to the tensor, and otherwise a `.clone()` that keeps the saved tensor apart from the
-written one. Where neither can be shown to keep the meaning, the out-of-place form is offered as an
-unsafe fix.
+The fix is the out-of-place form if no other name would miss the write, and if the result keeps its
+dtype and strides in float32, in half precision and under autocast. `half += single` stays float16
+while `half + single` is float32, so a mask, a parameter or the result of a layer that is out of
+sight may change it. A write to an argument also needs every caller to be in the same file.
 
-The out-of-place form can promote a dtype: `half += float` stays float16, while `half + float` is
-float32.
+Otherwise the fix is a `.clone()` that keeps the saved tensor apart from the written one. Where
+neither can be shown to keep the meaning, the out-of-place form is offered as an unsafe fix.
 
 ## Known misses
 

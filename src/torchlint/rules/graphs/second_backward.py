@@ -37,6 +37,8 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 
 - State that a module keeps on `self`, when the training loop is in another file.
 - Graphs that are shared only in some iterations, or only under a flag.
+- Graphs inside code that is out of sight, unless it is known to be a module and the same part of
+  its result is used twice.
 """
 
 from collections.abc import Iterator

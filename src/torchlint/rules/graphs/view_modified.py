@@ -28,11 +28,13 @@ query = query * 0.5
 
 ## Fix safety
 
-The out-of-place form is safe when no other name would miss the write, and unsafe otherwise.
+Safe when no other name would miss the write, and unsafe otherwise. The fix is the out-of-place
+form, or a `.clone()` first where that form might change the dtype or the strides.
 
 ## Known misses
 
 - Hooks that are registered in a loop over `modules()`.
+- Views that require grad only if a layer that is out of sight has weights.
 """
 
 from collections.abc import Iterator

@@ -15,7 +15,7 @@ from torchlint.rules.context import Context, quoted
 
 def out_of_place(context: Context, place: Place) -> Fix | None:
     """The same computation into a new tensor."""
-    site = WriteSite(context.journal, place)
+    site = _site(context, place)
     node, statement = site.node, site.statement
     if site.writes and type(node) is nodes.AugAssign:
         return _expanded(context, site, node)
@@ -24,7 +24,7 @@ def out_of_place(context: Context, place: Place) -> Fix | None:
     codemod = _copying_call(site, node)
     if codemod is None:
         return _layer_that_copies(context, site)
-    if type(statement) is not nodes.Discard or statement.value is not node:
+    if not site.is_dropped:
         safe = site.has_exact_twin() and site.is_unseen(None)
         return _rewrite(context, node, context.edit.expression(node, codemod), safe)
     target = site.target_name()
@@ -32,6 +32,10 @@ def out_of_place(context: Context, place: Place) -> Fix | None:
         context.edit.statement(statement, codemods.assign_to(target, codemod)) if target else None
     )
     return _rewrite(context, statement, edit, site.has_exact_twin() and site.is_unseen(target))
+
+
+def _site(context: Context, place: Place) -> WriteSite:
+    return WriteSite(context.journal, place, context.surroundings.is_mentioned)
 
 
 def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix | None:
@@ -75,7 +79,7 @@ def _copying_call(site: WriteSite, node: nodes.Call) -> "codemods.Codemod | None
 def _layer_that_copies(context: Context, site: WriteSite) -> Fix | None:
     """Turn a layer's `inplace` off."""
     layer = site.layer()
-    if not layer or layer.cls or type(site.statement) is nodes.Discard:
+    if not layer or layer.cls or site.is_dropped:
         return None
     constructor, facts = layer.made.node, operators.layer(layer.layer)
     if type(constructor) is not nodes.Call or not facts or "inplace" not in facts.constructor:
@@ -98,7 +102,7 @@ def _layer_that_copies(context: Context, site: WriteSite) -> Fix | None:
 
 def copy_first(context: Context, place: Place, saves: list[Save]) -> Fix | None:
     """`y = y.clone()` before the statement."""
-    site = WriteSite(context.journal, place)
+    site = _site(context, place)
     name = site.target_name()
     if not name or site.makes_one_of(saves) or not site.holds_tensor(name):
         return None
