@@ -4,18 +4,16 @@ import sys
 
 # What these do is known by name, or cannot bear on a gradient.
 NEVER_READ = sys.stdlib_module_names | {"torch", "functorch", "numpy"}
-# Base classes whose thousands of lines load and save models. They stay known by their names.
-UNREAD_BASES = {
+# The modules and classes of a library that load, save, log and cache. Their thousands of lines say
+# nothing of what a layer saves, so what they define stays known by its name alone.
+_UNREAD = {
     "transformers": frozenset(
-        {
-            "PreTrainedModel",
-            "PreTrainedConfig",
-            "PretrainedConfig",
-            "GenerationMixin",
-            "ModelOutput",
-        }
+        {"modeling_utils", "configuration_utils", "cache_utils", "masking_utils", "generation"}
+        | {"integrations", "utils", "PreTrainedModel"}
     ),
-    "diffusers": frozenset({"ModelMixin", "ConfigMixin", "BaseOutput"}),
+    "diffusers": frozenset(
+        {"modeling_utils", "configuration_utils", "loaders", "utils", "ModelMixin"}
+    ),
     "lightning": frozenset({"LightningModule"}),
     "pytorch_lightning": frozenset({"LightningModule"}),
 }
@@ -31,6 +29,5 @@ BY_NAME = {
 LOADERS = frozenset({"from_pretrained", "from_config", "from_single_file", "load_from_checkpoint"})
 
 
-def is_unread(name: str) -> bool:
-    package, *parts = name.split(".")
-    return not UNREAD_BASES.get(package, frozenset()).isdisjoint(parts)
+def is_unread(package: str, *dotted: str) -> bool:
+    return package in _UNREAD and not _UNREAD[package].isdisjoint(".".join(dotted).split("."))

@@ -40,8 +40,9 @@ class Libraries:
         self._resolve, self._outlines = resolve, outlines
         self._outline = cache(self._read_outline)
         self.find = cache(self._find)
+        self.package_of = cache(self._package_of)
 
-    def package_of(self, path: str) -> str:
+    def _package_of(self, path: str) -> str:
         """The top package of an installed file, or "" for any other."""
         sites = (site for site in self.sites if path.startswith(site + os.sep))
         relative = path[len(site) + 1 :] if (site := max(sites, key=len, default="")) else ""

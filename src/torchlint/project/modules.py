@@ -92,7 +92,7 @@ class Project:
     ) -> LoadedModule | None:
         """The module that `from {"." * level}{name} import ...` reads, if it is the project's."""
         path = importer.source.path
-        package = self.libraries.package_of(path) if self.libraries and not level else ""
+        package = "" if level else self.library_of(importer)
         # To a library, every other is outside, as they all are to the project.
         if package and package != name.partition(".")[0] and is_in_site_folder(path):
             return None
@@ -119,6 +119,10 @@ class Project:
         target, lookups = self.libraries.find(name, is_given_tensors)
         self.lookups.update((lookup, self._resolver.resolve(lookup)) for lookup in lookups)
         return None if isinstance(target, str) else target
+
+    def library_of(self, module: LoadedModule) -> str:
+        """The installed package that holds a module, while libraries are being read."""
+        return self.libraries.package_of(module.source.path) if self.libraries else ""
 
     def met_a_library(self) -> bool:
         """Whether the libraries that are being read explain a name that was met without them."""

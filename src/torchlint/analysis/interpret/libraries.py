@@ -30,13 +30,10 @@ def call(m: Machine, name: str, call_: Call) -> Value | None:
         return None
     callee, attributes = found
     if type(callee) is Class and libraries.LOADERS.intersection(attributes):
-        unknown = [Unknown(doubtful=True)]
-        return m.call(callee, Call(call_.place, [], {}, list(unknown), more_keywords=True))
+        return m.call(callee, Call(call_.place, [], {}, [Unknown()], more_keywords=True))
     for attribute in attributes:
         callee = m.attribute(callee, attribute, call_.place.node)
-    package = name.partition(".")[0]
-    keywords = {key: _doubted(value, package) for key, value in call_.keywords.items()}
-    return m.call(callee, call_.passing([_doubted(v, package) for v in call_.positional], keywords))
+    return m.call(callee, call_)
 
 
 def base_class(m: Machine, name: str) -> Class | None:
@@ -64,7 +61,7 @@ def output(m: Machine, fields: tuple[str, ...], call_: Call) -> Sequence:
 def _definition(
     m: Machine, name: str, is_given_tensors: bool
 ) -> tuple[Value, tuple[str, ...]] | None:
-    if libraries.is_unread(name):
+    if libraries.is_unread(*name.split(".")):
         return None
     found = m.project.installed(name, is_given_tensors)
     module = found and m.project.module_at(found.path)
@@ -72,11 +69,3 @@ def _definition(
         return None
     value = scopes.member(m, scopes.module_scope(m, module), found.name)
     return (value, found.attributes) if value else None
-
-
-def _doubted(value: Value, package: str) -> Value:
-    """A library's configuration has one value for each option, which the analysis cannot see."""
-    is_own = type(value) is Unknown and value.origin.startswith(f"{package}.")
-    if is_own and type(value) is Unknown and not (value.tensor or value.network):
-        return Unknown(origin=value.origin, call=value.call, doubtful=True)
-    return value

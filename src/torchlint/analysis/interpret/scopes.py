@@ -173,11 +173,8 @@ def imported(m: Machine, node: nodes.Import) -> Value:
     scope = m.frame.scope
     if not node.member:
         return _source(m, scope, node.module if node.aliased else node.name, 0)
-    package = (
-        m.project.libraries.package_of(scope.module.source.path) if m.project.libraries else ""
-    )
-    if is_unread(name := f"{package}.{node.member}"):
-        return m.external(name)
+    if is_unread(package := m.project.library_of(scope.module), node.module, node.member):
+        return m.external(f"{package}.{node.member}")
     source = _source(m, scope, node.module, node.level)
     if type(source) is Namespace and source.scope is scope:
         return _submodule(m, source, node.member)

@@ -69,12 +69,12 @@ def _agrees(m: Machine, guard: Guard, answer: bool) -> Guard:
 
 def ask(m: Machine, subject: Value, question: object, default: bool | None = None) -> Guard:
     """The guard for a yes-or-no question about something unknown."""
-    if type(subject) is not Unknown:
-        return m.fact((subject, question))
-    if subject.doubtful:
+    if type(subject) is Unknown and subject.doubtful:
         return m.fact((subject, question), "doubtful")
-    if default is None:
-        return m.fact((subject, question))
+    if type(subject) is not Unknown or default is None:
+        # A library serves many configurations, and the user has chosen one that is out of sight.
+        is_installed = m.project.library_of(m.frame.scope.module)
+        return m.fact((subject, question), "doubtful" if is_installed else "free")
     usual = m.fact((subject, question), "given" if subject.default_is_given else "usual")
     return _agrees(m, usual, default)
 

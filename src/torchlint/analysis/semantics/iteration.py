@@ -104,6 +104,14 @@ def _reversed(m: Machine, call: Call) -> Value:
     return Sequence("iterator", source.items[::-1], source.exact, m.clock, reading=source.reading)
 
 
+@models("itertools.repeat")
+def _repeat(m: Machine, call: Call) -> Value:
+    item, times = first_argument(call), constant(m, call.get(1, "times"))
+    if type(times) is int and times <= _LONGEST_RANGE:
+        return m.sequence("iterator", [item] * times)
+    return m.sequence("iterator", [item, item], exact=False)
+
+
 @models("itertools.chain")
 def _chain(m: Machine, call: Call) -> Value:
     parts = [m.iterate(given, call.place.node) for given in call.values()]
