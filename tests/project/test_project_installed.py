@@ -137,7 +137,9 @@ def sites(root, python=None):
     [("a b .venv", "a"), ("b .venv", "b"), (".venv", ".venv"), ("", "a")],
 )
 def test_first_environment_with_torch_is_taken(tree, monkeypatch, with_torch, expected):
-    packages = {name: "torch" if name in with_torch.split() else "x" for name in ("a", "b", ".venv")}
+    packages = {
+        name: "torch" if name in with_torch.split() else "x" for name in ("a", "b", ".venv")
+    }
     root = tree({".git": "", **{f"{name}/{SITE}/{x}/a.py": "" for name, x in packages.items()}})
     monkeypatch.setenv("VIRTUAL_ENV", str(root / "a"))
     monkeypatch.setenv("CONDA_PREFIX", str(root / "b"))

@@ -50,6 +50,12 @@ def edit(runs: Runs) -> Iterator[Result]:
     yield Result(what, ours, allowance, "at most", 1)
 
 
+def installed(runs: Runs) -> Iterator[Result]:
+    reading, without = (cost.cpu for cost in runs.with_libraries_and_without())
+    what = "a file that uses transformers, warm, with an environment / without"
+    yield Result(what, reading, without, "at most", 2)
+
+
 def scale(runs: Runs) -> Iterator[Result]:
     transformers, timm = runs.transformers_and_timm()
     large = 1e6 * transformers.cpu / count_lines("transformers")
@@ -76,5 +82,5 @@ def tracer(runs: Runs) -> Iterator[Result]:
 
 
 ROWS: dict[str, Callable[[Runs], Iterator[Result]]] = {
-    row.__name__: row for row in (cold, peers, warm, edit, scale, cores, tracer)
+    row.__name__: row for row in (cold, peers, warm, edit, installed, scale, cores, tracer)
 }

@@ -15,6 +15,20 @@ LEAF = "timm/models/edgenext.py"
 MODELS = "torchvision/models"
 # A run of under a second is easily disturbed, and cheap to repeat.
 SHORT_RUNS = 30
+USES_TRANSFORMERS = """from torch import nn
+from transformers import BertModel
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bert = BertModel.from_pretrained("bert-base-uncased")
+
+    def forward(self, ids):
+        pooled = self.bert(ids).pooler_output
+        pooled *= 2
+        return pooled
+"""
 
 
 def count_lines(library: str) -> int:
@@ -66,6 +80,22 @@ class Runs:
         costs = measure_in_turns(sides, SHORT_RUNS)
         path.write_bytes(original)
         return costs
+
+    def with_libraries_and_without(self) -> list[Cost]:
+        folder = self._scratch / "user"
+        (folder / ".git").mkdir(parents=True)
+        (folder / "model.py").write_text(USES_TRANSFORMERS)
+        sides = {}
+        for name, packages in (("with transformers", ["transformers"]), ("without", [])):
+            site = self._scratch / name / "site-packages"
+            site.mkdir(parents=True)
+            for package in packages:
+                (site / package).symlink_to(pinned.folder(package) / package)
+            sides[name] = partial(_torchlint, folder, site.parent / "cache", f"--python={site}")
+        reading, without = measure_in_turns(sides, 1)  # fills the caches
+        if reading.output == without.output:
+            sys.exit("Reading transformers found nothing more.")
+        return measure_in_turns(sides, SHORT_RUNS)
 
     def transformers_and_timm(self) -> list[Cost]:
         sides = {

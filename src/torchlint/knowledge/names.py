@@ -17,6 +17,7 @@ _ALIASES = [
         (r"torch\.optim\.(?!lr_scheduler|swa_utils)[a-z_]+\.([A-Z]\w*)", r"torch.optim.\1"),
         (r"torch\.utils\.data\.[a-z_]+\.([A-Z]\w*)", r"torch.utils.data.\1"),
         (r"torch\.(?:functional|nn\.modules\.[a-z_]+)\.F(\..+)?", r"torch.nn.functional\1"),
+        (r"torch\.functional\.F", "torch.nn.functional"),
         (r"torch\.functional\.(\w+)", r"torch.\1"),
         (
             r"(?:mmcv\.runner|mmengine\.model)[.a-z_]*\.(ModuleList|ModuleDict|Sequential)",
