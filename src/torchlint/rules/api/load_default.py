@@ -11,22 +11,20 @@ example brings the old default back through torch's own switch.
 import io
 import os
 import pickle
+from contextlib import suppress
 
 os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
 
 
 class Payload:
     def __reduce__(self):
-        return os.getpid, ()
+        return exec, ("import os; os.environ['PAYLOAD_RAN'] = '1'",)
 
 
-file = io.BytesIO()
-torch.save(Payload(), file)
-try:
-    loaded = torch.load(io.BytesIO(file.getvalue()))
-except pickle.UnpicklingError:
-    loaded = None
-assert loaded != os.getpid()
+download = io.BytesIO(pickle.dumps(Payload(), protocol=2))
+with suppress(pickle.UnpicklingError, RuntimeError):
+    torch.load(download)
+assert "PAYLOAD_RAN" not in os.environ
 ```
 
 ## Use instead
