@@ -69,6 +69,7 @@ def test_pip_files(tree, content, expected):
         ("setup.cfg", "[options]\ninstall_requires = torch>=1.9\n", "1.9-"),
         ("setup.cfg", "[options]\ninstall_requires = file: pins.txt\n", "1.5-1.6"),
         ("setup.cfg", "[options.extras_require]\ngpu = torch>=1.9\n", "- 1.9-"),
+        ("setup.cfg", "[options]\rinstall_requires =\r    torch>=1.9\r", "1.9-"),
         ("setup.cfg", "torch>=1.9\n", "-"),
         ("pyproject.toml", '[project]\ndependencies = ["torch (>=2.2,<3)"]', "2.2-3.0"),
         ("pyproject.toml", '[project.optional-dependencies]\npt = ["torch>=2.3"]', "- 2.3-"),

@@ -21,14 +21,14 @@ CONDA_PIN = re.compile(r"[\w.-]+ *= *\d")
 def read_declarations(path: str, text: str) -> Declarations:
     reader = _conda if path.endswith((".yml", ".yaml")) else _pip
     try:
-        return READERS.get(os.path.basename(path), reader)(text)
+        return READERS.get(os.path.basename(path), reader)("\n".join(text.splitlines()))
     except (ValueError, RecursionError, configparser.Error):
         return Declarations()
 
 
 def _pip(text: str) -> Declarations:
     found = Declarations()
-    for written in re.sub(r"\\\r?\n", " ", text.replace("\0", "")).splitlines():
+    for written in re.sub(r"\\\n", " ", text.replace("\0", "")).splitlines():
         line = COMMENT.sub("", written).strip()
         if include := INCLUDE.match(line):
             found.includes.append(include[1].strip("'\""))
