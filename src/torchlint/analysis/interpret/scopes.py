@@ -86,7 +86,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
         if type(value) is Const and (value.value is None or type(value.value) is bool):
             scope.variables[name] = changeable(value)
         elif type(value) is Mapping or (type(value) is Sequence and not value.items):
-            value.exact = False
+            value.exact, value.time = False, scope.time
     return scope.variables[name]
 
 

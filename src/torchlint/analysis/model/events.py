@@ -210,6 +210,13 @@ class Segment(Event):
     output_nodes: list[GraphNode] = field(default_factory=list)
     captures: list[Capture] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+    keeps_random_state: bool = True
+    # Its backward takes the gradients of its arguments alone, with `autograd.grad`.
+    drops_hidden_inputs: bool = False
+
+    @property
+    def is_hand_written(self) -> bool:
+        return self.api == "function"
 
     def holds(self, time: int) -> bool:
         return self.time <= time <= self.end
@@ -225,6 +232,7 @@ class Application(Event):
     saved: list[tuple[Event, Call]] = field(default_factory=list)
     dirty: list[Value] = field(default_factory=list)
     unpackings: list[Event] = field(default_factory=list)
+    inner_backwards: list[str] = field(default_factory=list)  # the kinds that its backward runs
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Definition, Invocation, Journal, Load, Segment, Store
 from torchlint.analysis.model.values import (
-    Bound,
-    Builtin,
     Class,
     Const,
     External,
@@ -14,6 +12,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.switches import switches
 from torchlint.ir import nodes
 from torchlint.knowledge import hugging_face, names
 from torchlint.knowledge.hugging_face import FLAG, FUNCTION
@@ -53,21 +52,10 @@ def _is_enabled(journal: Journal, module: Value) -> bool:
     """Whether an enabler is called on anything in the same model."""
     holders = set(queries.holders(module))
     return any(
-        not holders.isdisjoint(queries.holders(model))
-        for call in journal.all(Invocation)
-        if (model := _enabled_by(call.callee))
+        not holders.isdisjoint(queries.holders(switch.model))
+        for switch in switches(journal)
+        if not switch.is_trainer
     )
-
-
-def _enabled_by(callee: Value) -> Value | None:
-    match callee:
-        case Bound() if callee.function.node.name in hugging_face.ENABLERS:
-            return callee.receiver
-        case Builtin() if callee.name in hugging_face.ENABLERS:
-            return callee.receiver
-        case Unknown() if callee.name in hugging_face.ENABLERS:  # inherited from the library
-            return callee.parent
-    return None
 
 
 def is_blanket(journal: Journal, store: Store) -> bool:

@@ -8,6 +8,7 @@ from torchlint.analysis.model.values import (
     Builtin,
     Function,
     Instance,
+    Mapping,
     Tensor,
     Unknown,
     Value,
@@ -66,10 +67,18 @@ def _dropped(segment: Segment, inner: Invocation, plain: Invocation) -> list[str
     received = {
         tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)
     }
+    spelled = (plain.place.inputs or [])[1:]
+    passed = {node.name: value for node, value in spelled[1:] if type(node) is nodes.Name}
+    for _, options in spelled:
+        if type(options) is Mapping:  # for `**options`
+            unpacked = (
+                options.slots.keys() & plain.call.keywords.keys() - inner.call.keywords.keys()
+            )
+            passed |= {str(key): options.slots[key] for key in sorted(unpacked, key=str)}
     return [
-        node.name
-        for node, value in (plain.place.inputs or [])[2:]
-        if type(node) is nodes.Name and node.name not in mentioned
+        name
+        for name, value in passed.items()
+        if name not in mentioned
         if any(
             (tensor := _tensor(option)) and tensor.storage not in received
             for option in queries.alternatives(value)

@@ -2,9 +2,18 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Capture, Effect, Event, Load, Segment, Store
+from torchlint.analysis.model.events import Capture, Effect, Event, Invocation, Load, Segment, Store
 from torchlint.analysis.model.logic import Guard
-from torchlint.analysis.model.values import Bound, Const, Function, Unknown, Value, options_of
+from torchlint.analysis.model.values import (
+    Bound,
+    Const,
+    External,
+    Function,
+    Mapping,
+    Unknown,
+    Value,
+    options_of,
+)
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import known_tensor
@@ -34,6 +43,24 @@ class Recomputation:
             for effect in self.effects("add")
             if self._done_to(effect) & {"read", "take"} == {"read"}
         ]
+
+    def tallies(self) -> list[Effect]:
+        """Entries of an older dict to which the function adds a tensor's value, as meters do."""
+        return [
+            read
+            for read in self.effects("read")
+            if type(read.target) is Mapping and read.place.function
+            if any(read.place.node in target for target in _tallied(read.place.function.node))
+            if not self._tells_the_runs_apart()
+        ]
+
+    def _tells_the_runs_apart(self) -> bool:
+        """In a reentrant checkpoint, grad is on only in the second run."""
+        return self._segment.reentrant is not False and any(
+            type(call.callee) is External and call.callee.name == "torch.is_grad_enabled"
+            for call in self._graph.journal.all(Invocation)
+            if self._segment.holds(call.time)
+        )
 
     def _done_to(self, effect: Effect) -> set[str]:
         return {other.kind for other in self._segment.effects if other.target is effect.target}
@@ -138,6 +165,15 @@ class Recomputation:
             for new_guard, after in options_of(new)
             if before is not after and _matters(before) and not _are_equal(before, after)
         )
+
+
+def _tallied(function: nodes.Function) -> Iterator[list[nodes.Node]]:
+    """The parts of each target that a value is added to after it has left the graph."""
+    for node in nodes.walk(function):
+        if type(node) is nodes.AugAssign and node.operator == "add":
+            parts = nodes.walk(node.value)
+            if any(type(p) is nodes.Attribute and p.name in ("item", "detach") for p in parts):
+                yield list(nodes.walk(node.target))
 
 
 def _is_another_tensor(store: Store) -> bool:

@@ -57,11 +57,13 @@ class Segments:
 
     def harmful_inputs(self, segment: Segment) -> Iterator[HiddenInput]:
         for guard, node in self._hidden_inputs[segment]:
-            is_walked_twice = any(
+            is_walked_twice = not segment.drops_hidden_inputs and any(
                 self.logic.can_happen(self.logic.both(segment.guard, backward.guard), shared)
                 for backward, shared in self._walked_twice(segment, guard, node)
             )
-            is_cut_off = not (segment.input_needs_grad or segment.input_is_uncertain)
+            is_cut_off = segment.drops_hidden_inputs or not (
+                segment.input_needs_grad or segment.input_is_uncertain
+            )
             if is_walked_twice or (is_cut_off and self.is_backpropagated(segment)):
                 yield HiddenInput(node, _container_of(segment, node), is_walked_twice)
 

@@ -1,5 +1,7 @@
 """`torch.utils.checkpoint`, and the libraries' wrappers around it."""
 
+from collections.abc import Callable
+
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
@@ -126,6 +128,15 @@ def _run_function(m: Machine, call: Call) -> Value:
 def _segment(
     m: Machine, api: str, function: Value, call: Call, arguments: Call, reentrant: bool | None
 ) -> Value:
+    segment = begin(m, api, function, call, arguments, reentrant)
+    preserves = call.keywords.get("preserve_rng_state")
+    segment.keeps_random_state = type(preserves) is not Const or bool(preserves.value)
+    return run(m, segment, lambda entered: m.call(function, entered))
+
+
+def begin(
+    m: Machine, api: str, function: Value, call: Call, arguments: Call, reentrant: bool | None
+) -> Segment:
     segment = m.journal.add(
         Segment(call.place, m.path, m.tick(), api, function, call, arguments, reentrant, m.grad)
     )
@@ -135,6 +146,11 @@ def _segment(
                 segment.inputs += [(guard, tensor) for _, tensor in autograd.tensors_in(m, option)]
     segment.input_needs_grad = autograd.needs_grad(m, segment.inputs)
     segment.input_is_uncertain = any(tensor.history.is_uncertain for _, tensor in segment.inputs)
+    return segment
+
+
+def run(m: Machine, segment: Segment, body: Callable[[Call], Value]) -> Value:
+    call, arguments = segment.call, segment.arguments
 
     def enter(value: Value) -> Value:
         """An input gets a node of its own, to tell it from the same tensor passed another way."""
@@ -154,7 +170,7 @@ def _segment(
     entered.unplaced = arguments.unplaced and [
         m.spread(given, enter) for given in arguments.unplaced
     ]
-    result = m.call(function, entered)
+    result = body(entered)
     m.segment, segment.result, segment.end = outer, result, m.tick()
 
     def leave(value: Value) -> Value:

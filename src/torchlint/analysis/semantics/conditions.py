@@ -216,7 +216,11 @@ def _contains(m: Machine, container: Value, item: Value) -> Guard:
         return int(answer) if usual is container else ask(m, container, ("in", item.value), answer)
     if type(item) is Unknown and item.doubtful:
         return ask(m, item, ("in", container))
-    return ask(m, container, ("holds", key_of(item)))
+    question = ("holds", key_of(item))
+    holds = ask(m, container, question)
+    if type(container) is Unknown and container.kind == "text" and type(item) is Const:
+        container.members[question] = Condition(holds)  # for queries about what the text may be
+    return holds
 
 
 def _apply(name: str, *operands: Const) -> Const:

@@ -19,6 +19,7 @@ from torchlint.analysis.semantics import (
     iteration,
     modules,
     networks,
+    peft,
     python,
     reflection,
     tensors,
@@ -29,7 +30,7 @@ from torchlint.analysis.semantics.registry import MODELS
 from torchlint.knowledge import names, operators
 
 # Importing these fills MODELS.
-_MODEL_SOURCES = (iteration, python)
+_MODEL_SOURCES = (peft, iteration, python)
 
 _WITHOUT_GRADIENTS = (
     "numpy.",

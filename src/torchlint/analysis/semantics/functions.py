@@ -1,6 +1,8 @@
 """Custom `autograd.Function`s."""
 
-from torchlint.analysis.model.events import Application, Event
+from functools import partial
+
+from torchlint.analysis.model.events import Application, Backward, Event
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -16,11 +18,19 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import autograd, containers
+from torchlint.analysis.semantics import autograd, containers, reruns
 from torchlint.ir import nodes
 
 
 def apply(m: Machine, cls: Class, call: Call) -> Value:
+    methods = (m.class_member(cls, method) for method in ("forward", "backward"))
+    position = reruns.position_of_callable(*methods)
+    if position is None or position >= len(call.positional):
+        return _apply(m, cls, call, is_checkpoint=False)
+    return reruns.checkpoint(m, call, position, partial(_apply, m, cls, is_checkpoint=True))
+
+
+def _apply(m: Machine, cls: Class, call: Call, *, is_checkpoint: bool) -> Value:
     name, place = f"{cls.node.name}.apply", call.place
     forward, setup, backward = (
         m.class_member(cls, method) for method in ("forward", "setup_context", "backward")
@@ -51,7 +61,9 @@ def apply(m: Machine, cls: Class, call: Call) -> Value:
             for guard, tensor in autograd.tensors_in(m, m.sequence("tuple", saved.values())):
                 role = "input" if tensor.storage.time < event.time else "result"
                 autograd.save(m, history.node, tensor, m.logic.both(stored.guard, guard), role)
-    if type(backward) is Function and (backward.scope.module is m.module or history.node):
+    if type(backward) is Function and (
+        backward.scope.module is m.module or history.node or is_checkpoint
+    ):
         _rehearse_backward(m, backward, context, event, call)
     m.grad = grad
 
@@ -60,6 +72,8 @@ def apply(m: Machine, cls: Class, call: Call) -> Value:
         if type(output) is not Tensor:
             return value
         own = History(history.node, history.needs_grad, history.is_uncertain)
+        if is_checkpoint:  # its backward also goes through what the callable used
+            own = autograd.record(m, name, place, [*inputs, (TRUE, output)], single_use=False)
         if value in event.dirty:
             output.history = own
             return value
@@ -86,10 +100,13 @@ def _rehearse_backward(
     m: Machine, backward: Function, context: Instance, event: Application, call: Call
 ) -> None:
     """Run `backward` now, marking its writes as ones that happen when the node is reached."""
-    outer = m.in_backward_of, m.segment
-    m.in_backward_of, m.segment = event, None
+    outer, backwards = (m.in_backward_of, m.segment, m.is_speculative), m.journal.all(Backward)
+    m.in_backward_of, m.segment, before = event, None, len(backwards)
     m.call(backward, Call(call.place, [context], {}, [Unknown()]))
-    m.in_backward_of, m.segment = outer
+    m.in_backward_of, m.segment, m.is_speculative = outer
+    # These are part of whichever backward reaches the node, and do not happen now.
+    event.inner_backwards = [inner.kind for inner in backwards[before:]]
+    del backwards[before:]
 
 
 def call_context(m: Machine, context: Instance, name: str, call: Call) -> Value:

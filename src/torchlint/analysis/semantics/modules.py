@@ -318,7 +318,8 @@ def call_unknown(m: Machine, receiver: Unknown, name: str, call: Call) -> Value 
         return moved
     if name not in _COMMON:
         return None
-    if name == "requires_grad_":
+    is_model = networks.is_module(receiver) or names.LIBRARY_MODEL.fullmatch(receiver.origin)
+    if name == "requires_grad_" and not is_model:
         autograd.set_needs_grad(m, autograd.as_tensor(receiver), _first_flag(m, call))
     if name in names.MODULE_METHODS:
         networks.confirm_module(m, receiver)

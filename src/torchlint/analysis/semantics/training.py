@@ -18,7 +18,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import accelerate, autograd, lightning, networks
+from torchlint.analysis.semantics import accelerate, autograd, lightning, networks, transformers
 from torchlint.analysis.semantics.conditions import as_bool, is_none, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge.training import BACKWARD_METHODS
@@ -198,6 +198,7 @@ def call_framework(m: Machine, receiver: Value, name: str, call: Call) -> Value 
     if result := (
         lightning.call_inherited(m, receiver, name, call)
         or accelerate.call_method(m, receiver, name, call)
+        or transformers.call_method(m, receiver, name, call)
     ):
         return result
     first = call.get(0)

@@ -43,7 +43,7 @@ code, which that mode can break.
 from collections.abc import Iterator
 
 from torchlint.knowledge.errors import FREED
-from torchlint.rules.checkpointing.modes import consequence, reveal_hidden_inputs
+from torchlint.rules.checkpointing.modes import consequence, or_other_mode, reveal_hidden_inputs
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -59,7 +59,7 @@ def check(context: Context) -> Iterator[Finding]:
                     segment.place.node,
                     f"the checkpointed function uses the result of {context.quote(made)} "
                     f"({context.line(made)}) without getting it as an argument, so "
-                    f"{consequence(hidden)}; pass it to checkpoint, or pass use_reentrant=False",
+                    f"{consequence(hidden)}; {or_other_mode(segment, 'pass it as one')}",
                     [(made, "this activation has history")],
                     reveal_hidden_inputs(context, segment),
                 )

@@ -46,6 +46,8 @@ _ERRORS = (r"incompatible with \.grad\(\)", r"Checkpointing is not compatible wi
 @rule("TL210", "grad-through-reentrant-checkpoint", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for segment in context.segments.reentrant:
+        if segment.is_hand_written:
+            continue  # the refusal is in torch's own backward
         for backward in context.segments.partial_backwards(segment):
             is_own = segment.place.is_checked
             anchor = segment.place if is_own else backward.place.beside(segment.place)

@@ -51,6 +51,8 @@ _KEYWORDS_SINCE = (1, 13)
 @rule("TL203", "keyword-in-reentrant-checkpoint", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for segment in context.own_events(Segment):
+        if segment.is_hand_written:
+            continue
         node, options = segment.place.node, segment.call.keywords
         passed_on = [name for name in segment.arguments.keywords if name != "**"]
         rejected = passed_on + ["context_fn"] * ("context_fn" in options)

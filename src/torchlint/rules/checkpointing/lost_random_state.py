@@ -1,7 +1,8 @@
-"""A checkpoint with `preserve_rng_state=False` contains dropout.
+"""A checkpoint that does not keep the random state contains dropout.
 
-The recomputation draws another mask than the forward pass did. torch raises nothing, and the
-gradients are wrong.
+That is one with `preserve_rng_state=False`, or a hand-written one: an `autograd.Function` whose
+backward calls a function again without restoring the state. The recomputation draws another mask
+than the forward pass did. torch raises nothing, and the gradients are wrong.
 
 ## Example
 
@@ -33,7 +34,6 @@ the caller's to set. It costs a copy of the generator's state for each call.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.values import Const
 from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -48,15 +48,16 @@ _OPTION = "preserve_rng_state"
 @rule("TL217", "dropout-without-random-state", __doc__, fix="safe")
 def check(context: Context) -> Iterator[Finding]:
     for segment in context.segments.checked():
-        preserves = segment.call.keywords.get(_OPTION)
-        if type(preserves) is not Const or preserves.value:
+        if segment.keeps_random_state:
             continue
+        advice = "pass preserve_rng_state=True"
+        if segment.is_hand_written:
+            advice = "use torch's checkpoint, or restore the state in the Function's backward"
         for dropout in Recomputation(context.graph, segment).effects("dropout"):
             yield Finding(
                 segment.place.node,
                 f"the checkpointed function applies dropout ({context.line(dropout.place)}) but "
-                "its random state is not kept, so the gradients will be silently wrong; pass "
-                "preserve_rng_state=True",
+                "its random state is not kept, so the gradients will be silently wrong; " + advice,
                 [(dropout.place, "dropout")],
                 _preserve(context, segment.place.node),
             )

@@ -52,6 +52,12 @@ def leave_reentrant_mode(
     return make_fix("pass `use_reentrant=False`", edit, safe=safe)
 
 
+def or_other_mode(segment: Segment, advice: str) -> str:
+    """A hand-written checkpoint has only one mode."""
+    other = "use torch's checkpoint with" if segment.is_hand_written else "pass"
+    return f"{advice}, or {other} use_reentrant=False"
+
+
 def is_literal(argument: nodes.Argument | None) -> bool:
     return argument is not None and type(argument.value) is nodes.Literal
 

@@ -42,7 +42,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import FieldRead
 from torchlint.analysis.query import queries
-from torchlint.rules.checkpointing.modes import leave_reentrant_mode
+from torchlint.rules.checkpointing.modes import leave_reentrant_mode, or_other_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -58,7 +58,7 @@ def check(context: Context) -> Iterator[Finding]:
                     segment.place.node,
                     "the function returns tensors inside a container, which a reentrant "
                     "checkpoint hands back without history, so their gradients will be silently "
-                    "missing; return a flat tuple, or pass use_reentrant=False",
+                    f"missing; {or_other_mode(segment, 'return a flat tuple')}",
                     [
                         (lost.node.place, "this result is nested"),
                         (lost.user.place if lost.user else None, "and feeds the loss here"),
@@ -72,7 +72,7 @@ def check(context: Context) -> Iterator[Finding]:
                     segment.place.node,
                     "a reentrant checkpoint returns a named tuple as a plain one, so "
                     f"{context.quote(read.place)} ({context.line(read.place)}) will raise "
-                    "AttributeError; unpack it, or pass use_reentrant=False",
+                    f"AttributeError; {or_other_mode(segment, 'unpack it')}",
                     [(read.place, "read by name here")],
                     leave_reentrant_mode(context, segment),
                 )

@@ -70,6 +70,7 @@ from torchlint.rules.checkpointing.modes import (
     consequence,
     has_unseen_callers,
     leave_reentrant_mode,
+    or_other_mode,
     reveal_hidden_inputs,
 )
 from torchlint.rules.context import Context, Finding
@@ -83,7 +84,11 @@ _ERRORS = (NOT_A_VARIABLE, FREED)
 def check(context: Context) -> Iterator[Finding]:
     torch, segments = context.environment.releases(), context.segments.checked(reentrant=True)
     # Code that names the mode cannot be meant for a torch that lacks the keyword.
-    may_be_old = [segment for segment in segments if "use_reentrant" not in segment.call.keywords]
+    may_be_old = [
+        segment
+        for segment in segments
+        if "use_reentrant" not in segment.call.keywords and not segment.is_hand_written
+    ]
     for segment in may_be_old if torch.declared_before(_ANY_ARGUMENT_SINCE) else ():
         yield from _on_old_torch(context, segment)
     for segment in segments:
@@ -105,8 +110,8 @@ def _with_history(context: Context, segment: Segment) -> Iterator[Finding]:
             yield Finding(
                 segment.place.node,
                 f"{_name(context, segment, hidden.container)} hides a tensor with history from a "
-                f"reentrant checkpoint, so {consequence(hidden)}; pass use_reentrant=False, or "
-                "pass the tensors one by one",
+                f"reentrant checkpoint, so {consequence(hidden)}; "
+                + or_other_mode(segment, "pass the tensors one by one"),
                 [(hidden.node.place, "its history starts here")],
                 reveal_hidden_inputs(context, segment),
             )

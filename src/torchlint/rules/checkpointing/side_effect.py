@@ -2,8 +2,8 @@
 
 Backward calls the function a second time. If it pops from a list, reads a list that it has grown,
 advances a counter that it reads, or draws from its own `torch.Generator`, `random` or NumPy, the
-second call computes something else, unless it seeds that generator first. In reentrant mode, a loss
-that it leaves in a list or on `self` has no history.
+second call computes something else, unless it seeds that generator first. What it adds to a meter
+is counted twice. In reentrant mode, a loss that it leaves in a list or on `self` has no history.
 
 ## Error
 
@@ -77,6 +77,8 @@ def _side_effects(context: Context, segment: Segment) -> Iterator[tuple[Place, s
         (again.own_draws(), "draws from its own generator"),
     ):
         yield from ((effect.place, what, _REPEATED) for effect in effects)
+    for tally in again.tallies():
+        yield tally.place, "adds to a running total", "so backward will count the value again"
     for store in again.counters():
         yield store.place, f"reads and advances `{store.name}`", _REPEATED
     for lost in context.segments.lost_outputs(segment) if segment.reentrant else ():

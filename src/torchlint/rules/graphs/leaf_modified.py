@@ -1,7 +1,9 @@
 """An in-place operation writes to a leaf that requires grad, or to a view of one.
 
 Parameters and tensors made with `requires_grad=True` may only be written to while grad is off.
-The usual cases are a running total, and an edit of weights such as `layer.weight[0] = 0`.
+The usual cases are a running total, and an edit of weights such as `layer.weight[0] = 0`. In
+fine-tuning, `enable_input_require_grads()` makes a leaf of what frozen embeddings give, and writing
+image or sound features into that is another.
 
 ## Error
 
@@ -42,6 +44,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.forbidden_writes import leaf_writes
 from torchlint.ir import nodes
+from torchlint.knowledge.fine_tuning import INPUT_HOOK
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
@@ -56,11 +59,16 @@ def check(context: Context) -> Iterator[Finding]:
         subject = "a parameter" if tensor.storage.role else "a leaf that requires grad"
         if _is_computation(found.place) and (tensor.is_view or not tensor.storage.role):
             fix = out_of_place(context, found.place)
+        advice = "put it under `with torch.no_grad():`"
+        if tensor.storage.made_by == INPUT_HOOK:
+            subject = f"the leaf that `{INPUT_HOOK}()` makes of frozen embeddings"
+            advice = "write to a clone of them"
+        elif fix:
+            advice = f"{fix.title}, or {advice} if it is meant as an update"
         yield Finding(
             found.place.node,
             f"{context.quote(found.place)} writes in place to {'a view of ' * tensor.is_view}"
-            f"{subject} while grad is on, so it will raise; {fix.title + ', or ' if fix else ''}"
-            f"put it under `with torch.no_grad():`{' if it is meant as an update' if fix else ''}",
+            f"{subject} while grad is on, so it will raise; {advice}",
             [(found.made, "the leaf is made here"), (found.write.place, "written here")],
             fix and replace(fix, safe=False),
         )

@@ -1,0 +1,89 @@
+"""The input embeddings of transformers' models, whose result fine-tuning turns into a leaf."""
+
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import (
+    NONE,
+    Instance,
+    Network,
+    Partial,
+    Storage,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics.conditions import as_bool, truth
+from torchlint.analysis.semantics.registry import models
+from torchlint.knowledge.fine_tuning import INPUT_HOOK, TOKEN_EMBEDDINGS
+
+# Keys among a model's members: what stands for its embeddings, and the model that it wraps.
+EMBEDDINGS, WRAPPED = "<input embeddings>", "<wrapped model>"
+_GETTER = "get_input_embeddings"
+_HOOK = "transformers.make_inputs_require_grads"
+
+
+def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value | None:
+    """A method that is out of sight, if it is about the input embeddings."""
+    if name == INPUT_HOOK:
+        for layer in m.cases(input_embeddings(m, receiver, call)):
+            assert layer.network
+            hook = Partial(m.external(_HOOK), call.of(as_bool(m.path)))
+            layer.network.forward_hooks += (hook,)
+        return NONE
+    if name == _GETTER:
+        if type(receiver) is Unknown and (wrapped := receiver.members.get(WRAPPED)):
+            return m.call_method(wrapped, name, call)
+        members = members_of(receiver)
+        return members.get(EMBEDDINGS) or members.setdefault(
+            (name,), Unknown(parent=receiver, name=name)
+        )
+    if name in TOKEN_EMBEDDINGS and (table := _embeddings_around(receiver)):
+        named = m.attribute(receiver, name, call.place.node)
+        if type(named) is Unknown and not m.possible(_trains(m, named)):
+            autograd.set_needs_grad(m, networks.stand_in_weights(m, table), FALSE)
+        return m.call(table, call)
+    return None
+
+
+def input_embeddings(m: Machine, model: Value, call: Call) -> list[tuple[Guard, Instance]]:
+    """The layer that embeds a model's tokens. One that is out of sight gets a stand-in."""
+    found = []
+    for guard, layer in options_of(m.call_method(model, _GETTER, call.of())):
+        if type(layer) is Unknown and isinstance(holder := layer.parent, Instance | Unknown):
+            members, needs = members_of(holder), _trains(m, layer)
+            layer = members[EMBEDDINGS] = Instance(None, TRUE, call.place, Network(holder))
+            networks.stand_in_weights(m, layer).history.needs_grad = needs
+        if type(layer) is Instance and layer.network:
+            found.append((guard, layer))
+    return found
+
+
+def members_of(value: Value) -> dict[object, Value]:
+    if type(value) is Instance:
+        return value.attributes
+    return value.members if type(value) is Unknown else {}
+
+
+def _embeddings_around(part: Value) -> Instance | None:
+    for holder in networks.holders(part):
+        members = members_of(members_of(holder).get(WRAPPED, holder))
+        if type(layer := members.get(EMBEDDINGS)) is Instance:
+            return layer
+    return None
+
+
+def _trains(m: Machine, layer: Value) -> Guard:
+    if type(layer) is Unknown:
+        return networks.stand_in_weights(m, layer).history.needs_grad
+    return autograd.needs_grad(m, networks.parameters(m, layer))
+
+
+@models(_HOOK)
+def _make_inputs_require_grads(m: Machine, call: Call) -> Value:
+    """A forward hook. What frozen weights give has no history, so it becomes a leaf."""
+    is_registered, layer = call.positional[:2]
+    is_leaf = m.logic.without(truth(m, is_registered), m.logic.both(m.grad, _trains(m, layer)))
+    storage = Storage(m.tick(), INPUT_HOOK, call.place)
+    return m.branch(is_leaf, lambda: autograd.leaf(m, storage, TRUE), lambda: NONE)
