@@ -1,0 +1,98 @@
+"""What torch.distributed and the frameworks on top of it make every rank do."""
+
+import re
+
+FSDP = "torch.distributed.fsdp.FullyShardedDataParallel"
+FULLY_SHARD = (
+    "torch.distributed.fsdp.fully_shard",
+    "torch.distributed._composable.fsdp.fully_shard",
+)
+
+# The variables in which launchers give a process its rank.
+RANK_VARIABLES = frozenset({
+    "RANK", "LOCAL_RANK", "SLURM_PROCID", "SLURM_LOCALID", "OMPI_COMM_WORLD_RANK",
+    "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK",
+})  # fmt: skip
+LAUNCHER = "os.environ.rank"  # the origin of their values
+RANK_FUNCTIONS = frozenset({
+    LAUNCHER, "torch.distributed.get_rank", "torch.distributed.get_node_local_rank",
+    "deepspeed.comm.get_rank", "deepspeed.comm.get_local_rank",
+})  # fmt: skip
+# Attributes of accelerate, Lightning and Trainer. torch's launcher passes `--local-rank`.
+RANK_ATTRIBUTES = frozenset({"global_rank", "local_rank", "process_index", "local_process_index"})
+# Their attributes and methods that are true on rank 0 alone.
+MAIN_FLAGS = frozenset({
+    "is_main_process", "is_local_main_process", "is_global_zero", "is_world_process_zero",
+    "is_local_process_zero",
+})  # fmt: skip
+# What is passed here is a rank: the position and the keyword of the argument.
+TAKES_A_RANK = {
+    "torch.distributed.init_process_group": (4, "rank"),
+    "torch.utils.data.DistributedSampler": (2, "rank"),
+    "torch.cuda.set_device": (0, "device"),
+    "torch.nn.parallel.DistributedDataParallel": (1, "device_ids"),
+}
+
+_GROUP_POSITIONS = {
+    "barrier": 0, "monitored_barrier": 0, "all_reduce": 2, "broadcast": 2, "reduce": 3,
+    "all_gather": 2, "all_gather_into_tensor": 2, "all_gather_object": 2, "gather": 3,
+    "gather_object": 3, "scatter": 3, "scatter_object_list": 3, "broadcast_object_list": 2,
+    "reduce_scatter": 3, "reduce_scatter_tensor": 3, "all_to_all": 2, "all_to_all_single": 4,
+}  # fmt: skip
+_WITH_GRADIENTS = {"all_reduce": 2, "all_gather": 1, "broadcast": 2, "reduce": 3, "gather": 2}
+# These return their result, where their namesakes in torch.distributed work in place.
+FUNCTIONAL = {
+    f"torch.distributed.nn.{module}{name}": position
+    for module in ("", "functional.")
+    for name, position in _WITH_GRADIENTS.items()
+} | {
+    f"torch.distributed._functional_collectives.{name}": 2
+    for name in ("all_reduce", "all_gather_tensor", "broadcast")
+}
+# The functions that every rank of a group must call, with the position of that group.
+COLLECTIVES = (
+    {f"torch.distributed.{name}": position for name, position in _GROUP_POSITIONS.items()}
+    | FUNCTIONAL
+    | dict.fromkeys(
+        (
+            f"{FSDP}.optim_state_dict",
+            f"{FSDP}.full_optim_state_dict",
+            f"{FSDP}.summon_full_params",
+            "accelerate.utils.broadcast",
+            "accelerate.utils.broadcast_object_list",
+            "accelerate.utils.gather",
+            "accelerate.utils.gather_object",
+            "accelerate.utils.reduce",
+            "accelerate.utils.wait_for_everyone",
+        ),
+        -1,
+    )
+)
+GATHERS = (
+    "torch.distributed.all_gather",
+    "torch.distributed.all_gather_into_tensor",
+    "torch.distributed._all_gather_base",
+)
+# Methods that every rank must call. Only the frameworks have the first; the others are common
+# names, which count on an object that is known to be a framework's.
+COLLECTIVE_METHODS = frozenset({"wait_for_everyone", "gather_for_metrics", "pad_across_processes"})
+COLLECTIVE_IN_FRAMEWORKS = frozenset({
+    "gather", "reduce", "barrier", "broadcast", "all_gather", "all_reduce", "save_checkpoint",
+})  # fmt: skip
+FRAMEWORK = re.compile(
+    r"accelerate\.(\w+\.)?Accelerator|(pytorch_)?lightning(_fabric)?\.(\w+\.)*(Trainer|Fabric)"
+)
+COLLECTIVE_IN_FSDP = frozenset({"state_dict", "clip_grad_norm_"})
+# Under these, ranks may take different numbers of steps.
+UNEVEN_STEPS = frozenset({"join", "Join", "join_uneven_inputs"})
+NUMBER_TESTS = frozenset({"isnan", "isinf", "isfinite"})
+
+OUT_OF_STEP_ERRORS = (
+    r"Timed out waiting \d+ms for (recv|send) operation",
+    r"Watchdog caught collective operation timeout",
+    r"Detected mismatch between collectives on ranks",
+    r"failed to pass monitoredBarrier",
+    r"gloo.*Connection (closed|reset) by peer",
+    r"op\.(preamble\.length|nread) [<=]= op\.",
+)
+UNFINISHED_REDUCTION = r"Expected to have finished reduction in the prior iteration"
