@@ -19,6 +19,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd, containers, indexing, networks
 from torchlint.analysis.semantics.conditions import key_of, kind_of, settled
+from torchlint.analysis.semantics.distributed import environment_variable
 from torchlint.analysis.semantics.operations import sibling_views
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
@@ -69,6 +70,8 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
             return _of_instance(m, owner, key, place)
         case Const() if type(owner.value) is str:
             return Unknown("text")
+        case External() if owner.name == "os.environ":
+            return environment_variable(m, key)
         case External() if owner.name.startswith("typing."):
             return owner
     return Unknown()

@@ -21,6 +21,7 @@ from torchlint.analysis.model.values import (
     Sequence,
     Storage,
     Tensor,
+    Unknown,
     Value,
 )
 from torchlint.ir import nodes
@@ -256,6 +257,8 @@ class Journal:
         # When each entry began, and when the first on its machine did, whose state it starts from.
         self.entry_times: list[tuple[int, int]] = []
         self.losses_in_entries = 0  # any further loss of the logic is that of a query
+        # What was asked about each unknown value, and the runs in which the answer is yes.
+        self.questions: defaultdict[Unknown, dict[object, Guard]] = defaultdict(dict)
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
 
     def add(self, event: E) -> E:

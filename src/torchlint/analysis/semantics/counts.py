@@ -38,4 +38,5 @@ def _exceeds(m: Machine, count: Unknown, bound: int) -> Guard:
         higher = known.get(min((key for key in known if key > bound), default=-1), FALSE)
         known[bound] = m.logic.either(higher, m.logic.both(lower, m.logic.atom()))
         count.members[bound] = Condition(known[bound])
+        m.journal.questions[count]["gt", bound] = known[bound]
     return known[bound]

@@ -27,6 +27,7 @@ from torchlint.analysis.semantics import (
     autograd,
     collections,
     containers,
+    distributed,
     forms,
     networks,
     operations,
@@ -74,7 +75,9 @@ def _initialize(m: Machine, instance: Instance, name: str, call: Call) -> None:
     if facts := operators.layer(name):
         instance.arguments = forms.bind(m, facts.constructor, call)
     elif name in names.WRAPPERS:
-        keep(m, instance, "module", call.get(0, "module") or Unknown(), call.place)
+        module = call.get(0, "module") or Unknown()
+        keep(m, instance, "module", module, call.place)
+        distributed.note_wrapper(m, instance, module, call)
     elif name in _DICTS:
         instance.children = Mapping({}, instance.born, m.tick())
         _call_container(m, instance, "update", call.of(first or Mapping({}, TRUE, 0)))
@@ -168,7 +171,7 @@ def _hooked(m: Machine, value: Value, hook: Place) -> Value:
 def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     """The forward that torch provides."""
     if instance.layer in names.WRAPPERS:
-        return m.call(m.narrow(instance.attributes["module"]), call)
+        return distributed.call_wrapper(m, instance, call)
     if instance.layer == "torch.nn.Sequential" and type(instance.children) is Sequence:
         return run_in_order(m, instance.children, call.get(0, "input") or Unknown(), call)
     name, facts = instance.layer.rpartition(".")[2], operators.layer(instance.layer)

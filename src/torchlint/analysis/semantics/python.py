@@ -23,6 +23,7 @@ from torchlint.analysis.semantics import (
 )
 from torchlint.analysis.semantics.conditions import as_bool, constant, settled, truth
 from torchlint.analysis.semantics.registry import first_argument, models
+from torchlint.knowledge.distributed import LAUNCHER
 
 
 @models("abs")
@@ -40,6 +41,8 @@ def _number(m: Machine, call: Call) -> Value:
     given = first_argument(call)
     if type(given) is Unknown and given.kind == "number":
         return given
+    if type(given) is Unknown and given.origin == LAUNCHER:
+        return Unknown("number", origin=LAUNCHER)
     return given if type(given) is Const and type(given.value) is int else Unknown("number")
 
 
