@@ -99,9 +99,6 @@ class Context:
         other.environment = replace(self.environment, declared={})
         return other
 
-    def renew_budget(self) -> None:
-        """Each question has an allowance of its own."""
-
     def events(self, kind: type[E]) -> list[E]:
         """The events of one kind, in whichever file they happened."""
         return self.journal.all(kind)

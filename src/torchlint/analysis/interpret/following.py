@@ -10,6 +10,7 @@ from torchlint.analysis.model.values import (
     Const,
     External,
     Function,
+    Instance,
     Mapping,
     Partial,
     Sequence,
@@ -18,22 +19,22 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.ir import nodes
 
-_DEEPEST_CONTAINER = 6
+_DEEPEST_CONTAINER = 8
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
-    if _recurs(m.frame, function) or _leaves_for_good(m, function, call):
+    if _recurs(m.frame, function, call) or _leaves_for_good(m, function, call):
         return False
     return m.budget.allows_call(m.frame.depth)
 
 
-def _recurs(frame: Frame, function: Function) -> bool:
-    """Whether the function is already running twice."""
+def _recurs(frame: Frame, function: Function, call: Call) -> bool:
+    """Whether the function is already running twice, or once for nothing but plain data."""
     running = 0
     while frame.called_at:
         running += frame.function is function
         frame = frame.called_at.frame
-    return running > 1
+    return running > 1 or (running == 1 and all(map(_is_plain, call.values())))
 
 
 def _leaves_for_good(m: Machine, function: Function, call: Call) -> bool:
@@ -71,6 +72,8 @@ def _is_plain(value: Value, depth: int = 0) -> bool:
             parts = [item for _, item in value.items]
         case Mapping():
             parts = list(value.slots.values())
+        case Instance() if not value.network:
+            parts = value.pending.values() if value.pending else list(value.attributes.values())
         case Partial():
             parts = [value.function, *value.call.values()]
         case _:

@@ -30,11 +30,7 @@ _FEW_ATOMS = 3  # a guard with no more is never made coarser
 Standing = Literal["free", "doubtful", "usual", "given"]
 
 
-class Exhausted(Exception):
-    """A budget is spent."""
-
-
-class _TooComplex(Exhausted):
+class _TooComplex(Exception):
     """One operation has used its allowance."""
 
 

@@ -17,6 +17,7 @@ from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Choice,
     Class,
+    Condition,
     Const,
     External,
     Instance,
@@ -36,6 +37,18 @@ State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region]
 
 def _is_plain(value: Value) -> bool:
     return type(value) is Unknown and bool(value.kind) and not value.default
+
+
+def _is_blank(value: Value) -> bool:
+    """Whether it is data of which next to nothing is known."""
+    if type(value) is not Unknown:
+        return type(value) is Condition
+    return not (
+        value.default
+        or value.network
+        or value.origin.startswith("torch")
+        or (value.tensor and (value.tensor.history.node or value.tensor.storage.is_tensor))
+    )
 
 
 def _is_number(value: Value) -> bool:
@@ -202,6 +215,9 @@ class Machine(ABC):
             doubtful = any(getattr(option, "doubtful", False) for option in values)
             either = Unknown(kinds.pop() if len(kinds) == 1 else "", doubtful=doubtful)
             return [(logic.any_of(guard for guard, _ in flat), either)]
+        if len(flat) > 2 and len(blanks := [o for o in flat if _is_blank(o[1])]) > 2:
+            blank = (logic.any_of(guard for guard, _ in blanks), Unknown(doubtful=True))
+            flat = [*(option for option in flat if not _is_blank(option[1])), blank]
         if len(flat) > MOST_OPTIONS:
             rest = flat[MOST_OPTIONS - 1 :]
             flat[MOST_OPTIONS - 1 :] = [(logic.any_of(g for g, _ in rest), self.stand_in(rest))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
-from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     ABSENT,
@@ -82,6 +82,8 @@ def _counted(m: Machine, items: Options, position: int) -> Value:
         return Unknown()
     if all(guard == TRUE for guard, _ in items[: position + 1]):
         return m.narrow(items[position][1])
+    if sum(guard != TRUE for guard, _ in items) > MOST_OPTIONS:
+        return m.stand_in([(m.logic.atom("doubtful"), item) for _, item in items])
     logic, found = m.logic, []
     before: list[Guard] = [TRUE] + [FALSE] * position  # the runs with so many items before
     for guard, item in items:
