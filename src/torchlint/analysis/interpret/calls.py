@@ -148,6 +148,8 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
         function = _decorated(m, function)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
+    if m.reuse and function.scope.module is not m.module and (result := m.reuse(function, call_)):
+        return result
     if following.is_followed(m, function, call_):
         return _run(m, function, call_, receiver, is_forward)
     layer = receiver if is_forward and type(receiver) is Instance else None

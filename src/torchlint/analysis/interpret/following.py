@@ -2,8 +2,9 @@
 
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
+    NONE,
     Choice,
     Class,
     Condition,
@@ -20,12 +21,11 @@ from torchlint.analysis.model.values import (
 from torchlint.ir import nodes
 
 _DEEPEST_CONTAINER = 8
+_MAKE_DATA = frozenset({"dict", "list", "tuple", "partial"})
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
-    if _recurs(m.frame, function, call) or _leaves_for_good(m, function, call):
-        return False
-    return m.budget.allows_call(m.frame.depth)
+    return not _recurs(m.frame, function, call) and m.budget.allows_call(m.frame.depth)
 
 
 def _recurs(frame: Frame, function: Function, call: Call) -> bool:
@@ -37,28 +37,41 @@ def _recurs(frame: Frame, function: Function, call: Call) -> bool:
     return running > 1 or (running == 1 and all(map(_is_plain, call.values())))
 
 
-def _leaves_for_good(m: Machine, function: Function, call: Call) -> bool:
+def leaves_for_good(m: Machine, function: Function, node: nodes.Call) -> bool:
     """Whether an entry ends by handing plain data to another file, whose findings are its own."""
-    if function.scope.module is m.module or not m.frame.checked:
+    if function.scope.module is m.module or not m.frame.checked or not _ends_the_entry(m, node):
         return False
-    if not m.frame.function:
+    variables = m.frame.scope.variables
+    for part in nodes.walk(*node.arguments):
+        if type(part) is nodes.Call and getattr(part.function, "name", "") not in _MAKE_DATA:
+            return False
+        if type(part) is nodes.Name and not _is_plain(variables.get(part.name, NONE)):
+            return False
+    return True
+
+
+def _ends_the_entry(m: Machine, node: nodes.Node) -> bool:
+    frame = m.frame
+    if not frame.function:
         last = m.module.ir.body[-1]
-        is_last = type(last) is nodes.Discard and last.value is call.place.node
-    else:
-        is_last = m.is_speculative and all(map(_is_last, call.place.stack()[1:]))
-    return is_last and all(map(_is_plain, call.values()))
+        return type(last) is nodes.Discard and last.value is node
+    while m.is_speculative and frame.called_at and frame.function:
+        if not _is_last(frame.function.node, node):
+            return False
+        frame, node = frame.called_at.frame, frame.called_at.node
+    return m.is_speculative and isinstance(node, nodes.Function)
 
 
-def _is_last(place: Place) -> bool:
-    """Whether its function does nothing more than return its result."""
-    match place.function.node.body[-2:] if place.function else []:
-        case [*_, nodes.Return(value=result)] if result is place.node:
+def _is_last(function: nodes.Function, node: nodes.Node) -> bool:
+    """Whether the function does nothing more than return an expression's result."""
+    match function.body[-2:]:
+        case [*_, nodes.Return(value=result)] if result is node:
             return True
         case [
             nodes.Assign(targets=[nodes.Name(name=name)], value=result),
             nodes.Return(value=kept),
         ]:
-            return result is place.node and type(kept) is nodes.Name and kept.name == name
+            return result is node and type(kept) is nodes.Name and kept.name == name
     return False
 
 

@@ -20,6 +20,7 @@ from torchlint.analysis.model.values import (
     Condition,
     Const,
     External,
+    Function,
     Instance,
     Options,
     Sequence,
@@ -76,8 +77,9 @@ class Machine(ABC):
         self.sampled_since = 0
         self.repeats = 1  # how often the loops around it run the current code
         self.budget = Budget(self.logic)
-        # Gives a layer's result without running it, if it can.
+        # These give the result of a layer and of a function without running it, if they can.
         self.step_over: Callable[[Instance, Call], Value | None] | None = None
+        self.reuse: Callable[[Function, Call], Value | None] | None = None
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed

@@ -17,7 +17,9 @@ from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Instance
-from torchlint.analysis.plan.screening import Behaviours, Screen
+from torchlint.analysis.plan import helpers
+from torchlint.analysis.plan.rehearsals import Rehearsals
+from torchlint.analysis.plan.screening import Screen
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 
@@ -28,13 +30,14 @@ class Entries:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self.module, self.project, self.journal = module, project, Journal()
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
-        self.behaviours = Behaviours(project)
+        self.rehearsals = Rehearsals(project)
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
 
     def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
         self._count += 1
         m = Interpreter(self.module, self.project, self.journal)
+        helpers.reuse_on(m, self.rehearsals)
         return self.resume(m, node, m.logic.selector(0, self._count))
 
     @contextmanager
@@ -62,7 +65,7 @@ class Specimen:
     def enter(self, node: nodes.Node, work: Callable[[Machine], None]) -> None:
         with self.entries.resume(self.m, node, self._next_path()) as m:
             if self.instance.network:
-                Screen(m, self.entries.behaviours).run(lambda: work(m), self._start_again)
+                Screen(m, self.entries.rehearsals).run(lambda: work(m), self._start_again)
             else:
                 work(m)
 

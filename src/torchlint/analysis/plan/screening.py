@@ -1,28 +1,24 @@
 """Stepping over the layers of a model that cannot matter.
 
-Each kind of layer is run once, on a machine of its own, from the recipes of its arguments. If it
-only computes a result, its calls just give a result of that form. Should the caller then write to
-a tensor that such a layer may have saved, it runs again with every call followed.
+Each kind of layer is rehearsed once. If it only computes a result, its calls just give a result
+of that form. Should the caller then write to a tensor that such a layer may have saved, it runs
+again with every call followed.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import TypeVar
-from weakref import WeakKeyDictionary
 
-from torchlint.analysis.interpret import instances, scopes
-from torchlint.analysis.interpret.interpreter import Interpreter
+from torchlint.analysis.interpret import instances
 from torchlint.analysis.model.events import (
     Backward,
-    Journal,
     Operation,
     Segment,
     StaleView,
     Store,
     Write,
 )
-from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -37,16 +33,13 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.plan import recipes
+from torchlint.analysis.plan import helpers, recipes
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
+from torchlint.analysis.plan.rehearsals import Rehearsals, Script
 from torchlint.analysis.semantics import autograd, networks
 from torchlint.knowledge import training
-from torchlint.project.imports import Lookup
-from torchlint.project.modules import LoadedModule, Project
 
 T = TypeVar("T")
-# The recipes of a class, of its constructor's arguments and of its call's.
-Kind = tuple[Recipe, Recipe, Recipe]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,60 +51,11 @@ class Behaviour:
     takes_tensors: tuple[bool, ...]  # for each argument, whether it is used as only a tensor can be
 
 
-@dataclass(frozen=True, slots=True)
-class _Remembered:
-    behaviour: Behaviour | None
-    lookups: dict[Lookup, str | None]
-    outcome: str
-
-
-_remembered: WeakKeyDictionary[LoadedModule, dict[object, _Remembered]] = WeakKeyDictionary()
-
-
-class Behaviours:
-    """A behaviour depends on its kind alone, so one file's work serves the next."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._current: dict[Kind, _Remembered] = {}  # known to hold for the files as they are now
-        self._running: set[Recipe] = set()
-
-    def of(self, kind: Kind) -> Behaviour | None:
-        """None if the layer has to be followed."""
-        if kind[0] in self._running:
-            return None
-        found = self._current.get(kind)
-        if found is None:
-            (_, module, name), *arguments = kind
-            earlier, key = (
-                _remembered.setdefault(module, {}),
-                (name, self._project.libraries, *arguments),
-            )
-            found = earlier.get(key)
-            if not found or self._project.outcome(list(found.lookups)) != found.outcome:
-                found = earlier[key] = self._work_out(kind)
-            self._current[kind] = found
-        # The findings of whoever asks depend on these imports too.
-        self._project.lookups.update(found.lookups)
-        return found.behaviour
-
-    def _work_out(self, kind: Kind) -> _Remembered:
-        project, outer = self._project, self._project.lookups
-        project.lookups = {}
-        self._running.add(kind[0])
-        try:
-            behaviour = _behaviour(Interpreter(kind[0][1], project, Journal()), self, kind)
-            return _Remembered(behaviour, project.lookups, project.outcome(list(project.lookups)))
-        finally:
-            self._running.remove(kind[0])
-            project.lookups = outer
-
-
 class Screen:
     """Steps over layers for one run, and keeps what they may have saved."""
 
-    def __init__(self, m: Machine, behaviours: Behaviours) -> None:
-        self._m, self._behaviours = m, behaviours
+    def __init__(self, m: Machine, rehearsals: Rehearsals) -> None:
+        self._m, self._rehearsals = m, rehearsals
         self.touched: dict[Storage, int] = {}  # and since when
         self._results: set[Storage] = set()
 
@@ -141,7 +85,7 @@ class Screen:
             kind = recipes.of(layer.cls), recipes.of_call(layer.pending), recipes.of_call(call)
         except Indescribable:
             return None
-        behaviour = self._behaviours.of(kind)
+        behaviour = self._rehearsals.outcome(kind, _behaviour)
         if behaviour is None:
             return None
         inputs = []
@@ -204,8 +148,8 @@ def _may_spoil(m: Machine, write: Write, start: int) -> bool:
     )
 
 
-def _behaviour(m: Machine, behaviours: Behaviours, kind: Kind) -> Behaviour | None:
-    m.frame = Frame(scopes.module_scope(m, m.module), checked=True)
+def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | None:
+    helpers.reuse_on(m, rehearsals)
     place = m.here(m.module.ir)
     activation = History(GraphNode("input", place, 0, TRUE, []), TRUE, is_uncertain=True)
     maker = Maker(m, place, "input", activation)
@@ -214,7 +158,7 @@ def _behaviour(m: Machine, behaviours: Behaviours, kind: Kind) -> Behaviour | No
     if type(layer) is not Instance:
         return None
     m.build(layer)
-    call, screen = maker.call(kind[2]), Screen(m, behaviours)
+    call, screen = maker.call(kind[2]), Screen(m, rehearsals)
     start, first = m.tick(), m.logic.atom()
 
     def reset() -> None:

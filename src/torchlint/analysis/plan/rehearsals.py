@@ -1,0 +1,77 @@
+"""Running code from recipes alone, on a machine of its own, and remembering what came of it.
+
+An outcome depends on nothing but the recipes and the files that were read. So no entry's result
+depends on which other asked first, and one file's work serves the next.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from torchlint.analysis.interpret import scopes
+from torchlint.analysis.interpret.interpreter import Interpreter
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.plan.recipes import Recipe
+from torchlint.project.imports import Lookup
+from torchlint.project.modules import LoadedModule, Project
+
+T = TypeVar("T")
+# The recipe of a class or a function, and those of the calls that are made.
+Script = tuple[Recipe, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Remembered:
+    outcome: Any
+    lookups: dict[Lookup, str | None]
+    digest: str
+
+
+_remembered: WeakKeyDictionary[LoadedModule, dict[object, _Remembered]] = WeakKeyDictionary()
+
+
+class Rehearsals:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._current: dict[Script, _Remembered] = {}  # known to hold for the files as they are
+        self._running: set[Recipe] = set()
+
+    def outcome(
+        self, script: Script, rehearse: "Callable[[Machine, Rehearsals, Script], T]"
+    ) -> T | None:
+        """None for code that is being rehearsed already."""
+        if script[0] in self._running:
+            return None
+        found = self._current.get(script)
+        if found is None:
+            (_, module, name), *calls = script
+            earlier, key = (
+                _remembered.setdefault(module, {}),
+                (name, self._project.libraries, *calls),
+            )
+            found = earlier.get(key)
+            if not found or self._project.outcome(list(found.lookups)) != found.digest:
+                found = earlier[key] = self._run(script, rehearse)
+            self._current[script] = found
+        # The findings of whoever asks depend on these imports too.
+        self._project.lookups.update(found.lookups)
+        outcome: T = found.outcome
+        return outcome
+
+    def _run(
+        self, script: Script, rehearse: "Callable[[Machine, Rehearsals, Script], T]"
+    ) -> _Remembered:
+        project, outer = self._project, self._project.lookups
+        project.lookups = {}
+        self._running.add(script[0])
+        try:
+            m = Interpreter(script[0][1], project, Journal())
+            m.frame = Frame(scopes.module_scope(m, m.module), checked=True)
+            outcome = rehearse(m, self, script)
+            return _Remembered(outcome, project.lookups, project.outcome(list(project.lookups)))
+        finally:
+            self._running.remove(script[0])
+            project.lookups = outer
