@@ -52,6 +52,7 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
+GRAD_OFF = frozenset({"no_grad", "inference_mode"})
 # functools' decorators that remember a result.
 CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 # The context managers by which pytest and unittest expect an error.

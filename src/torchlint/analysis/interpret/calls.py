@@ -210,8 +210,7 @@ def _run(
     frame.constructor = frame if node.name == "__init__" else caller.constructor
     frame.on_yield = on_yield
     _bind(m, function, call_, scope)
-    if frame.checked:
-        m.visited.add(node)
+    m.visited.add(node)
 
     path, grad, decorators = m.path, m.grad, classes.decorators(m, function)
     if "no_grad" in decorators or "enable_grad" in decorators:

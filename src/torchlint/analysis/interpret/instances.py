@@ -33,6 +33,8 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
         return training.optimizer(m, call_)
     network = Network() if classes.is_module_class(m, cls) else None
     instance = Instance(cls, m.path, call_.place, network, pending=call_)
+    if m.on_instance:
+        m.on_instance(instance)
     # A constructor that gets other objects may change them, so it cannot wait.
     is_urgent = m.grad != TRUE or any(
         isinstance(given, Instance | Optimizer) for given in call_.values()

@@ -80,10 +80,11 @@ class Machine(ABC):
         # These give the result of a layer and of a function without running it, if they can.
         self.step_over: Callable[[Instance, Call], Value | None] | None = None
         self.reuse: Callable[[Function, Call], Value | None] | None = None
+        self.on_instance: Callable[[Instance], None] | None = None
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
-        self.visited: set[nodes.Function] = set()  # those of the checked file that have run
+        self.visited: set[nodes.Function] = set()  # those that have run
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
         self.answers: dict[str, Unknown] = {}  # of functions that always give the same
         self._facts: dict[object, Guard] = {}

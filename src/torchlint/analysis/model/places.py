@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.model.frames import Frame
@@ -70,14 +71,26 @@ class Place:
         """This place, or the innermost call in the checked file that led here."""
         return next((place for place in reversed(self.stack()) if place.frame.checked), None)
 
+    def caller_elsewhere(self) -> Place | None:
+        """The call in another file that led into the checked one, if the run began there."""
+        outside = list(takewhile(lambda place: not place.frame.checked, self.stack()))
+        return outside[-1] if outside and outside[-1] is not self else None
+
     def beside(self, *others: Place) -> Place:
-        """This place as seen from the lowest function that also leads to all the others."""
+        """This place as seen from the lowest function that also leads to all the others.
+
+        If that is a caller of the checked file, it is seen from that file instead.
+        """
         stack = self.stack()
         frames = [{place.frame for place in other.stack()} for other in others]
         shared = [place for place in stack if all(place.frame in group for group in frames)]
         if len(shared) == 1 < len(stack) and type(shared[0].node) is nodes.Function:
             return stack[1]  # a framework's loop calls the function, and has no line of its own
-        return shared[-1] if shared else stack[0]
+        if any(place.frame.checked for place in shared):
+            return shared[-1]
+        return (self.nearest_checked() if not stack[0].frame.checked else None) or (
+            shared or stack[:1]
+        )[-1]
 
 
 @dataclass(slots=True, eq=False, repr=False)

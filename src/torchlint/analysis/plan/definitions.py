@@ -23,6 +23,11 @@ def within(holder: nodes.Node, *around: nodes.Node) -> Iterator[tuple[nodes.Node
                 yield from within(statement, *around)
 
 
+def at_top(module: nodes.Module) -> list[nodes.Class | nodes.Function]:
+    found = (node for node, *inner in within(module) if not inner)
+    return [node for node in found if isinstance(node, nodes.Class | nodes.Function)]
+
+
 def define(m: Machine, around: list[nodes.Node], node: nodes.Class | nodes.Function) -> Value:
     scope = m.frame.scope
     for outer in around:
@@ -34,17 +39,17 @@ def define(m: Machine, around: list[nodes.Node], node: nodes.Class | nodes.Funct
 
 
 def _run(m: Machine, node: nodes.Class | nodes.Function, scope: Scope) -> Value:
-    with scopes.out_of_turn(m, Frame(scope, checked=True), scope.born):
+    with scopes.out_of_turn(m, Frame(scope, m.frame.checked), scope.born):
         m.execute([node])
     return scope.variables.get(node.name) or Unknown()
 
 
 def _locals_of(m: Machine, function: nodes.Function, parent: Scope) -> Scope:
     """Of a function's variables, only its imports and definitions are known."""
-    scope = Scope(m.module, parent, parent.born, 0)
+    scope = Scope(parent.module, parent, parent.born, 0)
     scope.variables.update({name: Unknown(name=name) for name in function.bound})
     kinds = (nodes.Import, nodes.Class, nodes.Function)
-    with scopes.out_of_turn(m, Frame(scope, checked=True), scope.born):
+    with scopes.out_of_turn(m, Frame(scope, m.frame.checked), scope.born):
         m.execute([statement for statement in function.body if isinstance(statement, kinds)])
     return scope
 
@@ -53,7 +58,11 @@ def script(m: Machine) -> list[nodes.Node]:
     """The top level, without the definitions that can wait until their name is first read."""
     bindings = m.frame.scope.definitions or {}
     lazy = (nodes.Import, nodes.Function, nodes.Class)
-    body = [s for s in m.module.ir.body if not isinstance(s, lazy) or len(bindings[s.name]) > 1]
+    body = [
+        s
+        for s in m.frame.scope.module.ir.body
+        if not isinstance(s, lazy) or len(bindings[s.name]) > 1
+    ]
     mentions = Counter(name for statement in body for name in nodes.names_in(statement))
     return [statement for statement in body if not _stands_apart(m, statement, mentions)]
 

@@ -1,7 +1,8 @@
 """Run a file from each place where a program could enter it.
 
 The top level runs as a script. Each class is constructed, and a module's forward is assumed to be
-followed by a backward. Then each function and method that has not run yet does.
+followed by a backward. Then each function and method that has not run yet does. What these
+leave open is put to the builders in the file, and to the callers in other files.
 """
 
 from collections import Counter
@@ -9,11 +10,11 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.analysis.interpret import calls, classes, instances
-from torchlint.analysis.model.events import Definition, Journal
+from torchlint.analysis.model.events import Definition, Journal, Write
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Const, Function, Instance, Unknown, Value
-from torchlint.analysis.plan import definitions, objectives, signatures
+from torchlint.analysis.plan import builders, callers, definitions, objectives, signatures, uses
 from torchlint.analysis.plan.frameworks import lightning
 from torchlint.analysis.plan.isolation import Entries, Specimen
 from torchlint.analysis.semantics import functions, networks
@@ -27,17 +28,41 @@ Waiting = dict[nodes.Function, Callable[[], None]]
 
 def analyse(module: LoadedModule, project: Project) -> Journal:
     entries = Entries(module, project)
-    with entries.fresh(module.ir) as m:
-        m.execute(definitions.script(m))
-    waiting: Waiting = {}
-    for *around, node in definitions.within(module.ir):
-        if type(node) is nodes.Class:
-            waiting |= _enter_class(entries, around, node)
-        elif type(node) is nodes.Function and not around:
-            waiting[node] = partial(_enter_function, entries, node)
-    _enter_uncalled(entries, waiting)
+    _enter_file(entries, definitions.at_top(module.ir), with_script=True)
+    if entries.open_to_callers:
+        _settle_open_questions(entries)
     entries.journal.losses_in_entries = entries.journal.logic.losses
     return entries.journal
+
+
+def _enter_file(entries: Entries, chosen: list[uses.Definition], with_script: bool) -> None:
+    if with_script:
+        with entries.fresh(entries.home.ir) as m:
+            m.execute(definitions.script(m))
+    waiting: Waiting = {}
+    for top in chosen:
+        if type(top) is nodes.Function:
+            waiting[top] = partial(_enter_function, entries, top)
+        for *around, node in [(top,), *definitions.within(top, top)]:
+            if type(node) is nodes.Class:
+                waiting |= _enter_class(entries, around, node)
+    _enter_uncalled(entries, waiting)
+
+
+def _settle_open_questions(entries: Entries) -> None:
+    """Run the open code again as the file's builders make it, and as other files use it."""
+    module, top = entries.module, definitions.at_top(entries.module.ir)
+
+    def holders(open_nodes: set[nodes.Node]) -> set[str]:
+        return {node.name for node in top if open_nodes.intersection([node, *node.body])}
+
+    own, for_callers = uses.Uses(top), holders(entries.open_to_callers)
+    for specimen in builders.specimens(entries, own, holders(entries.open_to_builders)):
+        specimen.enter(module.ir, partial(_train, specimen.instance, "forward"))
+    for_callers.update(node.name for node in own.leading_to(for_callers))
+    for caller, chosen, with_script in callers.users(module, entries.project, for_callers):
+        entries.home = caller
+        _enter_file(entries, chosen, with_script)
 
 
 def _enter_uncalled(entries: Entries, waiting: Waiting) -> None:
@@ -100,7 +125,8 @@ def _construct(m: Machine, cls: Class) -> Instance | None:
     for name, value in instance.attributes.items():
         if type(found := m.narrow(value)) is Const:
             instance.attributes[name] = changeable(found)
-    m.journal.add(Definition(call.place, m.path, m.clock, cls, instance))
+    if m.frame.checked:
+        m.journal.add(Definition(call.place, m.path, m.clock, cls, instance))
     return instance
 
 
@@ -125,5 +151,10 @@ def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
     arguments = [receiver, *call.positional] if receiver else call.positional
     result = calls.run(m, method, call.passing(arguments), receiver)
     is_training = instance.network and m.possible(networks.training_mode(m, instance))
-    if is_training or objectives.is_loss(result):
+    if not (is_training or objectives.is_loss(result)):
+        return
+    has_writes = any(
+        write.tensor.storage.saves for write in m.journal.since(call.place.time, Write)
+    )
+    if not (has_writes and callers.turn_grad_off(m.module, m.project, node.name)):
         objectives.assume_backward(m, call, result)

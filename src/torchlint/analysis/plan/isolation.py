@@ -16,8 +16,8 @@ from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.values import Instance
-from torchlint.analysis.plan import helpers
+from torchlint.analysis.model.values import Const, Instance
+from torchlint.analysis.plan import helpers, questions
 from torchlint.analysis.plan.rehearsals import Rehearsals
 from torchlint.analysis.plan.screening import Screen
 from torchlint.ir import nodes
@@ -30,6 +30,9 @@ class Entries:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self.module, self.project, self.journal = module, project, Journal()
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
+        self.home = module  # the file whose code is being entered
+        self.open_to_builders: set[nodes.Node] = set()
+        self.open_to_callers: set[nodes.Node] = set()
         self.rehearsals = Rehearsals(project)
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
@@ -38,17 +41,25 @@ class Entries:
         self._count += 1
         m = Interpreter(self.module, self.project, self.journal)
         helpers.reuse_on(m, self.rehearsals)
+        scope = scopes.module_scope(m, self.home)
+        scope.variables["__name__"] = Const("__main__")
+        m.frame = Frame(scope, checked=self.home is self.module)
         return self.resume(m, node, m.logic.selector(0, self._count))
 
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
         m.clock, m.budget = self._clock, Budget(m.logic)
-        m.is_speculative = False
+        m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
-        with scopes.out_of_turn(m, Frame(scopes.module_scope(m, m.module), checked=True), path):
+        with scopes.out_of_turn(m, Frame(m.frame.scope, m.frame.checked), path):
             yield m
         if reason := m.budget.close():
-            self.journal.cut_offs[node] = reason
+            self.journal.cut_offs[node if m.frame.checked else self.module.ir] = reason
+        if m.frame.checked and node is not self.module.ir:
+            if questions.hangs_on_layers(m, start):
+                self.open_to_builders.add(node)
+            if node in self.open_to_builders or questions.hangs_on_callers(m, start):
+                self.open_to_callers.add(node)
         self.visited |= m.visited
         self._clock = m.tick()
 

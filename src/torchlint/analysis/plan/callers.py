@@ -1,0 +1,64 @@
+"""The code in other files that uses what this file has left open."""
+
+import os
+from collections.abc import Iterator
+
+from torchlint.analysis.plan import definitions
+from torchlint.analysis.plan.uses import Definition, Uses
+from torchlint.ir import nodes
+from torchlint.knowledge.names import GRAD_OFF
+from torchlint.project.modules import LoadedModule, Project
+
+MOST_FILES = 4
+
+
+def users(
+    module: LoadedModule, project: Project, names: set[str]
+) -> Iterator[tuple[LoadedModule, list[Definition], bool]]:
+    """The nearest files that use the names, with their definitions that do.
+
+    The flag says whether the top level does too.
+    """
+    around = project.around(module.source)
+    pending, seen = [(module.source.path, names)], {module.source.path}
+    for path, wanted in pending:
+        found = {user for name in sorted(wanted) for user in around.users(name, path)}
+        for user in _nearest_first(module, found - seen):
+            if len(seen) > MOST_FILES:
+                return
+            seen.add(user)
+            if caller := project.module_at(user):
+                imports = (n for n in nodes.walk(caller.ir) if type(n) is nodes.Import)
+                local = wanted | {node.name for node in imports if node.member in wanted}
+                leading = Uses(definitions.at_top(caller.ir)).leading_to(local)
+                outward = {node.name for node in leading}
+                script = [s for s in caller.ir.body if not isinstance(s, Definition)]
+                yield caller, leading, bool(nodes.names_in(*script) & (local | outward))
+                if path == module.source.path:
+                    pending.append((user, outward))
+
+
+def turn_grad_off(module: LoadedModule, project: Project, method: str) -> bool:
+    """Whether the project somewhere calls a method of this name with grad off."""
+    paths = set(project.around(module.source).files_with_attribute(method, "call"))
+    others = map(project.module_at, _nearest_first(module, paths - {module.source.path}))
+    return any(
+        type(call) is nodes.Call and getattr(call.function, "name", "") == method
+        for caller in (module, *filter(None, others))
+        for block in nodes.walk(caller.ir)
+        if isinstance(block, nodes.With | nodes.Function) and _is_without_grad(block)
+        for call in nodes.walk(*block.body)
+    )
+
+
+def _is_without_grad(block: nodes.With | nodes.Function) -> bool:
+    heads = [block.manager] if isinstance(block, nodes.With) else block.decorators
+    return not GRAD_OFF.isdisjoint(nodes.names_in(*heads))
+
+
+def _nearest_first(module: LoadedModule, paths: set[str]) -> list[str]:
+    def distance(path: str) -> tuple[int, int, str]:
+        shared = os.path.commonprefix([path.split(os.sep), module.source.path.split(os.sep)])
+        return -len(shared), path.count(os.sep), path
+
+    return sorted(paths, key=distance)

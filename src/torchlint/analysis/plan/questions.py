@@ -1,0 +1,42 @@
+"""What an entry leaves open, because it hangs on how the code is built or called."""
+
+from torchlint.analysis.model.events import Backward, Invocation, Write
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.values import Builtin, Instance, Unknown
+
+
+def hangs_on_layers(m: Machine, start: int) -> bool:
+    """Whether it writes to what a layer gave or took, which another layer might have saved."""
+    for write in _own_writes(m, start):
+        storage = write.tensor.storage
+        is_by_layer = type(write.by) is Instance
+        if storage.is_exposed or (not is_by_layer and storage.made_by[:1].isupper()):
+            return True
+    return False
+
+
+def hangs_on_callers(m: Machine, start: int) -> bool:
+    """Whether it writes to what it was given, or does its part of a training step."""
+    return (
+        any(
+            (write.tensor.storage.time < start or not write.tensor.storage.place)
+            and m.logic.is_usual(write.guard)
+            for write in _own_writes(m, start)
+        )
+        or any(b.kind != "assumed" and b.place.is_checked for b in m.journal.since(start, Backward))
+        or any(map(_steps_something, m.journal.since(start, Invocation)))
+    )
+
+
+def _own_writes(m: Machine, start: int) -> list[Write]:
+    return [
+        write
+        for write in m.journal.since(start, Write)
+        if write.place.is_checked and write.grad and not write.place.in_constructor
+    ]
+
+
+def _steps_something(call: Invocation) -> bool:
+    callee = call.callee
+    is_step = type(callee) is Builtin and callee.name == "step" and type(callee.receiver) is Unknown
+    return is_step and call.place.is_checked
