@@ -117,4 +117,68 @@ def test_the_marked_lines_are_reported(name, tmp_path):
     (tmp_path / "model.py").write_text(source)
     for checked in (tmp_path / "model.py", tmp_path):
         found = torchlint.check_paths([checked], select=["TL1", "TL2", "TL3"])
-        assert [(finding.location.line, finding.code) for finding in found] == marked(source)
+        assert reports(found, "model.py") == marked(source)
+
+
+def reports(found, name):
+    return [(f.location.line, f.code) for f in found if f.location.path.endswith(name)]
+
+
+CALLEE = """
+import torch
+from torch import nn
+
+class Shift(nn.Module):
+    def forward(self, x):
+        x += 1  # TL101
+        return x
+
+class Head(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body, self.fc = body, nn.Linear(4, 4)
+
+    def forward(self, x):
+        y = self.body(x)
+        y *= 2  # TL101
+        return y
+
+    def sample(self, x):
+        y = self.fc(x).exp()
+        y += 1
+        return y
+
+def descend(optimizer, loss):
+    loss.backward()
+    optimizer.step()  # TL103
+"""
+CALLER = """
+import torch
+from torch import nn
+from callee import Head, Shift, descend
+
+judge, maker = nn.Linear(4, 4), Head(nn.Sequential(nn.Linear(4, 4), nn.Tanh()))
+optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)
+fake = Shift()(maker(torch.randn(2, 4)).exp())
+later = judge(fake).sum()
+descend(optimizer, judge(fake.detach()).sum())
+later.backward()
+
+@torch.no_grad()
+def show(model):
+    return model.sample(torch.randn(4))
+"""
+
+
+def test_a_caller_completes_a_finding_at_the_faulty_line(tmp_path):
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "callee.py").write_text(CALLEE)
+    alone = torchlint.check_paths([tmp_path], select=["TL1"])
+    assert [finding.message[:8] for finding in alone] == ["`y += 1`"]
+
+    (tmp_path / "caller.py").write_text(CALLER)
+    for checked in (tmp_path / "callee.py", tmp_path):
+        found = torchlint.check_paths([checked], select=["TL1"])
+        assert reports(found, "callee.py") == marked(CALLEE)
+        for finding in found[:3]:
+            assert any(other.location.path.endswith("caller.py") for other in finding.related)

@@ -70,8 +70,10 @@ def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic
         )
         return holder.source.locate(node.start, node.end)
 
-    location = locate(finding.node)
-    related = {locate(subject): label for subject, label in reversed(finding.related) if subject}
+    places = (subject for subject, _ in finding.related if isinstance(subject, Place))
+    caller = next(filter(None, (place.caller_elsewhere() for place in places)), None)
+    location, listed = locate(finding.node), [*finding.related, (caller, "called from here")]
+    related = {locate(subject): label for subject, label in reversed(listed) if subject}
     others = tuple(
         Related(where, label) for where, label in reversed(related.items()) if where != location
     )

@@ -80,6 +80,7 @@ class Machine(ABC):
         # These give the result of a layer and of a function without running it, if they can.
         self.step_over: Callable[[Instance, Call], Value | None] | None = None
         self.reuse: Callable[[Function, Call], Value | None] | None = None
+        self.defer: Callable[[Function, nodes.Call], Value | None] | None = None
         self.on_instance: Callable[[Instance], None] | None = None
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
@@ -161,6 +162,9 @@ class Machine(ABC):
         if guard is None:
             guard = self._facts[key] = self.logic.atom(standing)
         return guard
+
+    def was_asked_about(self, value: Value) -> bool:
+        return any(type(key) is tuple and key[0] is value for key in self._facts)
 
     def note_effect(self, kind: str, place: Place, target: Value | None = None) -> None:
         if self.segment:

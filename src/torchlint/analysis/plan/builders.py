@@ -34,7 +34,9 @@ def specimens(entries: Entries, uses: Uses, open_names: set[str]) -> Iterator[Sp
     users = uses.leading_to(open_names)
     models = open_names | {node.name for node in users if type(node) is nodes.Class}
     seen = set()
-    for builder in uses.outermost([node for node in users if type(node) is nodes.Function]):
+    functions = uses.outermost([node for node in users if type(node) is nodes.Function])
+    # Those that mention the same names differ in sizes.
+    for builder in {frozenset(uses.mentions[node]): node for node in functions}.values():
         with entries.fresh(builder) as m:
             instance = _first_model(m, builder, models)
             if instance is None or instance.pending is None:

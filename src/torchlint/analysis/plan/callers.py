@@ -1,7 +1,7 @@
 """The code in other files that uses what this file has left open."""
 
-import os
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from torchlint.analysis.plan import definitions
 from torchlint.analysis.plan.uses import Definition, Uses
@@ -58,7 +58,7 @@ def _is_without_grad(block: nodes.With | nodes.Function) -> bool:
 
 def _nearest_first(module: LoadedModule, paths: set[str]) -> list[str]:
     def distance(path: str) -> tuple[int, int, str]:
-        shared = os.path.commonprefix([path.split(os.sep), module.source.path.split(os.sep)])
-        return -len(shared), path.count(os.sep), path
+        shared = set(PurePath(path).parents) & set(PurePath(module.source.path).parents)
+        return -len(shared), len(PurePath(path).parts), path
 
     return sorted(paths, key=distance)

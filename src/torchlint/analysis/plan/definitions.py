@@ -1,6 +1,5 @@
 """The classes and functions of a file, and making one without running the code around it."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from torchlint.analysis.interpret import scopes
@@ -57,31 +56,5 @@ def _locals_of(m: Machine, function: nodes.Function, parent: Scope) -> Scope:
 def script(m: Machine) -> list[nodes.Node]:
     """The top level, without the definitions that can wait until their name is first read."""
     bindings = m.frame.scope.definitions or {}
-    lazy = (nodes.Import, nodes.Function, nodes.Class)
-    body = [
-        s
-        for s in m.frame.scope.module.ir.body
-        if not isinstance(s, lazy) or len(bindings[s.name]) > 1
-    ]
-    mentions = Counter(name for statement in body for name in nodes.names_in(statement))
-    return [statement for statement in body if not _stands_apart(m, statement, mentions)]
-
-
-def _stands_apart(m: Machine, statement: nodes.Node, mentions: Counter[str]) -> bool:
-    """Whether it only names what another file makes of data, for no use at the top level."""
-    match statement:
-        case nodes.Assign(
-            targets=[nodes.Name(name=name)],
-            value=nodes.Call(function=nodes.Name() as callee, arguments=arguments),
-        ) if mentions[name] == 1 and all(type(a.value) is nodes.DictDisplay for a in arguments):
-            bindings = m.frame.scope.definitions or {}
-            return (
-                all(type(node) is nodes.Import for node in bindings.get(callee.name, ()))
-                and bool(arguments)
-                and not any(
-                    type(node) is nodes.Assign
-                    for used in nodes.names_in(*arguments)
-                    for node in bindings.get(used, ())
-                )
-            )
-    return False
+    lazy, body = (nodes.Import, nodes.Function, nodes.Class), m.frame.scope.module.ir.body
+    return [s for s in body if not isinstance(s, lazy) or len(bindings[s.name]) > 1]

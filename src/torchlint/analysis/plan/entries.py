@@ -14,7 +14,15 @@ from torchlint.analysis.model.events import Definition, Journal, Write
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Const, Function, Instance, Unknown, Value
-from torchlint.analysis.plan import builders, callers, definitions, objectives, signatures, uses
+from torchlint.analysis.plan import (
+    builders,
+    callers,
+    deferral,
+    definitions,
+    objectives,
+    signatures,
+    uses,
+)
 from torchlint.analysis.plan.frameworks import lightning
 from torchlint.analysis.plan.isolation import Entries, Specimen
 from torchlint.analysis.semantics import functions, networks
@@ -37,12 +45,11 @@ def analyse(module: LoadedModule, project: Project) -> Journal:
 
 def _enter_file(entries: Entries, chosen: list[uses.Definition], with_script: bool) -> None:
     if with_script:
-        with entries.fresh(entries.home.ir) as m:
-            m.execute(definitions.script(m))
+        deferral.enter(entries, entries.home.ir, lambda m: m.execute(definitions.script(m)))
     waiting: Waiting = {}
     for top in chosen:
         if type(top) is nodes.Function:
-            waiting[top] = partial(_enter_function, entries, top)
+            waiting[top] = partial(deferral.enter, entries, top, partial(_call_function, top))
         for *around, node in [(top,), *definitions.within(top, top)]:
             if type(node) is nodes.Class:
                 waiting |= _enter_class(entries, around, node)
@@ -76,13 +83,12 @@ def _enter_uncalled(entries: Entries, waiting: Waiting) -> None:
         mentions = {node: found for node, found in mentions.items() if node not in entries.visited}
 
 
-def _enter_function(entries: Entries, node: nodes.Function) -> None:
-    with entries.fresh(node) as m:
-        if type(function := definitions.define(m, [], node)) is Function:
-            m.is_speculative = True
-            call = signatures.call_of(m, function, skip=0)
-            if objectives.is_loss(result := m.call(function, call)):
-                objectives.assume_backward(m, call, result)
+def _call_function(node: nodes.Function, m: Machine) -> None:
+    if type(function := definitions.define(m, [], node)) is Function:
+        m.is_speculative = True
+        call = signatures.call_of(m, function, skip=0)
+        if objectives.is_loss(result := m.call(function, call)):
+            objectives.assume_backward(m, call, result)
 
 
 def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) -> Waiting:
@@ -153,8 +159,7 @@ def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
     is_training = instance.network and m.possible(networks.training_mode(m, instance))
     if not (is_training or objectives.is_loss(result)):
         return
-    has_writes = any(
-        write.tensor.storage.saves for write in m.journal.since(call.place.time, Write)
-    )
+    writes = m.journal.since(call.place.time, Write)
+    has_writes = any(save.time < w.time for w in writes for save in w.tensor.storage.saves)
     if not (has_writes and callers.turn_grad_off(m.module, m.project, node.name)):
         objectives.assume_backward(m, call, result)
