@@ -40,6 +40,7 @@ from torchlint.analysis.semantics import (
     tensors,
     training,
 )
+from torchlint.analysis.semantics.conditions import settled
 from torchlint.ir import nodes
 
 
@@ -235,6 +236,7 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
     variables, positional, keywords = scope.variables, call_.positional, dict(call_.keywords)
     # The parts of a model are built for its default sizes and names. Flags and rates stay open.
     unplaced, is_building = call_.unplaced, m.frame.constructor is not None
+    is_foreign = scope.module is not m.module
     for position, parameter in enumerate(function.node.parameters):
         kind, name = parameter.kind, parameter.name
         value: Value
@@ -254,6 +256,8 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = Unknown(name=name)
         if is_building and type(value) is Unknown and _is_size_or_name(value.default):
             value = value.default
+        elif is_foreign and type(value) is Unknown and value.default_is_given:
+            value = settled(m, value)  # no finding may contradict it
         variables[name] = value
 
 

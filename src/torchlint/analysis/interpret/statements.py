@@ -79,7 +79,7 @@ def _augment(m: Machine, node: nodes.AugAssign) -> None:
 
 def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place) -> Value:
     call = Call(place, [operand], {})
-    if tensors.are_tensors(old) and operator != "matmul":
+    if _may_be_tensor(old, operand) and operator != "matmul":
         return tensors.call_method(m, old, f"__i{operator}__", call)
     if type(old) is Sequence and old.kind == "list" and operator == "add":
         m.call_method(old, "extend", call)
@@ -88,6 +88,13 @@ def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place
         m.call_method(old, "extend", call)
         return old
     return operate(m, operator, old, operand, call)
+
+
+def _may_be_tensor(old: Value, operand: Value) -> bool:
+    """If it is none, nothing has saved it, so taking its update for a write does no harm."""
+    if type(old) is not Unknown or old.kind or old.default or type(operand) is Sequence:
+        return tensors.are_tensors(old)
+    return tensors.is_operand(old) or tensors.are_tensors(operand)
 
 
 def _discard(m: Machine, node: nodes.Discard) -> None:

@@ -35,8 +35,7 @@ def specimens(entries: Entries, uses: Uses, open_names: set[str]) -> Iterator[Sp
     models = open_names | {node.name for node in users if type(node) is nodes.Class}
     seen = set()
     functions = uses.outermost([node for node in users if type(node) is nodes.Function])
-    # Those that mention the same names differ in sizes.
-    for builder in {frozenset(uses.mentions[node]): node for node in functions}.values():
+    for builder in uses.distinct(functions):
         with entries.fresh(builder) as m:
             instance = _first_model(m, builder, models)
             if instance is None or instance.pending is None:

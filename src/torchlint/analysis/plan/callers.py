@@ -17,7 +17,7 @@ def users(
 ) -> Iterator[tuple[LoadedModule, list[Definition], bool]]:
     """The nearest files that use the names, with their definitions that do.
 
-    The flag says whether the top level does too.
+    The flag says whether the top level leads to them. Of those files' users, only that counts.
     """
     around = project.around(module.source)
     pending, seen = [(module.source.path, names)], {module.source.path}
@@ -30,11 +30,14 @@ def users(
             if caller := project.module_at(user):
                 imports = (n for n in nodes.walk(caller.ir) if type(n) is nodes.Import)
                 local = wanted | {node.name for node in imports if node.member in wanted}
-                leading = Uses(definitions.at_top(caller.ir)).leading_to(local)
-                outward = {node.name for node in leading}
+                theirs = Uses(definitions.at_top(caller.ir))
+                outward = {node.name for node in theirs.leading_to(local)}
                 script = [s for s in caller.ir.body if not isinstance(s, Definition)]
-                yield caller, leading, bool(nodes.names_in(*script) & (local | outward))
-                if path == module.source.path:
+                direct = [node for node, used in theirs.mentions.items() if used & local]
+                is_first_hand = path == module.source.path
+                chosen = theirs.distinct(direct) if is_first_hand else []
+                yield caller, chosen, bool(nodes.names_in(*script) & (local | outward))
+                if is_first_hand:
                     pending.append((user, outward))
 
 

@@ -37,7 +37,7 @@ Waiting = dict[nodes.Function, Callable[[], None]]
 def analyse(module: LoadedModule, project: Project) -> Journal:
     entries = Entries(module, project)
     _enter_file(entries, definitions.at_top(module.ir), with_script=True)
-    if entries.open_to_callers:
+    if entries.open_to_builders or entries.open_to_callers:
         _settle_open_questions(entries)
     entries.journal.losses_in_entries = entries.journal.logic.losses
     return entries.journal

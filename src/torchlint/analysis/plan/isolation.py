@@ -58,7 +58,7 @@ class Entries:
         if m.frame.checked and node is not self.module.ir:
             if questions.hangs_on_layers(m, start):
                 self.open_to_builders.add(node)
-            if node in self.open_to_builders or questions.hangs_on_callers(m, start):
+            if questions.hangs_on_callers(m, start):
                 self.open_to_callers.add(node)
         self.visited |= m.visited
         self._clock = m.tick()

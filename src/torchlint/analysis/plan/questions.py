@@ -2,7 +2,7 @@
 
 from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.values import Builtin, Instance, Unknown
+from torchlint.analysis.model.values import Builtin, Instance, Storage, Unknown
 
 
 def hangs_on_layers(m: Machine, start: int) -> bool:
@@ -19,13 +19,17 @@ def hangs_on_callers(m: Machine, start: int) -> bool:
     """Whether it writes to what it was given, or does its part of a training step."""
     return (
         any(
-            (write.tensor.storage.time < start or not write.tensor.storage.place)
-            and m.logic.is_usual(write.guard)
+            _is_from_outside(write.tensor.storage, start) and m.logic.is_usual(write.guard)
             for write in _own_writes(m, start)
         )
         or any(b.kind != "assumed" and b.place.is_checked for b in m.journal.since(start, Backward))
         or any(map(_steps_something, m.journal.since(start, Invocation)))
     )
+
+
+def _is_from_outside(storage: Storage, start: int) -> bool:
+    """Whether it is an argument, state, or the result of a layer that someone else supplies."""
+    return storage.time < start or not storage.place or type(storage.place.result) is Unknown
 
 
 def _own_writes(m: Machine, start: int) -> list[Write]:

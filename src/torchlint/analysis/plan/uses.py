@@ -23,3 +23,7 @@ class Uses:
         """Those that none of the others mentions."""
         used = set[str]().union(*(self.mentions[node] for node in definitions))
         return [node for node in definitions if node.name not in used]
+
+    def distinct(self, definitions: list[Definition]) -> list[Definition]:
+        """One of each group that mentions the same names, as builders that differ in sizes do."""
+        return list({frozenset(self.mentions[node]): node for node in definitions}.values())
