@@ -266,7 +266,7 @@ DEFAULT = {
                 optimizer.zero_grad()
                 scaler.scale(F.cross_entropy(model(x), y)).backward()
                 clip_grad_norm_(model.parameters(), 1)  # TL405
-                scaler.step(optimizer)
+                scaler.step(optimizer)  # TL424
     """,
     "trainer": """
         class Trainer:

@@ -14,6 +14,8 @@ LOOK_ALIKES = frozenset({
 })  # fmt: skip
 
 BACKWARD_METHODS = frozenset({"backward", "manual_backward"})
+# The operations in the graph that stand for scaling a loss.
+SCALINGS = frozenset({"clone", "apex.amp.scale_loss"})
 CLIPS = tuple(
     f"torch.nn.utils.{module}{name}"
     for module in ("", "clip_grad.")
@@ -27,9 +29,21 @@ SCHEDULER = re.compile(
     r"|(transformers|diffusers)\.(optimization\.)?get_\w*schedule\w*"
 )
 # Libraries that neither zero gradients, run a backward nor switch a mode unless told to.
-PASSIVE = ("torch.", "torchvision.", "builtins.", "numpy.", "math.", "os.", "time.", "tqdm.")
-# Methods of gradient scalers and accelerators that take an optimizer and leave its gradients.
-PASSIVE_METHODS = frozenset({"step", "unscale_", "prepare", "setup"})
+PASSIVE = (
+    "torch.", "torchvision.", "builtins.", "numpy.", "math.", "os.", "time.", "tqdm.", "copy.",
+    "logging.", "apex.amp.", "accelerate.", "wandb.", "tensorboardX.",
+)  # fmt: skip
+# Methods of modules, optimizers, scalers and accelerators that leave gradients and modes alone.
+PASSIVE_METHODS = frozenset({
+    "step", "unscale_", "prepare", "setup", "accumulate", "no_sync", "autocast", "unwrap_model",
+    "clip_grad_norm_", "clip_grad_value_", "parameters", "named_parameters", "state_dict",
+    "load_state_dict", "backward", "item", "to", "train", "eval",
+})  # fmt: skip
+# What only an optimizer has.
+OPTIMIZER_MEMBERS = frozenset({"param_groups", "add_param_group"})
+# By these, gradients can be used and zeroed without a line in the loop.
+GRADIENT_HOOKS = (".register_step_post_hook", ".register_post_accumulate_grad_hook")
+FILLS = frozenset({"zero_", "fill_", "_foreach_zero_"})
 
 ACCELERATORS = frozenset({
     "accelerate.Accelerator", "accelerate.accelerator.Accelerator", "lightning.Fabric",

@@ -76,6 +76,7 @@ def defaults() -> dict[str, bool]:
         "TL421": False,
         "TL422": False,
         "TL423": False,
+        "TL424": True,
         "TL501": True,
         "TL502": True,
         "TL503": False,

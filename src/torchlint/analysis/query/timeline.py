@@ -26,6 +26,7 @@ from torchlint.analysis.model.events import (
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
+    NONE,
     Bound,
     Builtin,
     External,
@@ -35,6 +36,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import unseen
 from torchlint.analysis.query.provenance import Provenance
+from torchlint.analysis.query.queries import alternatives
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 
@@ -193,6 +195,15 @@ class Timeline:
     def next(self, events: list[E], after: Event | None, before: Event | None = None) -> E | None:
         return next(self.each_between(events, after, before), None)
 
+    def firsts(self, events: list[E], after: Event) -> Iterator[E]:
+        """Those that are the next in some run."""
+        waiting = after.guard
+        for event in self.each_between(events, after, None):
+            if self.logic.overlap(waiting, event.guard):
+                yield event
+                if not (waiting := self.logic.without(waiting, event.guard)):
+                    return
+
     def previous(self, events: list[E], before: Event) -> E | None:
         return next(self.each_between(events, None, before, latest_first=True), None)
 
@@ -276,16 +287,57 @@ class Timeline:
 
     @cached_property
     def steps(self) -> list[Step]:
-        """The steps of optimizers. Something unknown is one if it is zeroed too."""
-        zeroed = {receiver(call) for call in self.zeroings}
-        found = []
+        """The steps of optimizers. Something unknown is known for one by how it is used."""
+        known: dict[Invocation, Step] = {}
         for call in self.possible_steps:
             subject, given = receiver(call), call.call.values()
-            if type(subject) is Optimizer or (type(subject) is Unknown and subject in zeroed):
-                found.append(Step(call.place, call.guard, call.time, subject, bool(given)))
-            elif given and type(given[0]) is Unknown and given[0] in zeroed:
-                found.append(Step(call.place, call.guard, call.time, given[0], len(given) > 1))
-        return found
+            if self._is_optimizer(subject):
+                known[call] = Step(call.place, call.guard, call.time, subject, bool(given))
+            elif given and type(subject) is Unknown:  # a scaler, which calls a known one itself
+                for option in alternatives(given[0]):
+                    is_scaled = self.calls_on(subject, ".scale") or self._is_optimizer(option)
+                    if type(option) is Unknown and is_scaled:
+                        known[call] = Step(
+                            call.place, call.guard, call.time, option, len(given) > 1
+                        )
+        found = list(known.values())
+        guessed = [
+            Step(call.place, call.guard, call.time, receiver(call), False)
+            for call in self.possible_steps
+            if call not in known and self._follows_backward(call, found)
+        ]
+        return list(merge(found, guessed, key=_time))
+
+    def _is_optimizer(self, value: Value) -> bool:
+        if type(value) is not Unknown:
+            return type(value) is Optimizer
+        has_members = not training.OPTIMIZER_MEMBERS.isdisjoint(value.members)
+        return has_members or bool(self.calls_on(value, ".zero_grad"))
+
+    def _follows_backward(self, call: Invocation, known: list[Step]) -> bool:
+        """Whether it is the first `step()` to use a turn's gradients, and no known one does."""
+        subject, turn = receiver(call), self.turn(call)
+        if type(subject) is not Unknown or not turn or call.call.values():
+            return False
+        # An engine that runs the forward or the backward also zeroes when it steps.
+        if subject.origin.startswith(training.PASSIVE) or self.calls_of(subject):
+            return False
+        backward = self.previous(self.within(self.backwards, turn), call)
+        return bool(
+            backward
+            and not self.calls_on(subject, ".backward")
+            and not self.next(self.possible_steps, backward, call)
+            and not self.next(self.within(known, turn), call)
+        )
+
+    @cached_property
+    def is_run_by_deepspeed(self) -> bool:
+        """Its engine zeroes the gradients when it steps."""
+        plugins = (
+            c.call.keywords.get("deepspeed_plugin", NONE)
+            for c in self.calls(*sorted(training.ACCELERATORS))
+        )
+        return bool(self.calls("deepspeed.initialize")) or any(p is not NONE for p in plugins)
 
     @cached_property
     def steps_by_optimizer(self) -> dict[Value, list[Step]]:
@@ -298,13 +350,15 @@ class Timeline:
         """The calls of code whose own calls are not in the journal, and that may do anything."""
         return list(filter(unseen.is_unseen, self.journal.all(Invocation)))
 
+    def handovers(
+        self, value: Value, first: Event | None, last: Event | None
+    ) -> Iterator[Invocation]:
+        """The calls between two events by which unseen code gets hold of a value."""
+        for calls in self._handovers.get(identity(value), ()):
+            yield from self.each_between(calls, first, last)
+
     def is_handed_over(self, values: list[Value], first: Event | None, last: Event | None) -> bool:
-        """Whether unseen code gets hold of one of the values between two events."""
-        return any(
-            self.next(calls, first, last)
-            for value in values
-            for calls in self._handovers.get(identity(value), ())
-        )
+        return any(any(self.handovers(value, first, last)) for value in values)
 
     @cached_property
     def _handovers(self) -> dict[object, list[list[Invocation]]]:

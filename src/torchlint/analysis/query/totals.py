@@ -4,11 +4,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Backward, Event, Invocation, Turn
-from torchlint.analysis.model.values import NONE, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.model.logic import FALSE, Guard
+from torchlint.analysis.model.values import (
+    NONE,
+    GraphNode,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import alternatives, tensor_of
 from torchlint.analysis.query.timeline import Timeline, receiver
 from torchlint.ir import nodes
+from torchlint.knowledge import training
 
 _LONGEST_DETOUR = 3  # operations between the loss and what is kept, as in `loss.mean() * size`
 
@@ -33,8 +43,8 @@ def _sums(timeline: Timeline) -> Iterator[Addition]:
         for total in alternatives(event.arguments["input"]) if turn and event.grad else ():
             tensor = tensor_of(total)
             if turn and tensor and tensor.storage.time < turn.time:
-                made = tensor.storage.place
-                if event.name == "__iadd__" or (made and made.node is event.place.node):
+                earlier = [w.place for w in tensor.storage.writes if w.time < turn.time]
+                if any(p and p.node is event.place.node for p in (tensor.storage.place, *earlier)):
                     yield Addition(event, event.arguments.get("other", NONE), turn)
 
 
@@ -49,31 +59,55 @@ def _appends(timeline: Timeline) -> Iterator[Addition]:
                 yield Addition(call, call.call.get(0) or NONE, turn)
 
 
-def is_spent(timeline: Timeline, graph: Graph, addition: Addition, backward: Backward) -> bool:
-    """Whether each turn's backward frees the value's graph without going through the total."""
-    logic, event, value, turn = timeline.logic, addition.event, addition.value, addition.turn
-    tensor = tensor_of(value)
-    node = tensor and tensor.history.node
-    if not node or node.time < turn.time or timeline.turn(backward) is not turn:
-        return False
-    reach = graph.reach(backward)
-    if any(reached.place is event.place for reached in reach):
-        return False
-    sources = [node]
+def spent_by(timeline: Timeline, graph: Graph, addition: Addition) -> Backward | None:
+    """The backward that frees the value's graph in each turn, if none goes through the total."""
+    logic, event, turn = timeline.logic, addition.event, addition.turn
+    backwards = [b for b in timeline.within(timeline.backwards, turn) if timeline.turn(b) is turn]
+    if any(node.place is event.place for backward in backwards for node in graph.reach(backward)):
+        return None
+    trained = logic.any_of(backward.guard for backward in backwards)
+    for guard, value in options_of(addition.value):
+        tensor = tensor_of(value)
+        node = tensor and tensor.history.node
+        if not node or node.time < turn.time:
+            continue
+        freed = {b: logic.both(b.guard, _frees(graph, b, value, node, turn)) for b in backwards}
+        kept = logic.all_of(event.guard, guard, node.guard)
+        is_tracked = logic.must_happen(logic.all_of(event.guard, guard, trained), node.guard)
+        if is_tracked and logic.must_happen(kept, logic.any_of(freed.values())):
+            return next(backward for backward in backwards if logic.overlap(kept, freed[backward]))
+    return None
+
+
+def _frees(graph: Graph, backward: Backward, value: Value, node: GraphNode, turn: Turn) -> Guard:
+    """The runs in which a backward frees the graph that a value has, or is a few steps from."""
+    sources, reach = [node], graph.reach(backward)
     for _ in range(_LONGEST_DETOUR):
         sources += [parent for at in sources if not at.is_guessed for _, parent in at.parents]
     if type(value) is not Tensor:
         # Any part of an unknown result may be a number, except the one that is backpropagated.
         if not _may_be_loss(value, backward):
-            return False
-        reach = {root: guard for guard, root in backward.roots}
-    reached = logic.any_of(reach[at] for at in sources if at in reach and at.time > turn.time)
-    return logic.must_happen(
-        logic.both(event.guard, backward.guard), logic.all_of(reached, backward.frees, node.guard)
-    ) and logic.must_happen(logic.both(event.guard, node.guard), backward.guard)
+            return FALSE
+        near = {at for _, root in backward.roots for at in _before_scaling(root)}
+        reach = {at: guard for at, guard in reach.items() if at in near}
+    reached = graph.logic.any_of(reach[at] for at in sources if at in reach and at.time > turn.time)
+    return graph.logic.both(reached, backward.frees)
+
+
+def _before_scaling(root: GraphNode) -> list[GraphNode]:
+    """A backward's root, and the loss that a scaler has made it of."""
+    is_scaled = root.operation in training.SCALINGS
+    return [root, *(parent for _, parent in root.parents if is_scaled)]
 
 
 def _may_be_loss(value: Value, backward: Backward) -> bool:
     # It is the receiver, or the argument of a framework's `backward`.
-    given = [part for _, part in (backward.place.inputs or [])[:2]]
+    given = [part for _, whole in (backward.place.inputs or [])[:2] for part in alternatives(whole)]
+    if any(root.operation in training.SCALINGS for _, root in backward.roots):
+        given += [
+            part
+            for _, root in backward.roots
+            for _, whole in ((root.place and root.place.inputs) or [])[1:2]
+            for part in alternatives(whole)
+        ]
     return value in given or not any(type(v) is Unknown and v.parent for v in (value, *given[:1]))

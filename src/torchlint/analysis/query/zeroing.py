@@ -1,67 +1,189 @@
 """Steps that apply gradients which nothing has zeroed since the step before."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import cached_property
 
-from torchlint.analysis.model.events import Backward, Event, Turn, Write
+from torchlint.analysis.model.events import Backward, Definition, Event, Invocation, Turn, Write
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import External, Optimizer, Value
-from torchlint.analysis.query.queries import holders
+from torchlint.analysis.model.reach import walk
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Class,
+    External,
+    Function,
+    Optimizer,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import unseen
+from torchlint.analysis.query.queries import holders, is_module
 from torchlint.analysis.query.timeline import Step, Timeline, identity, modules_of, receiver
+from torchlint.analysis.query.zeroers import Zeroers, zeroes
+from torchlint.ir import nodes
+from torchlint.knowledge import training
 
 
-def unzeroed_steps(timeline: Timeline) -> Iterator[tuple[Step, Backward, Place]]:
-    """Each with a backward that adds to the old gradients, and its place as its loop sees it."""
-    logic = timeline.logic
-    fills = [w for w in timeline.journal.all(Write) if w.operation in ("zero_", "fill_")]
-    for optimizer, steps in timeline.steps_by_optimizer.items():
-        if type(optimizer) is not Optimizer:
-            continue
-        for first, second, turn in _successive(timeline, steps):
-            backward = timeline.next(timeline.backwards, first, second)
-            if not turn or not backward or timeline.next(fills, first, second):
-                continue
-            anchor = second.place.beside(turn.place)
-            if (
-                anchor.is_checked
-                and not _may_be_zeroed(timeline, optimizer, first, second)
-                and logic.can_happen(logic.both(first.guard, second.guard), backward.guard)
-            ):
-                yield second, backward, anchor
-                break  # the loops around this one have the same fault
+@dataclass(frozen=True, slots=True)
+class UnzeroedStep:
+    step: Step
+    backward: Backward  # it adds to the old gradients
+    anchor: Place  # the step as its loop sees it
 
 
-def _successive(timeline: Timeline, steps: list[Step]) -> Iterator[tuple[Event, Step, Turn | None]]:
-    """Each step, with the event since which its gradients have added up."""
-    for first, second in pairwise(steps):
-        yield first, second, timeline.repeating(first, second)
-    # A step in every n-th turn is met once, in the turn that stands for all later ones.
-    turn = timeline.turn(steps[0])
-    if len(steps) == 1 and turn and not timeline.zeroings and not timeline.gradient_stores:
-        start = timeline.turns_of_loop(turn)[0]
-        is_handed_over = timeline.is_handed_over([steps[0].optimizer], None, None)
+class Zeroing:
+    def __init__(self, timeline: Timeline, zeroers: Zeroers) -> None:
+        self._timeline, self._logic, self._zeroers = timeline, timeline.logic, zeroers
+
+    def missing(self) -> Iterator[UnzeroedStep]:
+        """At most one for an optimizer, since the loops around the first have the same fault."""
+        for steps in self._timeline.steps_by_optimizer.values():
+            found = (self._check(*stretch) for stretch in self._stretches(steps))
+            if first := next(filter(None, found), None):
+                yield first
+
+    def _stretches(self, steps: list[Step]) -> Iterator[tuple[Step, Turn, Event, Event]]:
+        """Each step in a loop, with the ends of a stretch in which it would have to be zeroed."""
+        timeline = self._timeline
+        latest: dict[tuple[nodes.Node, ...], Step] = {}
+        for step in steps:
+            site = tuple(place.node for place in step.place.stack())
+            earlier, latest[site] = latest.get(site), step
+            turn, turns = timeline.turn(step), []
+            if earlier and (repeated := timeline.repeating(earlier, step)):
+                yield step, repeated, earlier, step
+            elif turn and (turns := timeline.turns_of_loop(turn))[0] is not turn:
+                # A step in every n-th turn is met once, in the turn that stands for all later ones.
+                yield step, turn, turns[0], Event(step.place, step.guard, turns[-1].end)
+
+    def _check(self, step: Step, turn: Turn, first: Event, last: Event) -> UnzeroedStep | None:
+        timeline, logic = self._timeline, self._logic
+        anchor = step.place.beside(turn.place)
+        if not anchor.is_checked or self._is_zeroed(step.optimizer, first, last):
+            return None
+        both = logic.both(first.guard, last.guard)
+        backwards = timeline.between(timeline.backwards, first, step)
         if (
-            start is not turn
-            and not is_handed_over
-            and not timeline.next(timeline.unseen, steps[0])
+            logic.can_happen(both, logic.any_of(backward.guard for backward in backwards))
+            and not self._zeroes_itself(step.optimizer)
+            and not self._is_zeroed_out_of_sight(step.optimizer, first, last, backwards)
         ):
-            yield start, steps[0], turn
+            return UnzeroedStep(step, backwards[-1], anchor)
+        return None
+
+    def _is_zeroed(self, optimizer: Value, first: Event, last: Event) -> bool:
+        timeline = self._timeline
+        zeroings = timeline.each_between(timeline.zeroings, first, last)
+        return bool(
+            not all(_is_apart(receiver(call), optimizer) for call in zeroings)
+            or timeline.next(timeline.gradient_stores, first, last)
+            or timeline.next(self._fills, first, last)
+        )
+
+    @cached_property
+    def _fills(self) -> list[Write]:
+        """The writes that may set a gradient to zero."""
+        return [
+            write
+            for write in self._timeline.journal.all(Write)
+            if write.operation in training.FILLS
+            if not (storage := write.tensor.storage).place
+            or not storage.is_tensor
+            or storage.made_by == "grad"
+        ]
+
+    def _zeroes_itself(self, optimizer: Value) -> bool:
+        """Whether its own `step` may do it, or a hook."""
+        if self._timeline.calls(*training.GRADIENT_HOOKS) or self._timeline.is_run_by_deepspeed:
+            return True
+        if type(optimizer) is not Optimizer:
+            return self._zeroers.include("step")
+        makers = [call.callee for call in self._timeline.calls_at(optimizer.made)]
+        lineage = [base for maker in makers if type(maker) is Class for base in maker.lineage or ()]
+        return any(
+            zeroes(method)
+            for base in lineage
+            if type(base) is Class
+            for method in base.node.body
+            if type(method) is nodes.Function and method.name != "zero_grad"
+        )
+
+    def _is_zeroed_out_of_sight(
+        self, optimizer: Value, first: Event, last: Event, backwards: list[Backward]
+    ) -> bool:
+        timeline, logic = self._timeline, self._logic
+        calls = timeline.between(timeline.unseen, first, last)
+        # A subclass may override a method that is followed here.
+        methods = timeline.between(self._calls_on_self, first, last)
+        if any(
+            map(self._zeroers.include, sorted({_name(call) for call in (*calls, *methods)} - {""}))
+        ):
+            return True
+        forwards = {node.place for backward in backwards for node in walk(logic, backward.roots)}
+        keepers = self._keepers(optimizer, last)
+        suspects = [
+            call
+            for call in calls
+            if call.place not in forwards
+            if _gets_hold(call, optimizer, keepers) and self._may_be_a_zeroer(call)
+        ]
+        # What runs only now and then, as saving a checkpoint does, cannot serve every step.
+        always = logic.any_of(call.guard for call in suspects)
+        return logic.must_happen(logic.both(first.guard, last.guard), always)
+
+    @cached_property
+    def _calls_on_self(self) -> list[Invocation]:
+        """Those on an instance that stands for any of its class."""
+        specimens = {event.instance for event in self._timeline.journal.all(Definition)}
+        return [
+            call
+            for call in self._timeline.journal.all(Invocation)
+            if type(call.callee) is Bound and call.callee.receiver is call.place.receiver
+            if not call.place.in_forward and not call.place.in_constructor
+            if call.callee.receiver in specimens
+        ]
+
+    def _keepers(self, optimizer: Value, before: Event) -> set[object]:
+        """The unknown objects that have the optimizer, and the optimizer itself."""
+        found = {identity(holder) for holder in holders(optimizer)}
+        for call in self._timeline.handovers(optimizer, None, before):
+            for keeper in (call.place.result, receiver(call)):
+                if type(keeper) is Unknown:
+                    found.add(identity(keeper))
+        return found
+
+    def _may_be_a_zeroer(self, call: Invocation) -> bool:
+        """The project's own code is none, if the project never zeroes anything."""
+        if type(call.callee) is External or self._zeroers.exist:
+            return True
+        is_inherited = type(call.callee) is Unknown and call.callee.parent is not None
+        is_method = type(call.callee) is Builtin or is_inherited
+        return is_method and not self._zeroers.is_defined(_name(call))
 
 
-def _may_be_zeroed(timeline: Timeline, optimizer: Optimizer, first: Event, second: Step) -> bool:
-    modules = modules_of(optimizer)
-    zeroed = [receiver(call) for call in timeline.between(timeline.zeroings, first, second)]
-    return bool(
-        # Its own `step` may do it.
-        not any(type(call.callee) is External for call in timeline.calls_at(optimizer.made))
-        or not all(_is_apart(other, optimizer) for other in zeroed)
-        or timeline.next(timeline.gradient_stores, first, second)
-        or timeline.is_handed_over([optimizer], None, second)
-        or timeline.is_handed_over([*modules, *(t for _, t in optimizer.parameters)], first, second)
-    )
+def _name(call: Invocation) -> str:
+    """That of the function or method that is called, as far as it can be the project's."""
+    callee = call.callee.function if type(call.callee) is Bound else call.callee
+    if type(callee) is Function:
+        return callee.node.name
+    return callee.name if isinstance(callee, Builtin | Unknown) else ""
 
 
-def _is_apart(other: Value, optimizer: Optimizer) -> bool:
+def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool:
+    parts = [part for given in unseen.arguments(call) for part in unseen.reachable(given)]
+    if any(identity(part) in keepers for part in (receiver(call), *parts)):
+        return True
+    if type(call.callee) is Builtin:
+        return False  # an average of the weights, a logger and the like take a model to read it
+    if type(optimizer) is not Optimizer:
+        return any(map(is_module, parts))
+    owned = {identity(value) for value in modules_of(optimizer)}
+    owned.update(tensor for _, tensor in optimizer.parameters)
+    return any(identity(part) in owned for part in parts)
+
+
+def _is_apart(other: Value, optimizer: Value) -> bool:
     """Whether it is an optimizer of other networks."""
     ours, theirs = (
         {identity(holder) for module in modules_of(each) for holder in holders(module)}

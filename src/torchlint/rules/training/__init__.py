@@ -17,6 +17,7 @@ from torchlint.rules.training import (
     never_zeroed,
     raw_logits,
     repeated_transfer,
+    scaler_never_updated,
     scheduler_first,
     squashed_logits,
     sync_in_inner_loop,
@@ -50,4 +51,5 @@ RULES = (
     repeated_transfer.check,
     unscaled_accumulation.check,
     unseeded_run.check,
+    scaler_never_updated.check,
 )

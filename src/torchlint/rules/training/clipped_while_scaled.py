@@ -41,8 +41,7 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.values import Const, Unknown, Value
-from torchlint.analysis.query.timeline import receiver
+from torchlint.analysis.query.scalers import scaled_clips
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -51,21 +50,9 @@ from torchlint.rules.rule import rule
 @rule("TL405", "clipped-before-unscale", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
-    for clip in timeline.calls(*training.CLIPS):
-        scaling = timeline.previous(timeline.calls(".scale"), clip)
-        step = timeline.next(timeline.possible_steps, clip)
-        if not scaling or not step or not step.call.positional:
-            continue
-        scaler, anchor = receiver(scaling), clip.place.beside(scaling.place, step.place)
-        if (
-            anchor.is_checked
-            and receiver(step) is scaler
-            and not _is_disabled(scaler)
-            and timeline.next(timeline.backwards, scaling, clip)
-            and not timeline.next(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
-            and not timeline.is_handed_over([scaler], scaling, clip)
-            and context.runs.can_happen(scaling.place, given=[clip, step])
-        ):
+    for scaling, clip, step in scaled_clips(timeline, timeline.calls(*training.CLIPS)):
+        anchor = clip.place.beside(step.place)
+        if anchor.is_checked:
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} clips gradients that are still multiplied by the loss "
@@ -73,8 +60,3 @@ def check(context: Context) -> Iterator[Finding]:
                 "unscale_(optimizer) first",
                 [(scaling.place, "scaled here"), (step.place, "unscaled only here")],
             )
-
-
-def _is_disabled(scaler: Value) -> bool:
-    enabled = type(scaler) is Unknown and scaler.call and scaler.call.keywords.get("enabled")
-    return type(enabled) is Const and not enabled.value

@@ -46,7 +46,7 @@ Unsafe: `.detach()` keeps every value, but code out of sight may ask the total f
 from collections.abc import Iterator
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.totals import additions, is_spent
+from torchlint.analysis.query.totals import additions, spent_by
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.rules.context import Context, Finding
@@ -58,16 +58,15 @@ def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     for addition in additions(timeline) if timeline.backwards else ():
         place = addition.event.place
-        for backward in timeline.within(timeline.backwards, addition.turn):
-            anchor = place.beside(backward.place)
-            if anchor.is_checked and is_spent(timeline, context.graph, addition, backward):
-                yield Finding(
-                    anchor.node,
-                    f"{context.quote(anchor)} keeps a tensor with its graph after the step is "
-                    "over, so memory grows with every step; keep its .detach() or .item()",
-                    [(backward.place, "the graph is not needed after this")],
-                    _detach(context, place) if anchor is place else None,
-                )
+        backward = spent_by(timeline, context.graph, addition)
+        if backward and (anchor := place.beside(backward.place)).is_checked:
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} keeps a tensor with its graph after the step is "
+                "over, so memory grows with every step; keep its .detach() or .item()",
+                [(backward.place, "the graph is not needed after this")],
+                _detach(context, place) if anchor is place else None,
+            )
 
 
 def _detach(context: Context, place: Place) -> Fix | None:

@@ -32,22 +32,27 @@ There is no fix: the right place depends on which backward passes are meant to a
 
 ## Known misses
 
-- Optimizers that are made out of sight, or handed to code that is out of sight.
+- Loops that hand the optimizer or the model to code out of sight in every turn.
+- An optimizer that is made out of sight, if the loop zeroes another one or if a `step` method in
+  the project zeroes gradients.
 """
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.zeroing import unzeroed_steps
+from torchlint.analysis.query.zeroers import Zeroers
+from torchlint.analysis.query.zeroing import Zeroing
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL402", "gradients-never-zeroed", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for step, backward, anchor in unzeroed_steps(context.timeline):
+    zeroing = Zeroing(context.timeline, Zeroers(context.module, context.project))
+    for found in zeroing.missing():
         yield Finding(
-            anchor.node,
-            f"nothing zeroes the gradients between one {context.quote(step.place)} and the next, "
-            "so each step applies the sum of all earlier gradients; call zero_grad() in the loop",
-            [(backward.place, "this adds to the old gradients")],
+            found.anchor.node,
+            f"nothing zeroes the gradients between one {context.quote(found.step.place)} and the "
+            "next, so each step applies the sum of all earlier gradients; call zero_grad() in "
+            "the loop",
+            [(found.backward.place, "this adds to the old gradients")],
         )
