@@ -52,6 +52,7 @@ ACCELERATORS = frozenset({
 
 DATA_LOADER = "torch.utils.data.DataLoader"
 DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
+BATCH_SAMPLER = "torch.utils.data.BatchSampler"
 TENSOR_DATASET = "torch.utils.data.TensorDataset"
 DISTRIBUTED_WRAPPER = "torch.nn.parallel.DistributedDataParallel"
 SEEDING = re.compile(r"(.*\.)?(manual_seed\w*|seed_everything|set_(random_)?seed|set_determinism)")

@@ -11,9 +11,10 @@ class Zeroers:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self._project, self._around = project, project.around(module.source)
 
-    @property
+    @cached_property
     def exist(self) -> bool:
-        return bool(self._files)
+        modules = map(self._project.module_at, sorted(self._files))
+        return any(module is None or _zeroers_in(module.ir) for module in modules)
 
     def is_defined(self, name: str) -> bool:
         """Whether the project has a function of this name, whatever it does."""

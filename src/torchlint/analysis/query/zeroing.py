@@ -13,12 +13,13 @@ from torchlint.analysis.model.values import (
     Class,
     External,
     Function,
+    Instance,
     Optimizer,
     Unknown,
     Value,
 )
 from torchlint.analysis.query import unseen
-from torchlint.analysis.query.queries import holders, is_module
+from torchlint.analysis.query.queries import holders, is_module, tensor_of
 from torchlint.analysis.query.timeline import Step, Timeline, identity, modules_of, receiver
 from torchlint.analysis.query.zeroers import Zeroers, zeroes
 from torchlint.ir import nodes
@@ -65,7 +66,7 @@ class Zeroing:
         both = logic.both(first.guard, last.guard)
         backwards = timeline.between(timeline.backwards, first, step)
         if (
-            logic.can_happen(both, logic.any_of(backward.guard for backward in backwards))
+            logic.can_happen(both, logic.any_of(b.place.guard for b in backwards))
             and not self._zeroes_itself(step.optimizer)
             and not self._is_zeroed_out_of_sight(step.optimizer, first, last, backwards)
         ):
@@ -75,9 +76,10 @@ class Zeroing:
     def _is_zeroed(self, optimizer: Value, first: Event, last: Event) -> bool:
         timeline = self._timeline
         zeroings = timeline.each_between(timeline.zeroings, first, last)
+        stores = timeline.each_between(timeline.gradient_stores, first, last)
         return bool(
             not all(_is_apart(receiver(call), optimizer) for call in zeroings)
-            or timeline.next(timeline.gradient_stores, first, last)
+            or any(_may_be_held(store.owner, optimizer) for store in stores)
             or timeline.next(self._fills, first, last)
         )
 
@@ -154,12 +156,11 @@ class Zeroing:
         return found
 
     def _may_be_a_zeroer(self, call: Invocation) -> bool:
-        """The project's own code is none, if the project never zeroes anything."""
+        """The project's own code is none, if it has no function that zeroes for its caller."""
         if type(call.callee) is External or self._zeroers.exist:
             return True
-        is_inherited = type(call.callee) is Unknown and call.callee.parent is not None
-        is_method = type(call.callee) is Builtin or is_inherited
-        return is_method and not self._zeroers.is_defined(_name(call))
+        name = _name(call)
+        return bool(name) and not self._zeroers.is_defined(name)
 
 
 def _name(call: Invocation) -> str:
@@ -167,7 +168,9 @@ def _name(call: Invocation) -> str:
     callee = call.callee.function if type(call.callee) is Bound else call.callee
     if type(callee) is Function:
         return callee.node.name
-    return callee.name if isinstance(callee, Builtin | Unknown) else ""
+    if type(callee) is Unknown:
+        return callee.name if type(callee.parent) is Instance else ""  # an inherited method
+    return callee.name if type(callee) is Builtin else ""
 
 
 def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool:
@@ -181,6 +184,15 @@ def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool
     owned = {identity(value) for value in modules_of(optimizer)}
     owned.update(tensor for _, tensor in optimizer.parameters)
     return any(identity(part) in owned for part in parts)
+
+
+def _may_be_held(value: Value, optimizer: Value) -> bool:
+    """Whether it can be one of an optimizer's parameters, which an activation is not."""
+    tensor = tensor_of(value)
+    if tensor is None or tensor.storage.role or type(optimizer) is not Optimizer:
+        return True
+    is_computed = tensor.storage.place is not None and tensor.storage.is_tensor
+    return not is_computed or any(own.storage is tensor.storage for _, own in optimizer.parameters)
 
 
 def _is_apart(other: Value, optimizer: Value) -> bool:

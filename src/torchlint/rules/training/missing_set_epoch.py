@@ -44,51 +44,25 @@ There is no fix: the sampler and the epoch are often not in scope together.
 
 ## Known misses
 
-- Programs that call `set_epoch` on anything else, and loaders that are made out of sight.
+- Programs that call `set_epoch` on something unknown.
+- Loaders that are made out of sight, and loops whose backward is.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
-from torchlint.analysis.model.events import Store, Turn
-from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Unknown
-from torchlint.analysis.query.loaders import loaders_behind, shuffling_samplers
-from torchlint.analysis.query.timeline import origin
+from torchlint.analysis.query.loaders import repeated_shuffles
 from torchlint.ir import nodes
-from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL417", "sampler-without-set-epoch", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline = context.timeline
-    if not timeline.calls(training.DISTRIBUTED_SAMPLER) or timeline.calls(".set_epoch"):
-        return
-    if any(store.name == "epoch" and origin(store.owner) for store in context.events(Store)):
-        return
-    passes: dict[Unknown, dict[Place, Turn]] = defaultdict(dict)
-    for turn in context.events(Turn):
-        if turn.source and timeline.within(timeline.backwards, turn):
-            for loader in loaders_behind(turn.source):
-                passes[loader].setdefault(turn.place, turn)
-    for loader, turns in passes.items():
-        for sampler, made in shuffling_samplers(loader):
-            for first, second in pairwise(turns.values()):
-                epoch = timeline.repeating(first, second)
-                if not epoch or made.time > first.time:
-                    continue
-                anchor = second.place.beside(epoch.place)
-                if anchor.is_checked and not timeline.is_handed_over(
-                    [loader, sampler], None, second
-                ):
-                    node = anchor.node
-                    yield Finding(
-                        node.iterable if type(node) is nodes.For else node,
-                        f"nothing calls set_epoch on the sampler of {context.line(made)}, "
-                        "so every epoch gets the same batches in the same order; call "
-                        "sampler.set_epoch(epoch) before each",
-                        [(made, "it shuffles by the epoch")],
-                    )
+    for anchor, made in repeated_shuffles(context.timeline):
+        node = anchor.node
+        yield Finding(
+            node.iterable if type(node) is nodes.For else node,
+            f"nothing calls set_epoch on the sampler of {context.line(made)}, so every epoch "
+            "gets the same batches in the same order; call sampler.set_epoch(epoch) before each",
+            [(made, "it shuffles by the epoch")],
+        )
