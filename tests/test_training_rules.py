@@ -493,6 +493,199 @@ DEFAULT = {
                 for x, y in batches:
                     F.cross_entropy(wrapped(x), y).backward()
     """,
+    "optimizers_known_by_their_use": """
+        def argument(network, stepper, schedule):
+            stepper.zero_grad()
+            for x, y in loader:
+                F.cross_entropy(network(x), y).backward()
+                stepper.step()  # TL402
+                schedule.step()
+        def after_its_scheduler(network, stepper, schedule):
+            for x, y in loader:
+                F.cross_entropy(network(x), y).backward()
+                schedule.step()
+                stepper.step()  # TL402
+                print(stepper.param_groups)
+        class Runner:
+            def __init__(self, recipe, network):
+                self.network, self.stepper = network, recipe.build(network)
+                self.scaler = recipe.scaler()
+            def update(self):
+                self.scaler.step(self.stepper)
+                self.scaler.update()
+            def run(self):
+                for x, y in loader:
+                    self.scaler.scale(F.cross_entropy(self.network(x), y)).backward()
+                    self.update()  # TL402
+    """,
+    "steps_of_other_things": """
+        def engine_zeroes(engine):
+            for x, y in loader:
+                engine.backward(F.cross_entropy(engine(x), y))
+                engine.step()
+        def profiled(environment):
+            with torch.profiler.profile() as profiler:
+                for x, y in loader:
+                    F.cross_entropy(model(x), y).backward()
+                    environment.step(x)
+                    profiler.step()
+        def wrapper_with_words_of_its_own(stepper):
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                stepper.step()
+                stepper.clear()
+    """,
+    "code_out_of_sight_that_cannot_zero_each_step": """
+        average = elsewhere.Average(model)
+        elsewhere.restore(model, optimizer)
+        for index, (x, y) in enumerate(loader):
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()  # TL402
+            average.update(model)
+            if elsewhere.is_time(index):
+                elsewhere.save(model, optimizer)
+    """,
+    "optimizer_classes_of_the_project": """
+        class Plain(torch.optim.SGD):
+            def step(self):
+                super().step()
+        class Tidy(torch.optim.SGD):
+            def step(self):
+                super().step()
+                self.zero_grad()
+        def fit(unknown):
+            plain, tidy = Plain(model.parameters()), Tidy(model.parameters())
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                plain.step()  # TL402
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                tidy.step()
+            for x, y in loader:
+                F.cross_entropy(model(x), y).backward()
+                unknown.step()
+    """,
+    "subclass_that_zeroes": """
+        class Base:
+            def after_step(self):
+                pass
+            def run(self):
+                for x, y in loader:
+                    F.cross_entropy(model(x), y).backward()
+                    optimizer.step()
+                    self.after_step()
+        class Derived(Base):
+            def after_step(self):
+                optimizer.zero_grad()
+    """,
+    "totals_under_settings": """
+        def train(network, scaler, settings):
+            total, restarted = 0, 0
+            for batch in loader:
+                loss = network(batch)[0]
+                if settings.gpus > 1:
+                    loss = loss.mean()
+                if settings.half:
+                    scaler.scale(loss).backward()
+                else:
+                    loss.backward()
+                total += loss  # TL401
+                restarted += loss
+                restarted = torch.tensor([restarted])
+    """,
+    "scalers": """
+        def either(old, limit):
+            scaler = torch.cuda.amp.GradScaler() if old else torch.amp.GradScaler()
+            for x, y in loader:
+                optimizer.zero_grad()
+                scaler.scale(F.cross_entropy(model(x), y)).backward()
+                if limit:
+                    clip_grad_norm_(model.parameters(), limit)  # TL405
+                scaler.step(optimizer)
+                scaler.update()
+        def two_optimizers(scaler, other):
+            for x, y in loader:
+                model.zero_grad()
+                scaler.scale(F.cross_entropy(model(x), y)).backward()
+                scaler.step(optimizer)
+                scaler.scale(F.cross_entropy(model(x), y)).backward()
+                scaler.step(other)
+                scaler.update()
+        def updated_elsewhere_or_disabled(scaler):
+            off = torch.amp.GradScaler(enabled=False)
+            for x, y in loader:
+                model.zero_grad()
+                off.scale(scaler.scale(F.cross_entropy(model(x), y))).backward()
+                scaler.step(optimizer)
+                off.step(optimizer)
+                elsewhere.finish(scaler)
+    """,
+    "clipping_does_not_bring_gradients_back": """
+        def train(agent):
+            for x, y in loader:
+                F.mse_loss(agent.evaluate(x), y).backward()
+                agent.optimizer.zero_grad()  # TL403
+                clip_grad_norm_(agent.parameters(), 1.0)
+                agent.optimizer.step()
+    """,
+    "accelerate_leaves_zeroing_to_the_loop": """
+        from accelerate import Accelerator
+        def fit(accelerator, network):
+            network, stepper = accelerator.prepare(network, torch.optim.SGD(network.parameters()))
+            for x, y in loader:
+                with accelerator.accumulate(network):
+                    accelerator.backward(F.cross_entropy(network(x), y))
+                    stepper.step()  # TL402
+        fit(Accelerator(), model)
+    """,
+    "deepspeed_zeroes": """
+        from accelerate import Accelerator
+        accelerator = Accelerator(deepspeed_plugin=elsewhere.plugin())
+        model, optimizer = accelerator.prepare(model, optimizer)
+        for x, y in loader:
+            accelerator.backward(F.cross_entropy(model(x), y))
+            optimizer.step()
+    """,
+    "lightning_runs_steps_in_a_loop": """
+        import lightning
+        class Manual(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.automatic_optimization = False
+                self.first, self.second = nn.Linear(4, 2), nn.Linear(4, 2)
+            def training_step(self, batch, index):
+                first, second = self.optimizers()
+                first.zero_grad()
+                self.manual_backward((self.first(batch) + self.second(batch)).sum())
+                self.log("step", index)
+                first.step()
+                second.step()  # TL402
+            def configure_optimizers(self):
+                optimizers = [torch.optim.SGD(n.parameters()) for n in (self.first, self.second)]
+                return optimizers, [torch.optim.lr_scheduler.StepLR(optimizers[0], 1)]
+        class ZeroedInAHook(Manual):
+            def training_step(self, batch, index):
+                self.manual_backward(self.first(batch).sum())
+                self.optimizers()[0].step()
+            def on_train_batch_end(self, outputs, batch, index):
+                self.zero_grad()
+        class Automatic(lightning.LightningModule):
+            def training_step(self, batch):
+                self.optimizers().step()
+                return model(batch).sum()
+    """,
+    "samplers_told_apart": """
+        data = elsewhere.data()
+        told, forgotten = DistributedSampler(data), DistributedSampler(data)
+        first = DataLoader(data, sampler=told)
+        second = DataLoader(data, batch_sampler=torch.utils.data.BatchSampler(forgotten, 8, True))
+        for epoch in range(10):
+            told.set_epoch(epoch)
+            for x, y in first:
+                F.cross_entropy(model(x), y).backward()
+            for x, y in second:  # TL417
+                F.cross_entropy(model(x), y).backward()
+    """,
     "distributed": """
         wrapped = nn.parallel.DistributedDataParallel(model)
         data = torchvision.datasets.MNIST("data")
@@ -630,3 +823,26 @@ def test_what_a_helper_of_another_file_does_is_allowed_for(tmp_path):
     programs.write(tmp_path, {"script": script})
     (tmp_path / "script" / "engine.py").write_text(helper)
     assert programs.lint(tmp_path, "--select", "TL4") == {}
+
+
+@pytest.mark.parametrize(
+    ("helper", "is_reported"),
+    [
+        ("def finish(self):\n        self.count += 1", True),
+        ("def finish(self):\n        self.optimizer.zero_grad()", False),
+        ("def step(self):\n        self.inner.step()\n        self.inner.zero_grad()", False),
+        ("def step(self):\n        self.inner.zero_grad()\n        self.loss.backward()", True),
+    ],
+)
+def test_unknown_objects_may_be_of_any_class_in_the_project(helper, is_reported, tmp_path):
+    loop = dedent("""
+        import torch
+        def train(network, optimizer, hooks, batches):
+            for x in batches:
+                network(x).sum().backward()
+                optimizer.step()
+                hooks.finish()
+    """)
+    programs.write(tmp_path, {"loop": loop})
+    (tmp_path / "loop" / "helpers.py").write_text(f"class Helper:\n    {helper}\n")
+    assert bool(programs.lint(tmp_path, "--select", "TL402")) is is_reported

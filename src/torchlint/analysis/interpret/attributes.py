@@ -133,6 +133,7 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
     elif (found := m.narrow(found)) is ABSENT:
         return Unknown(parent=owner, name=name)
     if owner.network and not m.frame.constructor and m.frame.checked:
+        networks.build_unregistered(m, found)
         m.journal.add(
             Load(
                 m.here(node),

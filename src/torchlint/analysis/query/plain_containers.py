@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from torchlint.analysis.model.events import Invocation, Journal, Load, Store
 from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.replication import Kept, kept_for_forward
+from torchlint.analysis.query.replication import Kept, each_kept_for_forward
+from torchlint.analysis.query.statements import is_in_loop
 
 # The tables in which a module registers its children and its parameters.
 _REGISTERS = ("_modules", "_parameters")
@@ -20,7 +21,7 @@ class PlainContainer:
 
 
 def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
-    for kept in kept_for_forward(journal):
+    for kept in each_kept_for_forward(journal):
         container, store = kept.value, kept.store
         if not isinstance(container, Sequence | Mapping) or not store.place.in_constructor:
             continue
@@ -34,7 +35,10 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
             not _is_registered(journal, part) and _is_made_for(part, store) for part in held
         )
         is_hidden_on_purpose = (
-            type(container) is Sequence and container.exact and len(container.items) == 1
+            type(container) is Sequence
+            and container.exact
+            and len(container.items) == 1
+            and not any(_is_one_of_a_series(part, store) for part in held)
         )
         if held and not (is_missed and (is_hidden_on_purpose or _registers_unseen(journal, store))):
             yield PlainContainer(kept, type(held[0]) is Tensor, not is_missed)
@@ -78,6 +82,12 @@ def _is_made_for(part: Value, store: Store) -> bool:
     return made is not None and any(
         place.receiver is store.owner and place.frame.constructor for place in made.stack()
     )
+
+
+def _is_one_of_a_series(part: Value, store: Store) -> bool:
+    """Whether its owner makes it in a loop, which may have more turns under other settings."""
+    stack = part.made.stack() if type(part) is Instance else []
+    return any(place.receiver is store.owner and is_in_loop(place) for place in stack)
 
 
 def _registers_unseen(journal: Journal, store: Store) -> bool:

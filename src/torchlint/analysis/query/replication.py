@@ -20,15 +20,24 @@ class Kept:
 
 def kept_for_forward(journal: Journal) -> Iterator[Kept]:
     for load in journal.all(Load):
-        store = _source(load) if load.place.in_forward else None
+        store = _source(load, load.value) if load.place.in_forward else None
         if store and store.place.is_checked and not store.place.in_forward:
             yield Kept(load.value, store, load)
 
 
-def _source(load: Load) -> Store | None:
+def each_kept_for_forward(journal: Journal) -> Iterator[Kept]:
+    """The same, for each of the values that the branches of a constructor give an attribute."""
+    for load in journal.all(Load):
+        for value in queries.alternatives(load.value) if load.place.in_forward else ():
+            store = _source(load, value)
+            if store and store.place.is_checked and not store.place.in_forward:
+                yield Kept(value, store, load)
+
+
+def _source(load: Load, value: Value) -> Store | None:
     """What stored the value that is read, which need not be the branch that was run last."""
     store = load.store
-    while store and load.value not in queries.alternatives(store.value):
+    while store and value not in queries.alternatives(store.value):
         store = store.earlier
     return store or load.store
 

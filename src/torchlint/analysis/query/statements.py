@@ -47,6 +47,14 @@ def is_periodic(place: Place, since: Place) -> bool:
     )
 
 
+def is_in_loop(place: Place) -> bool:
+    """Whether it is written in a loop or a comprehension."""
+    return any(
+        isinstance(node, nodes.For | nodes.While | nodes.Comprehension)
+        for node in _ancestors(place)
+    )
+
+
 def is_local(name: str, place: Place) -> bool:
     """Whether assigning to a name there changes the variable that reading it gives."""
     return place.function is None or name in place.frame.scope.variables

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from torchlint.analysis.model.events import Backward, Definition, Event, Invocation, Turn, Write
 from torchlint.analysis.model.places import Place
@@ -197,8 +198,10 @@ def _may_be_held(value: Value, optimizer: Value) -> bool:
 
 def _is_apart(other: Value, optimizer: Value) -> bool:
     """Whether it is an optimizer of other networks."""
-    ours, theirs = (
-        {identity(holder) for module in modules_of(each) for holder in holders(module)}
-        for each in (optimizer, other)
+    ours, theirs = modules_of(optimizer), modules_of(other)
+    return bool(ours and theirs) and not any(
+        identity(holder) is identity(outer)
+        for inside, outside in ((ours, theirs), (theirs, ours))
+        for inner, outer in product(inside, outside)
+        for holder in holders(inner)
     )
-    return bool(ours and theirs) and ours.isdisjoint(theirs)

@@ -9,6 +9,7 @@ from torchlint.analysis.model.values import (
     Const,
     Instance,
     Mapping,
+    Options,
     Sequence,
     Unknown,
     Value,
@@ -163,6 +164,28 @@ def _zip(m: Machine, call: Call) -> Value:
         for key in keys
     ]
     return m.sequence("iterator", list(rows), exact=bool(exact))
+
+
+@models("itertools.zip_longest")
+def _zip_longest(m: Machine, call: Call) -> Value:
+    sources = [m.iterate(given, call.place.node) for given in call.positional]
+    longest = max(sources, key=lambda source: (not source.exact, len(source.items)), default=None)
+    if longest is None or call.unplaced:
+        return networks.opaque_call(m, "zip_longest", call.values(), call.place)
+
+    def item(source: Sequence, position: int) -> Value:
+        if source is longest:
+            return source.items[position][1]
+        values = containers.exact_values(m, source)
+        if values is None or (values and not longest.exact):
+            return Unknown(doubtful=True)  # an item or the filling
+        return values[position] if position < len(values) else call.keywords.get("fillvalue", NONE)
+
+    rows: Options = [
+        (guard, m.sequence("tuple", [item(source, position) for source in sources]))
+        for position, (guard, _) in enumerate(longest.items)
+    ]
+    return Sequence("iterator", rows, longest.exact, m.clock)
 
 
 @models("map")

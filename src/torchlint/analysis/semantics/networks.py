@@ -26,6 +26,8 @@ from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.knowledge import names, operators
 
+_DEEPEST_CONTAINER = 2
+
 
 def holder_of(value: Value) -> Value | None:
     if type(value) is Unknown and not (value.network and value.network.holder):
@@ -171,6 +173,19 @@ def _collect(m: Machine, value: Value, guard: Guard, found: dict[Value, Guard]) 
             found[stand_in_weights(m, value)] = guard
         for member in list(value.members.values()):
             _collect(m, member, guard, found)
+
+
+def build_unregistered(m: Machine, value: Value, depth: int = 0) -> None:
+    """Build the layers in a plain container, whose parameters no module will ever ask for."""
+    for _, option in options_of(value) if depth <= _DEEPEST_CONTAINER else ():
+        if type(option) is Sequence:
+            for _, item in option.items:
+                build_unregistered(m, item, depth + 1)
+        elif type(option) is Mapping:
+            for item in option.slots.values():
+                build_unregistered(m, item, depth + 1)
+        elif depth and type(option) is Instance and option.network and not option.network.holder:
+            parameters(m, option)
 
 
 def parameters_behind(m: Machine, storage: Storage) -> Tensors:
