@@ -23,6 +23,7 @@ _ALIASES = [
             r"(?:mmcv\.runner|mmengine\.model)[.a-z_]*\.(ModuleList|ModuleDict|Sequential)",
             r"torch.nn.\1",
         ),
+        (r"(torch\.distributed\.fsdp)\.fully_sharded_data_parallel\.(\w+)", r"\1.\2"),
         (r"typing_extensions\.(\w+)", r"typing.\1"),
     ]
 ]
@@ -61,7 +62,10 @@ EXPECTING_ERRORS = frozenset({"raises", "assertRaises", "assertRaisesRegex"})
 TRAINED_METHODS = frozenset({"forward", "training_step"})
 # Calling one of these on something shows that it is a module.
 MODULE_METHODS = frozenset({"parameters", "named_parameters", "train", "zero_grad"})
-WRAPPERS = frozenset({"torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel"})
+WRAPPERS = frozenset({
+    "torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel",
+    "torch.distributed.fsdp.FullyShardedDataParallel",
+})  # fmt: skip
 # Operators that fold an operand into a matrix, which copies it only if its rows are not regular.
 MATRIX_PRODUCTS = frozenset({"Linear", "linear", "matmul", "__matmul__"})
 # Modules have these methods too, and return themselves.

@@ -36,6 +36,7 @@ from torchlint.analysis.semantics import (
     tensors,
 )
 from torchlint.analysis.semantics.conditions import as_bool, truth
+from torchlint.analysis.semantics.distributed import forwards_attribute
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 
@@ -152,6 +153,8 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
 def _missing(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if owner in m.contexts or (owner.children and name in modules.CONTAINER_METHODS):
         return Builtin(owner, name)
+    if forwards_attribute(m, owner, name):
+        return attribute(m, m.narrow(owner.attributes["module"]), name, node)
     if name == "_gradient_checkpointing_func":
         return m.external("transformers._gradient_checkpointing_func")
     bases = classes.library_bases(m, owner.cls) if owner.cls else []

@@ -211,6 +211,14 @@ class Logic:
             result = self.either(result, guard)
         return result
 
+    def assuming(self, guard: Guard, answers: Guard) -> Guard:
+        """What is left of a guard once the atoms of `answers` are as that says."""
+        atoms = self._support(answers)
+        if atoms.isdisjoint(self._support(guard)):
+            return guard
+        self._limit = inf
+        return self._exists(self._both(guard, answers), atoms.__contains__, {})
+
     def can_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
         """Whether some run that gets to `context` is sure to meet `condition`."""
         context, condition = self._with_defaults(context, condition)
