@@ -83,6 +83,14 @@ FRAMEWORK = re.compile(
     r"accelerate\.(\w+\.)?Accelerator|(pytorch_)?lightning(_fabric)?\.(\w+\.)*(Trainer|Fabric)"
 )
 COLLECTIVE_IN_FSDP = frozenset({"state_dict", "clip_grad_norm_"})
+# Whether Lightning 2 searches for unused parameters, by its Trainer's `strategy`.
+LIGHTNING_STRATEGIES = {
+    "ddp": False,
+    "ddp_find_unused_parameters_false": False,
+    "ddp_find_unused_parameters_true": True,
+}
+# With these arguments, transformers' Trainer does not use DistributedDataParallel.
+OTHER_TRAINER_ENGINES = frozenset({"deepspeed", "fsdp"})
 # Under these, ranks may take different numbers of steps.
 UNEVEN_STEPS = frozenset({"join", "Join", "join_uneven_inputs"})
 NUMBER_TESTS = frozenset({"isnan", "isinf", "isfinite"})

@@ -32,5 +32,9 @@ def rules_out_replicas(around: Surroundings) -> bool:
     return not makers or (around.runs_with(*others) and not around.runs_with(*makers))
 
 
+def runs_in_several_processes(around: Surroundings) -> bool:
+    return around.runs_with(*_files(around, *parallelism.ONE_PROCESS_EACH))
+
+
 def _files(around: Surroundings, *names: str) -> tuple[str, ...]:
     return around.files_using(*names, kinds=("call", "subclass"))

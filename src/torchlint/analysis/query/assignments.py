@@ -8,6 +8,7 @@ from torchlint.knowledge.names import MOVES
 from torchlint.project.index.outline import ANY_NAME
 
 _SETTERS = frozenset({"add_module", "register_module", "set_submodule"})
+_COPIES = MOVES | {"clone", "contiguous"}
 _DEEPEST = 6
 
 
@@ -71,7 +72,7 @@ def last_name(node: nodes.Node) -> str:
 def sources(
     value: nodes.Node | None, body: nodes.Node, methods: Collection[nodes.Function], depth: int = 0
 ) -> list[nodes.Node | None]:
-    """The expressions that a value may come from, through variables, moves and these methods."""
+    """The expressions that a value may come from, through variables, copies and these methods."""
     parts: list[tuple[nodes.Node | None, nodes.Node]] = []
     if type(value) is nodes.Name:
         parts = [
@@ -83,7 +84,7 @@ def sources(
     elif type(value) is nodes.Conditional:
         parts = [(value.then, body), (value.otherwise, body)]
     elif type(value) is nodes.Call and type(called := value.function) is nodes.Attribute:
-        if called.name in MOVES:
+        if called.name in _COPIES:
             parts = [(called.value, body)]
         for method in (method for method in methods if method.name == called.name):
             passed = dict(

@@ -69,14 +69,14 @@ def switches(journal: Journal) -> Iterator[Switch]:
             options = call.get(0) or _first(call.keywords, OPTIONS)
             options = options or (Unknown() if call.more_keywords else NONE)
             yield Switch(event.place, event.guard, method[0], options, is_trainer=False)
-        elif _makes_a_trainer(event.callee) and (model := call.get(0, "model")):
+        elif makes_a_trainer(event.callee) and (model := call.get(0, "model")):
             for guard, arguments in options_of(call.get(1, "args") or NONE):
                 if options := _options_of_trainer(arguments):
                     guard = journal.logic.both(event.guard, guard)
                     yield Switch(event.place, guard, model, options, is_trainer=True)
 
 
-def _makes_a_trainer(callee: Value) -> bool:
+def makes_a_trainer(callee: Value) -> bool:
     names = []
     match callee:
         case External():

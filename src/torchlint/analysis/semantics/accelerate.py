@@ -3,10 +3,12 @@
 An accelerator is often an argument or an attribute, so it is known by what its methods are given.
 """
 
+from functools import partial
+
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Optimizer, Unknown, Value, options_of
-from torchlint.analysis.semantics import networks
+from torchlint.analysis.semantics import networks, preparing
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import training
 
@@ -16,6 +18,8 @@ _PREPARATIONS = frozenset(
 
 
 def call_method(m: Machine, accelerator: Value, name: str, call: Call) -> Value | None:
+    if name == "unwrap_model" and call.positional:
+        return m.spread(call.positional[0], lambda model: preparing.unwrapped(m, model))
     if name not in _PREPARATIONS or call.unplaced or not call.positional:
         return None
     is_known = type(accelerator) is Unknown and accelerator.origin in training.ACCELERATORS
@@ -23,6 +27,9 @@ def call_method(m: Machine, accelerator: Value, name: str, call: Call) -> Value 
     if not is_known and not any(type(v) is Optimizer or networks.is_module(v) for v in given):
         return None
     prepared = [m.spread(value, _prepared) for value in call.positional]
+    if name.startswith("prepare"):
+        wrap = partial(preparing.prepared, m, accelerator, call)
+        prepared = [m.spread(value, wrap) for value in prepared]
     return prepared[0] if len(prepared) == 1 else m.sequence("tuple", prepared)
 
 

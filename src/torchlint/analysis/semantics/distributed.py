@@ -1,9 +1,12 @@
 """DistributedDataParallel, FSDP, and the parts of torch.distributed that give values."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from torchlint.analysis.model.distribution import Gathering, WrapperCall, Wrapping
 from torchlint.analysis.model.logic import FALSE
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     NONE,
     Builtin,
@@ -19,7 +22,7 @@ from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import distributed, wrappers
 
 
-def option(m: Machine, call: Call, keyword: str, default: bool) -> bool | None:
+def _option(m: Machine, call: Call, keyword: str, default: bool) -> bool | None:
     given = call.keywords.get(keyword)
     if given is None:
         return None if call.more_keywords else default
@@ -31,7 +34,7 @@ def wrapping_of(m: Machine, wrapper: Value) -> Wrapping | None:
     return next((found for found in m.journal.all(Wrapping) if found.wrapper is wrapper), None)
 
 
-def _wrapping(m: Machine, module: Value, wrapper: Instance | None, call: Call) -> Wrapping:
+def note_wrapping(m: Machine, module: Value, wrapper: Instance | None, call: Call) -> Wrapping:
     for _, unseen in options_of(module):
         if type(unseen) is Unknown:
             networks.confirm_module(m, unseen)
@@ -45,9 +48,12 @@ def _wrapping(m: Machine, module: Value, wrapper: Instance | None, call: Call) -
 def note_wrapper(m: Machine, wrapper: Instance, module: Value, call: Call) -> None:
     if wrapper.layer == wrappers.DATA_PARALLEL:
         return
-    wrapping = _wrapping(m, module, wrapper, call)
+    wrapping = note_wrapping(m, module, wrapper, call)
     if wrapper.layer == distributed.FSDP:
-        wrapping.kind, wrapping.keeps_parameters = "fsdp", option(m, call, "use_orig_params", False)
+        wrapping.kind, wrapping.keeps_parameters = (
+            "fsdp",
+            _option(m, call, "use_orig_params", False),
+        )
         strategies = options_of(call.get(2, "sharding_strategy") or NONE)
         wrapping.shards_gradients = not all(
             type(strategy) is External and strategy.name.endswith(".NO_SHARD")
@@ -55,14 +61,14 @@ def note_wrapper(m: Machine, wrapper: Instance, module: Value, call: Call) -> No
         )
         wrapper.attributes["clip_grad_norm_"] = Builtin(wrapper, "clip_grad_norm_")
     else:
-        set_options(m, wrapping, call)
+        _set_options(m, wrapping, call)
 
 
-def set_options(m: Machine, wrapping: Wrapping, call: Call) -> None:
+def _set_options(m: Machine, wrapping: Wrapping, call: Call) -> None:
     """From a call that has the keywords of DistributedDataParallel."""
-    wrapping.finds_unused = option(m, call, "find_unused_parameters", False)
-    wrapping.static_graph = option(m, call, "static_graph", False)
-    wrapping.broadcasts_buffers = option(m, call, "broadcast_buffers", True) and option(
+    wrapping.finds_unused = _option(m, call, "find_unused_parameters", False)
+    wrapping.static_graph = _option(m, call, "static_graph", False)
+    wrapping.broadcasts_buffers = _option(m, call, "broadcast_buffers", True) and _option(
         m, call, "forward_sync_buffers", True
     )
 
@@ -70,19 +76,23 @@ def set_options(m: Machine, wrapping: Wrapping, call: Call) -> None:
 @models(*distributed.FULLY_SHARD)
 def _fully_shard(m: Machine, call: Call) -> Value:
     module = call.get(0, "module") or Unknown()
-    wrapping = _wrapping(m, module, None, call)
+    wrapping = note_wrapping(m, module, None, call)
     wrapping.kind, wrapping.keeps_parameters = "fully_shard", False
     return module
 
 
 def call_wrapper(m: Machine, wrapper: Instance, call: Call) -> Value:
-    module = m.narrow(wrapper.attributes["module"])
-    if not (wrapping := wrapping_of(m, wrapper)):
-        return m.call(module, call)
-    event = m.journal.add(WrapperCall(call.place, m.path, m.tick(), wrapping, m.grad))
-    result = m.call(module, call)
-    event.end = m.tick()
-    return result
+    with through(m, wrapping_of(m, wrapper), call.place):
+        return m.call(m.narrow(wrapper.attributes["module"]), call)
+
+
+@contextmanager
+def through(m: Machine, wrapping: Wrapping | None, place: Place) -> Iterator[None]:
+    """What runs in this is the forward of a wrapper."""
+    event = wrapping and m.journal.add(WrapperCall(place, m.path, m.tick(), wrapping, m.grad))
+    yield
+    if event:
+        event.end = m.tick()
 
 
 def forwards_attribute(m: Machine, wrapper: Instance, name: str) -> bool:

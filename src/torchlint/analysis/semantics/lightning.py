@@ -12,6 +12,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import containers
+from torchlint.analysis.semantics.conditions import constant
 
 _OPTIMIZERS = ("lightning", "optimizers")  # the key of a hidden attribute
 # These neither keep a graph nor touch a gradient.
@@ -60,4 +61,6 @@ def call_inherited(m: Machine, module: Value, name: str, call: Call) -> Value | 
     if name == "clip_gradients":
         m.call(m.external("torch.nn.utils.clip_grad_norm_"), call.of())
         return NONE
+    if constant(m, call.keywords.get("sync_dist")) and "rank_zero_only" not in call.keywords:
+        m.call(m.external("torch.distributed.all_reduce"), call.of())
     return NONE if name in _IDLE else None

@@ -1,6 +1,7 @@
 """An attribute of a model is read on its DataParallel or DistributedDataParallel wrapper.
 
-The wrapper does not forward attributes. The model is its `.module`.
+The wrapper does not forward attributes. The model is its `.module`. On several GPUs, accelerate's
+`prepare` returns such a wrapper, and `unwrap_model` gives the model.
 
 ## Error
 
@@ -54,13 +55,18 @@ def check(context: Context) -> Iterator[Finding]:
         node, name, wrapper = missing.load.place.node, missing.load.name, missing.load.owner
         if _is_set_on_any_object(context, "__getattr__"):
             return  # a patch that makes wrappers forward attributes
+        remedy = (
+            f" on several GPUs; write `unwrap_model(...).{name}`"
+            if missing.is_prepared
+            else f"; write `.module.{name}`"
+        )
         edit = Edit(node.end - len(name), node.end, f"module.{name}")
         fix = make_fix("go through `.module`", edit, safe=not _is_set_on_any_object(context, name))
         yield Finding(
             node,
             f"{context.quote(node)} is read on the {wrapper.layer.rpartition('.')[2]} wrapper "
             f"({context.line(wrapper.made)}), which has no such attribute, so it will raise "
-            f"AttributeError; write `.module.{name}`",
+            f"AttributeError{remedy}",
             [(wrapper.made, "wrapped here")],
             fix if missing.is_always_wrapped else None,
         )

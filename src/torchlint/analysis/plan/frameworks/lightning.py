@@ -7,7 +7,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Const, Function, Instance, Mapping, Unknown, Value
 from torchlint.analysis.plan import objectives, signatures
-from torchlint.analysis.semantics import autograd, containers, lightning
+from torchlint.analysis.semantics import autograd, containers, distributed, lightning, preparing
 from torchlint.analysis.semantics.conditions import settled
 
 _BEFORE_FIT = ("setup", "configure_model", "on_fit_start", "on_train_start", "on_train_epoch_start")
@@ -32,13 +32,15 @@ def fit(instance: Instance, m: Machine) -> None:
         call = signatures.call_of(m, configure, skip=1)
         lightning.keep_optimizers(m, instance, m.call_method(instance, configure.node.name, call))
     is_manual = _is_manual(m, instance)
+    wrapping = None if is_manual else preparing.fitted(m, instance)
 
     def run_batch(index: Value) -> None:
         turn = m.journal.add(Turn(loop, m.path, m.tick(), None))
         _run_hooks(m, instance, "on_train_batch_start")
         call = signatures.call_of(m, step, skip=1)
         call.positional[1:2] = [index] * len(call.positional[1:2])
-        result = m.call_method(instance, "training_step", call)
+        with distributed.through(m, wrapping, call.place):
+            result = m.call_method(instance, "training_step", call)
         if is_manual:
             objectives.assume_backward(m, call, result)
         else:

@@ -1,0 +1,61 @@
+"""Reentrant checkpoints of transformers' models, under a search for unused parameters."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.query import wrapped
+from torchlint.analysis.query.switches import Switch, makes_a_trainer, switches
+from torchlint.analysis.semantics.transformers import WRAPPED, members_of
+from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
+
+_SEARCH = "ddp_find_unused_parameters"
+
+
+@dataclass(frozen=True, slots=True)
+class SearchedCheckpoint:
+    switch: Switch
+    search: Place  # the wrap, or the making of a Trainer
+    is_implied: bool  # by a default of Trainer, which counts only in a job of several processes
+
+
+def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
+    for switch in (switch for switch in switches(journal) if switch.is_reentrant):
+        for wrapping in journal.all(Wrapping):
+            if wrapping.finds_unused and wrapping.static_graph is False:
+                if _holds(wrapping.module, switch.model) and journal.logic.can_happen(
+                    wrapping.guard, switch.guard
+                ):
+                    yield SearchedCheckpoint(switch, wrapping.place, False)
+        for event in journal.all(Invocation):
+            model = event.call.get(0, "model") if makes_a_trainer(event.callee) else None
+            if (
+                model
+                and _holds(model, switch.model)
+                and journal.logic.can_happen(event.guard, switch.guard)
+            ):
+                settings = _settings(event.call.get(1, "args"))
+                if settings is None or not OTHER_TRAINER_ENGINES.isdisjoint(settings):
+                    continue
+                search = settings.get(_SEARCH)
+                # By default, Trainer turns the search off for a bare model that checkpoints.
+                is_implied = search is None and WRAPPED in members_of(model)
+                if is_implied or (type(search) is Const and search.value):
+                    yield SearchedCheckpoint(switch, event.place, is_implied)
+
+
+def _holds(whole: Value, model: Value) -> bool:
+    return type(model) is Unknown and model in wrapped.parts(whole)
+
+
+def _settings(arguments: Value | None) -> dict[object, Value] | None:
+    """Those of TrainingArguments, if they are all in sight."""
+    if type(arguments) is not Unknown or not arguments.origin.endswith("TrainingArguments"):
+        return None
+    call = arguments.call
+    return (
+        None if not call or call.more_keywords else dict(call.keywords.items()) | arguments.members
+    )

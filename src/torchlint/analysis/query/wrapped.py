@@ -1,0 +1,111 @@
+"""Modules that are spread over ranks: their parts, and the backwards that go through them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.model.distribution import WrapperCall, Wrapping
+from torchlint.analysis.model.events import Backward, Invocation, Journal, Turn
+from torchlint.analysis.model.reach import Reach, walk
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Class,
+    External,
+    Function,
+    GraphNode,
+    Instance,
+    Partial,
+    Tensor,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
+
+# Libraries that run no part of a model that they are given, and freeze none.
+_HANDS_OFF = ("torch.", "builtins.", "copy.", "logging.", "wandb.")
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A backward after a module was wrapped, and the calls of the wrapper that it goes through."""
+
+    wrapping: Wrapping
+    backward: Backward
+    reach: Reach
+    calls: list[WrapperCall]
+
+
+def steps(journal: Journal) -> Iterator[Step]:
+    logic = journal.logic
+    for backward in journal.all(Backward):
+        wrappings = [
+            wrapping
+            for wrapping in journal.all(Wrapping)
+            if wrapping.time < backward.time and logic.overlap(wrapping.guard, backward.guard)
+        ]
+        if wrappings and backward.kind in ("backward", "framework"):
+            reach = walk(logic, [(logic.both(backward.guard, g), to) for g, to in backward.roots])
+            for wrapping in wrappings:
+                calls = [
+                    call
+                    for call in journal.all(WrapperCall)
+                    if call.wrapping is wrapping
+                    if any(node.place and call.holds(node.time) for node in reach)
+                ]
+                yield Step(wrapping, backward, reach, calls)
+
+
+def parts(module: Value) -> list[Value]:
+    """A module, and the modules and tensors in it at any depth."""
+    found = dict.fromkeys(queries.alternatives(module))
+    pending = list(found)
+    for part in pending:
+        inner: list[Value | None] = []
+        if type(part) is Instance and part.network:
+            inner = [part.network.weights, *(member for _, member in queries.members(part))]
+        elif type(part) is Unknown and not part.kind:
+            inner = [part.network and part.network.weights, part.tensor, *part.members.values()]
+        for value in filter(None, inner):
+            new = [option for option in queries.alternatives(value) if option not in found]
+            found |= dict.fromkeys(new)
+            pending += new
+    return pending
+
+
+def leaves(module: Value) -> dict[GraphNode, Tensor]:
+    """Where the gradients of a module's parameters end."""
+    return {
+        part.history.node: part
+        for part in parts(module)
+        if type(part) is Tensor and part.storage.role == "parameter" and part.history.node
+    }
+
+
+def called_name(event: Invocation) -> str:
+    """The last name of a library's function, or of a method that is out of sight."""
+    callee = event.callee
+    return (
+        callee.name.rpartition(".")[2] if isinstance(callee, External | Builtin | Unknown) else ""
+    )
+
+
+def is_unseen(event: Invocation) -> bool:
+    """Whether a call runs code that may do anything with a model."""
+    callee = event.callee
+    if type(callee) is External:
+        return not callee.name.startswith(_HANDS_OFF)
+    if type(callee) is Builtin:
+        return type(callee.receiver) is Unknown and not queries.known_tensor(callee.receiver)
+    if isinstance(callee, Function | Bound):
+        return not event.place.is_followed
+    return not isinstance(callee, Instance | Class | Partial)
+
+
+def is_given(event: Invocation, values: set[Value]) -> bool:
+    arguments = [*event.call.values(), getattr(event.callee, "receiver", None)]
+    return any(not values.isdisjoint(queries.contents(given)) for given in arguments if given)
+
+
+def turn_around(journal: Journal, time: int) -> Turn | None:
+    """The turn of the innermost loop that is running."""
+    return next((t for t in reversed(journal.all(Turn)) if t.time <= time <= t.end), None)
