@@ -27,6 +27,9 @@ BY_NAME = {
 }
 # Methods that build a model from a configuration which only a file or a download holds.
 LOADERS = frozenset({"from_pretrained", "from_config", "from_single_file", "load_from_checkpoint"})
+# There, a loader passes the configuration as one argument, and its own keywords after it. Elsewhere
+# it may fill any parameter.
+TAKING_A_CONFIGURATION = ("transformers.",)
 
 
 def is_unread(package: str, *dotted: str) -> bool:

@@ -30,6 +30,8 @@ def call(m: Machine, name: str, call_: Call) -> Value | None:
         return None
     callee, attributes = found
     if type(callee) is Class and libraries.LOADERS.intersection(attributes):
+        if name.startswith(libraries.TAKING_A_CONFIGURATION):
+            return m.call(callee, call_.passing([Unknown()]))
         return m.call(callee, Call(call_.place, [], {}, [Unknown()], more_keywords=True))
     for attribute in attributes:
         callee = m.attribute(callee, attribute, call_.place.node)
