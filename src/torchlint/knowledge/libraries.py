@@ -9,10 +9,10 @@ NEVER_READ = sys.stdlib_module_names | {"torch", "functorch", "numpy"}
 _UNREAD = {
     "transformers": frozenset(
         {"modeling_utils", "configuration_utils", "cache_utils", "masking_utils", "generation"}
-        | {"integrations", "utils", "PreTrainedModel"}
+        | {"integrations", "utils", "PreTrainedModel", "ModelOutput"}
     ),
     "diffusers": frozenset(
-        {"modeling_utils", "configuration_utils", "loaders", "utils", "ModelMixin"}
+        {"modeling_utils", "configuration_utils", "loaders", "utils", "ModelMixin", "BaseOutput"}
     ),
     "lightning": frozenset({"LightningModule"}),
     "pytorch_lightning": frozenset({"LightningModule"}),
@@ -34,3 +34,12 @@ TAKING_A_CONFIGURATION = ("transformers.",)
 
 def is_unread(package: str, *dotted: str) -> bool:
     return package in _UNREAD and not _UNREAD[package].isdisjoint(".".join(dotted).split("."))
+
+
+def unread_name(package: str, module: str, member: str) -> str | None:
+    """The name for what a library imports from a part of itself that is not read."""
+    if not is_unread(package, module, member):
+        return None
+    inner = "" if module == package else module.removeprefix(f"{package}.")
+    short = f"{package}.{member}"
+    return short if short in OUTPUTS or not inner else f"{package}.{inner}.{member}"

@@ -1,11 +1,12 @@
 """Where an installed library defines a dotted name, found from outlines without lowering it."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
-from torchlint.knowledge.libraries import NEVER_READ
+from torchlint.knowledge.libraries import NEVER_READ, is_unread
 from torchlint.project.imports import Lookup
 from torchlint.project.index.outline import ANY_NAME, Outline, Outlines
 from torchlint.project.layout import read_text
@@ -44,14 +45,22 @@ class Libraries:
 
     def _package_of(self, path: str) -> str:
         """The top package of an installed file, or "" for any other."""
+        return self._parts(path)[0]
+
+    def _parts(self, path: str) -> list[str]:
         sites = (site for site in self.sites if path.startswith(site + os.sep))
         relative = path[len(site) + 1 :] if (site := max(sites, key=len, default="")) else ""
-        return relative.partition(os.sep)[0].removesuffix(".py")
+        return relative.removesuffix(".py").split(os.sep)
 
     def _find(self, dotted: str, is_given_tensors: bool) -> Found:
         """Only a layer, a function that may build one, and one that may compute with tensors."""
-        found = self._absolute(dotted.split("."), MOST_STEPS)
+        package, *parts = dotted.split(".")
+        if is_unread(package, *parts):
+            return Found(None, ())
+        found = self._absolute([package, *parts], MOST_STEPS)
         if not isinstance(target := found.target, Definition):
+            return Found(None, found.lookups)
+        if is_unread(package, *self._parts(target.path)):
             return Found(None, found.lookups)
         outline, lookups = self._outline(target.path), list(found.lookups)
         if any(name == target.name for name, _ in outline.classes):
@@ -128,8 +137,7 @@ class Libraries:
             return self._absolute([*name.split("."), *parts], steps - 1)
         lookup = (path, name, level)
         module = self._resolve(lookup)
-        # Only a file that spells the name, or has a star itself, needs to be parsed.
-        if module and (parts[0] in (text := read_text(module)) or "import *" in text):
+        if module and _may_offer(module, parts[0]):
             return _after([lookup], self._member(module, parts, steps - 1))
         return Found(None, ())
 
@@ -139,6 +147,14 @@ class Libraries:
 
 def _after(lookups: list[Lookup], found: Found) -> Found:
     return Found(found.target, (*lookups, *found.lookups))
+
+
+def _may_offer(path: str, name: str) -> bool:
+    """Whether a starred file is worth parsing. What a plain module only imports does not count."""
+    text = read_text(path)
+    if os.path.basename(path) == "__init__.py":
+        return name in text or "import *" in text
+    return name in text and re.search(rf"(?:def|class) +{re.escape(name)}\b", text) is not None
 
 
 def _likeness(star: str, name: str) -> int:

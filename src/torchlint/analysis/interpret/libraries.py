@@ -63,8 +63,6 @@ def output(m: Machine, fields: tuple[str, ...], call_: Call) -> Sequence:
 def _definition(
     m: Machine, name: str, is_given_tensors: bool
 ) -> tuple[Value, tuple[str, ...]] | None:
-    if libraries.is_unread(*name.split(".")):
-        return None
     found = m.project.installed(name, is_given_tensors)
     module = found and m.project.module_at(found.path)
     if not found or not module:

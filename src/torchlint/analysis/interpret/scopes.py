@@ -21,7 +21,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
-from torchlint.knowledge.libraries import is_unread
+from torchlint.knowledge.libraries import unread_name
 from torchlint.project.modules import LoadedModule
 
 _BUILTINS = frozenset(dir(builtins))
@@ -173,8 +173,8 @@ def imported(m: Machine, node: nodes.Import) -> Value:
     scope = m.frame.scope
     if not node.member:
         return _source(m, scope, node.module if node.aliased else node.name, 0)
-    if is_unread(package := m.project.library_of(scope.module), node.module, node.member):
-        return m.external(f"{package}.{node.member}")
+    if name := unread_name(m.project.library_of(scope.module), node.module, node.member):
+        return m.external(name)
     source = _source(m, scope, node.module, node.level)
     if type(source) is Namespace and source.scope is scope:
         return _submodule(m, source, node.member)

@@ -32,6 +32,7 @@ from torchlint.analysis.semantics import (
     networks,
     operations,
 )
+from torchlint.analysis.semantics.children import children_of
 from torchlint.analysis.semantics.conditions import constant, is_none, key_of, settled, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import names, operators
@@ -258,7 +259,7 @@ def call_method(m: Machine, instance: Instance, name: str, base: str, call: Call
         keep(m, instance, key_of(key), value, call.place, role)
         return NONE
     if name in _CHILDREN:
-        return _children(m, instance, name.startswith("named"))
+        return children_of(m, instance, name.startswith("named"))
     if name == "register_full_backward_hook":
         instance.network.backward_hook = call.place
     if name == "register_forward_hook":
@@ -280,22 +281,6 @@ def _apply(m: Machine, module: Value, call: Call) -> Value:
 def _any_part(module: Value) -> Unknown:
     """What stands for each item of `modules()`."""
     return Unknown(doubtful=True, parent=module, name="modules")
-
-
-def _children(m: Machine, instance: Instance, named: bool) -> Sequence:
-    found: list[Value] = []
-    for _, member in networks.members(instance):
-        member = m.narrow(member)
-        if member not in found and any(
-            networks.is_module(option) for _, option in options_of(member)
-        ):
-            found.append(member)
-    found = found or [Unknown(parent=instance)]
-    items = [
-        m.sequence("tuple", [Unknown("text", doubtful=True), child]) if named else child
-        for child in found
-    ]
-    return m.sequence("iterator", items[: containers.LONGEST], exact=False)
 
 
 def call_unknown(m: Machine, receiver: Unknown, name: str, call: Call) -> Value | None:
