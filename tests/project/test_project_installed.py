@@ -162,6 +162,7 @@ def test_layouts(tree, python, site):
 
 def test_path_files_and_the_system_packages_count(tree):
     root = tree({f"e/{SITE}/a.pth": "import os\n../../../../src\nabsent", "src/a.py": ""})
+    tree({f"e/{SITE}/own.pth": str(root / "p"), "p/m.py": ""})
     settings = f"home = {root}/usr/bin\ninclude-system-site-packages = true"
     tree({"e/pyvenv.cfg": settings, f"usr/{SITE}/a.py": ""})
     assert sites(root, str(root / "e")) == [f"e/{SITE}", "src", f"usr/{SITE}"]

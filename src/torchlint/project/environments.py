@@ -31,4 +31,6 @@ class Environments:
         if target_torch:
             declared = declared | {"torch": Releases((Span(target_torch, None),), is_setting=True)}
         prefixes = (prefix_of(python),) if python else self._likely_prefixes(folder)
-        return Environment(declared, self._site_folders(prefixes))
+        # A project that is installed for editing is no library to its own files.
+        sites = (s for s in self._site_folders(prefixes) if not source.path.startswith(s + os.sep))
+        return Environment(declared, tuple(sites))
