@@ -64,7 +64,8 @@ def parts(module: Value) -> list[Value]:
         if type(part) is Instance and part.network:
             inner = [part.network.weights, *(member for _, member in queries.members(part))]
         elif type(part) is Unknown and not part.kind:
-            inner = [part.network and part.network.weights, part.tensor, *part.members.values()]
+            weights = part.network.weights if part.network else None
+            inner = [weights, part.tensor, *part.members.values()]
         for value in filter(None, inner):
             new = [option for option in queries.alternatives(value) if option not in found]
             found |= dict.fromkeys(new)
