@@ -23,7 +23,7 @@ from torchlint.analysis.plan import (
     signatures,
     uses,
 )
-from torchlint.analysis.plan.frameworks import lightning
+from torchlint.analysis.plan.frameworks import lightning, trainer
 from torchlint.analysis.plan.isolation import Entries, Specimen
 from torchlint.analysis.semantics import functions, networks
 from torchlint.analysis.semantics.conditions import changeable
@@ -107,6 +107,9 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
         is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
         work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
         specimen.enter(written.get(name, node), work)
+    for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
+        if name in written:
+            specimen.enter(written[name], partial(trainer.train, instance, name))
     return {
         method: partial(specimen.enter, method, partial(_call_method, instance, method))
         for method in methods

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Journal, Operation, Store
-from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Value
+from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Unknown, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.replication import kept_for_forward, may_be_replicated
 from torchlint.ir import nodes
@@ -21,7 +21,8 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
     suspects += [
         store
         for store in journal.all(Store)
-        if store.place.is_checked and store.name == "forward" and _is_patch(store)
+        if store.place.is_checked and store.name == "forward"
+        if _is_patch(store) or _is_alias_of_unseen_method(journal, store)
     ]
     return (store for store in suspects if may_be_replicated(journal, store.owner))
 
@@ -47,6 +48,17 @@ def _is_patch(store: Store) -> bool:
     return any(
         type(node) is nodes.Name and node.name == own
         for node in nodes.walk(*value.function.node.body)
+    )
+
+
+def _is_alias_of_unseen_method(journal: Journal, store: Store) -> bool:
+    """As in `model.forward = model.features`, unless the file has put that attribute there."""
+    value = store.value
+    return (
+        type(value) is Unknown
+        and value.parent is store.owner
+        and value.name != store.name
+        and not any(other.name == value.name for other in journal.all(Store))
     )
 
 

@@ -23,6 +23,7 @@ from torchlint.analysis.semantics.conditions import constant, settled
 from torchlint.analysis.semantics.registry import models
 
 _CHECKPOINT = "torch.utils.checkpoint.checkpoint"
+RUN_IN_ORDER = "torch.utils.checkpoint.run_function"
 OWN_KEYWORDS = frozenset(
     {
         "function",
@@ -102,7 +103,7 @@ def _checkpoint_sequential(m: Machine, call: Call) -> Value:
         ]
         last = order[size * (count - 1) :]
     for group in groups:
-        function = Partial(m.external("torch.utils.checkpoint.run_function"), call.of(group))
+        function = Partial(m.external(RUN_IN_ORDER), call.of(group))
         given = _segment(
             m, "checkpoint_sequential", function, call, call.of(given), _is_reentrant(m, call)
         )
@@ -112,17 +113,16 @@ def _checkpoint_sequential(m: Machine, call: Call) -> Value:
 def checkpoint_each(m: Machine, call: Call) -> Value:
     """timm's `checkpoint_seq`."""
     function = Partial(
-        m.external("torch.utils.checkpoint.run_function"),
+        m.external(RUN_IN_ORDER),
         call.of(call.get(0, "functions") or Unknown()),
     )
     return _segment(m, "library", function, call, call.of(call.get(1, "x") or Unknown()), None)
 
 
-@models("torch.utils.checkpoint.run_function")
+@models(RUN_IN_ORDER)
 def _run_function(m: Machine, call: Call) -> Value:
-    return modules.run_in_order(
-        m, m.iterate(call.positional[0], call.place.node), call.positional[1], call
-    )
+    layers = m.iterate(call.positional[0], call.place.node)
+    return modules.run_in_order(m, layers, call.get(1) or Unknown(), call)
 
 
 def _segment(

@@ -24,13 +24,14 @@ from torchlint.analysis.semantics import (
     reflection,
     tensors,
     training,
+    transforms,
 )
 from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import MODELS
 from torchlint.knowledge import names, operators
 
 # Importing these fills MODELS.
-_MODEL_SOURCES = (peft, iteration, python)
+_MODEL_SOURCES = (peft, transforms, iteration, python)
 
 _WITHOUT_GRADIENTS = (
     "numpy.",
