@@ -686,6 +686,15 @@ DEFAULT = {
             for x, y in second:  # TL417
                 F.cross_entropy(model(x), y).backward()
     """,
+    "arguments_from_an_unknown_batch": """
+        def score(tokens=None):
+            if tokens is None:
+                raise ValueError
+            return model(tokens).sum()
+        for batch in loader:
+            score(**batch).backward()
+            optimizer.step()  # TL402
+    """,
     "distributed": """
         wrapped = nn.parallel.DistributedDataParallel(model)
         data = torchvision.datasets.MNIST("data")

@@ -40,7 +40,7 @@ from torchlint.analysis.semantics import (
     tensors,
     training,
 )
-from torchlint.analysis.semantics.conditions import settled
+from torchlint.analysis.semantics.conditions import changeable, settled
 from torchlint.ir import nodes
 
 
@@ -252,6 +252,8 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = unplaced[0] if position == len(positional) else Unknown(name=name)
         elif parameter.default:
             value = default_of(m, function, parameter.name, parameter.default)
+            if "**" in keywords and type(value) is Const and value.value is None:
+                value = changeable(value)  # as in `model(**batch)`
         else:
             value = Unknown(name=name)
         if is_building and type(value) is Unknown and _is_size_or_name(value.default):
