@@ -83,6 +83,8 @@ FRAMEWORK = re.compile(
     r"accelerate\.(\w+\.)?Accelerator|(pytorch_)?lightning(_fabric)?\.(\w+\.)*(Trainer|Fabric)"
 )
 COLLECTIVE_IN_FSDP = frozenset({"state_dict", "clip_grad_norm_"})
+# These get a model without freezing or running any of it.
+FRAMEWORK_METHODS = frozenset({"prepare", "accumulate", "unwrap_model", "no_sync", "fit", "watch"})
 # Whether Lightning 2 searches for unused parameters, by its Trainer's `strategy`.
 LIGHTNING_STRATEGIES = {
     "ddp": False,

@@ -69,8 +69,6 @@ def _may_be_averaged(journal: Journal, step: wrapped.Step) -> bool:
     assert step.wrapping.wrapper
     return any(
         start < event.time < step.backward.time
-        and wrapped.is_unseen(event)
-        and wrapped.called_name(event) not in ("accumulate", "no_sync", "unwrap_model")
-        and wrapped.is_given(event, {step.wrapping.wrapper})
+        and wrapped.is_handed_over(event, {step.wrapping.wrapper})
         for event in journal.all(Invocation)
     )

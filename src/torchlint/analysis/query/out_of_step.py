@@ -7,10 +7,11 @@ from torchlint.analysis.model.distribution import Branch, WrapperCall
 from torchlint.analysis.model.events import Event, Invocation, Journal
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import External, Tensor
+from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import wrapped
 from torchlint.analysis.query.collectives import collectives, is_for_all_ranks
 from torchlint.analysis.query.ranks import RANKS, Ranks
+from torchlint.analysis.query.unseen import is_unseen
 from torchlint.ir import nodes
 from torchlint.knowledge import distributed
 
@@ -125,13 +126,7 @@ class _Parting:
                 return True
         return any(
             branch.time <= call.time <= branch.end
-            and wrapped.is_unseen(call)
-            and not _is_idle(call)
+            and is_unseen(call)
             and self._ranks.only_on(1 - rank, call.guard)
             for call in self._journal.all(Invocation)
         )
-
-
-def _is_idle(call: Invocation) -> bool:
-    callee = call.callee
-    return type(callee) is External and callee.name.startswith(("os.", "time.", "numpy."))

@@ -24,8 +24,6 @@ _REFLECTION = frozenset({
     "children", "named_children", "modules", "named_modules", "parameters", "named_parameters",
     "get_submodule", "get_parameter",
 })  # fmt: skip
-# What frameworks do with a model without freezing or running any of it.
-_HARMLESS = frozenset({"prepare", "accumulate", "unwrap_model", "no_sync", "fit"})
 _PLAIN_BASES = ("torch.nn.Module", "builtins.object", "abc.ABC", ".LightningModule")
 
 
@@ -103,11 +101,13 @@ class _Search:
             return False
         if not _REFLECTION.isdisjoint(map(last_name, nodes.walk(*self._methods_run(module)))):
             return False
+        whole = {module, self._wrapping.wrapper or module}
         return not any(
-            wrapped.is_given(call, {module, self._wrapping.wrapper or module})
-            for call in (*self._before, *self._calls)
-            if (wrapped.is_unseen(call) and wrapped.called_name(call) not in _HARMLESS)
-            or (call.time > self._wrapping.time and wrapped.called_name(call) in _REFLECTION)
+            wrapped.is_handed_over(call, whole) for call in (*self._before, *self._calls)
+        ) and not any(
+            wrapped.called_name(call) in _REFLECTION
+            and not whole.isdisjoint([getattr(call.callee, "receiver", None), *call.call.values()])
+            for call in self._calls
         )
 
     def _methods_run(self, module: Instance) -> list[nodes.Function]:

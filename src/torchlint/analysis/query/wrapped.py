@@ -7,22 +7,16 @@ from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Backward, Invocation, Journal, Turn
 from torchlint.analysis.model.reach import Reach, walk
 from torchlint.analysis.model.values import (
-    Bound,
     Builtin,
-    Class,
     External,
-    Function,
     GraphNode,
     Instance,
-    Partial,
     Tensor,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import queries
-
-# Libraries that run no part of a model that they are given, and freeze none.
-_HANDS_OFF = ("torch.", "builtins.", "copy.", "logging.", "wandb.")
+from torchlint.analysis.query import queries, unseen
+from torchlint.knowledge.distributed import FRAMEWORK_METHODS
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,21 +84,11 @@ def called_name(event: Invocation) -> str:
     )
 
 
-def is_unseen(event: Invocation) -> bool:
-    """Whether a call runs code that may do anything with a model."""
-    callee = event.callee
-    if type(callee) is External:
-        return not callee.name.startswith(_HANDS_OFF)
-    if type(callee) is Builtin:
-        return type(callee.receiver) is Unknown and not queries.known_tensor(callee.receiver)
-    if isinstance(callee, Function | Bound):
-        return not event.place.is_followed
-    return not isinstance(callee, Instance | Class | Partial)
-
-
-def is_given(event: Invocation, values: set[Value]) -> bool:
-    arguments = [*event.call.values(), getattr(event.callee, "receiver", None)]
-    return any(not values.isdisjoint(queries.contents(given)) for given in arguments if given)
+def is_handed_over(event: Invocation, values: set[Value]) -> bool:
+    """Whether code out of sight, other than a framework's, gets hold of one of these."""
+    if not unseen.is_unseen(event) or called_name(event) in FRAMEWORK_METHODS:
+        return False
+    return any(not values.isdisjoint(queries.contents(given)) for given in unseen.arguments(event))
 
 
 def turn_around(journal: Journal, time: int) -> Turn | None:
