@@ -1,7 +1,13 @@
+import io
+import itertools
 import json
+import re
 
 import pytest
 from samples import BUG, FAULTY
+
+from torchlint.tracebacks.diagnosis import diagnose
+from torchlint.tracebacks.log import read_log
 
 LIBRARY = "/opt/conda/lib/python3.8/site-packages"
 FIRST_PARAMETER = """from torch import nn
@@ -158,6 +164,202 @@ def test_error_that_no_rule_causes(workspace, log, phrases):
     outcome = workspace.run("--traceback", "-", "--format", "json", stdin=log)
     assert (outcome.status, outcome.out) == (0, "[]\n")
     assert all(phrase in outcome.err for phrase in phrases)
+
+
+def traceback(error, *frames):
+    lines = (f'  File "{path}", line {line}, in {name}\n' for path, line, name in frames)
+    return f"Traceback (most recent call last):\n{''.join(lines)}{error}\n"
+
+
+NET = "def forward(x):\n    y = x + 1\n    return head(y)\n"
+SCRIPT, IN_NET = ("/job/train.py", 1, "<module>"), ("/job/net.py", 3, "forward")
+IN_TORCH = (f"{LIBRARY}/torch/nn/net.py", 1, "forward")
+SHAPES = "RuntimeError: mat1 and mat2 shapes cannot be multiplied (2x32 and 64x2)"
+LAUNCHER = traceback(
+    "torch.distributed.elastic.multiprocessing.errors.ChildFailedError:",
+    ("/env/bin/torchrun", 8, "<module>"),
+)
+RAISED = {
+    "shapes": (traceback(SHAPES, SCRIPT, IN_NET, IN_TORCH), "`in_features`"),
+    "launcher": (traceback("KeyError: 'lr'", SCRIPT, IN_NET) + LAUNCHER, "KeyError: 'lr'"),
+    "another rank dies of it": (
+        traceback("KeyError: 'lr'", IN_NET)
+        + traceback("RuntimeError: Connection closed by peer [127.0.0.1]:4", SCRIPT),
+        "KeyError: 'lr'",
+    ),
+    "worker": (
+        traceback("KeyError: Caught KeyError in DataLoader worker process 0.", SCRIPT)
+        + "Original "
+        + traceback("KeyError: 'label'", IN_NET),
+        "KeyError: 'label'",
+    ),
+    "pool": (
+        traceback("KeyError: 'label'", IN_NET) + traceback("KeyError: 'label'", SCRIPT),
+        "KeyError: 'label'",
+    ),
+    "any name": (traceback("Diverged: loss is nan", SCRIPT, IN_NET), "log: Diverged: loss is nan"),
+    "a name alone": (traceback("    return head(y)\ntools.Halt", IN_NET), "log: tools.Halt"),
+    "pytest": (f">   return head(y)\nE   {SHAPES}\n\nnet.py:3: RuntimeError\n", "`in_features`"),
+    "progress with a file's name": (
+        traceback(SHAPES, IN_NET).replace(SHAPES, f"INFO train.py:1: step 9\n{SHAPES}"),
+        "`in_features`",
+    ),
+    "device": (
+        traceback("RuntimeError: Expected all tensors to be on the same device", IN_NET),
+        "never moved",
+    ),
+    "dtype": (
+        traceback("RuntimeError: expected scalar type Long but found Float", IN_NET),
+        "must be `long`",
+    ),
+    "weights only": (
+        traceback("_pickle.UnpicklingError: Weights only load failed.", IN_NET),
+        "add_safe_globals",
+    ),
+}
+
+
+@pytest.mark.parametrize(("log", "phrase"), RAISED.values(), ids=RAISED)
+def test_innermost_frame_of_the_cause_is_named(workspace, log, phrase):
+    workspace.write("net.py", NET)
+    workspace.write("train.py", "import net\n")
+    outcome = workspace.run("--traceback", "-", stdin=log)
+    assert (outcome.status, outcome.out) == (0, "")
+    assert "raised at net.py:3:5" in outcome.err and "    return head(y)" in outcome.err
+    assert phrase in outcome.err and "No rule is known" not in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("log", "phrase"),
+    [
+        (LAUNCHER, "only says that a worker failed"),
+        ("[Rank 1] Watchdog caught collective operation timeout: WorkNCCL", "only some ranks"),
+        ("RuntimeError: Timed out waiting 1800000ms for recv operation", "only some ranks"),
+        ("RuntimeError: Expected to mark a variable ready only once.", "use_reentrant=False"),
+        ("torch._dynamo.exc.Unsupported: Data-dependent branching", "TORCHDYNAMO_DISABLE"),
+    ],
+)
+def test_error_without_a_line_gets_its_usual_cause(workspace, log, phrase):
+    workspace.write("net.py", NET)
+    assert phrase in " ".join(workspace.run("--traceback", "-", stdin=log).err.split())
+
+
+def test_name_in_the_error_picks_the_finding(workspace):
+    call = "import torch\n\ntorch.utils.checkpoint.checkpoint(f, x, {}=1, use_reentrant=True)\n"
+    workspace.write("a.py", call.format("gain"))
+    workspace.write("b.py", call.format("shift"))
+    log = "ValueError: Unexpected keyword arguments: shift"
+    assert workspace.run("--traceback", "-", stdin=log).paths == ["b.py", "a.py"]
+
+
+WRAPPED = """import torch
+from torch import nn
+from zoo import make
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.frozen = nn.Linear(4, 4).requires_grad_(False)
+        self.body = nn.Sequential(nn.Linear(4, 4, bias=False), nn.ReLU(), nn.BatchNorm1d(4))
+        self.scale = nn.Parameter(torch.ones(4))
+        self.again = self.body
+        self.spare = nn.Linear(4, 2)
+        self.unseen = make()
+        self.last = nn.Linear(4, 2)
+
+
+model = nn.parallel.DistributedDataParallel(Net())
+torch.optim.SGD(model.parameters(), 0.1).step()
+"""
+
+
+def test_parameter_indices_get_their_names(workspace):
+    workspace.write("train.py", WRAPPED)
+    log = (
+        "RuntimeError: Expected to have finished reduction in the prior iteration\n"
+        "Parameter indices which did not receive grad for rank 0: 0 3 4 6"
+    )
+    named = re.findall(
+        r"Parameter (\d) is `(.*)`", workspace.run("--traceback", "-", stdin=log).err
+    )
+    # What `make()` gives may have any number, so 6 gets no name.
+    assert named == [("0", "scale"), ("3", "body.2.bias"), ("4", "spare.weight")]
+
+
+UNPROVEN = """import torch
+from torch import nn
+from zoo import attend, remember
+
+
+class Net(nn.Module):
+    def forward(self, x, mask):
+        y = self.trunk(x)
+        y += 1
+        y.masked_fill_(mask, 0)
+        steps = torch.zeros(4, dtype=torch.long)
+        z = attend(y, steps)
+        steps += 1
+        harmless = z * 2
+        harmless.add_(1)
+        return harmless
+
+
+def fit(model, optimizer, x):
+    optimizer.zero_grad()
+    remember(model(x))
+    optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("tensor", "line"),
+    [
+        ("[torch.FloatTensor [2, 4]], which is output 0 of AddBackward0,", 9),
+        ("[torch.cuda.HalfTensor [2, 4]], which is output 0 of MaskedFill,", 10),
+        ("[torch.LongTensor [4]]", 13),
+        ("[torch.FloatTensor [4, 1]], which is output 0 of AsStridedBackward0,", 22),
+    ],
+)
+def test_suspects_are_ranked_by_what_the_error_says(workspace, tensor, line):
+    workspace.write("net.py", UNPROVEN)
+    log = f"RuntimeError: modified by an inplace operation: {tensor} is at version 2; expected ..."
+    outcome = workspace.run("--traceback", "-", stdin=log)
+    suspects = [int(number) for number in re.findall(r"  net.py:(\d+):", outcome.err)]
+    assert (outcome.status, outcome.out) == (0, "")
+    assert suspects[0] == line and sorted(suspects) == [9, 10, 13, 22]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "command"),
+    [
+        ([], "", "python -m torchlint.trace jobs/train.py ARGS"),
+        ([], LAUNCHER, "torchrun OPTIONS -m torchlint.trace jobs/train.py ARGS"),
+        ([("<frozen runpy>", 198, "_run_module_as_main")], "", "trace -m jobs.train ARGS"),
+        ([("<ipython-input-3-9f>", 1, "<module>")], "", "with tracing():"),
+    ],
+)
+def test_command_that_traces_the_run(workspace, before, after, command):
+    workspace.write("jobs/train.py", "import net\n")
+    log = traceback(f"RuntimeError: {VERSION}", *before, ("/srv/jobs/train.py", 1, "<module>"))
+    assert command in workspace.run("--traceback", "-", stdin=log + after).err
+
+
+def test_long_log_is_not_kept():
+    words = itertools.product("abcdefghij", repeat=4)
+    varied = "".join(f"sample {''.join(word)}\n" for word in words)
+    repeated = "".join(f"train.py:9: UserWarning: step {step} is slow\n" for step in range(10_000))
+    text = f"{varied}no exception, just pop from empty list\n{varied}{repeated}{LAUNCHER}"
+    log = read_log(io.BufferedReader(io.BytesIO(text.encode())), ["pop from empty list"])
+    assert log.find("pop from empty list") and log.find("ChildFailedError")
+    assert len(log.lines) < 4_000
+
+
+def test_frames_inside_data_parallel_prove_it():
+    frame = (f"{LIBRARY}/torch/nn/parallel/parallel_apply.py", 61, "_worker")
+    logs = (traceback("StopIteration", *frames).encode() for frames in ([frame], [IN_TORCH]))
+    read = (read_log(io.BufferedReader(io.BytesIO(log)), []) for log in logs)
+    assert [diagnose(log).uses_data_parallel for log in read] == [True, False]
 
 
 def test_missing_log(workspace):

@@ -143,9 +143,9 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
         end_at_once_on_signals()
         serve(request.options, request.config)
     elif request.traceback is not None:
-        from torchlint.cli.tracing import trace
+        from torchlint.cli.diagnosing import find_cause
 
-        is_dirty = trace(request.traceback, request)
+        is_dirty = find_cause(request.traceback, request)
     else:
         is_dirty = check(request)
     return FINDINGS if is_dirty and not request.exit_zero else CLEAN

@@ -3,49 +3,83 @@
 from collections.abc import Iterator, Sequence
 from textwrap import fill, shorten
 
+from torchlint.core.diagnostics import Diagnostic
 from torchlint.engine.reports import Report
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.output.text import counted, place, printable
 from torchlint.rules.registry import RULES
 from torchlint.tracebacks.diagnosis import Diagnosis
-from torchlint.tracebacks.log import Log
+from torchlint.tracebacks.frames import CheckedFiles
+from torchlint.tracebacks.leads import Parameter, Raised
+from torchlint.tracebacks.suspects import Suspect
 
 WIDTH = 100
 
 
-def introduction(diagnosis: Diagnosis, log: Log) -> Iterator[str]:
-    for error, advice in diagnosis.advice:
-        yield _quoted(error)
-        verdict = "" if error in diagnosis.errors else "Source cannot explain this. "
-        yield fill(verdict + advice, WIDTH, break_on_hyphens=False)
-    yield from (_quoted(e) for e in diagnosis.errors if e not in dict(diagnosis.advice))
+def introduction(diagnosis: Diagnosis) -> Iterator[str]:
+    advised = [advice.error for advice in diagnosis.advice]
+    for error in dict.fromkeys(filter(None, [*advised, *diagnosis.errors, diagnosis.unknown])):
+        yield f"In the log: {_shown(error, 3 * WIDTH)}"
+        for advice in diagnosis.advice:
+            if advice.error == error:
+                is_hopeless = advice.is_outside_source and error not in diagnosis.errors
+                verdict = "Source cannot explain this. " if is_hopeless else ""
+                yield fill(verdict + advice.text, WIDTH, break_on_hyphens=False)
     if diagnosis.codes:
         yield f"Looking for what can cause it: {', '.join(sorted(diagnosis.codes))}."
         if diagnosis.old_torch:
             yield "Only an old torch gives this error, so the target is {}.{}.".format(
                 *diagnosis.old_torch
             )
-    elif not diagnosis.advice:
-        if unknown := log.last_error():
-            yield _quoted(unknown)
-            yield "No rule is known to cause it."
-        else:
-            yield "The log holds no error that torchlint recognises."
+    elif not diagnosis.advice and not diagnosis.unknown:
+        yield "The log holds no error that torchlint recognises."
         yield "Run torchlint without --traceback to try every rule."
 
 
-def conclusion(diagnosis: Diagnosis, ranked: Sequence[Report], checked: int) -> Iterator[str]:
-    found = [d for r in ranked for d in r.diagnostics if not d.code.startswith(UNCHECKED_FILES)]
+def possible_causes(ranked: Sequence[Report]) -> list[Diagnostic]:
+    return [d for r in ranked for d in r.diagnostics if not d.code.startswith(UNCHECKED_FILES)]
+
+
+def outcome(diagnosis: Diagnosis, causes: Sequence[Diagnostic], checked: int) -> Iterator[str]:
     files = counted(checked, "file")
+    if causes:
+        yield f"Checked {files}: found {counted(len(causes), 'possible cause')}."
+    elif diagnosis.codes:
+        yield f"Checked {files}: found nothing that causes this error. The usual causes are:"
+        yield from (f"  {code} {RULES[code].summary}" for code in sorted(diagnosis.codes))
+        yield "`torchlint --explain CODE` shows an example of each, and what its rule cannot see."
+        yield "If the log's frames are in an installed library, name its folder as a path."
+
+
+def parameters(found: Sequence[Parameter]) -> Iterator[str]:
+    for number, name, made in found:
+        yield f"Parameter {number} is `{printable(name)}`, made at {place(made)}."
+
+
+def raised(diagnosis: Diagnosis, frame: Raised | None) -> Iterator[str]:
+    if frame:
+        yield f"The error was raised at {place(frame.location)}, or in a library that it calls."
+        if frame.source:
+            yield f"    {_shown(frame.source, WIDTH)}"
+    elif diagnosis.unknown and not diagnosis.codes:
+        yield "No rule is known to cause it, and the log shows no frame of the project."
+        yield "Run torchlint without --traceback to try every rule."
+
+
+def suspects(found: Sequence[Suspect], files: CheckedFiles) -> Iterator[str]:
     if found:
-        yield f"Checked {files}: found {counted(len(found), 'possible cause')}."
-        yield f"Start at {place(found[0].location)}, and see `torchlint --explain {found[0].code}`."
-        return
-    yield f"Checked {files}: found nothing that causes this error. The usual causes are:"
-    yield from (f"  {code} {RULES[code].summary}" for code in sorted(diagnosis.codes))
-    yield "`torchlint --explain CODE` shows an example of each, and what its rule cannot see."
-    yield "If the log's frames are in an installed library, name that library's folder as a path."
+        yield "These writes are suspects. None is proven, and the likeliest comes first:"
+    for location, _, reasons in found:
+        why = f" ({printable(', '.join(reasons))})" if reasons else ""
+        yield f"  {place(location)}: {_shown(files.source(location), WIDTH // 2)}{why}"
 
 
-def _quoted(error: str) -> str:
-    return f"In the log: {printable(shorten(error, 3 * WIDTH, placeholder=' ...'))}"
+def next_step(causes: Sequence[Diagnostic], how_to_trace: str | None) -> Iterator[str]:
+    for first in causes[:1]:
+        yield f"Start at {place(first.location)}, and see `torchlint --explain {first.code}`."
+    if how_to_trace and len(causes) != 1:
+        yield f"To trace the run to the fault, {printable(how_to_trace)}"
+
+
+def _shown(text: str, width: int) -> str:
+    return printable(shorten(text, width, placeholder=" ..."))

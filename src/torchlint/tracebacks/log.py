@@ -1,33 +1,37 @@
-"""Reading a log, whichever launcher, logger, notebook or terminal has marked it."""
+"""The frames and the errors of a log."""
 
-import codecs
+import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
-COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\^\[)\[[0-9;?]*[A-Za-z]")
-# A traceback inside a JSON or a Python string is all on one line.
-QUOTED_TRACEBACK = re.compile(r"\\n +File \\?\"")
-QUOTED_CHARACTERS = {r"\n": "\n", r"\"": '"', r"\'": "'", "\\\\": "\\"}
+from torchlint.tracebacks.lines import FRAME_LINES, clean_lines
+
 # An exception's name, at the start of a line or after a launcher's or a logger's prefix.
-EXCEPTION = re.compile(
-    r"(?:^(?:E )?|[\d:\])|>-] ?)((?:[a-z_]\w{0,40}\.){0,9}(?:[A-Z]\w{0,60})?"
-    r"(?:Error|Exception|Warning|StopIteration)(?::|$))"
-)
+PREFIX = r"(?:^(?:E )?|[\d:\])|>-] ?)"
+MODULES = r"(?:[a-z_]\w{0,40}\.){0,9}"
+ENDINGS = ("Error", "Exception", "Warning", "StopIteration")
+EXCEPTION = re.compile(rf"{PREFIX}({MODULES}(?:[A-Z]\w{{0,60}})?(?:{'|'.join(ENDINGS)})(?::|$))")
+# Below a traceback's last frame, any class will do.
+ANY_EXCEPTION = re.compile(rf"(?:^|[\]|:)] )({MODULES}[A-Z]+[a-z]\w{{0,60}}(?:: |:?$))")
+QUALIFIED_EXCEPTION = re.compile(r"(?:^|\]: )((?:[a-z_]\w{0,40}\.){1,9}[A-Z]+[a-z]\w{0,60}: )")
 PATH = r"(?P<path>[^\s\"':│]+\.py)"
 FRAMES = tuple(
     re.compile(pattern)
     for pattern in (
         r"File \"(?P<path>[^\"]+)\", line (?P<line>\d+)",  # Python
         r"File (?P<path>[^\"]+?\.py):(?P<line>\d+)",  # IPython 8
-        rf"(?:^|[\s:]){PATH}:(?P<line>\d+)(?::| in )",  # pytest, rich and warnings
+        # pytest, rich and warnings
+        rf"(?:^|[\s:]){PATH}:(?P<line>\d+)(?::? in |:$|: [A-Z]\w*(?::|$))",
         rf"(?:^| ){PATH} in [\w<>]+(?:\(|$)(?P<line>)",  # IPython 7, which Colab has
     )
 )
 ARROW = re.compile(r"(?:^| )(?:-*>|❱) ?(?P<line>\d+) (?P<code>.*)")
-# Longer lines are wrapped, which bounds the cost of the patterns above.
-WIDTH = 2_000
+HEADER = "Traceback (most recent call last)"
+# A log is kept or dropped in stretches of this many lines.
+STRETCH = 1_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,18 +48,36 @@ class Log:
     # With single spaces, and with whatever comes before an exception's name cut off.
     lines: tuple[str, ...]
     frames: tuple[Frame, ...]
+    # The positions of the lines that start with an exception other than a warning.
+    errors: tuple[int, ...]
 
-    def find(self, pattern: str) -> int | None:
-        """The position of the last line on which a match starts. A terminal may have wrapped it."""
+    def search(self, pattern: str) -> tuple[re.Match[str], int] | None:
+        """The last match, and the position of its first line. A terminal may have wrapped it."""
         compiled = re.compile(pattern, re.MULTILINE)
         for separator, text in self._joined.items():
             if matches := list(compiled.finditer(text)):
-                return self._position(matches[-1].start(), len(separator))
+                return matches[-1], self._position(matches[-1].start(), len(separator))
         return None
 
-    def last_error(self) -> str | None:
-        errors = (line for line in reversed(self.lines) if EXCEPTION.match(line))
-        return next((line for line in errors if "Warning:" not in line), None)
+    def find(self, pattern: str) -> int | None:
+        found = self.search(pattern)
+        return found[1] if found else None
+
+    def traceback_of(self, position: int) -> list[Frame]:
+        """The frames of the error whose message has this line, the outermost first."""
+        own = max((at for at in self.errors if at <= position), default=position)
+        # Ranks print the same error in turns, and pytest repeats its name with the last frame.
+        name = self.lines[own].partition(":")[0]
+        others = [at for at in self.errors if at < own and not self.lines[at].startswith(name)]
+        headers = [at for at in range(position) if HEADER in self.lines[at]]
+        start = max([-1, *others, *headers])
+        end = position + FRAME_LINES
+        return [
+            frame
+            for frame in self.frames
+            if start < frame.position <= position
+            or (start < frame.position < end and self.lines[frame.position] == name)
+        ]
 
     @cached_property
     def _joined(self) -> dict[str, str]:
@@ -69,32 +91,42 @@ class Log:
         return len(self.lines) - 1
 
 
-def read_log(data: bytes) -> Log:
-    # PowerShell redirects output as UTF-16.
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = COLOUR.sub("", data.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
-    lines = list(_lines(text))
-    return Log(tuple(map(_from_exception, lines)), tuple(_frames(lines)))
+def read_log(stream: io.BufferedReader, patterns: Collection[str]) -> Log:
+    """Without the stretches that hold no frame, no error and none of the patterns."""
+    lines = clean_lines(stream)
+    kept: list[str] = []
+    # The end of a dropped stretch may be the start of a message, and a kept one's may go on.
+    dropped: list[str] = []
+    goes_on = False
+    while stretch := list(islice(lines, STRETCH)):
+        part = _parse(dropped + stretch)
+        matters = part.frames or part.errors or any(map(part.search, patterns))
+        if matters or goes_on:
+            kept += dropped + stretch
+        dropped = [] if matters or goes_on else stretch[-FRAME_LINES:]
+        goes_on = bool(matters)
+    return _parse(kept)
 
 
-def _lines(text: str) -> Iterator[str]:
-    for raw in text.splitlines():
-        for line in _unquoted(raw).splitlines():
-            # A chat or a web form may have joined the lines.
-            for part in " ".join(line.split()).replace(' File "', '\nFile "').splitlines():
-                yield from (part[at : at + WIDTH] for at in range(0, len(part), WIDTH))
+def _parse(lines: list[str]) -> Log:
+    frames = tuple(_frames(lines))
+    starts = {at: start for at, line in enumerate(lines) if (start := _exception(line)) is not None}
+    for frame, following in zip(frames, [*frames[1:], None], strict=False):
+        end = following.position if following else len(lines)
+        below = range(frame.position + 1, min(end, frame.position + FRAME_LINES))
+        if lines[frame.position].startswith('File "') and starts.keys().isdisjoint(below):
+            matches = ((at, ANY_EXCEPTION.search(lines[at])) for at in below)
+            starts.update(islice(((at, match.start(1)) for at, match in matches if match), 1))
+    cut = tuple(line[starts.get(at, 0) :] for at, line in enumerate(lines))
+    errors = (at for at in sorted(starts) if not cut[at].partition(":")[0].endswith("Warning"))
+    return Log(cut, frames, tuple(errors))
 
 
-def _unquoted(line: str) -> str:
-    if not QUOTED_TRACEBACK.search(line):
-        return line
-    return re.sub(r"\\.", lambda escape: QUOTED_CHARACTERS.get(escape[0], escape[0]), line)
-
-
-def _from_exception(line: str) -> str:
-    may_name_one = any(word in line for word in ("Error", "Exception", "Warning", "StopIteration"))
-    match = EXCEPTION.search(line) if may_name_one else None
-    return line[match.start(1) :] if match else line
+def _exception(line: str) -> int | None:
+    """Where an exception's name starts."""
+    may_name_one = any(ending in line for ending in ENDINGS)
+    match = (may_name_one and EXCEPTION.search(line)) or QUALIFIED_EXCEPTION.search(line)
+    return match.start(1) if match else None
 
 
 def _frames(lines: list[str]) -> Iterator[Frame]:
@@ -105,7 +137,7 @@ def _frames(lines: list[str]) -> Iterator[Frame]:
     ]
     ends = [position for position, _ in headers[1:]] + [len(lines)]
     for (position, header), end in zip(headers, ends, strict=False):
-        below = lines[position + 1 : min(end, position + 12)]
+        below = lines[position + 1 : min(end, position + FRAME_LINES)]
         # Notebooks and rich show several lines, and point at one.
         arrow = next(filter(None, map(ARROW.search, below)), None)
         number = header["line"] or (arrow and arrow["line"])

@@ -1,0 +1,104 @@
+"""The writes that could be behind "modified by an inplace operation", when no rule proves one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from torchlint.analysis.query.open_writes import OpenWrite, open_writes
+from torchlint.core.diagnostics import Location
+from torchlint.engine.reports import Report
+from torchlint.rules.context import Context
+from torchlint.tracebacks.inspection import ask_nearest
+from torchlint.tracebacks.log import Log
+from torchlint.tracebacks.nearness import ELSEWHERE, Route
+
+MOST_SUSPECTS = 5
+TENSOR = (
+    r"\[(?:torch\.)?(?:\w+\.)?(?P<dtype>\w+) \[(?P<shape>[\d, ]{0,200})\]\]"
+    r"(?:, which is output \d+ of (?P<node>[\w:]+),)? is at version"
+)
+WHOLE_NUMBERS = re.compile("Long|Int|Short|Byte|Char|Bool")
+# A Linear saves its transposed weight, so these nodes are most often a parameter's.
+VIEWS_OF_WEIGHTS = {"asstrided", "t"}
+
+
+class Spoilt(NamedTuple):
+    """What the error says of the tensor."""
+
+    is_whole_numbers: bool | None = None
+    shape: tuple[int, ...] = ()
+    # For a saved result, the operation that made it. For a saved input, its latest write.
+    node: str | None = None
+
+
+class Suspect(NamedTuple):
+    location: Location
+    fit: int
+    reasons: tuple[str, ...]
+
+
+def find_suspects(log: Log, reports: Sequence[Report], route: Route) -> list[Suspect]:
+    spoilt = _spoilt(log)
+
+    def in_file(context: Context) -> Iterator[Suspect]:
+        for write in open_writes(context.timeline):
+            location = context.module.source.locate(write.place.node.start, write.place.node.end)
+            evidence = list(_evidence(write, spoilt))
+            reasons = tuple(reason for _, reason in evidence if reason)
+            yield Suspect(location, sum(weight for weight, _ in evidence), reasons)
+
+    def rank(suspect: Suspect) -> tuple[object, ...]:
+        nearness = route.nearness(suspect.location)
+        return nearness.kind == ELSEWHERE, -suspect.fit, nearness
+
+    best: dict[tuple[str, int | None, int], Suspect] = {}
+    for suspect in sorted(ask_nearest(reports, route, in_file), key=rank):
+        place = suspect.location
+        best.setdefault((place.path, place.cell, place.line), suspect)
+    return list(best.values())[:MOST_SUSPECTS]
+
+
+def _spoilt(log: Log) -> Spoilt:
+    if (found := log.search(TENSOR)) is None:
+        return Spoilt()
+    match = found[0]
+    shape = tuple(map(int, re.findall(r"\d+", match["shape"])))
+    node = re.sub(r"Backward\d*$", "", (match["node"] or "").rpartition(":")[2])
+    return Spoilt(bool(WHOLE_NUMBERS.search(match["dtype"])), shape, _plain(node))
+
+
+def _evidence(write: OpenWrite, spoilt: Spoilt) -> Iterator[tuple[int, str]]:
+    """What speaks for the write or against it, with a weight and the words to show."""
+    if write.is_to_weights:
+        is_weight = spoilt.node == "" or (
+            spoilt.node in VIEWS_OF_WEIGHTS and len(spoilt.shape) == 2
+        )
+        if spoilt.node is not None:
+            fits = is_weight and not spoilt.is_whole_numbers
+            yield (3, "the tensor looks like a weight") if fits else (-4, "")
+        return
+    if spoilt.node:
+        if spoilt.node == _plain(write.made_by):
+            yield 4 if write.is_saved else 1, f"its tensor comes from `{write.made_by}`"
+        elif spoilt.node == _plain(write.operation) or (
+            spoilt.node in ("copyslices", "asstrided") and write.is_to_a_part
+        ):
+            yield 3, "the error names this kind of write"
+        yield (1, "") if write.has_graph else (-2, "") if write.has_graph is False else (0, "")
+    elif spoilt.node == "":
+        yield (2, "its tensor has no graph") if write.has_graph is False else (0, "")
+        yield (-2, "") if write.has_graph else (0, "")
+    if spoilt.is_whole_numbers is not None and write.is_whole_numbers is not None:
+        if spoilt.is_whole_numbers != write.is_whole_numbers:
+            yield -4, ""
+        elif write.is_whole_numbers:
+            yield 2, "its dtype fits"
+    if write.width is not None and spoilt.shape:
+        yield (2, "its last dimension fits") if write.width == spoilt.shape[-1] else (-2, "")
+    if write.is_saved:
+        yield 1, "an earlier operation may have saved its tensor"
+
+
+def _plain(name: str) -> str:
+    """`MaskedFill`, `masked_fill_` and `nn.ReLU`, or `Add` and `__iadd__`, are spelled alike."""
+    return name.rpartition(".")[2].removeprefix("__i").replace("_", "").lower().removeprefix("true")
