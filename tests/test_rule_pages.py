@@ -20,6 +20,8 @@ OLD_TARGETS = {"TL309": "1.11"}
 UNSHOWN = {"TL418", "TL420", "TL421", "TL423"}
 # Their examples work until torch removes a name or moves an internal module.
 UNSHOWN |= {"TL503", "TL504"}
+# The meta device, which stands in for a GPU, has no values to bring back.
+FIXED_ON_META = {"TL704": "NotImplementedError: Cannot copy out of meta tensor; no data!"}
 # Rules that are quiet without a target.
 TARGETS = {**OLD_TARGETS, "TL506": "2.5", "TL513": "2.0"}
 
@@ -84,7 +86,7 @@ def test_a_fix_cures_the_example(code, failing, fixed):
     if RULES[code].fix == "none":
         assert found == failing[code][0]
     else:
-        assert found == failing[code][0] or (found, error) == ([], "")
+        assert (found, error) == ([], FIXED_ON_META.get(code, ""))
 
 
 @pytest.mark.parametrize("code", CODES)

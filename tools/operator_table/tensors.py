@@ -150,7 +150,9 @@ def _views() -> Iterator[Overload]:
     yield from on_input("split_with_sizes", split_sizes=(1, 3), dim=[OMIT, 1])
     yield from on_input("tensor_split", sections=2, dim=[OMIT, 1])
     yield from on_input("hsplit vsplit dsplit", input=CUBE, sections=2)
-    yield from function("meshgrid broadcast_tensors", tensors=(VECTOR, VECTOR), variadic="tensors")
+    yield from function("broadcast_tensors", tensors=(VECTOR, VECTOR), variadic="tensors")
+    # Its results are expanded, so nothing can write to them.
+    yield from function("meshgrid", tensors=(VECTOR, VECTOR), variadic="tensors", returns="tensors")
 
 
 def _copies() -> Iterator[Overload]:

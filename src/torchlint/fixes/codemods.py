@@ -75,12 +75,13 @@ def replace_with(code: str) -> Codemod:
     return lambda _: cst.parse_expression(code)
 
 
-def call_method(name: str) -> Codemod:
-    """`x` becomes `x.name()`."""
+def call_method(name: str, *arguments: str) -> Codemod:
+    """`x` becomes `x.name(arguments)`."""
 
     def codemod(node: cst.BaseExpression) -> cst.CSTNode:
         receiver = node if isinstance(node, _PRIMARIES) else _parenthesized(node)
-        return cst.Call(cst.Attribute(receiver, cst.Name(name)))
+        given = [cst.Arg(cst.parse_expression(code)) for code in arguments]
+        return cst.Call(cst.Attribute(receiver, cst.Name(name)), given)
 
     return codemod
 

@@ -5,3 +5,12 @@ FREED = r"backward through the graph a second time"
 NOT_A_VARIABLE = r"save_for_backward can only save variables"
 NO_FUNCTION = r"has no attribute '_gradient_checkpointing_func'"
 OTHER_DEVICE = r"Expected all tensors to be on the same device|device \d+ does not equal \d+"
+MIXED_DEVICES = (
+    r"Expected all tensors to be on the same device|on the expected device"
+    r"|Input type \(\S+\) and weight type \(\S+\) should be the same"
+    r"|indices should be either on cpu"
+)
+MIXED_DTYPES = (
+    r"(must|to) have the same (dtype|scalar type)|expected scalar type \w+ but found"
+    r"|Input type \(\S+\) and (weight|bias) type \(\S+\) should be the same"
+)

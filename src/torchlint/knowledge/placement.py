@@ -25,3 +25,35 @@ AUTOCASTS = {
 }
 AUTOCAST_MODES = {"cpu": 1, "cuda": 2}
 AUTOCAST_DTYPES = {1: "bfloat16", 2: "float16"}
+# NumPy's functions that make an array of a tensor, and those that do of a list of tensors.
+TO_ARRAY = frozenset({"numpy.array", "numpy.asarray"})
+OF_LISTS = frozenset(f"numpy.{name}" for name in (
+    "sum", "mean", "average", "std", "median", "max", "min", "stack", "concatenate", "vstack",
+    "hstack",
+))  # fmt: skip
+_DRAWS = ("rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform")
+# NumPy's functions that give float64, each with the position of its `dtype`.
+FLOAT64_ARRAYS = {
+    **dict.fromkeys(("numpy.zeros", "numpy.ones", "numpy.empty", "numpy.identity"), 1),
+    **dict.fromkeys(("numpy.loadtxt", "numpy.genfromtxt"), 1),
+    **{"numpy.eye": 3, "numpy.linspace": 5, "numpy.logspace": 5},
+    **{f"numpy.random.{name}": -1 for name in _DRAWS},
+}
+# After one of these, a tensor that is made without a device or a dtype may have any.
+DEFAULT_DEVICE_SETTERS = ("torch.set_default_device", "torch.set_default_tensor_type")
+DEFAULT_DTYPE_SETTERS = ("torch.set_default_dtype", "torch.set_default_tensor_type")
+# Libraries that move a model to the GPU themselves.
+MOVERS = (
+    "transformers.Trainer", "transformers.Seq2SeqTrainer", "accelerate.Accelerator",
+    "torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel", "deepspeed.initialize",
+    "lightning.Trainer", "lightning.pytorch.Trainer", "pytorch_lightning.Trainer",
+    "lightning.Fabric", "lightning.fabric.Fabric",
+)  # fmt: skip
+RANDOM_FACTORIES = frozenset({"rand", "randn", "randint", "randperm", "normal"})
+# Factories that take no `device=`, by the ends of their names.
+DEVICELESS_FACTORIES = ("from_numpy", "Tensor")
+# Methods that only a module has, and those that give it back.
+MODULE_ONLY = frozenset({"eval", "train", "parameters", "load_state_dict", "state_dict"})
+MODULE_CHAIN = frozenset({"to", "cuda", "half", "bfloat16", "double", "eval", "train"})
+# Attributes by which code asks which device is in use.
+DEVICE_TESTS = frozenset({"cuda", "is_cuda"})

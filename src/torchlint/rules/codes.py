@@ -90,4 +90,11 @@ def defaults() -> dict[str, bool]:
         "TL511": False,
         "TL512": False,
         "TL513": False,
+        "TL701": True,
+        "TL702": True,
+        "TL703": True,
+        "TL704": True,
+        "TL705": True,
+        "TL706": True,
+        "TL707": True,
     }

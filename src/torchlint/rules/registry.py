@@ -11,6 +11,7 @@ from torchlint.rules import (
     cut_off,
     graphs,
     installed,
+    placement,
     replicas,
     training,
     unreadable,
@@ -22,7 +23,17 @@ from torchlint.source.errors import Cause, describe_bug
 
 RULES: dict[str, Rule] = {
     rule.code: rule
-    for family in (unreadable, unused_noqa, cut_off, graphs, checkpointing, replicas, training, api)
+    for family in (
+        unreadable,
+        unused_noqa,
+        cut_off,
+        graphs,
+        checkpointing,
+        replicas,
+        training,
+        api,
+        placement,
+    )
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
 }
 

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import Guard, Logic
-from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Class,
@@ -50,16 +49,6 @@ class Write(Event):
     in_backward_of: Application | None = None
     # The locals of each caller that the tensor was passed down from, innermost first.
     callers_variables: list[dict[object, Value]] = field(default_factory=list)
-
-
-@dataclass(slots=True, eq=False, repr=False)
-class Mixture(Event):
-    """An operator gets operands that it refuses if their devices, or their dtypes, differ."""
-
-    kind: str  # "device" or "dtype"
-    operation: str
-    fixed: Placement  # of the one that does not follow the model
-    other: Placement
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ from torchlint.analysis.model.logic import TRUE, Guard
 
 if TYPE_CHECKING:
     from torchlint.analysis.model.places import Place
+    from torchlint.analysis.model.values import Value
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -40,6 +41,7 @@ class Placement(NamedTuple):
     # Where each was last decided, by a factory or a cast.
     dtype_from: Place | None = None
     device_from: Place | None = None
+    owner: Value | None = None  # the module whose device and dtype "model" stands for
     device_if: Guard = TRUE  # in other runs the device is not known
 
     @property

@@ -36,7 +36,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.plan import helpers, recipes
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
 from torchlint.analysis.plan.rehearsals import Rehearsals, Script
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import autograd, networks, placements
 from torchlint.knowledge import training
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Screen:
         # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
         if not (layer.cls and layer.pending) or (m.segment and m.segment.place.is_checked):
             return None
-        if any(map(_is_mutable, given)):
+        if any(_is_mutable(value) or _stands_apart(m, value) for value in given):
             return None
         try:
             kind = recipes.of(layer.cls), recipes.of_call(layer.pending), recipes.of_call(call)
@@ -99,6 +99,8 @@ class Screen:
         maker = Maker(m, call.place, name, history)
         result = maker.value(behaviour.result)
         self._results.update(tensor.storage for tensor in maker.tensors)
+        for tensor in maker.tensors:
+            tensor.placement = placements.beside(weights)
         if not behaviour.is_result_free:
             self.touched.update((tensor.storage, m.clock) for tensor in maker.tensors)
         return result
@@ -130,6 +132,11 @@ def _is_mutable(value: Value) -> bool:
         type(option) is Mapping or (type(option) is Sequence and option.kind != "tuple")
         for _, option in options_of(value)
     )
+
+
+def _stands_apart(m: Machine, value: Value) -> bool:
+    """Whether a tensor in it may meet the model's on another device, or in another dtype."""
+    return any(placements.stands_apart(tensor) for _, tensor in autograd.tensors_in(m, value))
 
 
 def _may_spoil(m: Machine, write: Write, start: int) -> bool:
@@ -166,7 +173,7 @@ def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | 
 
     m.path = first
     result = screen.run(lambda: m.call(layer, call), reset)
-    if m.budget.close() or _is_eventful(m, start):
+    if m.budget.close() or _is_eventful(m, start) or _stands_apart(m, result):
         return None
     is_result_free = all(
         tensor.storage.time > start

@@ -23,7 +23,7 @@ _DEEPEST = 4
 holder_of, holders = networks.holder_of, networks.holders
 is_module, members = networks.is_module, networks.members
 known_tensor, kind_of, key_of = autograd.known_tensor, conditions.kind_of, conditions.key_of
-placement_of = placements.of
+placement_of, tensor_of = placements.of, placements.tensor_of
 
 
 def alternatives(value: Value) -> list[Value]:
@@ -43,11 +43,6 @@ def contents(value: Value, depth: int = 0) -> Iterator[Value]:
             parts = list(option.attributes.values())
         for part in parts if depth < _DEEPEST else ():
             yield from contents(part, depth + 1)
-
-
-def tensor_of(value: Value) -> Tensor | None:
-    """The tensor that a value is, or that it has been used as."""
-    return value.tensor if type(value) is Unknown else value if type(value) is Tensor else None
 
 
 def tensors(value: Value) -> list[Tensor]:

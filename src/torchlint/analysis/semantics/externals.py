@@ -79,9 +79,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
     if name.startswith(_WITHOUT_GRADIENTS):
         if package in ("random", "numpy.random"):
             checkpointing.note_randomness(m, package, last, call_)
-        return Unknown(
-            origin=name, doubtful=any(type(v) is Unknown and v.doubtful for v in call_.positional)
-        )
+        doubtful = any(type(v) is Unknown and v.doubtful for v in call_.positional)
+        return Unknown(origin=name, call=call_ if "numpy" in package else None, doubtful=doubtful)
     if last.startswith("is_") and not call_.values():
         return Condition(m.fact(name))
     if names.OPTIMIZER.fullmatch(name):

@@ -13,7 +13,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Value,
 )
-from torchlint.analysis.semantics import autograd, placements
+from torchlint.analysis.semantics import autograd, mixtures, placements
 from torchlint.analysis.semantics.conditions import kind_of
 from torchlint.analysis.semantics.operations import write_all
 
@@ -41,9 +41,16 @@ def _save_indices(m: Machine, history: History, parts: list[Value]) -> None:
 def get(m: Machine, tensor: Tensor, key: Value, place: Place) -> Tensor:
     parts = _parts(key)
     result = _select(m, tensor, key, parts, place)
+    mixtures.note_devices(m, "indexing", [(TRUE, tensor)], _indices(parts), place)
     keeps_axis = any(type(part) is Slice or part is NONE for part in parts)
-    result.placement = placements.with_axes(tensor, keeps_axis or None)
+    result.placement = placements.with_axes(tensor, keeps_axis or bool(_indices(parts)) or None)
     return result
+
+
+def _indices(parts: list[Value]) -> autograd.Tensors:
+    """The tensors among them that have axes. Any other counts as a number."""
+    found = [tensor for part in parts if (tensor := autograd.known_tensor(part))]
+    return [(TRUE, tensor) for tensor in found if placements.of(tensor).has_axes]
 
 
 def _select(m: Machine, tensor: Tensor, key: Value, parts: list[Value], place: Place) -> Tensor:
@@ -82,4 +89,5 @@ def put(m: Machine, tensor: Tensor, key: Value, value: Value, place: Place) -> N
         m, "item assignment", place, [(TRUE, tensor), *autograd.tensors_in(m, value)], False
     )
     _save_indices(m, history, _parts(key))
+    mixtures.note_devices(m, "indexing", [(TRUE, tensor)], _indices(_parts(key)), place)
     write_all(m, tensor, TRUE, "item assignment", place, history)

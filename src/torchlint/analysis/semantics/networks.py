@@ -21,7 +21,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, placements
+from torchlint.analysis.semantics import autograd, mixtures, placements
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.knowledge import names, operators
@@ -244,6 +244,9 @@ def opaque_call(
     result = Tensor(storage, history)
     if module or name.startswith(("torch.", "einops.")):
         result.placement = placements.beside(inputs[0][1])
+    if weights and type(module) is Unknown and names.LIBRARY_MODEL.fullmatch(module.origin):
+        mixtures.note_devices(m, name, inputs[:1], [(TRUE, weights)], place)
+        result.placement = placements.beside(weights)
     if module:
         storage.inference = m.region.inference
     return Unknown(doubtful=doubtful and module is None, tensor=result)

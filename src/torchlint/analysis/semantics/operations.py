@@ -5,7 +5,7 @@ from dataclasses import replace
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.placement import Placement
+from torchlint.analysis.model.placement import Placement, Unseen, always
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Const,
@@ -18,7 +18,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, forms, placements
+from torchlint.analysis.semantics import autograd, casts, forms, mixtures, placements, results
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
@@ -90,6 +90,7 @@ def apply(
             return first or Unknown()
         return m.spread(first, lambda base: _alias(m, name, form, base, arguments, place))
 
+    mixtures.note(m, name, form.typing, arguments, operands, place)
     inputs = [item for operand in form.differentiable for item in operands.get(operand, ())]
     history = autograd.record(m, name, place, inputs, form.single_use)
     _save(m, form, history, operands, None)
@@ -102,7 +103,7 @@ def apply(
     else:
         sources = operands.get(form.operands[0], []) if form.operands else []
         result = _create(m, name, form, form.returns, history, sources, place)
-        _place(result, placements.result(m, name, form, arguments, operands, place))
+        _place(result, results.result(m, name, form, arguments, operands, place))
     for tensors in written:
         for guard, tensor in tensors:
             write_all(m, tensor, guard, name, place, history, by)
@@ -204,9 +205,11 @@ def _create(
 
 
 def _place(result: Value, placement: Placement) -> None:
-    """The table describes the first tensor of a result."""
-    if type(result) is Sequence and result.items:
-        _place(result.items[0][1], placement)
+    """The table describes the first tensor of a result. The others are on its device."""
+    if type(result) is Sequence:
+        beside = placement._replace(dtypes=always(Unseen()), dtype_from=None)
+        for position, (_, item) in enumerate(result.items):
+            _place(item, beside if position and result.exact else placement)
     elif type(result) is Tensor:
         result.placement = placement
 
@@ -222,7 +225,7 @@ def _alias(
     if form.returns == "detached":
         return autograd.detached(base)
     if form.returns == "cast":
-        placement = placements.converted(name, form, base, arguments, place)
+        placement = casts.converted(name, form, base, arguments, place)
         if _changes_nothing(name, base, arguments):
             same = placements.of(base)._replace(dtypes=placement.dtypes)
             return replace(base, placement=same._replace(dtype_from=placement.dtype_from))
@@ -237,7 +240,7 @@ def _alias(
         is_contiguous = form.layout != "strided" and base.is_contiguous
         result = autograd.view(m, base, name, place, is_contiguous)
         result.is_matrix = name in ("t", "T")
-    result.placement = placements.rearranged(form, base, arguments)
+    result.placement = results.rearranged(form, base, arguments)
     return result
 
 
@@ -248,7 +251,7 @@ def moved(m: Machine, name: str, base: Tensor, call: Call) -> Placement:
     selected = method and forms.select(m, method.forms, method.defaults, call)
     if not selected:
         return placements.unknown()
-    return placements.converted(name, selected[0], base, selected[1], call.place)
+    return casts.converted(name, selected[0], base, selected[1], call.place)
 
 
 def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bool:

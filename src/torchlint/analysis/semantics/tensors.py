@@ -16,7 +16,17 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, forms, networks, placements, training
+from torchlint.analysis.semantics import (
+    arrays,
+    autograd,
+    casts,
+    forms,
+    mixtures,
+    networks,
+    placements,
+    results,
+    training,
+)
 from torchlint.analysis.semantics.autograd import as_tensor, known_tensor
 from torchlint.analysis.semantics.conditions import as_bool, ask, truth
 from torchlint.analysis.semantics.operations import call_operator, write_all
@@ -61,7 +71,8 @@ def compared(m: Machine, name: str, left: Value, right: Value, place: Place) -> 
         form = operator.forms[0]
         arguments = dict(zip(form.operands, (left, right), strict=True))
         operands = {key: autograd.tensors_in(m, value) for key, value in arguments.items()}
-        result.placement = placements.result(m, name, form, arguments, operands, place)
+        mixtures.note(m, name, form.typing, arguments, operands, place)
+        result.placement = results.result(m, name, form, arguments, operands, place)
     return result
 
 
@@ -103,6 +114,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
         return receiver
     if name in SPECIAL_METHODS:
         return NONE
+    if name == "numpy" and not call.values():
+        arrays.note_conversion(m, receiver, call.place)
     operator = operators.operator(f"Tensor.{name}")
     if operator is None:
         return networks.opaque_call(m, name, [receiver, *call.values()], call.place)
@@ -214,13 +227,13 @@ def _as_tensor(m: Machine, call: Call) -> Value:
         if not (tensor := known_tensor(option)):
             return Unknown()
         result = autograd.copy_or_alias(m, tensor, "as_tensor", call.place)
-        result.placement = placements.requested(placements.of(tensor), arguments, call.place)
+        result.placement = casts.requested(placements.of(tensor), arguments, call.place)
         return result
 
     if is_operand(source):
         return m.spread(source, convert)
     made = without_history(m, "as_tensor", call.place)
-    made.placement = placements.of_values("as_tensor", arguments, call.place)
+    made.placement = results.of_values("as_tensor", arguments, call.place)
     return made
 
 

@@ -50,13 +50,9 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Store
-from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.stranded import plain_tensors
-from torchlint.core.diagnostics import Fix
-from torchlint.fixes.editor import codemods, make_fix
-from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
+from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.signs import uses_data_parallel
 from torchlint.rules.rule import rule
@@ -72,25 +68,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"GPU, so {context.line(use.place)} will raise on several GPUs; use "
                 "register_buffer(..., persistent=False)",
                 [(use.place, "mixed with the replica's tensors")],
-                _register(context, kept.store),
+                register_as_buffer(context, kept.store),
             )
-
-
-def _register(context: Context, store: Store) -> Fix | None:
-    statement = store.place.node
-    if (
-        type(statement) is not nodes.Assign
-        or len(statement.targets) != 1
-        or statement.value is None
-    ):
-        return None
-    target = statement.targets[0]
-    if type(target) is not nodes.Attribute or type(store.owner) is not Instance or store.previous:
-        return None
-    owner, value = context.text(target.value), context.text(statement.value)
-    code = f'{owner}.register_buffer("{store.name}", {value}, persistent=False)'
-    return make_fix(
-        "register it as a buffer",
-        context.edit.statement(statement, codemods.replace_with(code)),
-        safe=False,
-    )

@@ -1,0 +1,82 @@
+"""Tensors of a fixed dtype that reach an operator which wants the model's."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from torchlint.analysis.model.events import Definition, Journal
+from torchlint.analysis.model.placement import HALVES, WIDE, Unseen
+from torchlint.analysis.model.placement_events import Mixture
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Class
+from torchlint.analysis.query import moves, queries
+from torchlint.ir import nodes
+from torchlint.knowledge import names
+
+
+@dataclass(frozen=True, slots=True)
+class Misfit:
+    made: Place
+    mixture: Mixture
+    cast: moves.Cast | None  # of the model, if the analysis has seen one
+
+
+def doubles(journal: Journal) -> Iterator[Misfit]:
+    for misfit in _misfits(journal, ("float64",)):
+        if misfit.cast is None or misfit.cast.dtype not in ("float64", ""):
+            yield misfit
+
+
+def singles(journal: Journal) -> Iterator[Misfit]:
+    """They are harmless unless the model is in half precision, which only `cast` shows."""
+    for misfit in _misfits(journal, WIDE):
+        if misfit.cast.dtype in HALVES if misfit.cast else _is_made_by_model(misfit):
+            yield misfit
+
+
+def _misfits(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[Misfit]:
+    for use in journal.all(Mixture):
+        made, other = use.fixed.dtype_from, queries.placement_of(use.other)
+        if use.kind != "dtype" or made is None or use.fixed.dtypes[0] not in dtypes:
+            continue
+        wanted = other.dtype()
+        if wanted != "model" and not (type(wanted) is Unseen and wanted.is_models):
+            continue
+        if not use.place.in_constructor and journal.logic.can_happen(use.place.guard, use.guard):
+            if not any(moves.asks_about(place, "dtype") for place in (made, use.place)):
+                yield Misfit(made, use, moves.model_cast(journal, other, use))
+
+
+def _is_made_by_model(misfit: Misfit) -> bool:
+    """A cast of the model's own input is left out: it shows that the model is meant for float32."""
+    made, use = misfit.made, misfit.mixture
+    given = [tensor for _, value in made.inputs or [] for tensor in queries.tensors(value)]
+    is_direct = any(value is made.result for _, value in use.place.inputs or [])
+    return (
+        (made.in_forward or made.in_constructor)
+        and use.place.in_forward
+        and not (given and is_direct)
+    )
+
+
+def loaded_classes(journal: Journal) -> tuple[bool, bool]:
+    """Whether the file's models inherit a `from_pretrained`: a library's, or one with a dtype."""
+    classes = [found.cls for found in journal.all(Definition)]
+    bases = {base for cls in classes for base in cls.lineage or () if type(base) is Class}
+    return (
+        any(
+            name.startswith(names.HUGGING_FACE)
+            for c in classes
+            for name in queries.library_bases(c)
+        ),
+        any(
+            type(node) is nodes.Function and node.name == "from_pretrained" and _sets_dtype(node)
+            for base in bases
+            for node in base.node.body
+        ),
+    )
+
+
+def _sets_dtype(loader: nodes.Function) -> bool:
+    texts = {node.value for node in nodes.walk(loader) if type(node) is nodes.Literal}
+    keywords = {parameter.name for parameter in loader.parameters} | texts
+    return not keywords.isdisjoint(("dtype", "torch_dtype"))

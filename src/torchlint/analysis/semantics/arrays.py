@@ -1,0 +1,47 @@
+"""Between NumPy's arrays and tensors."""
+
+from functools import partial
+
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement_events import Conversion
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import NONE, Sequence, Unknown, Value, options_of
+from torchlint.analysis.semantics import autograd, placements
+from torchlint.analysis.semantics.registry import models
+from torchlint.knowledge import placement as facts
+
+
+def note_conversion(m: Machine, value: Value, place: Place, within: bool = False) -> None:
+    """`within` takes the items of a list too."""
+    for option in m.cases(options_of(value)):
+        if type(option) is Sequence and within:
+            for item in m.cases(option.items):
+                note_conversion(m, item, place)
+        elif tensor := placements.tensor_of(option):
+            history = tensor.history
+            tracked = m.logic.both(m.grad, history.needs_grad)
+            placement = placements.of(tensor)
+            m.journal.add(
+                Conversion(
+                    place,
+                    m.path,
+                    m.clock,
+                    placement,
+                    history.node,
+                    tracked,
+                )
+            )
+
+
+def _convert(name: str, m: Machine, call: Call) -> Value:
+    first = call.get(0) or NONE
+    # The others pass a lone tensor on to its own method.
+    if name in facts.TO_ARRAY or type(first) is Sequence:
+        if m.frame.checked and (type(first) is Sequence or autograd.known_tensor(first)):
+            note_conversion(m, first, call.place, within=True)
+    doubtful = any(type(value) is Unknown and value.doubtful for value in call.positional)
+    return Unknown(origin=name, call=call, doubtful=doubtful)
+
+
+for _name in facts.TO_ARRAY | facts.OF_LISTS:
+    models(_name)(partial(_convert, _name))

@@ -1,0 +1,123 @@
+"""What `to`, `half`, `dtype=`, `device=` and the like make of a dtype and a device."""
+
+from functools import reduce
+
+from torchlint.analysis.model.placement import (
+    MODELS,
+    Device,
+    Placement,
+    Unseen,
+    always,
+)
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    NONE,
+    Choice,
+    Const,
+    External,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics.placements import is_tensor, join, of, of_value, unknown
+from torchlint.knowledge import placement as facts
+from torchlint.knowledge.operators import Form
+
+
+def converted(
+    name: str, form: Form, base: Tensor, arguments: dict[str, Value], place: Place
+) -> Placement:
+    """The result of `to`, `float`, `cuda` and the like."""
+    placement = of(base)
+    if name in facts.DEVICE_METHODS:
+        return _moved(placement, Const(name), place)
+    if (literal := form.typing.dtypes[0]) not in ("promoted", ""):
+        return placement._replace(dtypes=always(literal), dtype_from=place)
+    if name == "type":  # a legacy tensor type names a device too
+        if not is_dtype(arguments.get("dtype", NONE)):
+            placement = placement._replace(device="", device_from=place)
+    rest = arguments.get("arguments")
+    targets = [value for _, value in rest.items] if type(rest) is Sequence else []
+    if name == "type_as":
+        targets = [arguments.get("other", Unknown())]
+    for position, target in enumerate(targets[:2]):
+        if not is_dtype(target) and not position:
+            placement = _moved(placement, target, place)
+        is_paired = not position and (len(targets) > 1 or "dtype" in arguments)
+        if not is_device(target) and not is_paired:
+            placement = _cast(placement, target, place)
+    return requested(placement, arguments, place)
+
+
+def requested(placement: Placement, arguments: dict[str, Value], place: Place) -> Placement:
+    if "**" in arguments:
+        return unknown()
+    if (dtype := arguments.get("dtype", NONE)) is not NONE:
+        placement = _cast(placement, dtype, place)
+    if (device := arguments.get("device", NONE)) is not NONE:
+        placement = _moved(placement, device, place)
+    return placement
+
+
+def is_dtype(value: Value) -> bool:
+    return all(
+        (type(option) is External and option.name in facts.DTYPES)
+        or (type(option) is Unknown and option.kind == "dtype")
+        for _, option in options_of(value)
+    )
+
+
+def is_device(value: Value) -> bool:
+    return all(
+        type(option) is Const
+        or (type(option) is Unknown and option.kind in ("device", "text", "number"))
+        or (type(option) is Unknown and option.origin == "torch.device")
+        for _, option in options_of(value)
+    )
+
+
+def _lender(value: Value, kind: str) -> Placement | None:
+    """The placement of `x`, for `x` itself or for `x.dtype` or `x.device`."""
+    if type(value) is Unknown and value.kind == kind:
+        return of_value(value.parent) if value.parent else MODELS
+    return of_value(value) if is_tensor(value) else None
+
+
+def _cast(placement: Placement, target: Value, place: Place) -> Placement:
+    if type(target) is Choice:
+        return reduce(join, (_cast(placement, option, place) for _, option in target.options))
+    if type(target) is External and target.name in facts.DTYPES:
+        return placement._replace(dtypes=always(facts.DTYPES[target.name]), dtype_from=place)
+    lender = _lender(target, "dtype")
+    if lender and lender.dtypes != MODELS.dtypes:
+        return placement._replace(dtypes=lender.dtypes, dtype_from=lender.dtype_from)
+    dtype = Unseen(is_cast=True, is_models=lender is not None)
+    return placement._replace(dtypes=always(dtype), dtype_from=place)
+
+
+def _moved(placement: Placement, target: Value, place: Place) -> Placement:
+    lender = _lender(target, "device") or Placement((), device_named(target))
+    if lender.device == "default":
+        place = lender.device_from or place
+    return placement._replace(
+        device=lender.device or "input",
+        device_from=place,
+        owner=lender.owner or placement.owner,
+        device_if=lender.device_if,
+    )
+
+
+def device_named(value: Value) -> Device:
+    """It is an accelerator if any alternative is."""
+    devices = {_device_named(option) for _, option in options_of(value)}
+    return "accelerator" if "accelerator" in devices else "cpu" if devices == {"cpu"} else "chosen"
+
+
+def _device_named(value: Value) -> Device:
+    if type(value) is Unknown and value.origin == "torch.device" and value.call:
+        return device_named(value.call.get(0, "type") or Unknown())
+    if type(value) is Const and value.value is not None:
+        return "cpu" if str(value.value).startswith("cpu") else "accelerator"
+    return "chosen"

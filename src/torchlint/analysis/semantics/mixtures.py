@@ -1,0 +1,57 @@
+"""Noting where an operator gets tensors that may be on different devices, or of other dtypes."""
+
+from torchlint.analysis.model.logic import Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement_events import Mixture
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Choice, Tensor, Value
+from torchlint.analysis.semantics.placements import either, of
+from torchlint.knowledge.operators import Typing
+
+Tensors = list[tuple[Guard, Tensor]]
+
+
+def note(
+    m: Machine,
+    name: str,
+    typing: Typing,
+    arguments: dict[str, Value],
+    operands: dict[str, Tensors],
+    place: Place,
+) -> None:
+    if sum(map(len, operands.values())) > 1:
+        together = [
+            item
+            for key in typing.same_device
+            if key in operands and not _is_moved_sometimes(m, arguments[key], operands[key])
+            for item in operands[key]
+        ]
+        note_devices(m, name, together, together, place)
+        if typing.same_dtype and not (m.region.autocast and m.region.autocast.dtype):
+            alike = [item for key in typing.same_dtype for item in operands.get(key, ())]
+            _note_dtypes(m, name, alike, place)
+
+
+def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:
+    """As in `if use_gpu: x = x.cuda()`, whose test the model's move need not share."""
+    if type(value) is not Choice or not any(of(tensor).is_left_behind for _, tensor in tensors):
+        return False
+    return not either(m.logic, tensors).is_left_behind
+
+
+def note_devices(m: Machine, name: str, tensors: Tensors, others: Tensors, place: Place) -> None:
+    for guard, tensor in tensors:
+        if (own := of(tensor)).is_left_behind:
+            for present, other in others:
+                if of(other).device not in ("", "default", "cpu"):
+                    both = m.logic.all_of(m.path, guard, present, own.device_if)
+                    m.journal.add(Mixture(place, both, m.clock, "device", name, own, other))
+
+
+def _note_dtypes(m: Machine, name: str, tensors: Tensors, place: Place) -> None:
+    for guard, tensor in tensors:
+        if (own := of(tensor)).is_fixed_wide:
+            for present, other in tensors:
+                if not of(other).is_fixed_wide:
+                    both = m.logic.all_of(m.path, guard, present)
+                    m.journal.add(Mixture(place, both, m.clock, "dtype", name, own, other))

@@ -1,0 +1,214 @@
+"""The dtype and the device that an operator's result gets."""
+
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import itemgetter
+
+from torchlint.analysis.model.logic import Guard
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement import (
+    INTEGERS,
+    MODES,
+    WIDE,
+    Autocast,
+    Dtype,
+    Placement,
+    Unseen,
+    always,
+    covers,
+)
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    Choice,
+    Const,
+    Sequence,
+    Tensor,
+    Unknown,
+    Value,
+    options_of,
+)
+from torchlint.analysis.semantics.casts import is_dtype, requested
+from torchlint.analysis.semantics.placements import either, is_tensor, of, of_value, with_axes
+from torchlint.knowledge import placement as facts
+from torchlint.knowledge.operators import Form, Typing
+
+Operands = dict[str, list[tuple[Guard, Tensor]]]
+_DEEPEST_LIST = 4
+_AXES = {"some": True, "none": False}
+
+
+def result(
+    m: Machine, name: str, form: Form, arguments: dict[str, Value], operands: Operands, place: Place
+) -> Placement:
+    typing = form.typing
+    given = {key: _each(m, arguments[key], tensors) for key, tensors in operands.items()}
+    if typing.same_dtype and not m.region.autocast:
+        _note_weights([one for key in typing.same_dtype for one in given.get(key, ())])
+    followed = [one for key in typing.follows for one in given.get(key, ())]
+    widest = reduce(promoted, followed) if followed else None
+    dtypes, dtype_from = (widest.dtypes, widest.dtype_from) if widest else (always(Unseen()), None)
+    if name in facts.TYPED_BY_VALUES and not (widest and is_tensor(arguments.get("data"))):
+        return of_values(name, arguments, place)
+    if dtypes[0] in INTEGERS and (number := _with_numbers(form, arguments, dtypes[0])):
+        dtypes, dtype_from = always(number), dtype_from and place
+    if typing.dtypes != ("promoted",) * len(MODES):
+        rules, autocast = _rules(typing, m.region.autocast), m.region.autocast
+        dtypes = tuple(
+            dtype if rule == "promoted" else rule or Unseen()
+            for rule, dtype in zip(rules, dtypes, strict=True)
+        )
+        if rules[0] != "promoted":
+            dtype_from = (autocast and autocast.place) if operands else place
+    leader = Placement((), "default", None, None, place)
+    if any(operands.values()):
+        keys = [key for key in typing.same_device if given.get(key)]
+        pulls = [(_pull(one, operands[key]), one) for key in keys for one in given[key]]
+        leader = max(pulls, key=itemgetter(0))[1] if pulls else Placement(())
+    has_axes = _AXES.get(typing.axes)
+    if typing.axes == "same":
+        known = {one.has_axes for each in given.values() for one in each}
+        has_axes = True if True in known else False if known == {False} else None
+    elif "size" in arguments:
+        has_axes = _has_axes(arguments["size"])
+    placement = leader._replace(dtypes=dtypes, has_axes=has_axes, dtype_from=dtype_from)
+    return requested(placement, arguments, place)
+
+
+def rearranged(form: Form, base: Tensor, arguments: dict[str, Value]) -> Placement:
+    """The result of a view, or of what may be one."""
+    size = arguments.get("size")
+    is_reinterpreted = type(size) is Sequence and any(is_dtype(item) for _, item in size.items)
+    if is_reinterpreted or "dtype" in arguments or form.typing.dtypes[0] != "promoted":
+        return of(base)._replace(dtypes=always(Unseen()), has_axes=None, dtype_from=None)
+    if form.typing.axes == "same":
+        return of(base) if of(base).has_axes else with_axes(base, None)
+    return with_axes(base, _AXES.get(form.typing.axes))
+
+
+def _rules(typing: Typing, autocast: Autocast | None) -> tuple[str, ...]:
+    """Inside the code's own autocast, the caller's makes no difference."""
+    if autocast is None:
+        return typing.dtypes
+    rules = set(typing.dtypes if autocast.mode is None else [typing.dtypes[autocast.mode]])
+    if rules == {"promoted", "autocast"} and len(set(typing.dtypes[1:])) == 1:
+        rules = {"autocast"}
+    rule = rules.pop() if len(rules) == 1 else ""
+    return (autocast.dtype if rule == "autocast" else rule,) * len(MODES)
+
+
+def _each(m: Machine, value: Value, tensors: list[tuple[Guard, Tensor]]) -> list[Placement]:
+    """One placement for each tensor of a sequence, and one for all alternatives."""
+    if tensors and type(value) is Choice:
+        return [either(m.logic, tensors)]
+    return [of(tensor) for _, tensor in tensors]
+
+
+def _note_weights(equal: list[Placement]) -> None:
+    if any(one.dtype() == "model" for one in equal):
+        for one in equal:
+            if type(dtype := one.dtypes[0]) is Unseen:
+                dtype.is_models = True
+
+
+def _pull(placement: Placement, tensors: list[tuple[Guard, Tensor]]) -> int:
+    """Of operands that must be on one device, the one that pulls most says which it is."""
+    if placement.device in ("default", "cpu"):
+        return 3 if placement.has_axes else 0
+    if placement.device == "input":  # it may be a number, or lengths that stay on the CPU
+        return 4 if placement.device_from or any(t.history.node for _, t in tensors) else 2
+    return {"": 1, "model": 6}.get(placement.device, 5)
+
+
+def promoted(first: Placement, second: Placement) -> Placement:
+    """The operand whose dtype the result has, or a placement that says only what that dtype is."""
+    if first.dtypes == second.dtypes:
+        return first if first.has_axes else second
+    unseen = Unseen(is_cast=first.is_cast or second.is_cast)
+    dtypes = tuple(
+        _winner(first, second, mode) or _winner(second, first, mode) or unseen for mode in MODES
+    )
+    is_first = dtypes[0] == first.dtype() or (dtypes[0] == "wide" and first.dtype() in WIDE)
+    source = None if dtypes[0] is unseen else (first if is_first else second).dtype_from
+    return Placement(dtypes, "", first.has_axes or second.has_axes, source)
+
+
+def _winner(one: Placement, other: Placement, mode: int) -> Dtype | None:
+    own, others = one.dtype(mode), other.dtype(mode)
+    if own == others or (others in INTEGERS and covers(own, others)):
+        return own
+    if one.has_axes and other.has_axes is False:
+        return None if own in INTEGERS and others not in INTEGERS else own
+    if own in INTEGERS or not (one.has_axes or other.has_axes is False or type(own) is Unseen):
+        return None
+    if covers(own, others):
+        return own
+    return "wide" if own in WIDE and others != "float64" else None
+
+
+def _with_numbers(form: Form, arguments: dict[str, Value], dtype: Dtype) -> Dtype | None:
+    """What integers turn into, by a division or beside a Python number."""
+    if form.typing.gives_float and "rounding_mode" not in arguments:
+        return "default"
+    numbers = [
+        arguments[key] for key in form.scalars if key in form.typing.follows if key in arguments
+    ]
+    found = _dtype_of_numbers(value for value in numbers if of_value(value) is None)
+    return None if found == "bool" or (found == "int64" and dtype != "bool") else found
+
+
+def _dtype_of_numbers(values: Iterable[Value]) -> Dtype:
+    options = [option for value in values for _, option in options_of(value)]
+    kinds = {type(option.value) if type(option) is Const else None for option in options}
+    if float in kinds:
+        return "default"
+    return "bool" if kinds <= {bool} else "int64" if kinds <= {bool, int} else Unseen()
+
+
+def of_values(name: str, arguments: dict[str, Value], place: Place) -> Placement:
+    """For a factory whose dtype is that of the numbers or the array that it is given."""
+    values = [arguments[key] for key in facts.TYPED_BY_VALUES[name] if key in arguments]
+    has_axes = _has_axes(arguments["size"]) if "size" in arguments else True
+    if "data" in arguments:
+        has_axes = _data_has_axes(arguments["data"])
+    leaves = list(_leaves(values))
+    dtype = _dtype_of_numbers(leaves) if leaves else Unseen()
+    if leaves and all(map(_is_float64_array, leaves)):
+        dtype = "float64"
+    # What may be a tensor is copied where it is.
+    is_copy = "data" in arguments and has_axes is None
+    made = Placement(always(dtype), "" if is_copy else "default", has_axes, place, place)
+    return requested(made, arguments, place)
+
+
+def _leaves(values: list[Value], depth: int = 0) -> Iterator[Value]:
+    for value in values:
+        for _, option in options_of(value):
+            if type(option) is Sequence and depth < _DEEPEST_LIST:
+                yield from _leaves([item for _, item in option.items], depth + 1)
+            else:
+                yield option
+
+
+def _data_has_axes(data: Value) -> bool | None:
+    if type(data) is Const or (type(data) is Unknown and data.kind == "number"):
+        return False
+    is_array = type(data) is Unknown and (data.origin in facts.TO_ARRAY or _is_float64_array(data))
+    return True if is_array or type(data) is Sequence else None
+
+
+def _is_float64_array(value: Value) -> bool:
+    if type(value) is not Unknown or not value.call or value.call.more_keywords:
+        return False
+    if value.origin in facts.TO_ARRAY and len(given := value.call.values()) == 1:
+        leaves = list(_leaves(given))
+        return _dtype_of_numbers(leaves) == "default" or any(map(_is_float64_array, leaves))
+    position = facts.FLOAT64_ARRAYS.get(value.origin)
+    return position is not None and value.call.get(position, "dtype") is None
+
+
+def _has_axes(size: Value) -> bool | None:
+    if type(size) is Sequence and len(size.items) == 1:
+        size = size.items[0][1]
+    if type(size) is not Sequence or size.items:
+        return True
+    return False if size.exact else None

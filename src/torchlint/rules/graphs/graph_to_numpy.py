@@ -1,0 +1,55 @@
+"""A tensor that requires grad becomes a NumPy array while grad is on.
+
+The rule covers `.numpy()`, `np.array` and `np.asarray`, and NumPy's reductions of a list of
+tensors, such as `np.mean(losses)`. `model.eval()` does not turn grad off.
+
+## Error
+
+```text
+Can't call numpy() on Tensor that requires grad
+```
+
+## Example
+
+```python
+scores = nn.Linear(4, 2)(torch.ones(2, 4))
+scores.numpy()
+```
+
+## Use instead
+
+```python
+scores = nn.Linear(4, 2)(torch.ones(2, 4))
+scores.detach().numpy()
+```
+
+## Fix safety
+
+Adding `.detach()` is safe. There is no fix where NumPy gets a list.
+
+## Known misses
+
+- Functions that nothing in the file calls, unless they run a backward. Their caller may turn grad
+  off.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query import conversions
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+from torchlint.rules.to_numpy import call_first
+
+_ERROR = r"numpy\(\) on (Tensor|Variable) that requires grad"
+
+
+@rule("TL108", "graph-to-numpy", __doc__, fix="safe", errors=(_ERROR,))
+def check(context: Context) -> Iterator[Finding]:
+    for event in conversions.of_tracked(context.journal):
+        yield Finding(
+            event.place.node,
+            f"{context.quote(event.place)} gets a tensor that requires grad, so it will raise; "
+            "call .detach() first, or compute it under torch.no_grad()",
+            [(event.node.place if event.node else None, "computed with grad on")],
+            call_first(context, event.place, "detach", safe=True),
+        )

@@ -1,0 +1,55 @@
+"""A bfloat16 tensor becomes a NumPy array.
+
+NumPy has no such dtype. The tensor may come from a cast, from a model that was cast, or from an
+operator under autocast.
+
+## Error
+
+```text
+Got unsupported ScalarType BFloat16
+```
+
+## Example
+
+```python
+with torch.no_grad(), torch.autocast("cpu", dtype=torch.bfloat16):
+    scores = nn.Linear(4, 2)(torch.ones(2, 4))
+scores.numpy()
+```
+
+## Use instead
+
+```python
+with torch.no_grad(), torch.autocast("cpu", dtype=torch.bfloat16):
+    scores = nn.Linear(4, 2)(torch.ones(2, 4))
+scores.float().numpy()
+```
+
+## Fix safety
+
+Unsafe: in a run where the tensor has another dtype, `.float()` changes that of the array.
+
+## Known misses
+
+- A dtype or an autocast that a setting chooses, or that a caller out of sight turns on.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query import conversions
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+from torchlint.rules.to_numpy import call_first
+
+
+@rule("TL707", "bfloat16-to-numpy", __doc__, fix="unsafe", errors=("ScalarType BFloat16",))
+def check(context: Context) -> Iterator[Finding]:
+    for event, cause in conversions.in_bfloat16(context.journal):
+        yield Finding(
+            event.place.node,
+            f"{context.quote(event.place)} will raise, as {context.quote(cause)} "
+            f"({context.line(cause)}) makes the tensor bfloat16, which NumPy lacks; call .float() "
+            "first",
+            [(cause, "bfloat16 from here")],
+            call_first(context, event.place, "float", safe=False),
+        )

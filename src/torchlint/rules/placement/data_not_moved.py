@@ -1,0 +1,69 @@
+"""A batch or another tensor on the CPU meets a model or a tensor that has been moved.
+
+A `DataLoader` gives its batches on the CPU, and moving the model does not move its inputs or the
+targets of its loss. With `device = "cuda" if available else "cpu"` it shows only on a GPU.
+
+## Error
+
+```text
+on the expected device
+```
+
+That is the meta device's wording. On a GPU it is "Expected all tensors to be on the same device".
+
+## Example
+
+```python
+from torch.utils.data import DataLoader, TensorDataset
+
+model = nn.Linear(4, 1).to("meta")
+for x, y in DataLoader(TensorDataset(torch.ones(8, 4), torch.ones(8, 1)), 2):
+    error = model(x.to("meta")) - y
+```
+
+## Use instead
+
+```python
+from torch.utils.data import DataLoader, TensorDataset
+
+model = nn.Linear(4, 1).to("meta")
+for x, y in DataLoader(TensorDataset(torch.ones(8, 4), torch.ones(8, 1)), 2):
+    error = model(x.to("meta")) - y.to("meta")
+```
+
+## Fix safety
+
+There is no fix.
+
+## Known misses
+
+- Models that are moved out of sight, and loaders or datasets that are made out of sight.
+- Loaders with a `collate_fn`, and datasets whose code mentions a device.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query import devices
+from torchlint.knowledge.errors import MIXED_DEVICES
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.placement.habits import habits
+from torchlint.rules.rule import rule
+
+
+@rule("TL703", "data-not-moved", __doc__, errors=(MIXED_DEVICES,))
+def check(context: Context) -> Iterator[Finding]:
+    for stray, move in devices.passed_to_moved(context.journal):
+        made, meeting = stray.made, stray.mixture.place
+        use = [place for place in meeting.stack() if not place.in_forward][-1]
+        is_batch = devices.is_loader(made)
+        shown = use if is_batch or not made.is_checked else made
+        if shown.is_checked and not habits(context).sets_default_device:
+            subject = "a batch of " * is_batch + context.quote(made)
+            where, there = (f" ({context.line(p)})" * (p is not shown) for p in (made, use))
+            yield Finding(
+                shown.node,
+                f"{subject}{where} is on the CPU when {context.quote(use)}{there} combines it with "
+                f"what {context.line(move)} moved, so it will raise on a GPU; move it to the same "
+                "device first",
+                [(made, "on the CPU"), (move, "moved here"), (meeting, "they meet here")],
+            )

@@ -1,0 +1,78 @@
+"""A float32 tensor reaches a layer or a matrix product of a model in half precision.
+
+`model.half()` casts parameters and buffers. A tensor that is made without a dtype, or cast to
+float32 and not back, stays float32, and so does whatever it is added to. That is no error until a
+linear layer, a convolution or a matrix product gets it. Under autocast, those cast it themselves.
+
+The rule applies where the project casts a model to float16 or bfloat16, or loads it with a dtype.
+
+## Error
+
+```text
+must have the same dtype
+```
+
+## Example
+
+```python
+class Ramp(nn.Linear):
+    def forward(self, x):
+        return super().forward(x + torch.linspace(0, 1, 4, device=x.device))
+
+
+Ramp(4, 4).bfloat16()(torch.ones(2, 4).bfloat16())
+```
+
+## Use instead
+
+```python
+class Ramp(nn.Linear):
+    def forward(self, x):
+        return super().forward(x + torch.linspace(0, 1, 4, device=x.device).to(x.dtype))
+
+
+Ramp(4, 4).bfloat16()(torch.ones(2, 4).bfloat16())
+```
+
+## Fix safety
+
+There is no fix. Where to round is a choice about precision.
+
+## Known misses
+
+- Layers that are out of sight or were built with a dtype of their own.
+- Functions that test a dtype.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+from torchlint.analysis.query import dtypes
+from torchlint.knowledge.errors import MIXED_DTYPES
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.placement.habits import habits
+from torchlint.rules.rule import rule
+
+
+@rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,))
+def check(context: Context) -> Iterator[Finding]:
+    project = habits(context)
+
+    @cache
+    def may_be_half() -> bool:
+        is_librarys, takes_dtype = dtypes.loaded_classes(context.journal)
+        return takes_dtype or (is_librarys and project.loads_with_dtype) or project.casts_to_half
+
+    for misfit in dtypes.singles(context.journal):
+        made, use, cast = misfit.made, misfit.mixture.place, misfit.cast
+        if made.is_checked and (cast or may_be_half()):
+            if misfit.mixture.fixed.dtypes[0] != "default" or not (
+                cast and project.sets_default_dtype
+            ):
+                yield Finding(
+                    made.node,
+                    f"{context.quote(made)} is float32 whatever the model is, so "
+                    f"{context.quote(use)} ({context.line(use)}) will raise in half precision; "
+                    "cast it to the model's dtype before that",
+                    [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
+                )

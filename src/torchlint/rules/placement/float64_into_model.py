@@ -1,0 +1,63 @@
+"""A float64 tensor, usually from NumPy, reaches a layer or a matrix product of a float32 model.
+
+NumPy's floats are float64, and `torch.from_numpy` and `torch.tensor` keep that. Arithmetic promotes
+its other operand, but linear layers, convolutions and matrix products refuse mixed dtypes. The rule
+is silent in a project that casts a model to float64 or sets the default dtype.
+
+## Error
+
+```text
+must have the same dtype
+```
+
+## Example
+
+```python
+import numpy as np
+
+batch = torch.from_numpy(np.zeros((2, 4)))
+nn.Linear(4, 2)(batch)
+```
+
+## Use instead
+
+```python
+import numpy as np
+
+batch = torch.from_numpy(np.zeros((2, 4))).float()
+nn.Linear(4, 2)(batch)
+```
+
+## Fix safety
+
+Unsafe: `.float()` also rounds the values that other code reads, and copies the array.
+
+## Known misses
+
+- Arrays that are loaded, computed or sliced, whose dtype the source does not show.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query import dtypes
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.knowledge.errors import MIXED_DTYPES
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.placement.habits import habits
+from torchlint.rules.rule import rule
+
+
+@rule("TL705", "float64-into-model", __doc__, fix="unsafe", errors=(MIXED_DTYPES,))
+def check(context: Context) -> Iterator[Finding]:
+    project = habits(context)
+    for misfit in dtypes.doubles(context.journal):
+        made, use = misfit.made, misfit.mixture.place
+        if made.is_checked and not (project.sets_default_dtype or project.casts_to_double):
+            edit = context.edit.expression(made.node, codemods.call_method("float"))
+            yield Finding(
+                made.node,
+                f"{context.quote(made)} is float64, so {context.quote(use)} ({context.line(use)}) "
+                "will raise with the model's weights; convert it with .float()",
+                [(use, "needs the model's dtype")],
+                make_fix("add `.float()`", edit, safe=False),
+            )

@@ -1,0 +1,56 @@
+"""A tensor that may be on a GPU becomes a NumPy array.
+
+NumPy reads only the CPU's memory. The rule covers `.numpy()`, `np.array` and `np.asarray`, and
+NumPy's reductions of a list of tensors.
+
+## Error
+
+```text
+device type tensor to numpy
+```
+
+## Example
+
+```python
+device = "meta"
+with torch.no_grad():
+    scores = nn.Linear(4, 2).to(device)(torch.ones(2, 4, device=device))
+scores.numpy()
+```
+
+## Use instead
+
+```python
+device = "cuda" if torch.cuda.is_available() else "cpu"
+with torch.no_grad():
+    scores = nn.Linear(4, 2).to(device)(torch.ones(2, 4, device=device))
+scores.cpu().numpy()
+```
+
+## Fix safety
+
+There is no fix where NumPy gets a list. Adding `.cpu()` is safe, as it does nothing on the CPU.
+
+## Known misses
+
+- Tensors and models that are moved out of sight.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query import conversions
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+from torchlint.rules.to_numpy import call_first
+
+
+@rule("TL704", "gpu-tensor-to-numpy", __doc__, fix="safe", errors=(r"device type tensor to numpy",))
+def check(context: Context) -> Iterator[Finding]:
+    for event, move in conversions.on_gpu(context.journal):
+        yield Finding(
+            event.place.node,
+            f"{context.quote(event.place)} will raise on a GPU, as it gets a tensor on the device "
+            f"that {context.line(move)} chose; call .cpu() first",
+            [(move, "moved here")],
+            call_first(context, event.place, "cpu", safe=True),
+        )

@@ -1,0 +1,85 @@
+"""A module keeps a tensor as a plain attribute, and `forward` combines it with the model's tensors.
+
+`model.to(device)` moves only parameters and buffers, so the attribute stays on the CPU. The rule
+applies in a project that moves something to a device and sets no default device.
+
+## Error
+
+```text
+on the expected device
+```
+
+That is the meta device's wording. On a GPU it is "Expected all tensors to be on the same device".
+
+## Example
+
+```python
+class Positions(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 4)
+        self.table = torch.arange(4.0)
+
+    def forward(self, x):
+        return super().forward(x) + self.table
+
+
+Positions().to("meta")(torch.ones(2, 4, device="meta"))
+```
+
+## Use instead
+
+```python
+class Positions(nn.Linear):
+    def __init__(self):
+        super().__init__(4, 4)
+        self.register_buffer("table", torch.arange(4.0), persistent=False)
+
+    def forward(self, x):
+        return super().forward(x) + self.table
+
+
+Positions().to("meta")(torch.ones(2, 4, device="meta"))
+```
+
+## Fix safety
+
+Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but follows `.half()`.
+
+## Known misses
+
+- Attributes that any code assigns again, since that may move them.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Store
+from torchlint.analysis.query import devices
+from torchlint.knowledge.errors import MIXED_DEVICES
+from torchlint.rules.buffers import register_as_buffer
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.placement.habits import habits
+from torchlint.rules.rule import rule
+
+
+@rule("TL702", "attribute-left-on-cpu", __doc__, fix="unsafe", errors=(MIXED_DEVICES,))
+def check(context: Context) -> Iterator[Finding]:
+    project = habits(context)
+    for store, stray in devices.kept_as_attributes(context.journal):
+        if project.moves_models and not (
+            project.sets_default_device or _is_replaced(context, store)
+        ):
+            use = stray.mixture.place
+            yield Finding(
+                store.place.node,
+                f"`{store.name}` is a plain tensor, which stays on the CPU when the model moves, "
+                f"so {context.quote(use)} ({context.line(use)}) will raise on a GPU; use "
+                "register_buffer(..., persistent=False)",
+                [(use, "meets a tensor on the model's device")],
+                register_as_buffer(context, store),
+            )
+
+
+def _is_replaced(context: Context, store: Store) -> bool:
+    return devices.may_be_moved_by_hand(store) or bool(
+        context.surroundings.files_with_attribute(store.name, "store")
+    )

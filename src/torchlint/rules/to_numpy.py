@@ -1,0 +1,16 @@
+"""The fix that the rules about NumPy's arrays share."""
+
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.aliases import is_tensor
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.editor import codemods, make_fix
+from torchlint.rules.context import Context
+
+
+def call_first(context: Context, conversion: Place, method: str, safe: bool) -> Fix | None:
+    """Call a method of the tensor before it is converted."""
+    subject = next(
+        (node for node, value in (conversion.inputs or [])[:2] if is_tensor(value)), None
+    )
+    edit = subject and context.edit.expression(subject, codemods.call_method(method))
+    return make_fix(f"add `.{method}()`", edit, safe=safe)
