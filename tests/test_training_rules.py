@@ -855,3 +855,25 @@ def test_unknown_objects_may_be_of_any_class_in_the_project(helper, is_reported,
     programs.write(tmp_path, {"loop": loop})
     (tmp_path / "loop" / "helpers.py").write_text(f"class Helper:\n    {helper}\n")
     assert bool(programs.lint(tmp_path, "--select", "TL402")) is is_reported
+
+
+@pytest.mark.parametrize("unscaling", ["", "scaler.unscale_(optimizer)"])
+def test_update_whose_backward_is_in_another_file(unscaling, tmp_path):
+    update = dedent("""
+        import torch
+        def update(network, optimizer, scaler):
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+    """)
+    caller = dedent(f"""
+        from model import update
+        def train(loss, network, optimizer, scaler):
+            scaler.scale(loss).backward()
+            {unscaling}
+            update(network, optimizer, scaler)
+    """)
+    programs.write(tmp_path, {"split": update})
+    (tmp_path / "split" / "caller.py").write_text(caller)
+    found = programs.lint(tmp_path, "--select", "TL405", "--exclude", "caller.py")
+    assert bool(found) is not bool(unscaling)

@@ -1,32 +1,61 @@
-"""Gradient scalers, which are known by their `scale`, and the order of their calls."""
+"""Gradient scalers, which are known by their `scale` or `update`, and the order of their calls."""
 
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.query.chronology import receiver
 from torchlint.analysis.query.queries import alternatives
-from torchlint.analysis.query.timeline import Timeline, receiver
+from torchlint.analysis.query.timeline import Timeline
+from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.project.index.surroundings import Surroundings
 
 
 def scaled_clips(
-    timeline: Timeline, clips: list[Invocation]
-) -> Iterator[tuple[Invocation, Invocation, Invocation]]:
-    """Each scaling, clip and step of a scaler that has not unscaled the gradients in between."""
+    timeline: Timeline, around: Surroundings
+) -> Iterator[tuple[Invocation | None, Invocation, Invocation]]:
+    """Each scaling, clip and step with no unscaling in between. The first may be out of sight."""
     logic = timeline.logic
-    for clip in clips:
+    for clip in timeline.calls(*training.CLIPS):
         for step in timeline.firsts(timeline.possible_steps, clip):
             scaler = receiver(step)
             scaling = timeline.previous(timeline.calls_on(scaler, ".scale"), clip)
             if (
-                scaling
-                and step.call.values()
-                and _may_scale(scaler)
-                and timeline.next(timeline.backwards, scaling, clip)
-                and not timeline.next(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
-                and not timeline.is_handed_over([scaler], scaling, clip)
-                and logic.can_happen(logic.both(clip.guard, step.guard), scaling.guard)
+                not step.call.values()
+                or not _may_scale(scaler)
+                or timeline.next(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
             ):
+                continue
+            if scaling is None:
+                is_scaled = _is_scaled_by_callers(timeline, around, clip, step)
+            else:
+                is_scaled = (
+                    timeline.next(timeline.backwards, scaling, clip) is not None
+                    and not timeline.is_handed_over([scaler], scaling, clip)
+                    and logic.can_happen(logic.both(clip.guard, step.guard), scaling.guard)
+                )
+            if is_scaled:
                 yield scaling, clip, step
+
+
+def _is_scaled_by_callers(
+    timeline: Timeline, around: Surroundings, clip: Invocation, step: Invocation
+) -> bool:
+    """For a function that only makes the update: neither its file nor a caller's ever unscales."""
+    scaler, entry = receiver(step), clip.place.stack()[0].node
+    if (
+        type(entry) is not nodes.Function
+        or timeline.previous(timeline.backwards, clip)
+        or not timeline.next(timeline.calls_on(scaler, ".update"), step)
+        or timeline.is_handed_over([scaler], None, clip)
+        or not timeline.logic.can_happen(clip.guard, step.guard)
+    ):
+        return False
+    callers = {*around.files_with_attribute(entry.name, "call"), *around.users(entry.name)}
+    scalers = set(around.files_with_attribute("scale", "call"))
+    unscalers = around.files_with_attribute("unscale_", "call")
+    return not scalers.isdisjoint(callers) and {around.path, *callers}.isdisjoint(unscalers)
 
 
 def repeats_without_update(timeline: Timeline) -> Iterator[tuple[Invocation, Invocation]]:

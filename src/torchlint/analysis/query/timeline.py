@@ -1,47 +1,29 @@
-"""The journal as a training loop: what is zeroed, backpropagated and stepped, and in which turn.
+"""The journal as a training loop: what is zeroed, backpropagated and stepped."""
 
-Every list of events here is in order of time, and each question is a look-up or a bisection.
-"""
-
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import merge
-from itertools import pairwise
-from operator import itemgetter
-from sys import maxsize
-from typing import TypeVar
+from operator import attrgetter
 
 from torchlint.analysis.model.events import (
     Backward,
-    E,
     Event,
     Invocation,
-    Journal,
-    Operation,
     Store,
-    Turn,
 )
-from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     NONE,
-    Bound,
-    Builtin,
-    External,
     Optimizer,
     Unknown,
     Value,
 )
 from torchlint.analysis.query import unseen
+from torchlint.analysis.query.chronology import Chronology, grouped, identity, origin, receiver
 from torchlint.analysis.query.provenance import Provenance
 from torchlint.analysis.query.queries import alternatives
-from torchlint.ir import nodes
 from torchlint.knowledge import training
-
-Key = TypeVar("Key", bound=Hashable)
-Span = tuple[int, int]  # from one time until before another
 
 
 @dataclass(slots=True, eq=False)
@@ -52,212 +34,13 @@ class Step(Event):
     has_closure: bool
 
 
-def receiver(call: Invocation) -> Value:
-    """What a method is called on, or else what is called."""
-    return call.callee.receiver if isinstance(call.callee, Builtin | Bound) else call.callee
-
-
-def identity(value: Value) -> object:
-    """What an unknown module shares with the result of its `to()`."""
-    return (value.network or value) if type(value) is Unknown else value
-
-
-def origin(value: Value | None) -> str:
-    return value.origin if type(value) is Unknown else ""
-
-
-def is_in_script(place: Place) -> bool:
-    """Whether the top level leads here, so that no caller is out of sight."""
-    return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
-
-
 def modules_of(optimizer: Value) -> list[Value]:
     """The modules whose `parameters()` an optimizer was given."""
     parameters = optimizer.parameters if type(optimizer) is Optimizer else []
     return [tensor.storage.group for _, tensor in parameters if tensor.storage.group]
 
 
-def grouped(events: Iterable[E], key: Callable[[E], Key]) -> defaultdict[Key, list[E]]:
-    found: defaultdict[Key, list[E]] = defaultdict(list)
-    for event in events:
-        found[key(event)].append(event)
-    return found
-
-
-def _time(event: Event) -> int:
-    return event.time
-
-
-def _name(call: Invocation) -> str:
-    callee = call.callee
-    if type(callee) is Bound:
-        return "." + callee.function.node.name
-    if type(callee) is Builtin:
-        return "." + callee.name
-    return callee.name if type(callee) is External else ""
-
-
-class Timeline:
-    def __init__(self, journal: Journal) -> None:
-        self.journal, self.logic = journal, journal.logic
-        self._calls: dict[tuple[str, ...], list[Invocation]] = {}
-
-    # Calls
-
-    @cached_property
-    def calls_by_name(self) -> dict[str, list[Invocation]]:
-        """A library function has its dotted name, and a method a dot and its name."""
-        return grouped(self.journal.all(Invocation), _name)
-
-    def calls(self, *names: str) -> list[Invocation]:
-        if names not in self._calls:
-            groups = [self.calls_by_name.get(name, ()) for name in names]
-            self._calls[names] = list(merge(*groups, key=_time))
-        return self._calls[names]
-
-    def calls_of(self, callee: Value) -> list[Invocation]:
-        """The calls of a module, or of anything else that is called itself."""
-        return self._calls_by_callee.get(identity(callee), [])
-
-    def calls_on(self, subject: Value, *names: str) -> list[Invocation]:
-        """The calls of these methods, each with its dot, on one value."""
-        groups = [self._calls_by_method.get((identity(subject), name), []) for name in names]
-        return groups[0] if len(groups) == 1 else list(merge(*groups, key=_time))
-
-    def calls_at(self, place: Place) -> list[Invocation]:
-        """What one execution of a call turned out to call."""
-        return self._calls_by_place.get(place, [])
-
-    def calls_under(self, outer: Invocation) -> Iterator[Invocation]:
-        """A call, and those that it makes, directly or not."""
-        calls = self.journal.all(Invocation)
-        for index in range(bisect_left(calls, outer.time, key=_time), len(calls)):
-            stack = calls[index].place.stack()
-            if outer.place in stack:
-                yield calls[index]
-            elif stack[0].frame is outer.place.stack()[0].frame and calls[index].time > outer.time:
-                if not calls[index].place.in_constructor:  # those run when they are first needed
-                    return
-
-    @cached_property
-    def _calls_by_callee(self) -> dict[object, list[Invocation]]:
-        return grouped(self.calls_by_name.get("", ()), lambda call: identity(call.callee))
-
-    @cached_property
-    def _calls_by_method(self) -> dict[tuple[object, str], list[Invocation]]:
-        methods = (c for c in self.journal.all(Invocation) if type(c.callee) in (Builtin, Bound))
-        return grouped(methods, lambda call: (identity(receiver(call)), _name(call)))
-
-    @cached_property
-    def _calls_by_place(self) -> dict[Place, list[Invocation]]:
-        return grouped(self.journal.all(Invocation), lambda call: call.place)
-
-    def operations(self, names: Iterable[str]) -> list[Operation]:
-        wanted = set(names)
-        return [event for event in self.journal.all(Operation) if event.name in wanted]
-
-    # Order
-
-    def each_between(
-        self, events: list[E], first: Event | None, last: Event | None, latest_first: bool = False
-    ) -> Iterator[E]:
-        """Those that can happen after one event and before another. None leaves that end open."""
-        ends = [event for event in (first, last) if event]
-        spans = self._spans_around(ends[-1]) if ends and events else [(0, maxsize)]
-        for since, until in reversed(spans) if latest_first else spans:
-            start = bisect_left(events, max(since, first.time + 1) if first else since, key=_time)
-            end = bisect_left(events, min(until, last.time) if last else until, key=_time)
-            if start < end:
-                guard = self.logic.all_of(*(event.guard for event in ends))
-                for index in reversed(range(start, end)) if latest_first else range(start, end):
-                    if self.logic.overlap(guard, events[index].guard):
-                        yield events[index]
-
-    def _spans_around(self, event: Event) -> list[Span]:
-        """The times of the entries that can be in one run with an event."""
-        times = self.journal.entry_times
-        start, first = times[bisect_right(times, event.time, key=itemgetter(0)) - 1]
-        spans = self._spans_by_machine[first]
-        if start == first:  # a constructor, which any method may follow
-            return spans
-        return [spans[0], spans[bisect_left(spans, start, key=itemgetter(0))]]
-
-    @cached_property
-    def _spans_by_machine(self) -> dict[int, list[Span]]:
-        found = defaultdict(list)
-        for (start, first), (end, _) in pairwise([*self.journal.entry_times, (maxsize, 0)]):
-            found[first].append((start, end))
-        return found
-
-    def between(self, events: list[E], first: Event | None, last: Event | None) -> list[E]:
-        return list(self.each_between(events, first, last))
-
-    def next(self, events: list[E], after: Event | None, before: Event | None = None) -> E | None:
-        return next(self.each_between(events, after, before), None)
-
-    def firsts(self, events: list[E], after: Event) -> Iterator[E]:
-        """Those that are the next in some run."""
-        waiting = after.guard
-        for event in self.each_between(events, after, None):
-            if self.logic.overlap(waiting, event.guard):
-                yield event
-                if not (waiting := self.logic.without(waiting, event.guard)):
-                    return
-
-    def previous(self, events: list[E], before: Event) -> E | None:
-        return next(self.each_between(events, None, before, latest_first=True), None)
-
-    # Loops
-
-    def within(self, events: list[E], turn: Turn) -> list[E]:
-        start = bisect_right(events, turn.time, key=_time)
-        return events[start : bisect_right(events, turn.end, key=_time)]
-
-    def turn(self, event: Event) -> Turn | None:
-        """The innermost turn that an event is inside of."""
-        turns = self.journal.all(Turn)
-        index = bisect_left(turns, event.time, key=_time)
-        turn = turns[index - 1] if index else None
-        while turn and turn.end < event.time:
-            turn = self._outer_turns[turn]
-        return turn
-
-    def turns(self, event: Event) -> list[Turn]:
-        """The turns that an event is inside of, outermost first."""
-        found, turn = [], self.turn(event)
-        while turn:
-            found.append(turn)
-            turn = self._outer_turns[turn]
-        return found[::-1]
-
-    def turns_of_loop(self, turn: Turn) -> list[Turn]:
-        return self._turns_by_loop[turn.place]
-
-    def repeating(self, first: Event, second: Event) -> Turn | None:
-        """The turn of the second event, if the first is the same code in an earlier turn."""
-        if [p.node for p in first.place.stack()] != [p.node for p in second.place.stack()]:
-            return None
-        for earlier, later in zip(self.turns(first), self.turns(second), strict=False):
-            if earlier is not later:
-                return later if earlier.place is later.place else None
-        return None
-
-    @cached_property
-    def _outer_turns(self) -> dict[Turn, Turn | None]:
-        found: dict[Turn, Turn | None] = {}
-        outer = None
-        for turn in self.journal.all(Turn):
-            while outer and outer.end < turn.time:
-                outer = found[outer]
-            found[turn], outer = outer, turn
-        return found
-
-    @cached_property
-    def _turns_by_loop(self) -> dict[Place, list[Turn]]:
-        return grouped(self.journal.all(Turn), lambda turn: turn.place)
-
-    # Training
-
+class Timeline(Chronology):
     @cached_property
     def provenance(self) -> Provenance:
         return Provenance(self.logic, self.calls_at)
@@ -288,25 +71,25 @@ class Timeline:
     @cached_property
     def steps(self) -> list[Step]:
         """The steps of optimizers. Something unknown is known for one by how it is used."""
-        known: dict[Invocation, Step] = {}
-        for call in self.possible_steps:
-            subject, given = receiver(call), call.call.values()
-            if self._is_optimizer(subject):
-                known[call] = Step(call.place, call.guard, call.time, subject, bool(given))
-            elif given and type(subject) is Unknown:  # a scaler, which calls a known one itself
-                for option in alternatives(given[0]):
-                    is_scaled = self.calls_on(subject, ".scale") or self._is_optimizer(option)
-                    if type(option) is Unknown and is_scaled:
-                        known[call] = Step(
-                            call.place, call.guard, call.time, option, len(given) > 1
-                        )
+        known = {call: step for call in self.possible_steps if (step := self._known_step(call))}
         found = list(known.values())
         guessed = [
-            Step(call.place, call.guard, call.time, receiver(call), False)
+            Step(call.place, call.guard, call.time, receiver(call), has_closure=False)
             for call in self.possible_steps
             if call not in known and self._follows_backward(call, found)
         ]
-        return list(merge(found, guessed, key=_time))
+        return list(merge(found, guessed, key=attrgetter("time")))
+
+    def _known_step(self, call: Invocation) -> Step | None:
+        subject, given = receiver(call), call.call.values()
+        if self._is_optimizer(subject):
+            return Step(call.place, call.guard, call.time, subject, bool(given))
+        # A scaler's step on an optimizer that is made in sight is in the journal as that one's own.
+        for option in alternatives(given[0]) if given and type(subject) is Unknown else ():
+            is_scaler = bool(self.calls_on(subject, ".scale"))
+            if type(option) is Unknown and (is_scaler or self._is_optimizer(option)):
+                return Step(call.place, call.guard, call.time, option, len(given) > 1)
+        return None
 
     def _is_optimizer(self, value: Value) -> bool:
         if type(value) is not Unknown:
@@ -333,11 +116,10 @@ class Timeline:
     @cached_property
     def is_run_by_deepspeed(self) -> bool:
         """Its engine zeroes the gradients when it steps."""
-        plugins = (
-            c.call.keywords.get("deepspeed_plugin", NONE)
-            for c in self.calls(*sorted(training.ACCELERATORS))
+        return bool(self.calls("deepspeed.initialize")) or any(
+            made.call.keywords.get("deepspeed_plugin", NONE) is not NONE
+            for made in self.calls(*sorted(training.ACCELERATORS))
         )
-        return bool(self.calls("deepspeed.initialize")) or any(p is not NONE for p in plugins)
 
     @cached_property
     def steps_by_optimizer(self) -> dict[Value, list[Step]]:

@@ -14,9 +14,10 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
+from torchlint.analysis.query.chronology import receiver
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import alternatives, tensor_of
-from torchlint.analysis.query.timeline import Timeline, receiver
+from torchlint.analysis.query.timeline import Timeline
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 

@@ -20,8 +20,9 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import unseen
+from torchlint.analysis.query.chronology import identity, receiver
 from torchlint.analysis.query.queries import holders, is_module, tensor_of
-from torchlint.analysis.query.timeline import Step, Timeline, identity, modules_of, receiver
+from torchlint.analysis.query.timeline import Step, Timeline, modules_of
 from torchlint.analysis.query.zeroers import Zeroers, zeroes
 from torchlint.ir import nodes
 from torchlint.knowledge import training

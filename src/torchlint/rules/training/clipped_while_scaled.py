@@ -42,15 +42,13 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 from collections.abc import Iterator
 
 from torchlint.analysis.query.scalers import scaled_clips
-from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL405", "clipped-before-unscale", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    timeline = context.timeline
-    for scaling, clip, step in scaled_clips(timeline, timeline.calls(*training.CLIPS)):
+    for scaling, clip, step in scaled_clips(context.timeline, context.surroundings):
         anchor = clip.place.beside(step.place)
         if anchor.is_checked:
             yield Finding(
@@ -58,5 +56,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{context.quote(anchor)} clips gradients that are still multiplied by the loss "
                 "scale, so the step gets far smaller ones than intended; call the scaler's "
                 "unscale_(optimizer) first",
-                [(scaling.place, "scaled here"), (step.place, "unscaled only here")],
+                [(scaling and scaling.place, "scaled here"), (step.place, "unscaled only here")],
             )

@@ -51,8 +51,8 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.query.chronology import receiver
 from torchlint.analysis.query.modes import depends_on_mode
-from torchlint.analysis.query.timeline import receiver
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

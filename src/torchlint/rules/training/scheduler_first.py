@@ -48,8 +48,9 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Turn
 from torchlint.analysis.model.values import Unknown
+from torchlint.analysis.query.chronology import receiver
 from torchlint.analysis.query.queries import alternatives
-from torchlint.analysis.query.timeline import Step, receiver
+from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

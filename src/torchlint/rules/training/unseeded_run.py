@@ -35,7 +35,7 @@ There is no fix: where to seed, and whether each process needs its own seed, is 
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Function, Optimizer
-from torchlint.analysis.query.timeline import is_in_script
+from torchlint.analysis.query.chronology import is_in_script
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

@@ -39,8 +39,9 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Optimizer, Value
+from torchlint.analysis.query.chronology import identity, receiver
 from torchlint.analysis.query.statements import is_periodic
-from torchlint.analysis.query.timeline import identity, modules_of, receiver
+from torchlint.analysis.query.timeline import modules_of
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
