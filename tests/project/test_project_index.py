@@ -193,3 +193,10 @@ def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, mon
     for _ in range(2):
         assert wraps(around(root / "m.py", Project(store=Store(str(tmp_path / "cache")))))
     assert names(parsed) == ["train.py"]
+
+
+def test_package_that_stars_its_own_modules_by_their_full_names(tree):
+    stars = "".join(f"from nets.{name} import *\n" for name in "abc")
+    modules = {f"nets/{name}.py": f"def {name}_net(): pass" for name in "abc"}
+    root = tree({"nets/__init__.py": stars, "main.py": "import nets\nnets.b_net()", **modules})
+    assert names(around(root / "nets" / "b.py").users("b_net")) == ["main.py"]

@@ -134,7 +134,9 @@ class Index:
             yield Meaning(path, chain)
         elif root not in outline.bindings:
             for star in outline.bindings.get(ANY_NAME, ()):
-                yield from self._imported(path, star.removesuffix(ANY_NAME) + chain)
+                found = self._imported(path, star.removesuffix(ANY_NAME) + chain)
+                # Not the packages on the way: their own star imports would lengthen it forever.
+                yield from (m for m in found if not m.path or len(m.name) <= len(chain))
 
     def _imported(self, importer: str, dotted: str) -> Iterator[Meaning]:
         name = dotted.lstrip(".")
