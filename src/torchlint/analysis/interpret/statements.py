@@ -5,6 +5,7 @@ from typing import Any
 
 from torchlint.analysis.interpret import attributes, calls, classes, items, scopes, targets
 from torchlint.analysis.interpret.expressions import function_value, operate, test
+from torchlint.analysis.model.distribution import Branch
 from torchlint.analysis.model.events import Backward, Discarded, Turn
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -136,6 +137,9 @@ def _if(m: Machine, node: nodes.If) -> None:
     if holds <= TRUE:
         m.execute(node.body if holds else node.otherwise)
         return
+    branch = Branch(m.here(node), path, m.clock, node.test, holds) if frame.checked else None
+    if branch:
+        m.journal.add(branch)
     raised, frame.raised = frame.raised, FALSE
     m.path = entered = logic.both(path, holds)
     if entered:
@@ -152,6 +156,8 @@ def _if(m: Machine, node: nodes.If) -> None:
     else:
         raised = logic.either(raised, frame.raised)
     frame.raised = raised
+    if branch:
+        branch.after, branch.end = m.path, m.tick()
 
 
 def _loop(

@@ -74,9 +74,13 @@ def ask(m: Machine, subject: Value, question: object, default: bool | None = Non
     if type(subject) is not Unknown or default is None:
         # A library serves many configurations, and the user has chosen one that is out of sight.
         is_installed = m.project.library_of(m.frame.scope.module)
-        return m.fact((subject, question), "doubtful" if is_installed else "free")
-    usual = m.fact((subject, question), "given" if subject.default_is_given else "usual")
-    return _agrees(m, usual, default)
+        holds = m.fact((subject, question), "doubtful" if is_installed else "free")
+    else:
+        usual = m.fact((subject, question), "given" if subject.default_is_given else "usual")
+        holds = _agrees(m, usual, default)
+    if type(subject) is Unknown:
+        m.journal.questions[subject][question] = holds
+    return holds
 
 
 def over_options(m: Machine, value: Value, test: Callable[[Value], Guard]) -> Guard:

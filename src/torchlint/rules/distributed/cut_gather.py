@@ -1,0 +1,66 @@
+"""A loss uses tensors from `dist.all_gather`, which passes no gradient back.
+
+In a contrastive loss the gathered side of each similarity is then not trained. Nothing is raised,
+and the gradient points another way than that of the full batch. It is fine to gather tensors that
+need no grad, or to put the rank's own tensor back among the gathered ones.
+
+## Example
+
+```python
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+keys = torch.ones(1, 4, requires_grad=True)
+queries = torch.ones(1, 4, requires_grad=True)
+parts = [torch.empty_like(keys) for _ in range(dist.get_world_size())]
+dist.all_gather(parts, keys)
+(queries @ torch.cat(parts).T).sum().backward()
+assert keys.grad is not None
+```
+
+## Use instead
+
+```python
+import torch.distributed as dist
+
+dist.init_process_group("gloo")
+keys = torch.ones(1, 4, requires_grad=True)
+queries = torch.ones(1, 4, requires_grad=True)
+parts = [torch.empty_like(keys) for _ in range(dist.get_world_size())]
+dist.all_gather(parts, keys)
+parts[dist.get_rank()] = keys
+(queries @ torch.cat(parts).T).sum().backward()
+assert keys.grad is not None
+```
+
+## Fix safety
+
+There is no fix. Putting the own tensor back gives the full batch's gradient only if every rank
+computes the whole loss, and then divided by the number of ranks.
+`torch.distributed.nn.functional.all_gather` is exact, but adds a collective to backward.
+
+## Known misses
+
+- Gathers under `no_grad` or of detached tensors, which are taken to be meant.
+- The frameworks' own gathers.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query.gathers import cut_gathers
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL606", "gather-cuts-gradient", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    for gather, use in cut_gathers(context.journal):
+        if anchor := gather.nearest_checked():
+            source = "" if anchor is gather else " goes through all_gather, which"
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)}{source} passes no gradient back, so the loss will "
+                "silently not train what was gathered; use "
+                "torch.distributed.nn.functional.all_gather, or detach the tensor if that is meant",
+                [(gather, "gathered here"), (use, "used for the loss")],
+            )

@@ -1,0 +1,53 @@
+"""The result of a functional collective is discarded, so it has no effect.
+
+Those of `torch.distributed.nn.functional` return a new tensor, where their namesakes in
+`torch.distributed` work in place. Each rank silently goes on with its own value.
+
+## Example
+
+```python
+import torch.distributed as dist
+from torch.distributed.nn.functional import all_reduce
+
+dist.init_process_group("gloo")
+total = torch.ones(1)
+all_reduce(total)
+assert total == dist.get_world_size()
+```
+
+## Use instead
+
+```python
+import torch.distributed as dist
+from torch.distributed.nn.functional import all_reduce
+
+dist.init_process_group("gloo")
+total = torch.ones(1)
+total = all_reduce(total)
+assert total == dist.get_world_size()
+```
+
+## Fix safety
+
+There is no fix. Assign the result.
+
+## Known misses
+
+- A result that is assigned, and never read.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query.gathers import discarded_results
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL607", "collective-result-discarded", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    for call in discarded_results(context.journal):
+        yield Finding(
+            call.place.node,
+            f"{context.quote(call.place)} returns its result and changes nothing in place, so each "
+            "rank will silently keep its own value; assign the result",
+        )

@@ -1,0 +1,60 @@
+"""Gradients are clipped by a shard's norm, since the plain function knows nothing of FSDP.
+
+Under `FullyShardedDataParallel` each rank holds a part of the gradients. Each then finds a norm
+that is too small, and scales its part by another factor. `NO_SHARD` and `fully_shard` are not
+affected.
+
+## Example
+
+```python
+import torch.distributed as dist
+from torch.distributed.fsdp import FullyShardedDataParallel
+
+dist.init_process_group("gloo")
+model = FullyShardedDataParallel(nn.Linear(4, 1, bias=False), device_id=torch.device("cpu"))
+model(torch.ones(1, 4)).sum().backward()
+norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+assert torch.isclose(norm, torch.tensor(2.0))
+```
+
+## Use instead
+
+```python
+import torch.distributed as dist
+from torch.distributed.fsdp import FullyShardedDataParallel
+
+dist.init_process_group("gloo")
+model = FullyShardedDataParallel(nn.Linear(4, 1, bias=False), device_id=torch.device("cpu"))
+model(torch.ones(1, 4)).sum().backward()
+norm = model.clip_grad_norm_(1.0)
+assert torch.isclose(norm, torch.tensor(2.0))
+```
+
+## Fix safety
+
+There is no fix. The method is a collective, so every rank must call it.
+
+## Known misses
+
+- Files that call the wrapper's own method somewhere too.
+- FSDP that a framework sets up from its launch configuration.
+"""
+
+from collections.abc import Iterator
+
+from torchlint.analysis.query.shards import plain_clips
+from torchlint.rules.context import Context, Finding
+from torchlint.rules.rule import rule
+
+
+@rule("TL610", "plain-clip-under-sharding", __doc__)
+def check(context: Context) -> Iterator[Finding]:
+    for clip, sharded in plain_clips(context.journal):
+        if anchor := clip.nearest_checked():
+            yield Finding(
+                anchor.node,
+                f"{context.quote(anchor)} clips by the norm of one rank's shard of the FSDP model "
+                f"({context.line(sharded)}), so each rank will silently scale by another factor; "
+                "call the wrapper's own `.clip_grad_norm_(max_norm)`",
+                [(clip, "clipped here"), (sharded, "sharded here")],
+            )
