@@ -9,6 +9,7 @@ from torchlint.rules import (
     api,
     checkpointing,
     cut_off,
+    distributed,
     graphs,
     installed,
     placement,
@@ -32,6 +33,7 @@ RULES: dict[str, Rule] = {
         replicas,
         training,
         api,
+        distributed,
         placement,
     )
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
