@@ -43,3 +43,11 @@ def unread_name(package: str, module: str, member: str) -> str | None:
     inner = "" if module == package else module.removeprefix(f"{package}.")
     short = f"{package}.{member}"
     return short if short in OUTPUTS or not inner else f"{package}.{inner}.{member}"
+
+
+# The class attribute by which Hugging Face models declare what an argument is.
+DECLARED_BY = {"config": "config_class"}
+# What their configurations are given at run time, by base class.
+DEFAULTS = dict.fromkeys(
+    ("PreTrainedConfig", "PretrainedConfig"), (("_attn_implementation", "sdpa"),)
+)

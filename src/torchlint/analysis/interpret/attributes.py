@@ -64,6 +64,8 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
         case Sequence() if name in owner.fields:
             m.journal.add(FieldRead(m.here(node), m.path, m.clock, owner))
             return containers.item_at(m, owner, Const(owner.fields.index(name)))
+        case Function() if name == "__name__":
+            return Const(owner.node.name)
         case Function() if name == "__get__":
             return Builtin(owner, name)
         case Sequence() | Mapping() | Const() | Optimizer() if name != "param_groups":

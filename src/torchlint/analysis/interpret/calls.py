@@ -116,6 +116,11 @@ def _call_builtin(m: Machine, method: Builtin, call_: Call) -> Value:
             return functions.call_context(m, receiver, name, call_)
         case Instance() if receiver.network:
             return modules.call_method(m, receiver, name, method.base, call_)
+        case Instance(children=Mapping() as table) if name == "__getitem__" and call_.positional:
+            return m.spread(call_.positional[0], lambda key: containers.value_at(m, table, key))
+        case Instance(cls=Class() as cls) if name == "get" and classes.find(m, cls, "__getitem__"):
+            # As `collections.abc.Mapping` provides it.
+            return m.call_method(receiver, "__getitem__", call_.passing(call_.positional[:1]))
         case Sequence() | Mapping() | Const():
             return collections.call_method(m, receiver, name, call_)
         case Optimizer():

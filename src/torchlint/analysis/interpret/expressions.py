@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchlint.analysis.interpret import items, scopes
+from torchlint.analysis.interpret import items, registries, scopes
 from torchlint.analysis.interpret.targets import assign
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
@@ -212,6 +212,7 @@ def _display(m: Machine, node: nodes.Display) -> Value:
 
 def _dict(m: Machine, node: nodes.DictDisplay) -> Value:
     result = Mapping({}, m.path, m.tick(), len(node.keys) <= 2 * containers.LONGEST)
+    result.is_registry = not node.keys and registries.is_made_on_import(m.frame)
     for key, value in zip(node.keys[: 2 * containers.LONGEST], node.values, strict=False):
         if key is None:
             collections.update(m, result, m.evaluate(value), node)

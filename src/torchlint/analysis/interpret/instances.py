@@ -7,6 +7,7 @@ from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     Class,
     Instance,
+    Mapping,
     Network,
     Optimizer,
     Unknown,
@@ -16,6 +17,8 @@ from torchlint.analysis.semantics import collections, training
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.knowledge.libraries import OUTPUTS
+
+_DICTS = frozenset({"builtins.dict", "collections.OrderedDict"})
 
 
 def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
@@ -51,10 +54,16 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
     instance.pending = None
     with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
         constructor = classes.find(m, cls, "__init__")
-        if constructor is None and not instance.network:
+        if constructor is None and type(table := call_.get(0)) is Mapping and _is_dict(m, cls):
+            instance.children = Mapping(dict(table.slots), m.path, m.tick(), table.exact)
+        elif constructor is None and not instance.network:
             _set_fields(m, instance, cls, call_)
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
+
+
+def _is_dict(m: Machine, cls: Class) -> bool:
+    return not _DICTS.isdisjoint(classes.library_bases(m, cls)) and not _fields(m, cls)
 
 
 def _fields(m: Machine, cls: Class) -> list[nodes.Name]:

@@ -8,16 +8,17 @@ from torchlint.analysis.interpret import (
     introspection,
     items,
     libraries,
+    registries,
 )
 from torchlint.analysis.interpret.expressions import EVALUATORS
 from torchlint.analysis.interpret.statements import EXECUTORS
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Value
-from torchlint.analysis.semantics import externals, widening
+from torchlint.analysis.semantics import attention, einops, externals, widening
 from torchlint.ir import nodes
 
-# Importing it registers its models.
-_MODEL_SOURCES = (introspection,)
+# Importing these registers their models.
+_MODEL_SOURCES = (attention, einops, introspection)
 
 
 class Interpreter(Machine):
@@ -27,6 +28,7 @@ class Interpreter(Machine):
     build = instances.build
     attribute = attributes.attribute
     class_member = classes.find
+    register = registries.register
     iterate = items.iterate
     stand_in = widening.stand_in
 

@@ -79,6 +79,9 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
 
 def _of_instance(m: Machine, owner: Instance, key: Value, place: Place) -> Value:
     m.build(owner)
+    if type(owner.children) is Mapping and not owner.network:
+        own = _special(m, owner, "__getitem__", Call(place, [key], {}))
+        return own or get_item(m, owner.children, key, place)
     if owner.children:
         item = get_item(m, owner.children, key, place)
         if type(key) is Slice and type(item) is Sequence:

@@ -22,6 +22,7 @@ from torchlint.analysis.model.values import (
     External,
     Function,
     Instance,
+    Mapping,
     Options,
     Sequence,
     Unknown,
@@ -82,6 +83,7 @@ class Machine(ABC):
         self.reuse: Callable[[Function, Call], Value | None] | None = None
         self.defer: Callable[[Function, nodes.Call], Value | None] | None = None
         self.on_instance: Callable[[Instance], None] | None = None
+        self.sought: set[tuple[Mapping, str]] = set()  # in registries
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
@@ -119,6 +121,10 @@ class Machine(ABC):
 
     @abstractmethod
     def build(self, instance: Instance) -> None: ...
+
+    @abstractmethod
+    def register(self, table: Mapping, key: object, /) -> None:
+        """Run the decorator that puts a key into a registry, if there is one."""
 
     @abstractmethod
     def stand_in(self, options: Options, /) -> Unknown:

@@ -96,6 +96,7 @@ class Mapping(Value):
     time: int
     exact: bool = True
     factory: Value | None = None  # of a defaultdict
+    is_registry: bool = False  # it was empty on import, so decorators may fill it
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -236,8 +237,10 @@ class Save:
     guard: Guard
     time: int
     role: str  # the operand's name, or "result"
+    needs_gpu: bool = False  # the CPU's kernel may not save it
 
 
+Swap: TypeAlias = tuple[int, int]
 Edges: TypeAlias = list[tuple[Guard, "GraphNode"]]
 
 
@@ -292,3 +295,4 @@ class Tensor(Value):
     features: Value | None = None  # the size that a Linear gave its last dimension
     placement: Placement | None = None  # None until `placements.of` is first asked
     is_row_major: bool = False  # it is sure to be contiguous, where `is_contiguous` assumes so
+    swapped: Swap | None = None  # the two dimensions whose exchange makes it contiguous

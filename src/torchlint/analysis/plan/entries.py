@@ -17,6 +17,7 @@ from torchlint.analysis.model.values import Class, Const, Function, Instance, Un
 from torchlint.analysis.plan import (
     builders,
     callers,
+    configurations,
     deferral,
     definitions,
     objectives,
@@ -126,6 +127,9 @@ def _construct(m: Machine, cls: Class) -> Instance | None:
     if type(constructor := classes.find(m, cls, "__init__")) is Function:
         call = signatures.call_of(m, constructor, skip=1)
         call.place = m.here(cls.node)
+        for given in call.values():
+            if type(given) is Unknown and not given.kind:
+                configurations.give_defaults(m, cls, constructor, given)
     instance = instances.instantiate(m, cls, call)
     if type(instance) is not Instance:
         return None

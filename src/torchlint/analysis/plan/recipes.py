@@ -43,7 +43,7 @@ def of(value: Value, depth: int = 0) -> Recipe:
         raise Indescribable
     match value:
         case Const() if value is not ABSENT:
-            return _NUMBER if type(value.value) in (int, float) else ("constant", value.value)
+            return _NUMBER if _is_size(value) else ("constant", value.value)
         case Unknown():
             return _of_unknown(value)
         case Tensor():
@@ -71,8 +71,13 @@ def of(value: Value, depth: int = 0) -> Recipe:
     raise Indescribable
 
 
+def _is_size(constant: Const) -> bool:
+    """A rate of 0.0 is none, since it turns a dropout off."""
+    return type(constant.value) is int or (type(constant.value) is float and constant.value != 0)
+
+
 def _of_unknown(value: Unknown) -> Recipe:
-    if value.kind == "number":
+    if value.kind == "number" and (not value.default or _is_size(value.default)):
         return _NUMBER
     if tensor := autograd.known_tensor(value):
         return of(tensor)
@@ -80,6 +85,13 @@ def _of_unknown(value: Unknown) -> Recipe:
         return "default", value.default.value, value.default_is_given
     if not all(isinstance(member, Unknown | Condition) for member in value.members.values()):
         raise Indescribable  # something was stored on it
+    defaults = [
+        (name, member.default.value)
+        for name, member in value.members.items()
+        if type(member) is Unknown and member.default
+    ]
+    if defaults:
+        return "configuration", *defaults
     return "unknown", value.kind, bool(value.tensor and value.tensor.history.node)
 
 
@@ -106,6 +118,8 @@ class Maker:
                 return NONE if constant is None else Const(constant)
             case "default", constant, is_given:
                 return changeable(Const(constant), is_given)
+            case "configuration", *defaults:
+                return Unknown(members={name: changeable(Const(v)) for name, v in defaults})
             case "tensor", has_history:
                 return self._tensor(has_history)
             case "unknown", kind, has_history:

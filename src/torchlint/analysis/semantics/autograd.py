@@ -113,9 +113,11 @@ def _note_stale_view(m: Machine, place: Place, guard: Guard, view: Tensor) -> No
         m.journal.add(StaleView(place, guard, m.tick(), restriction, write))
 
 
-def save(m: Machine, node: GraphNode, tensor: Tensor, guard: Guard, role: str) -> None:
+def save(
+    m: Machine, node: GraphNode, tensor: Tensor, guard: Guard, role: str, needs_gpu: bool = False
+) -> None:
     if guard := m.logic.both(guard, node.guard):
-        saved = Save(node, tensor.storage, guard, m.tick(), role)
+        saved = Save(node, tensor.storage, guard, m.tick(), role, needs_gpu)
         node.saves.append(saved)
         tensor.storage.saves.append(saved)
         if tensor.storage.inference and node.place and not m.region.autocast:

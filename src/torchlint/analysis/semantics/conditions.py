@@ -212,6 +212,8 @@ def _contains(m: Machine, container: Value, item: Value) -> Guard:
             m.logic.both(guard, compare(m, "eq", item, member)) for guard, member in container.items
         )
     if type(container) is Mapping and is_definite(key := key_of(settled(m, item))):
+        if container.is_registry:
+            m.register(container, key)
         if container.exact or key in container.slots:
             return presence(m, container.slots.get(key))
     usual = settled(m, container)

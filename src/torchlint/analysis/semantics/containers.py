@@ -9,13 +9,16 @@ from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     ABSENT,
+    Class,
     Const,
+    External,
     Function,
     GraphNode,
     History,
     Instance,
     Mapping,
     Options,
+    Partial,
     Save,
     Sequence,
     Slice,
@@ -241,16 +244,32 @@ def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
 
 def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = None) -> Value:
     name = key_of(settled(m, key))
+    if mapping.is_registry:
+        m.register(mapping, name)
     if name not in mapping.slots:
-        if missing and mapping.exact and is_definite(name):
-            return missing
-        return Unknown()
+        if is_definite(name):
+            return missing if missing and mapping.exact else Unknown()
+        return _any_value(m, mapping, name, missing)
     found = m.narrow(mapping.slots[name])
     options = options_of(found)
     if not any(option is ABSENT for _, option in options):
         return found
     missing = missing or Unknown()
     return m.merge([(guard, missing if option is ABSENT else option) for guard, option in options])
+
+
+def _any_value(m: Machine, table: Mapping, key: object, missing: Value | None) -> Value:
+    """Of a small table of classes, functions or layers. A finding must hold for each."""
+    values = [*table.slots.values(), *([missing] if missing else ())]
+    is_code = all(isinstance(v, Class | External | Function | Instance | Partial) for v in values)
+    if not is_code or not 0 < len(values) <= MOST_OPTIONS or table.is_registry:
+        return Unknown()
+    remaining, options = TRUE, []
+    for position, value in enumerate(values, 1):
+        chosen = TRUE if position == len(values) else m.fact((key, table, position), "doubtful")
+        options.append((m.logic.both(remaining, chosen), value))
+        remaining = m.logic.without(remaining, chosen)
+    return m.merge(options)
 
 
 def set_value(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:

@@ -1,6 +1,7 @@
 """nn.Module, its containers and wrappers, and torch's own layers."""
 
 from dataclasses import replace
+from functools import partial
 
 from torchlint.analysis.model.events import ParameterRead, Store
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -181,11 +182,10 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
         return networks.opaque_call(m, name or "forward", call.values(), call.place, instance)
     form, arguments = selected
     if "Dropout" in name:
-        if operations.is_idle_dropout(
-            m, instance.arguments, networks.training_mode(m, instance), call.place
-        ):
-            return arguments.get("input", Unknown())
-    elif (
+        rate, training = instance.arguments.get("p"), networks.training_mode(m, instance)
+        drop = partial(operations.apply, m, name, form, arguments, call.place, instance)
+        return operations.dropout(m, rate, training, arguments, call.place, drop)
+    if (
         m.segment
         and form.mutates
         and "Norm" in name

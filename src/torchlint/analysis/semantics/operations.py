@@ -1,6 +1,8 @@
 """Apply one of torch's operators, as the operator table describes it."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -18,11 +20,19 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, casts, forms, mixtures, placements, results
+from torchlint.analysis.semantics import (
+    autograd,
+    casts,
+    forms,
+    layouts,
+    mixtures,
+    placements,
+    results,
+)
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
-from torchlint.knowledge import operators
+from torchlint.knowledge import gpu, operators
 from torchlint.knowledge.names import MATRIX_PRODUCTS
 from torchlint.knowledge.operators import Form, Operator, Returns
 
@@ -45,18 +55,29 @@ def call_operator(
     if "dropout" in name:
         default = FALSE if "alpha" in name else TRUE
         training = truth(m, arguments["training"]) if "training" in arguments else default
-        if is_idle_dropout(m, arguments, training, call.place):
-            return arguments.get("input", Unknown())
+        drop = partial(apply, m, name, form, arguments, call.place, is_torch=is_torch)
+        return dropout(m, arguments.get("p"), training, arguments, call.place, drop)
     return apply(m, name, form, arguments, call.place, is_torch=is_torch)
 
 
-def is_idle_dropout(m: Machine, arguments: dict[str, Value], training: int, place: Place) -> bool:
+def dropout(
+    m: Machine,
+    rate: Value | None,
+    training: int,
+    arguments: dict[str, Value],
+    place: Place,
+    drop: Callable[[], Value],
+) -> Value:
     """Dropout that drops nothing returns its input itself."""
-    rate = arguments.get("p")  # one that is 0 only by default is there to be set
-    if (type(rate) is Const and rate.value == 0) or not m.possible(training):
-        return True
-    m.note_effect("dropout", place)
-    return False
+
+    def run() -> Value:
+        m.note_effect("dropout", place)
+        return drop()
+
+    is_idle = int(not m.possible(training) or (type(rate) is Const and rate.value == 0))
+    if not is_idle and type(rate) is Unknown and rate.default and rate.default.value == 0:
+        is_idle = m.fact((rate, "is off"))  # a rate is there to be set
+    return m.branch(is_idle, lambda: arguments.get("input", Unknown()), run)
 
 
 def apply(
@@ -93,7 +114,7 @@ def apply(
     mixtures.note(m, name, form.typing, arguments, operands, place)
     inputs = [item for operand in form.differentiable for item in operands.get(operand, ())]
     history = autograd.record(m, name, place, inputs, form.single_use)
-    _save(m, form, history, operands, None)
+    _save(m, name, form, history, operands, None)
     written = [operands.get(operand, []) for operand in form.mutates if "self." not in operand]
     result: Value
     if "out" in arguments and (targets := autograd.tensors_in(m, arguments["out"])):
@@ -109,7 +130,7 @@ def apply(
             write_all(m, tensor, guard, name, place, history, by)
             if form.layout == "strided":
                 tensor.is_contiguous = False
-    _save(m, form, history, operands, result)
+    _save(m, name, form, history, operands, result)
     return result
 
 
@@ -136,15 +157,20 @@ def write_all(
 
 
 def _save(
-    m: Machine, form: Form, history: History, operands: dict[str, Tensors], result: Value | None
+    m: Machine,
+    name: str,
+    form: Form,
+    history: History,
+    operands: dict[str, Tensors],
+    result: Value | None,
 ) -> None:
     """Make the saves of the operands, or those of the result if there is one."""
     if history.node is None:
         return
-    for saved in form.saves:
+    for saved in (*form.saves, *gpu.SAVES.get(name, ())):
         if saved.tensor.startswith("result") != (result is not None):
             continue
-        needed = FALSE
+        needed = FALSE if saved.needed_by else TRUE
         for operand in saved.needed_by:
             needed = m.logic.either(needed, autograd.needs_grad(m, operands.get(operand, [])))
         if not needed:
@@ -158,7 +184,8 @@ def _save(
             is_folded = tensor.is_matrix and history.node.operation in MATRIX_PRODUCTS
             if tensor.is_contiguous or is_folded or not saved.only_contiguous:
                 role = saved.tensor.partition(".")[0] if result else saved.tensor
-                autograd.save(m, history.node, tensor, m.logic.both(guard, needed), role)
+                where = m.logic.both(guard, needed)
+                autograd.save(m, history.node, tensor, where, role, not saved.needed_by)
 
 
 def _create(
@@ -193,7 +220,7 @@ def _create(
     )
     for _, source in sources:
         if form.layout == "preserved" and not source.is_contiguous:
-            tensor.is_contiguous = False
+            tensor.is_contiguous, tensor.swapped = False, source.swapped
         if form.layout == "preserved" and len(sources) == 1:
             tensor.features = source.features
         if kind not in ("new", "constant"):
@@ -240,6 +267,7 @@ def _alias(
         is_contiguous = form.layout != "strided" and base.is_contiguous
         result = autograd.view(m, base, name, place, is_contiguous)
         result.is_matrix = name in ("t", "T")
+        layouts.follow(m, name, arguments, base, result)
     result.placement = results.rearranged(form, base, arguments)
     return result
 

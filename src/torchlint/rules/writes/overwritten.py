@@ -18,7 +18,8 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
         yield Finding(
             spoiler.place.node,
             f"{context.quote(spoiler.place)} changes a tensor in place after {operation} "
-            f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise; "
+            f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise"
+            f"{' on a GPU' * all(found.save.needs_gpu for found in spoiler.overwrites)}; "
             f"{fix.title if fix else 'write to a clone, or use the out-of-place form'}",
             [
                 (first.saver, f"{operation} saves the tensor"),

@@ -1,0 +1,37 @@
+"""Fused attention, whose kernels save more than the operator table's plain samples show."""
+
+from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.places import Call
+from torchlint.analysis.model.values import Const, Tensor, Value
+from torchlint.analysis.semantics import autograd, layouts
+from torchlint.analysis.semantics.conditions import settled
+from torchlint.analysis.semantics.operations import call_operator
+from torchlint.analysis.semantics.registry import models
+from torchlint.knowledge import operators
+
+_NAME = "torch.nn.functional.scaled_dot_product_attention"
+
+
+@models(_NAME)
+def _attend(m: Machine, call: Call) -> Value:
+    operator = operators.operator(_NAME)
+    assert operator
+    result = call_operator(m, _NAME.rpartition(".")[2], operator, call)
+    given = {name: call.get(at, name) for at, name in enumerate(("query", "key", "value"))}
+    operands = {name: autograd.tensors_in(m, value) for name, value in given.items() if value}
+    queries = [tensor for _, tensor in operands.get("query", ())]
+    if type(result) is not Tensor or not (node := result.history.node):
+        return result
+    # The kernels need a dimension for the heads, which a projection alone does not add.
+    if any(query.storage.made_by == "Linear" and not query.is_view for query in queries):
+        return result
+    rate = settled(m, call.get(4, "dropout_p") or Const(0))
+    needs_gpu = not (type(rate) is Const and rate.value == 0)
+    for role, tensors in {**operands, "result": autograd.tensors_in(m, result)}.items():
+        for guard, tensor in tensors:
+            autograd.save(m, node, tensor, guard, role, needs_gpu)
+    # The result is laid out as the query is, whose heads are nearly always a transposed view.
+    if not all(query.is_contiguous for query in queries):
+        result.is_contiguous, result.swapped = False, layouts.HEADS
+    result.is_row_major = False
+    return result
