@@ -53,6 +53,11 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
+# Calling into these may make a model, a tensor or a part of a training loop, or draw a number.
+TRAINING_PACKAGES = frozenset({
+    "torch", "torchvision", "timm", "transformers", "diffusers", "peft", "accelerate", "lightning",
+    "pytorch_lightning", "deepspeed", "numpy", "random", "argparse",
+})  # fmt: skip
 GRAD_OFF = frozenset({"no_grad", "inference_mode"})
 # functools' decorators that remember a result.
 CACHES = frozenset({"cache", "lru_cache", "cached_property"})

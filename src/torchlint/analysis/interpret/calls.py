@@ -233,7 +233,13 @@ def _run(
     if inner_grad != grad or node.is_generator:
         m.grad = grad
     if not node.is_generator:
-        return m.merge(frame.returns)
+        result = m.merge(frame.returns)
+        if frame.took_defaults == TRUE or result is NONE:
+            return result
+        if not caller.checked:
+            caller.took_defaults = m.logic.both(caller.took_defaults, frame.took_defaults)
+            return result
+        return m.branch(frame.took_defaults, lambda: result, lambda: Unknown(doubtful=True))
     return containers.joined(m, "iterator", Sequence("iterator", frame.yields, exact=False))
 
 

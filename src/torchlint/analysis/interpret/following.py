@@ -1,6 +1,7 @@
 """Which calls are followed. One that is not gives an unknown result."""
 
 from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -52,3 +53,17 @@ def is_plain(value: Value, depth: int = 0) -> bool:
         case _:
             return isinstance(value, Const | Condition | Class | Function | External)
     return depth < _DEEPEST_CONTAINER and all(is_plain(part, depth + 1) for part in parts)
+
+
+def by_default(m: Machine, test: Guard) -> Guard:
+    """Another file's branch is not entered if only a changed default leads there.
+
+    A finding may contradict a default only in a branch of the checked file that does, and the
+    calls in that branch do enter it. What the other branch computes is uncertain for such runs.
+    """
+    answer = m.logic.by_default(test)
+    usual = test if answer else m.logic.negate(test)
+    if answer is None or not m.possible(usual) or m.frame.function is None:
+        return test
+    m.frame.took_defaults = m.logic.both(m.frame.took_defaults, usual)
+    return int(answer)

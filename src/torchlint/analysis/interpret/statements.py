@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchlint.analysis.interpret import attributes, calls, classes, items, scopes, targets
+from torchlint.analysis.interpret import (
+    attributes,
+    calls,
+    classes,
+    following,
+    items,
+    scopes,
+    targets,
+)
 from torchlint.analysis.interpret.expressions import function_value, operate, test
 from torchlint.analysis.model.distribution import Branch
 from torchlint.analysis.model.events import Backward, Discarded, Turn
@@ -134,6 +142,8 @@ def _assert(m: Machine, node: nodes.Assert) -> None:
 def _if(m: Machine, node: nodes.If) -> None:
     logic, path, frame = m.logic, m.path, m.frame
     holds = test(m, node.test)
+    if holds > TRUE and not frame.checked:
+        holds = following.by_default(m, holds)
     if holds <= TRUE:
         m.execute(node.body if holds else node.otherwise)
         return

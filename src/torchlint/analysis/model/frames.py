@@ -44,6 +44,7 @@ class Frame:
     returns: Options = field(default_factory=list)
     yields: Options = field(default_factory=list)
     on_yield: Callable[[Value], None] | None = None  # the body of the `with` that runs it
+    took_defaults: Guard = TRUE  # the runs for which it left out no branch
     raised: Guard = FALSE  # the runs that have raised in the innermost `if`
     # The runs that have left the innermost loop, and its current turn.
     broken: Guard = FALSE

@@ -39,6 +39,7 @@ class Logic:
         # (atom, guard if it is false, guard if it is true). Newer atoms are nearer the root, so
         # that entering a branch costs one node.
         self._nodes: list[tuple[int, Guard, Guard]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
+        self.weights = [0, 0]  # for each guard, how many tests it has when written as a tree
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._conjunctions: dict[int, Guard] = {}
         self._overlapping: set[int] = set()
@@ -86,6 +87,9 @@ class Logic:
             guard, negation = len(self._nodes), (atom, low ^ 1, high ^ 1)
             self._unique[key], self._unique[negation] = guard, guard ^ 1
             self._nodes += key, negation
+            weights = self.weights
+            weight = 1 + weights[low] + weights[high] if atom > _TRAINING else 0
+            weights += weight, weight
         return guard
 
     def negate(self, guard: Guard) -> Guard:
@@ -246,6 +250,14 @@ class Logic:
             if self._standings[atom] in ("usual", "given"):
                 guard = self.both(guard, self._node(atom, FALSE, TRUE))
         return guard != FALSE
+
+    def by_default(self, guard: Guard) -> bool | None:
+        """What a guard comes to while every default holds, if defaults alone decide it."""
+        while guard > TRUE:
+            atom, _, guard = self._nodes[guard]
+            if self._standings[atom] not in ("usual", "given") or atom == _TRAINING:
+                return None
+        return guard == TRUE
 
     def _with_defaults(self, context: Guard, condition: Guard) -> tuple[Guard, Guard]:
         support = self._support(context) | self._support(condition)

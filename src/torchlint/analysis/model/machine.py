@@ -33,6 +33,7 @@ from torchlint.knowledge.names import canonical
 from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
+_HEAVIEST_GUARD = 48
 T = TypeVar("T")
 State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region]
 
@@ -89,7 +90,7 @@ class Machine(ABC):
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
         self.visited: set[nodes.Function] = set()  # those that have run
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
-        self.answers: dict[str, Unknown] = {}  # of functions that always give the same
+        self.answers: dict[object, Unknown] = {}  # of functions that always give the same
         self._facts: dict[object, Guard] = {}
         self._externals: dict[str, External] = {}
 
@@ -202,7 +203,25 @@ class Machine(ABC):
         flat = self._flatten(options)
         if len(flat) == 1:
             return flat[0][1]
-        return Choice(flat) if flat else Unknown()
+        return self._lightened(Choice(flat)) if flat else Unknown()
+
+    def one_of(self, values: list[Value]) -> Options:
+        """Options of which the analysis cannot tell which a run has."""
+        remaining, options = TRUE, []
+        for value in values[:-1]:
+            chosen = self.logic.atom("doubtful")
+            options.append((self.logic.both(remaining, chosen), value))
+            remaining = self.logic.without(remaining, chosen)
+        return [*options, (remaining, values[-1])]
+
+    def _lightened(self, value: Value) -> Value:
+        """Without the reasons for a choice, once they weigh more than they could decide."""
+        if type(value) is Choice:
+            weights = self.logic.weights
+            heaviest = _HEAVIEST_GUARD + 2 * weights[self.path]
+            if any(weights[guard] > heaviest for guard, _ in value.options):
+                return Choice(self.one_of([option for _, option in value.options]))
+        return value
 
     def _flatten(self, options: Options) -> Options:
         logic = self.logic
@@ -243,7 +262,7 @@ class Machine(ABC):
             return
         options: Options = [(self.path, value)]
         if key in slots:
-            options.append((elsewhere, slots[key]))
+            options.append((elsewhere, self._lightened(slots[key])))
         slots[key] = Choice(self._flatten(options))
 
     def spread(self, value: Value, action: Callable[[Value], Value]) -> Value:

@@ -1,4 +1,6 @@
-"""Reusing the result of a function that only works out sizes, or looks up a class."""
+"""Reusing the result of a function that only works out sizes, looks up a class, or asks
+about the environment.
+"""
 
 from functools import partial
 
@@ -8,6 +10,7 @@ from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     Builtin,
     Class,
+    Condition,
     Const,
     External,
     Function,
@@ -22,8 +25,10 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.plan import recipes
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
 from torchlint.analysis.plan.rehearsals import Rehearsals, Script
+from torchlint.knowledge import names
 
 _PURE = ("builtins.", "math.", "functools.", "itertools.", "collections.")
+_ANSWER: Recipe = ("answer",)  # data that is the same each time that it is asked for
 
 
 def reuse_on(m: Machine, rehearsals: Rehearsals) -> None:
@@ -43,6 +48,8 @@ def _reuse(m: Machine, rehearsals: Rehearsals, function: Function, call: Call) -
     if result is None or (_are_sizes(result) and all(type(value) is Const for value in given)):
         return None
     call.place.is_followed = True
+    if result is _ANSWER:
+        return m.answers.setdefault(script, Unknown())
     return Maker(m, call.place, "", History()).value(result)
 
 
@@ -59,17 +66,41 @@ def _is_immutable(value: Value) -> bool:
 
 def _result(m: Machine, rehearsals: Rehearsals, script: Script) -> Recipe | None:
     """None unless the function does nothing else, and its result is sizes or always the same."""
+    reuse_on(m, rehearsals)
     maker = Maker(m, m.here(m.module.ir), "", History())
     result = m.call(maker.value(script[0]), maker.call(script[1]))
-    if m.budget.close() or m.journal.all(Store):
-        return None
-    if not all(_is_pure(call) for call in m.journal.all(Invocation)) or _has_origin(result):
+    calls, is_cut_off = m.journal.all(Invocation), bool(m.budget.close())
+    if _takes_only_constants(script[1]) and not any(map(_concerns_training, calls)):
+        if all(_is_data(option) for _, option in options_of(result)):
+            return recipes.of(result) if type(result) is Const and not is_cut_off else _ANSWER
+    if is_cut_off or m.journal.all(Store) or not all(map(_is_pure, calls)) or _has_origin(result):
         return None
     try:
         recipe = recipes.of(result)
     except Indescribable:
         return None
     return recipe if _are_sizes(recipe) or _is_definite(recipe) else None
+
+
+def _takes_only_constants(call: Recipe) -> bool:
+    positional, keywords, unplaced, _ = call
+    given = [*positional, *(value for _, value in keywords), *unplaced]
+    return all(part[0] == "constant" for part in given)
+
+
+def _concerns_training(call: Invocation) -> bool:
+    """Questions such as `torch.cuda.is_available()` do not."""
+    if type(call.callee) is not External:
+        return type(call.callee) is Builtin and call.callee.name in names.MODULE_METHODS
+    package, _, last = call.callee.name.rpartition(".")
+    is_question = last.startswith("is_") and "distributed" not in package
+    return package.partition(".")[0] in names.TRAINING_PACKAGES and not is_question
+
+
+def _is_data(value: Value) -> bool:
+    if type(value) is Unknown:
+        return not (value.tensor and value.tensor.storage.is_tensor) and not value.default
+    return isinstance(value, Const | Condition)
 
 
 def _is_pure(call: Invocation) -> bool:

@@ -130,7 +130,7 @@ class Maker:
             case "external", name:
                 return m.external(name)
             case "choice", *options:
-                return self._choice(options)
+                return m.merge(m.one_of(list(map(self.value, options))))
             case "sequence", kind, is_exact, fields, *items:
                 sequence = m.sequence(kind, list(map(self.value, items)), is_exact)
                 sequence.fields = fields
@@ -158,11 +158,3 @@ class Maker:
         own = History(shared.node, shared.needs_grad, self._history.is_uncertain)
         self.tensors.append(autograd.fresh(self._m, self._name, self._place, own))
         return self.tensors[-1]
-
-    def _choice(self, recipes: list[Recipe]) -> Value:
-        logic, remaining, options = self._m.logic, TRUE, []
-        for recipe in recipes:
-            chosen = TRUE if recipe is recipes[-1] else logic.atom("doubtful")
-            options.append((logic.both(remaining, chosen), self.value(recipe)))
-            remaining = logic.without(remaining, chosen)
-        return self._m.merge(options)
