@@ -100,6 +100,10 @@ def _getattr(m: Machine, call: Call) -> Value:
                 lambda: m.attribute(owner, key, call.place.node),
                 lambda: default,
             )
+        if type(default) is Const and type(owner) is Unknown and key not in owner.members:
+            option = owner.members[key] = conditions.changeable(default)
+            if type(option) is Unknown:
+                option.parent, option.name = owner, key
         return m.attribute(owner, key, call.place.node)
 
     return m.spread(

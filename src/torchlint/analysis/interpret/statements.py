@@ -296,7 +296,8 @@ def _try(m: Machine, node: nodes.Try) -> None:
                 _exception_names([handler.caught]) if handler.caught else ("BaseException",)
             )
     is_import = all(type(statement) is nodes.Import for statement in node.body)
-    succeeds = logic.atom("usual") if node.handlers and not is_import else TRUE
+    # Another file's handlers are for what does not happen by default.
+    succeeds = logic.atom("usual") if node.handlers and m.frame.checked and not is_import else TRUE
     m.path = logic.both(path, succeeds)
     m.execute(node.body)
     m.catching = catching

@@ -11,9 +11,9 @@ RESERVE = 1 / 8  # of what is left, which a caller keeps so that no call can use
 class Budget:
     """While it is spent, calls are not followed, loops are cut short and guards grow coarse."""
 
-    def __init__(self, logic: Logic) -> None:
+    def __init__(self, logic: Logic, steps: int = STEPS) -> None:
         self._logic, self._work, self._losses = logic, logic.work, logic.losses
-        self._steps: float = STEPS
+        self._steps: float = steps
         self._reason = ""
         self.is_spent = False
         logic.allowance = AMPLE

@@ -4,6 +4,7 @@ about the environment.
 
 from functools import partial
 
+from torchlint.analysis.model.budget import Budget
 from torchlint.analysis.model.events import Invocation, Store
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -28,6 +29,7 @@ from torchlint.analysis.plan.rehearsals import Rehearsals, Script
 from torchlint.knowledge import names
 
 _PURE = ("builtins.", "math.", "functools.", "itertools.", "collections.")
+_MOST_STEPS = 500  # a longer function is simply followed
 _ANSWER: Recipe = ("answer",)  # data that is the same each time that it is asked for
 
 
@@ -37,7 +39,8 @@ def reuse_on(m: Machine, rehearsals: Rehearsals) -> None:
 
 def _reuse(m: Machine, rehearsals: Rehearsals, function: Function, call: Call) -> Value | None:
     given = call.values()
-    if function.scope.parent or not all(map(_is_immutable, given)):
+    is_local = function.scope.parent or function.scope.module is m.frame.scope.module
+    if is_local or not all(map(_is_immutable, given)):
         return None
     try:
         script = recipes.of(function), recipes.of_call(call)
@@ -67,13 +70,16 @@ def _is_immutable(value: Value) -> bool:
 def _result(m: Machine, rehearsals: Rehearsals, script: Script) -> Recipe | None:
     """None unless the function does nothing else, and its result is sizes or always the same."""
     reuse_on(m, rehearsals)
+    m.budget = Budget(m.logic, _MOST_STEPS)
     maker = Maker(m, m.here(m.module.ir), "", History())
     result = m.call(maker.value(script[0]), maker.call(script[1]))
-    calls, is_cut_off = m.journal.all(Invocation), bool(m.budget.close())
+    if m.budget.close():
+        return None
+    calls = m.journal.all(Invocation)
     if _takes_only_constants(script[1]) and not any(map(_concerns_training, calls)):
         if all(_is_data(option) for _, option in options_of(result)):
-            return recipes.of(result) if type(result) is Const and not is_cut_off else _ANSWER
-    if is_cut_off or m.journal.all(Store) or not all(map(_is_pure, calls)) or _has_origin(result):
+            return recipes.of(result) if type(result) is Const else _ANSWER
+    if m.journal.all(Store) or not all(map(_is_pure, calls)) or _has_origin(result):
         return None
     try:
         recipe = recipes.of(result)

@@ -29,7 +29,10 @@ def hangs_on_callers(m: Machine, start: int) -> bool:
 
 def _is_from_outside(storage: Storage, start: int) -> bool:
     """Whether it is an argument, state, or the result of a layer that someone else supplies."""
-    return storage.time < start or not storage.place or type(storage.place.result) is Unknown
+    is_older = storage.time < start and not storage.role
+    if storage.place is None:
+        return not storage.role
+    return is_older or type(storage.place.result) is Unknown
 
 
 def _own_writes(m: Machine, start: int) -> list[Write]:
