@@ -26,6 +26,7 @@ def defaults() -> dict[str, bool]:
         "TL104": True,
         "TL105": True,
         "TL106": True,
+        "TL107": True,
         "TL201": True,
         "TL202": True,
         "TL203": True,

@@ -64,6 +64,7 @@ class Unknown(Value):
     name: str = ""
     origin: str = ""  # the library callable that returned it
     call: Call | None = None  # and the call of that
+    operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
     members: dict[object, Value] = field(default_factory=dict)
     tensor: Tensor | None = None  # what it is if it is a tensor
     network: Network | None = None  # what it is if it is a module

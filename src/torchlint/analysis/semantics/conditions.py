@@ -254,7 +254,7 @@ def calculate(name: str, *operands: Value) -> Value:
     kinds = {kind_of(value) for value in operands}
     kind = "text" if "text" in kinds else "shape" if "shape" in kinds else ""
     doubtful = any(type(value) is Unknown and value.doubtful for value in operands)
-    return Unknown("number" if kinds == {"number"} else kind, doubtful=doubtful)
+    return Unknown("number" if kinds == {"number"} else kind, doubtful=doubtful, operands=operands)
 
 
 def kind_of(value: Value) -> str:

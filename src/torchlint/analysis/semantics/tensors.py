@@ -1,5 +1,6 @@
 """Tensors' attributes, methods and constructors."""
 
+from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -83,7 +84,11 @@ def attribute(m: Machine, tensor: Tensor, name: str, node: nodes.Node) -> Value 
         # It has a version counter of its own.
         tensor.storage.is_exposed = True
         storage = Storage(m.tick(), "data", is_exposed=True)
-        return Tensor(storage, History(), placement=placements.of(tensor))
+        place = m.here(node)
+        place.result = Tensor(storage, History(), placement=placements.of(tensor))
+        if m.frame.checked:
+            m.journal.add(Operation(place, m.path, m.clock, name, {"input": tensor}, [], m.grad))
+        return place.result
     if name == "requires_grad":
         history = tensor.history
         otherwise = ask(m, tensor, name) if history.is_uncertain else FALSE

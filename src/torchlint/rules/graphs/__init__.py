@@ -1,6 +1,7 @@
 """TL1: in-place operations and graph lifetime."""
 
 from torchlint.rules.graphs import (
+    graph_cut,
     graph_from_init,
     leaf_modified,
     saved_tensor_modified,
@@ -16,4 +17,5 @@ RULES = (
     second_backward.check,
     leaf_modified.check,
     view_modified.check,
+    graph_cut.check,
 )
