@@ -59,7 +59,7 @@ def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
     segments = [
         segment
         for segment in reversed(journal.all(Segment))
-        if segment.reentrant and segment.input_needs_grad
+        if segment.reentrant and segment.input_needs_grad and not _is_dormant(journal, segment)
         if any(node in step.reach for node in segment.output_nodes)
     ]
     leaves = wrapped.leaves(step.wrapping.module) if segments else {}
@@ -72,6 +72,12 @@ def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
                 use = _Use(node.place, journal.logic.all_of(runs, edge, needed), node.time, segment)
                 found[leaves[leaf]].setdefault(segment, use)
     return {parameter: list(uses.values()) for parameter, uses in found.items()}
+
+
+def _is_dormant(journal: Journal, segment: Segment) -> bool:
+    """Whether another file checkpoints only under a setting, which this program may never use."""
+    place = segment.place
+    return not place.is_checked and not journal.logic.must_happen(place.frame.guard, segment.guard)
 
 
 def _is_one_layer(parameter: Tensor, fork: Place) -> bool:

@@ -50,10 +50,8 @@ def note_wrapper(m: Machine, wrapper: Instance, module: Value, call: Call) -> No
         return
     wrapping = note_wrapping(m, module, wrapper, call)
     if wrapper.layer == distributed.FSDP:
-        wrapping.kind, wrapping.keeps_parameters = (
-            "fsdp",
-            _option(m, call, "use_orig_params", False),
-        )
+        wrapping.kind = "fsdp"
+        wrapping.keeps_parameters = _option(m, call, "use_orig_params", False)
         strategies = options_of(call.get(2, "sharding_strategy") or NONE)
         wrapping.shards_gradients = not all(
             type(strategy) is External and strategy.name.endswith(".NO_SHARD")
