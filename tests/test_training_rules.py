@@ -638,6 +638,23 @@ DEFAULT = {
                     stepper.step()  # TL402
         fit(Accelerator(), model)
     """,
+    "accelerate_zeroes_too_early": """
+        from accelerate import Accelerator
+        def fit(accelerator):
+            network, stepper = accelerator.prepare(model, optimizer)
+            for x, y in loader:
+                with accelerator.accumulate(network):
+                    stepper.zero_grad()  # TL403
+                    accelerator.backward(F.cross_entropy(network(x), y))
+                    stepper.step()
+        fit(Accelerator(gradient_accumulation_steps=4))
+        accelerator = Accelerator()
+        for x, y in loader:
+            with accelerator.accumulate(model):
+                optimizer.zero_grad()
+                accelerator.backward(F.cross_entropy(model(x), y))
+                optimizer.step()
+    """,
     "deepspeed_zeroes": """
         from accelerate import Accelerator
         accelerator = Accelerator(deepspeed_plugin=elsewhere.plugin())
@@ -877,3 +894,20 @@ def test_update_whose_backward_is_in_another_file(unscaling, tmp_path):
     (tmp_path / "split" / "caller.py").write_text(caller)
     found = programs.lint(tmp_path, "--select", "TL405", "--exclude", "caller.py")
     assert bool(found) is not bool(unscaling)
+
+
+def test_state_that_a_lightning_module_carries_into_the_next_batch(tmp_path):
+    module = dedent("""
+        import lightning, torch
+        class Recurrent(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.cell, self.state = torch.nn.RNNCell(4, 4), torch.zeros(2, 4)
+            def training_step(self, batch, index):
+                self.state = self.cell(batch, self.state)
+                return {"loss": self.state.sum()}
+    """)
+    hook = "    def on_train_batch_end(self, *_):\n        self.state = self.state.detach()\n"
+    programs.write(tmp_path, {"carried": module, "detached": module + hook})
+    found = programs.lint(tmp_path, "--select", "TL1")
+    assert {name: [code for _, code, _ in found[name]] for name in found} == {"carried": ["TL104"]}

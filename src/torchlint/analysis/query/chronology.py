@@ -54,6 +54,15 @@ def is_in_script(place: Place) -> bool:
     return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
 
 
+def anchor_of(place: Place, *others: Place) -> Place | None:
+    """Where to report a fault in the order of these places, unless it is another file's."""
+    anchor = place.beside(*others)
+    is_own = anchor.stack()[0].is_checked or all(
+        any(anchor.shares_call_with(caller) for caller in other.stack()) for other in others
+    )
+    return anchor if anchor.is_checked and is_own else None
+
+
 def grouped(events: Iterable[E], key: Callable[[E], Key]) -> defaultdict[Key, list[E]]:
     found: defaultdict[Key, list[E]] = defaultdict(list)
     for event in events:

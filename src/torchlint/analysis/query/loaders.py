@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Event, Store, Turn
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import NONE, Const, Instance, Unknown, Value
-from torchlint.analysis.query.chronology import origin, receiver
+from torchlint.analysis.query.chronology import anchor_of, origin, receiver
 from torchlint.analysis.query.queries import alternatives, contents, holders
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.knowledge import training
@@ -52,9 +52,9 @@ def _next_epoch(
 ) -> tuple[Place, Event] | None:
     """The line of a loop that goes over a loader once more, and the moment when it is sure to."""
     for epoch in reversed(timeline.turns(batch)):
-        anchor = batch.place.beside(epoch.place)
+        anchor = anchor_of(batch.place, epoch.place)
         later = timeline.next(timeline.turns_of_loop(epoch), batch)
-        if not later or made.time > epoch.time or not anchor.is_checked:
+        if not later or made.time > epoch.time or not anchor:
             continue
         for turn in timeline.within(timeline.journal.all(Turn), later):
             if turn.source and timeline.repeating(batch, turn):

@@ -20,7 +20,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import unseen
-from torchlint.analysis.query.chronology import identity, receiver
+from torchlint.analysis.query.chronology import anchor_of, identity, receiver
 from torchlint.analysis.query.queries import holders, is_module, tensor_of
 from torchlint.analysis.query.timeline import Step, Timeline, modules_of
 from torchlint.analysis.query.zeroers import Zeroers, zeroes
@@ -62,8 +62,8 @@ class Zeroing:
 
     def _check(self, step: Step, turn: Turn, first: Event, last: Event) -> UnzeroedStep | None:
         timeline, logic = self._timeline, self._logic
-        anchor = step.place.beside(turn.place)
-        if not anchor.is_checked or self._is_zeroed(step.optimizer, first, last):
+        anchor = anchor_of(step.place, turn.place)
+        if not anchor or self._is_zeroed(step.optimizer, first, last):
             return None
         both = logic.both(first.guard, last.guard)
         backwards = timeline.between(timeline.backwards, first, step)

@@ -39,6 +39,7 @@ There is no fix. Move the call between the backward and the step.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Discarded, Invocation
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -55,9 +56,9 @@ def check(context: Context) -> Iterator[Finding]:
         if not found:
             continue
         backward, step = found
-        anchor = clip.place.beside(backward.place, step.place)
+        anchor = anchor_of(clip.place, backward.place, step.place)
         if (
-            anchor.is_checked
+            anchor
             and clip.place.node in discarded
             and not timeline.next(clips, backward, step)
             and not _has_fresh_gradients(context, clip)

@@ -41,6 +41,7 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 
 from collections.abc import Iterator
 
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.scalers import scaled_clips
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -49,8 +50,8 @@ from torchlint.rules.rule import rule
 @rule("TL405", "clipped-before-unscale", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     for scaling, clip, step in scaled_clips(context.timeline, context.surroundings):
-        anchor = clip.place.beside(step.place)
-        if anchor.is_checked:
+        anchor = anchor_of(clip.place, step.place)
+        if anchor:
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} clips gradients that are still multiplied by the loss "

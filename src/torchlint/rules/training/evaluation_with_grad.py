@@ -37,7 +37,7 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Invocation, Turn
-from torchlint.analysis.query.chronology import identity, is_in_script, receiver
+from torchlint.analysis.query.chronology import anchor_of, identity, is_in_script, receiver
 from torchlint.analysis.query.modes import builds_idle_graph
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
@@ -56,7 +56,7 @@ def check(context: Context) -> Iterator[Finding]:
         switch = _switch_to_eval(context, call)
         if (
             switch
-            and (anchor := call.place.beside(switch.place)).is_checked
+            and (anchor := anchor_of(call.place, switch.place))
             and not _also_trains(context, switch, call, turn)
             and builds_idle_graph(timeline, context.graph, call)
         ):

@@ -46,6 +46,7 @@ Unsafe: `.detach()` keeps every value, but code out of sight may ask the total f
 from collections.abc import Iterator
 
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.totals import additions, spent_by
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -59,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
     for addition in additions(timeline) if timeline.backwards else ():
         place = addition.event.place
         backward = spent_by(timeline, context.graph, addition)
-        if backward and (anchor := place.beside(backward.place)).is_checked:
+        if backward and (anchor := anchor_of(place, backward.place)):
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} keeps a tensor with its graph after the step is "

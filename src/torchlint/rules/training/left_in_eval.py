@@ -51,7 +51,7 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.chronology import anchor_of, receiver
 from torchlint.analysis.query.modes import depends_on_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -69,7 +69,7 @@ def check(context: Context) -> Iterator[Finding]:
         if (
             after
             and _is_backpropagated(context, after)
-            and (anchor := switch.place.beside(after.place)).is_checked
+            and (anchor := anchor_of(switch.place, after.place))
             and not timeline.next(timeline.calls(".train"), switch, after)
             and not timeline.is_handed_over([model], switch, after)
             and context.runs.must_happen(switch, given=[before, after])

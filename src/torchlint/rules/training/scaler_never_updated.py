@@ -45,6 +45,7 @@ There is no fix: with several optimizers, `update()` belongs after the last one'
 
 from collections.abc import Iterator
 
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.scalers import repeats_without_update
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -58,8 +59,8 @@ _ERRORS = (
 @rule("TL424", "scaler-never-updated", __doc__, errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for earlier, call in repeats_without_update(context.timeline):
-        anchor = call.place.beside(earlier.place)
-        if anchor.is_checked:
+        anchor = anchor_of(call.place, earlier.place)
+        if anchor:
             yield Finding(
                 anchor.node,
                 f"{context.quote(call.place)} will raise the second time, since the scaler is not "

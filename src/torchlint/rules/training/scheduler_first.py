@@ -48,7 +48,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Turn
 from torchlint.analysis.model.values import Unknown
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.chronology import anchor_of, receiver
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training
@@ -73,7 +73,7 @@ def check(context: Context) -> Iterator[Finding]:
         step = next(filter(None, later), None)
         if (
             step
-            and (anchor := call.place.beside(step.place)).is_checked
+            and (anchor := anchor_of(call.place, step.place))
             and not any(timeline.previous(its, call) for its in steps)
             and not timeline.is_handed_over(optimizers, turn, call)
             and not any(

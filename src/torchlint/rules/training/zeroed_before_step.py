@@ -1,7 +1,8 @@
 """Gradients are zeroed between the backward that computes them and the step that needs them.
 
 The optimizer skips every parameter without a gradient, so the model silently learns nothing. A
-loop that zeroes in every turn and steps in every n-th learns from one batch in n.
+loop that zeroes in every turn and steps in every n-th learns from one batch in n. So does one that
+zeroes before the backward under accelerate's `accumulate`.
 
 ## Example
 
@@ -38,10 +39,12 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.values import Optimizer, Value
-from torchlint.analysis.query.chronology import identity, receiver
+from torchlint.analysis.model.events import Backward, Invocation, Turn
+from torchlint.analysis.model.values import Const, Optimizer, Unknown, Value
+from torchlint.analysis.query.chronology import anchor_of, identity, origin, receiver
 from torchlint.analysis.query.statements import is_periodic
-from torchlint.analysis.query.timeline import modules_of
+from torchlint.analysis.query.timeline import Step, modules_of
+from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -59,9 +62,9 @@ def _in_one_turn(context: Context) -> Iterator[Finding]:
         if not backward or not set(timeline.turns(step)) <= set(timeline.turns(backward)):
             continue
         for zeroing in timeline.between(timeline.zeroings, backward, step):
-            anchor = zeroing.place.beside(backward.place, step.place)
+            anchor = anchor_of(zeroing.place, backward.place, step.place)
             if (
-                anchor.is_checked
+                anchor
                 and _clears(receiver(zeroing), step.optimizer)
                 and runs.must_happen(zeroing, given=[backward, step])
                 and not timeline.next(timeline.unseen, zeroing, step)
@@ -93,17 +96,31 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
                 and zeroing.place.is_checked
                 and _clears(receiver(zeroing), step.optimizer)
                 and runs.implies(backward, zeroing)
-                and not runs.implies(backward, step)
                 and not timeline.is_handed_over([step.optimizer], backward, step)
-                and is_periodic(step.place, since=backward.place)
+                and _steps_in_some_turns(context, turn, zeroing, backward, step)
             ):
                 yield Finding(
                     zeroing.place.node,
-                    f"{context.quote(zeroing.place)} runs in every turn and the step on "
-                    f"{context.line(step.place)} only in some, so the other batches' gradients "
-                    "are thrown away; zero them after the step",
+                    f"{context.quote(zeroing.place)} runs before every backward, and the step "
+                    f"on {context.line(step.place)} acts only in some turns, so the other batches' "
+                    "gradients are thrown away; zero them after the step",
                     [(backward.place, "computed in every turn"), (step.place, "needed here")],
                 )
+
+
+def _steps_in_some_turns(
+    context: Context, turn: Turn, zeroing: Invocation, backward: Backward, step: Step
+) -> bool:
+    timeline = context.timeline
+    # Under accelerate's `accumulate`, `zero_grad` acts in the turn that steps, before its backward.
+    for block in timeline.each_between(timeline.calls(".accumulate"), turn, zeroing):
+        accelerator = receiver(block)
+        made = accelerator.call if type(accelerator) is Unknown else None
+        if made and origin(accelerator) in training.ACCELERATORS:
+            count = made.keywords.get("gradient_accumulation_steps")
+            return count is not None and not (type(count) is Const and count.value == 1)
+    is_conditional = not context.runs.implies(backward, step)
+    return is_conditional and is_periodic(step.place, since=backward.place)
 
 
 def _clears(zeroed: Value, optimizer: Value) -> bool:
