@@ -177,6 +177,22 @@ def set_keyword(name: str, code: str) -> Codemod:
     return codemod
 
 
+def drop_keyword(name: str) -> Codemod:
+    """Take a keyword argument out of a call that has others, unless a comment would go with it."""
+
+    def codemod(node: cst.Call) -> cst.CSTNode | None:
+        kept = [given for given in node.args if not given.keyword or given.keyword.value != name]
+        last = node.args[-1]
+        if kept and kept[-1] is not last:
+            ending = {"comma": last.comma, "whitespace_after_arg": last.whitespace_after_arg}
+            kept[-1] = kept[-1].with_changes(**ending)
+        changed = node.with_changes(args=kept)
+        before, after = (cst.Module([]).code_for_node(call).count("#") for call in (node, changed))
+        return changed if kept and before == after else None
+
+    return codemod
+
+
 def bind_arguments(bound: set[int]) -> Codemod:
     """`checkpoint(f, x, n)` becomes `checkpoint(lambda x, *, run=f, n=n: run(x, n), x)`.
 

@@ -91,6 +91,7 @@ def defaults() -> dict[str, bool]:
         "TL511": False,
         "TL512": False,
         "TL513": False,
+        "TL514": True,
         "TL601": True,
         "TL602": True,
         "TL603": True,
@@ -108,4 +109,6 @@ def defaults() -> dict[str, bool]:
         "TL705": True,
         "TL706": True,
         "TL707": True,
+        "TL711": True,
+        "TL712": True,
     }

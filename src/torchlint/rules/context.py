@@ -13,6 +13,7 @@ from torchlint.analysis.plan.entries import analyse
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.runs import Runs
+from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
@@ -29,7 +30,7 @@ _LONGEST_QUOTE = 60
 class Finding:
     node: nodes.Node  # in the checked file
     message: str
-    related: Sequence[tuple[Place | nodes.Node | None, str]] = ()
+    related: Sequence[tuple[Place | Site | nodes.Node | None, str]] = ()
     fix: Fix | None = None
 
 
@@ -110,12 +111,12 @@ class Context:
     def text(self, node: nodes.Node) -> str:
         return self.module.source.text[node.start : node.end]
 
-    def quote(self, subject: nodes.Node | Place) -> str:
-        if isinstance(subject, Place):
+    def quote(self, subject: nodes.Node | Place | Site) -> str:
+        if isinstance(subject, Place | Site):
             return quoted(subject.module.source.text[subject.node.start : subject.node.end])
         return quoted(self.text(subject))
 
-    def line(self, place: Place) -> str:
+    def line(self, place: Place | Site) -> str:
         """For example "line 12", or "layers.py, line 12" in another file."""
         source = place.module.source
         line = source.describe_line(place.node.start)

@@ -1,6 +1,7 @@
 """All rules, and running them on one file."""
 
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.core.diagnostics import Diagnostic, Location, Related
 from torchlint.core.environment import Environment
 from torchlint.ir import nodes
@@ -14,6 +15,7 @@ from torchlint.rules import (
     installed,
     placement,
     replicas,
+    saved_files,
     training,
     unreadable,
     unused_noqa,
@@ -35,6 +37,7 @@ RULES: dict[str, Rule] = {
         api,
         distributed,
         placement,
+        saved_files,
     )
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
 }
@@ -53,6 +56,9 @@ def check(
     if environment.site_folders and (deeper := [r for r in selected if installed.may_gain(r.code)]):
         with installed.second_look(context) as second:
             failures += _run(second, deeper, found) if second else ()
+    for code, start in list(found):
+        for replaced in RULES[code].replaces:
+            found.pop((replaced, start), None)
     return [*found.values(), *dict.fromkeys(failures)]
 
 
@@ -77,9 +83,9 @@ def _run(
 
 
 def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic:
-    def locate(subject: Place | nodes.Node) -> Location:
+    def locate(subject: Place | Site | nodes.Node) -> Location:
         holder, node = (
-            (subject.module, subject.node) if isinstance(subject, Place) else (module, subject)
+            (module, subject) if isinstance(subject, nodes.Node) else (subject.module, subject.node)
         )
         return holder.source.locate(node.start, node.end)
 

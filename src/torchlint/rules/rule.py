@@ -21,6 +21,8 @@ class Rule:
     default: bool = True
     # Regular expressions for the errors that the bug shows up as.
     errors: tuple[str, ...] = ()
+    # The codes whose reports it takes the place of, where both would be at the same spot.
+    replaces: tuple[str, ...] = ()
 
     @property
     def summary(self) -> str:
@@ -35,6 +37,7 @@ def rule(
     fix: Literal["safe", "unsafe", "none"] = "none",
     default: bool = True,
     errors: tuple[str, ...] = (),
+    replaces: tuple[str, ...] = (),
 ) -> "Callable[[Callable[[Context], Iterable[Finding]]], Rule]":
     """Turn a query into a rule. `page` is the docstring of its file."""
-    return lambda check: Rule(code, name, page or "", check, fix, default, errors)
+    return lambda check: Rule(code, name, page or "", check, fix, default, errors, replaces)

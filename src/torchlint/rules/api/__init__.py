@@ -11,6 +11,7 @@ from torchlint.rules.api import (
     pretrained_flag,
     private,
     removed,
+    removed_keyword,
     superseded,
     to_tensor,
     unrestricted_load,
@@ -30,4 +31,5 @@ RULES = (
     logsumexp.check,
     load_default.check,
     after_upgrade.check,
+    removed_keyword.check,
 )

@@ -50,6 +50,7 @@ do for TL506.
 
 from collections.abc import Iterator
 
+from torchlint.knowledge.saved_files import SAFE_SINCE
 from torchlint.rules.api import loads
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -58,7 +59,7 @@ from torchlint.rules.rule import rule
 @rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
-    if not torch.surely_from(loads.SAFE_SINCE) and not loads.is_known_to_run_code(torch):
+    if not torch.surely_from(SAFE_SINCE) and not loads.is_known_to_run_code(torch):
         yield from loads.findings(
             context,
             "before torch 2.6, `torch.load` runs any code in the file",

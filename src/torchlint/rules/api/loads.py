@@ -1,18 +1,17 @@
 """The calls of `torch.load` that leave `weights_only` to torch."""
 
-import os
 from collections.abc import Iterator
 
 from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
-from torchlint.analysis.query.saved_objects import SavedObject, argument, file_name, saved_objects
+from torchlint.analysis.query.saved_files.project_files import SavedFiles
+from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.core.environment import Releases
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
-from torchlint.rules.context import Context, Finding, quoted
+from torchlint.knowledge.saved_files import KEYWORD_SINCE, LOADS, SAFE_SINCE
+from torchlint.rules.context import Context, Finding
 
-KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
-_LOADS = ("torch.load", "torch.serialization.load")
 _DECIDING = {"weights_only", "pickle_module", "*"}
 
 
@@ -22,41 +21,39 @@ def is_known_to_run_code(torch: Releases) -> bool:
 
 
 def findings(context: Context, problem: str, advice: str) -> Iterator[Finding]:
-    loads = list(_left_to_default(context))
-    saved = saved_objects(context.module, context.project) if loads else []
+    files = SavedFiles(context.module, context.project)
     has_keyword = not context.environment.releases().declared_before(KEYWORD_SINCE)
-    for reference, call in loads:
-        file = file_name(context.references, argument(call, 0, "f"), reference.path)
-        same = [each for each in saved if file is not None and each.file == file]
-        refused = same or [each for each in saved if file is None or each.file is None]
+    for reference in plain_references(context.references, context.project, LOADS):
+        if not (call := reference.call) or not is_left_to_default(context, reference, call):
+            continue
+        names = files.load(call).names
+        saved = [(save.names, save.refused) for save in files.saves if save.refused]
+        same = [part for others, part in saved if names & others]
+        refused = same or [part for others, part in saved if not (names and others)]
         # Where the file may hold an object and may not, either value could be wrong.
         value = "False" if same else None if refused else "True"
         fix = None
         if value and has_keyword:
             edit = context.edit.expression(call, codemods.set_keyword("weights_only", value))
             fix = make_fix(f"pass `weights_only={value}`", edit, safe=False)
-        yield Finding(call, f"{problem}; {_instead(refused[0]) if refused else advice}", fix=fix)
+        instead = _instead(context, refused[0]) if refused else advice
+        yield Finding(call, f"{problem}; {instead}", fix=fix)
 
 
-def _instead(saved: SavedObject) -> str:
-    source, node = saved.module.source, saved.node
-    where = f"{os.path.basename(source.path)}, {source.describe_line(node.start)}"
+def _instead(context: Context, saved: Site) -> str:
     return (
-        f"the project saves {quoted(source.text[node.start : node.end])} ({where}), which "
+        f"the project saves {context.quote(saved)} ({context.line(saved)}), which "
         "weights_only=True refuses, so save plain values, or pass False for a file that you trust"
     )
 
 
-def _left_to_default(context: Context) -> Iterator[tuple[Reference, nodes.Call]]:
-    for reference in plain_references(context.references, context.project, _LOADS):
-        if call := reference.call:
-            keywords = [given.keyword for given in call.arguments]
-            if (
-                _DECIDING.isdisjoint(keywords)
-                and keywords.count("") < 3
-                and not _may_hide_it(context, reference, call)
-            ):
-                yield reference, call
+def is_left_to_default(context: Context, reference: Reference, call: nodes.Call) -> bool:
+    keywords = [given.keyword for given in call.arguments]
+    return (
+        _DECIDING.isdisjoint(keywords)
+        and keywords.count("") < 3
+        and not _may_hide_it(context, reference, call)
+    )
 
 
 def _may_hide_it(context: Context, reference: Reference, call: nodes.Call) -> bool:

@@ -52,6 +52,7 @@ it may be.
 
 from collections.abc import Iterator
 
+from torchlint.knowledge.saved_files import SAFE_SINCE
 from torchlint.rules.api import loads
 from torchlint.rules.api.targets import dotted
 from torchlint.rules.context import Context, Finding
@@ -62,7 +63,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
     if loads.is_known_to_run_code(torch):
-        oldest = torch.oldest if torch.oldest and torch.oldest < loads.SAFE_SINCE else None
+        oldest = torch.oldest if torch.oldest and torch.oldest < SAFE_SINCE else None
         yield from loads.findings(
             context,
             f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "

@@ -1,0 +1,25 @@
+"""The way in: the loads of the checked file, and the saves of its project."""
+
+from functools import cached_property
+
+from torchlint.analysis.query.saved_files.definitions import Definitions
+from torchlint.analysis.query.saved_files.loads import Load
+from torchlint.analysis.query.saved_files.origins import Origins
+from torchlint.analysis.query.saved_files.saves import Save, saves
+from torchlint.analysis.query.saved_files.sites import Site
+from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule, Project
+
+
+class SavedFiles:
+    """Other files are read only when `saves` is, or when a value leads there."""
+
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self._origins = Origins(Definitions(module, project))
+
+    def load(self, call: nodes.Call) -> Load:
+        return Load(self._origins, Site(self._origins.definitions.checked, call))
+
+    @cached_property
+    def saves(self) -> list[Save]:
+        return saves(self._origins)

@@ -1,0 +1,47 @@
+"""What `torch.load` refuses, and what changes the keys of a state dict. Tests hold it to torch."""
+
+SAVES = ("torch.save", "torch.serialization.save")
+LOADS = ("torch.load", "torch.serialization.load")
+KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
+ALLOWING = ("torch.serialization.add_safe_globals", "torch.serialization.safe_globals")
+
+# Calls whose result `weights_only=True` refuses.
+REFUSED = frozenset({
+    "argparse.Namespace", "types.SimpleNamespace", "pathlib.Path", "collections.defaultdict",
+    "collections.deque", "datetime.datetime.now", "numpy.array", "numpy.asarray", "numpy.zeros",
+    "numpy.ones", "numpy.stack", "numpy.concatenate", "numpy.mean", "numpy.average",
+    "numpy.median", "numpy.std", "numpy.random.get_state", "omegaconf.OmegaConf.create",
+    "omegaconf.OmegaConf.load", "omegaconf.OmegaConf.merge", "easydict.EasyDict",
+    "yacs.config.CfgNode", "ml_collections.ConfigDict",
+})  # fmt: skip
+REFUSED_METHODS = frozenset({"parse_args", "numpy"})
+OPTIMIZERS = "torch.optim."
+NO_LAYERS = frozenset({"Parameter", "Buffer"})
+
+# What each wrapper puts before the keys of its model, which is also the attribute that holds it.
+PREFIXES = {
+    "torch.compile": "_orig_mod",
+    "torch.nn.DataParallel": "module",
+    "torch.nn.parallel.DataParallel": "module",
+    "torch.nn.parallel.data_parallel.DataParallel": "module",
+    "torch.nn.parallel.DistributedDataParallel": "module",
+    "torch.nn.parallel.distributed.DistributedDataParallel": "module",
+}
+# Methods of a module that return it, and functions that return a module with the same keys.
+SAME_MODEL_METHODS = frozenset({
+    "to", "cuda", "cpu", "half", "float", "double", "bfloat16", "eval", "train", "requires_grad_",
+})  # fmt: skip
+SAME_MODEL = frozenset({"copy.deepcopy", "torch.nn.SyncBatchNorm.convert_sync_batchnorm"})
+MODEL_BUILDERS = ("torchvision.models.", "timm.create_model")
+# A tensor and a dict have none of these.
+MODULE_METHODS = frozenset({
+    "eval", "train", "state_dict", "load_state_dict", "parameters", "named_parameters", "modules",
+})  # fmt: skip
+# It expects the keys of the plain model, whatever wraps the one that it is given.
+SET_STATE = "torch.distributed.checkpoint.state_dict.set_model_state_dict"
+# A class with one of these methods, or a project that calls one of the hooks, may change keys.
+KEY_METHODS = ("state_dict", "load_state_dict", "_load_from_state_dict", "_save_to_state_dict")
+KEY_HOOKS = (
+    *("register_state_dict_post_hook", "register_load_state_dict_pre_hook"),
+    *("_register_state_dict_hook", "_register_load_state_dict_pre_hook"),
+)

@@ -1,0 +1,105 @@
+"""TL711 and TL712 across files, and their facts held to torch."""
+
+import importlib
+import io
+import pickle
+
+import pytest
+import torch
+
+import torchlint
+from torchlint.knowledge import saved_files as facts
+
+STORE = """import torch
+def save(path, net, options):
+    torch.save({"net": net.state_dict(), "options": options}, path)
+def restore(path, net):
+    net.load_state_dict(torch.load(path)["net"])
+"""
+NETS = "from torch import nn\nclass Net(nn.Module): pass\nclass Other(nn.Module): pass\n"
+MAIN = """import argparse, store
+from nets import Net
+net = Net()
+store.save(where(), net, {})
+store.restore(where(), net)
+"""
+OBJECT = {"store.py": STORE, "nets.py": NETS, "main.py": MAIN.format("argparse.Namespace()")}
+TRAIN = "import torch\nfrom nets import *\ntorch.save(torch.compile(Net()).state_dict(), where())\n"
+SERVE = "import nets, torch\nnets.{}().load_state_dict(torch.load(where()){})\n"
+COMPILED = {"nets.py": NETS, "train.py": TRAIN, "serve.py": SERVE.format("Net", "")}
+OWN_KEYS = NETS.replace("pass", "\n    def load_state_dict(self, state): pass", 1)
+ARGUMENTS = {
+    "Namespace SimpleNamespace Path defaultdict deque now get_state": (),
+    "array asarray zeros ones mean average median std": ([1, 2],),
+    "stack concatenate": ([[1], [2]],),
+}
+GIVEN = {name: given for names, given in ARGUMENTS.items() for name in names.split()}
+NOT_INSTALLED = ("omegaconf.", "easydict.", "yacs.", "ml_collections.")
+
+
+def check(folder, files, select=("TL506", "TL512", "TL7")):
+    for name, text in {"pyproject.toml": "", **files}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return torchlint.check_paths(folder, select=select)
+
+
+@pytest.mark.parametrize(
+    ("files", "codes"),
+    [
+        (OBJECT, ["TL711"]),
+        (OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL711"]),
+        (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL506"]),
+        (OBJECT | {"main.py": MAIN.format("vars(argparse.Namespace())")}, ["TL512"]),
+    ],
+)
+def test_a_load_gets_one_report(tmp_path, files, codes):
+    assert [found.code for found in check(tmp_path, files)] == codes
+
+
+def test_older_rule_still_reports_where_it_is_selected_alone(tmp_path):
+    [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL5"])
+    assert found.code == "TL506" and "`options` (line 3)" in found.message
+
+
+@pytest.mark.parametrize(
+    ("changes", "count"),
+    [
+        ({}, 1),
+        ({"serve.py": SERVE.format("Other", "")}, 0),
+        ({"serve.py": SERVE.format("Net", ", strict=False")}, 0),
+        ({"serve.py": SERVE.format("Net", "").replace("where()", "'theirs.pt'")}, 0),
+        ({"export.py": TRAIN.replace("torch.compile", "")}, 0),
+        ({"nets.py": OWN_KEYS}, 0),
+    ],
+)
+def test_state_dict_is_paired_by_its_class(tmp_path, changes, count):
+    found = check(tmp_path, COMPILED | changes, ["TL712"])
+    assert len(found) == count
+    assert all(each.related[0].location.path.endswith("train.py") for each in found)
+
+
+def test_projects_side_by_side_are_not_paired(tmp_path):
+    saving = "import argparse, torch\ntorch.save({'a': 1, 'b': argparse.Namespace()}, where())"
+    loading = "import torch\nstate = torch.load(where())\nstate['a'], state['b']"
+    files = {"one/save.py": saving, "one/load.py": loading, "two/load.py": loading}
+    [found] = check(tmp_path, files, ["TL711"])
+    assert found.location.path == str(tmp_path / "one" / "load.py")
+
+
+def resolve(name):
+    package, *rest = name.split(".")
+    found = importlib.import_module(package)
+    for part in rest:
+        found = getattr(found, part)
+    return found
+
+
+@pytest.mark.parametrize(
+    "name", sorted(n for n in facts.REFUSED if not n.startswith(NOT_INSTALLED))
+)
+def test_torch_refuses_the_object(name):
+    file = io.BytesIO()
+    torch.save(resolve(name)(*GIVEN[name.rpartition(".")[2]]), file)
+    with pytest.raises(pickle.UnpicklingError):
+        torch.load(io.BytesIO(file.getvalue()))
