@@ -1,0 +1,1 @@
+"""One-line in-place edits to the installed libraries' models, labelled by torch."""
