@@ -44,6 +44,7 @@ def wraps(surroundings):
         (NN + "wrap = nn.DataParallel if many else nn.Identity\nwrap(m)", "call read"),
         (NN + "class Mine(nn.DataParallel): pass", "subclass"),
         (NN + "nn.DataParallel = Mine", "assign"),
+        (NN + "(a, nn.DataParallel) = b", "assign"),
         (NN + "setattr(nn, 'DataParallel', Mine)", "assign"),
         (NN + "def f(m: nn.DataParallel | None): isinstance(m, (nn.DataParallel, int))", "test"),
         (NN + "print 'Python 2'\nm = nn.DataParallel(m)", "call"),
@@ -59,6 +60,9 @@ def test_uses_of_a_dotted_name(tree, code, kinds):
     every_kind = ("import", "call", "subclass", "assign", "test", "read")
     found = around(root / "m.py").uses(WRAPPER, kinds=every_kind)
     assert sorted({use.kind for use in found}) == kinds.split()
+    assert bool(around(root / "m.py").files_using(WRAPPER, kinds=("assign",))) == (
+        kinds == "assign"
+    )
 
 
 def test_use_has_its_line_and_keywords_and_may_pass_through_another_file(tree):

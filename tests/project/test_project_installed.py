@@ -106,13 +106,22 @@ def test_library_is_read_and_only_the_users_file_is_reported(root, source, expec
     assert found(root, source) == expected
 
 
+def test_star_imports_may_circle(root, tree):
+    circle = "".join(f"from ..ring{n} import *\n" for n in range(9))
+    files = {f"ring{n}/__init__.py": circle for n in range(9)}
+    files["__init__.py"] = "from .ring0 import *"
+    tree({f".venv/{SITE}/shelf/{name}": text for name, text in files.items()})
+    assert found(root, user()) == []
+
+
 def test_without_an_environment_nothing_is_known(root):
     (root / ".venv").rename(root.parent / "env")
     assert found(root, user()) == []
     assert found(root, user(), python=root.parent / "env") == [(13, "TL101")]
 
 
-def test_findings_follow_the_library_and_fixes_leave_it_alone(root):
+@pytest.mark.parametrize("harmless", ["", LAYERS.replace(".sigmoid()", " * 3")], ids=range(2))
+def test_findings_follow_the_library_and_fixes_leave_it_alone(root, harmless):
     library = root / ".venv" / SITE / "shelf/part7.py"
     (root / "model.py").write_text(user("self.part(self.part.faulty(x))"))
 
@@ -120,7 +129,7 @@ def test_findings_follow_the_library_and_fixes_leave_it_alone(root):
         programs.lint(root, f"--cache-dir={root / 'cache'}", *options)
         return (root / "model.py").read_text()
 
-    library.write_text(LAYERS.replace(".sigmoid()", " * 3"))
+    library.write_text(harmless)
     assert "y += 1" in run("--fix", "--unsafe-fixes")
     library.write_text(LAYERS)
     assert "y += 1" not in run("--fix", "--unsafe-fixes")

@@ -14,6 +14,9 @@ from torchlint.source.file import SourceFile
 
 # From one import to the next, on the way to a definition or to a base class.
 MOST_STEPS = 24
+# A longer list of star imports is a library's index of its models, and changes with any of them.
+# A warm run could not afford to read them all again for a name that they lack.
+MOST_WATCHED_STARS = 200
 
 
 class Definition(NamedTuple):
@@ -27,7 +30,7 @@ class Definition(NamedTuple):
 class Found(NamedTuple):
     # A string is a name in a package that is not read, such as torch.
     target: Definition | str | None
-    # What the answer rests on. Star imports that turned out to lack the name are left out.
+    # What the answer rests on.
     lookups: tuple[Lookup, ...]
 
 
@@ -39,6 +42,7 @@ class Libraries:
     ) -> None:
         self.sites = sites
         self._resolve, self._outlines = resolve, outlines
+        self._searched: set[tuple[str, ...]] = set()  # for the name at hand, as imports may circle
         self._outline = cache(self._read_outline)
         self.find = cache(self._find)
         self.package_of = cache(self._package_of)
@@ -57,6 +61,7 @@ class Libraries:
         package, *parts = dotted.split(".")
         if is_unread(package, *parts):
             return Found(None, ())
+        self._searched.clear()
         found = self._absolute([package, *parts], MOST_STEPS)
         if not isinstance(target := found.target, Definition):
             return Found(None, found.lookups)
@@ -73,10 +78,11 @@ class Libraries:
     def _is_layer(self, cls: Definition, lookups: list[Lookup], steps: int) -> bool:
         classes = self._outline(cls.path).classes if steps else ()
         for base in (base for name, bases in classes if name == cls.name for base in bases):
+            self._searched.clear()
             target, more = self._member(cls.path, base.split("."), MOST_STEPS)
             lookups += more
             if isinstance(target, Definition):
-                if self._is_layer(target, lookups, steps - 1):
+                if target != cls and self._is_layer(target, lookups, steps - 1):
                     return True
             elif target and target.startswith(("torch.nn.", "torch.autograd.")):
                 return True
@@ -93,8 +99,9 @@ class Libraries:
         return Found(None, tuple(tried))
 
     def _member(self, path: str, parts: list[str], steps: int) -> Found:
-        if not parts or not steps:
+        if not parts or not steps or (path, *parts) in self._searched:
             return Found(None, ())
+        self._searched.add((path, *parts))
         name, *rest = parts
         outline = self._outline(path)
         if name in outline.definitions and name not in outline.bindings:
@@ -106,9 +113,11 @@ class Libraries:
             tried += found.lookups
             if found.target:
                 return Found(found.target, tuple(tried))
-        for star in sorted(outline.bindings.get(ANY_NAME, ()), key=lambda s: -_likeness(s, name)):
+        stars = outline.bindings.get(ANY_NAME, [])
+        for star in sorted(stars, key=lambda star: -_likeness(star, name)):
             if (found := self._starred(path, star.removesuffix(ANY_NAME), parts, steps)).target:
                 return _after(tried, found)
+            tried += found.lookups if len(stars) <= MOST_WATCHED_STARS else ()
         return Found(None, tuple(tried))
 
     def _imported(self, path: str, name: str, rest: list[str], steps: int) -> Iterator[Found]:
@@ -139,7 +148,7 @@ class Libraries:
         module = self._resolve(lookup)
         if module and _may_offer(module, parts[0]):
             return _after([lookup], self._member(module, parts, steps - 1))
-        return Found(None, ())
+        return Found(None, (lookup,))
 
     def _read_outline(self, path: str) -> Outline:
         return self._outlines.of(SourceFile(path, read_text(path)))

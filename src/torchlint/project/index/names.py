@@ -5,6 +5,7 @@ picks the one file that the analysis follows; here an import means every file th
 """
 
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -43,6 +44,7 @@ class Index:
         self.outline = cache(self._outline)
         self.holding = cache(texts.holding)
         self.uses_through = cache(self._uses_through)
+        self.assignments_to = cache(self._assignments_to)
         self.imported_files = cache(self._imported_files)
         self.reached_from = cache(self._reached_from)
         self._spellings = cache(self._find_spellings)
@@ -99,6 +101,22 @@ class Index:
                     for home, name in sorted(self._meanings(path, chain, kind == "import")):
                         found[home].append(Use(path, line, name, kind, given))
         return found
+
+    def _assignments_to(self, word: str) -> list[Use]:
+        """Stores to outside names that end in `word`. Few files that hold it can make one."""
+        name = re.escape(word)
+        target = re.compile(
+            rf"\.\s*{name}[\s\\]*(?:[=,:)\]]|in\b)|[\"']{name}[\"']|\bdel\b.*{name}"
+        )
+        sources = map(self.texts.source, sorted(self.holding(word)))
+        return [
+            Use(path, line, meaning.name, kind, ())
+            for path in (each.path for each in sources if target.search(each.text + each.unread))
+            for chain, kind, _, line in self.outline(path).uses
+            if kind == "assign" and chain.endswith(f".{word}")
+            for meaning in self._meanings(path, chain)
+            if not meaning.path
+        ]
 
     def _find_spellings(self, word: str) -> set[str]:
         """The word, and the other names that files give to something of that name."""

@@ -157,7 +157,12 @@ class Surroundings:
         found = set()
         for name in names:
             stem = name.removesuffix(".*")
-            for use in self._index.uses_through(stem.rpartition(".")[2]).get("", ()):
+            word = stem.rpartition(".")[2]
+            if stem == name and set(kinds) == {"assign"}:
+                candidates = self._index.assignments_to(word)
+            else:
+                candidates = self._index.uses_through(word).get("", [])
+            for use in candidates:
                 is_under = stem != name and use.name.startswith(f"{stem}.")
                 if use.kind in kinds and (use.name == stem or is_under):
                     found.add(use)
