@@ -1,5 +1,7 @@
 """The names of dtypes and devices. What each operator does with them is in the operator table."""
 
+import re
+
 _ALIASES = {
     "float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int32",
     "short": "int16",
@@ -31,6 +33,7 @@ OF_LISTS = frozenset(f"numpy.{name}" for name in (
     "sum", "mean", "average", "std", "median", "max", "min", "stack", "concatenate", "vstack",
     "hstack",
 ))  # fmt: skip
+ARRAY = re.compile(r"numpy\.(as)?array(\.(copy|astype|reshape|transpose))*")
 _DRAWS = ("rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform")
 # NumPy's functions that give float64, each with the position of its `dtype`.
 FLOAT64_ARRAYS = {

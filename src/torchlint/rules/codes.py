@@ -27,6 +27,8 @@ def defaults() -> dict[str, bool]:
         "TL105": True,
         "TL106": True,
         "TL107": True,
+        "TL108": True,
+        "TL109": True,
         "TL201": True,
         "TL202": True,
         "TL203": True,

@@ -7,7 +7,6 @@ from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import evidence, moves
 from torchlint.ir import nodes
-from torchlint.knowledge import placement as facts
 
 
 def of_tracked(journal: Journal) -> Iterator[Conversion]:
@@ -25,7 +24,7 @@ def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
     """Each with the call that moved the tensor, or the model that computed it."""
     for event in _own(journal):
         move = moves.moved_off_cpu(journal, event.placement, event)
-        if move and not moves.asks_about(event.place, "device", *facts.DEVICE_TESTS):
+        if move and not moves.allows_for_devices(event.place):
             if journal.logic.can_happen(
                 event.place.guard, journal.logic.both(event.guard, move.guard)
             ):

@@ -10,7 +10,6 @@ from torchlint.analysis.model.values import Class, External, Instance, Tensor, U
 from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
-from torchlint.knowledge import placement as facts
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +59,8 @@ def may_be_moved_by_hand(store: Store) -> bool:
     for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
         assignments = [node for node in nodes.walk(method) if type(node) is nodes.Assign]
         targets = [t for node in assignments if node is not store.place.node for t in node.targets]
-        is_assigned = method.name != "__init__" and store.name in nodes.names_in(*targets)
+        assigned = {node.name for node in nodes.walk(*targets) if type(node) is nodes.Attribute}
+        is_assigned = method.name != "__init__" and store.name in assigned
         if is_assigned or method.name in ("to", "cuda", "_apply"):
             return True
     return False
@@ -77,7 +77,7 @@ def _strays(journal: Journal) -> Iterator[Stray]:
             continue
         is_tensor = use.other.storage.is_tensor or use.other.history.node
         if is_tensor and journal.logic.can_happen(place.guard, use.guard):
-            if not any(moves.asks_about(p, "device", *facts.DEVICE_TESTS) for p in (made, place)):
+            if not any(map(moves.allows_for_devices, (made, place))):
                 yield Stray(made, use)
 
 
@@ -104,15 +104,13 @@ def _follows_model(journal: Journal, use: Mixture) -> bool:
     if other.device != "input" or training.LOSS.fullmatch(use.operation):
         return True
     body = stack[1].function.node.body if len(stack) > 1 and stack[1].function else []
-    reads_device = any(
-        type(node) is nodes.Attribute and node.name == "device" for node in nodes.walk(*body)
-    )
+    read = {node.name for node in nodes.walk(*body) if type(node) is nodes.Attribute}
     if not use.place.in_forward:
-        return reads_device and other.device_from is not None
+        return "device" in read and other.device_from is not None
     if not (use.other.history.node or other.device_from):
         return False
     return (
-        reads_device
+        not read.isdisjoint(("device", "training"))
         or any(queries.has_parameters(found.instance) for found in journal.all(Definition))
         or any(_is_loss(op) for op in journal.all(Operation) if op.place.stack()[0] is stack[0])
     )

@@ -1,6 +1,6 @@
 """Where the analysis has seen a model moved to a device, or cast to a dtype."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from torchlint.analysis.model.events import Event, Invocation, Journal
@@ -56,18 +56,49 @@ def _moves(journal: Journal, model: Value | None, use: Event) -> Iterator[tuple[
                     yield method.name, call
 
 
-def asks_about(place: Place, attribute: str, *others: str) -> bool:
-    """Whether a branch on the way to a place tests `attribute`, or mentions one of `others`.
+def asks_about(place: Place, *attributes: str) -> bool:
+    """Whether a branch in a place's function, or around a call of it, tests such an attribute.
 
     Such code allows for several devices or dtypes, in a way that the guards do not relate.
     """
-    for caller in place.stack():
-        body = caller.function.node.body if caller.function else []
-        around = [n for n in caller.module.ir.body if n.start <= caller.node.start < n.end]
-        for node in nodes.walk(*body or around):
-            if isinstance(node, nodes.If | nodes.Conditional):
-                tested = {n.name for n in nodes.walk(node.test) if type(n) is nodes.Attribute}
-                is_near = caller is place or node.start <= caller.node.start < node.end
-                if is_near and not tested.isdisjoint((attribute, *others)):
-                    return True
-    return False
+    return any(
+        (caller is place or _is_inside(caller, branch))
+        and _reads([branch.test], attributes)
+        and not _names_devices(branch)
+        for caller in place.stack()
+        for branch in _branches(caller)
+    )
+
+
+def allows_for_devices(place: Place) -> bool:
+    """Whether the code asks which device is in use, or moves to the GPU in only some runs."""
+    return asks_about(place, "device", *facts.DEVICE_TESTS) or any(
+        not _is_inside(caller, branch) and _moves_to_gpu(branch)
+        for caller in place.stack()
+        if caller is place or caller.in_forward
+        for branch in _branches(caller)
+    )
+
+
+def _names_devices(branch: nodes.If | nodes.Conditional) -> bool:
+    """As `"cuda" if available else "cpu"` does, which only chooses one."""
+    return type(branch) is nodes.Conditional and type(branch.otherwise) is nodes.Literal
+
+
+def _moves_to_gpu(branch: nodes.If | nodes.Conditional) -> bool:
+    arms = [part for part in nodes.children(branch) if part is not branch.test]
+    return _reads(arms, facts.DEVICE_TESTS)
+
+
+def _branches(place: Place) -> list[nodes.If | nodes.Conditional]:
+    around = [node for node in place.module.ir.body if _is_inside(place, node)]
+    everything = nodes.walk(*(place.function.node.body if place.function else around))
+    return [node for node in everything if isinstance(node, nodes.If | nodes.Conditional)]
+
+
+def _is_inside(place: Place, node: nodes.Node) -> bool:
+    return node.start <= place.node.start < node.end
+
+
+def _reads(code: list[nodes.Node], attributes: Container[str]) -> bool:
+    return any(type(n) is nodes.Attribute and n.name in attributes for n in nodes.walk(*code))

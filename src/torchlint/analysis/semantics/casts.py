@@ -33,7 +33,7 @@ def converted(
     placement = of(base)
     if name in facts.DEVICE_METHODS:
         return _moved(placement, Const(name), place)
-    if (literal := form.typing.dtypes[0]) not in ("promoted", ""):
+    if name != "type" and (literal := form.typing.dtypes[0]) not in ("promoted", ""):
         return placement._replace(dtypes=always(literal), dtype_from=place)
     if name == "type":  # a legacy tensor type names a device too
         if not is_dtype(arguments.get("dtype", NONE)):
@@ -80,6 +80,9 @@ def is_device(value: Value) -> bool:
 
 def _lender(value: Value, kind: str) -> Placement | None:
     """The placement of `x`, for `x` itself or for `x.dtype` or `x.device`."""
+    if type(value) is Choice:
+        lenders = [found for _, option in value.options if (found := _lender(option, kind))]
+        return reduce(join, lenders) if len(lenders) == len(value.options) else None
     if type(value) is Unknown and value.kind == kind:
         return of_value(value.parent) if value.parent else MODELS
     return of_value(value) if is_tensor(value) else None

@@ -146,7 +146,7 @@ def _another(m: Machine, sample: Value) -> Value:
                 twin.saves.append(Save(twin, storage, saved.guard, saved.time, saved.role))
         storage.saves, node = list(twin.saves), twin
     history = History(node, sample.history.needs_grad, sample.history.is_uncertain)
-    return Tensor(storage, history, False, sample.is_contiguous)
+    return Tensor(storage, history, False, sample.is_contiguous, placement=sample.placement)
 
 
 def sliced(m: Machine, sequence: Sequence, key: Slice) -> Sequence:

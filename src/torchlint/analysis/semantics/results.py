@@ -192,7 +192,9 @@ def _leaves(values: list[Value], depth: int = 0) -> Iterator[Value]:
 def _data_has_axes(data: Value) -> bool | None:
     if type(data) is Const or (type(data) is Unknown and data.kind == "number"):
         return False
-    is_array = type(data) is Unknown and (data.origin in facts.TO_ARRAY or _is_float64_array(data))
+    is_array = type(data) is Unknown and (
+        facts.ARRAY.fullmatch(data.origin) or _is_float64_array(data)
+    )
     return True if is_array or type(data) is Sequence else None
 
 

@@ -3,6 +3,8 @@
 from torchlint.rules.graphs import (
     graph_cut,
     graph_from_init,
+    graph_to_numpy,
+    inference_tensor,
     leaf_modified,
     saved_tensor_modified,
     second_backward,
@@ -18,4 +20,6 @@ RULES = (
     leaf_modified.check,
     view_modified.check,
     graph_cut.check,
+    graph_to_numpy.check,
+    inference_tensor.check,
 )

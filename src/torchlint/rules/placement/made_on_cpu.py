@@ -44,7 +44,7 @@ a random draw, because another device has another generator.
 ## Known misses
 
 - Helpers that only another file's `forward` calls.
-- Functions that test `is_cuda` or a device, and tensors that are moved in only some runs.
+- Functions that test the device, or that call `.cuda()` in only some runs.
 - Tensors that pass through code that is out of sight.
 """
 
