@@ -51,6 +51,10 @@ SOURCES = {
     "own-embeddings": ADAPT + ON + "model(inputs_embeds=vectors).loss.backward()\n",
     "own-adapters": FREEZE + INJECT.format("Linear") + REPORTED + TRAIN,
     "own-embedding-adapters": FREEZE + INJECT.format("Embedding") + ON + TRAIN,
+    "own-head": FREEZE
+    + "def add_head(root):\n    root.head = torch.nn.Linear(4, 2)\nadd_head(model)\n"
+    + ON
+    + TRAIN,
     "all-trains": ON + TRAIN,
     "all-frozen": FREEZE + ON + TRAIN,
     "all-frozen-or-none": "import sys\nif sys.argv[1]:\n    " + FREEZE + ON + TRAIN,

@@ -11,6 +11,7 @@ from torchlint.analysis.model.events import Backward, Invocation, Journal
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
+    Builtin,
     Class,
     Condition,
     External,
@@ -27,6 +28,7 @@ from torchlint.knowledge import fine_tuning
 
 # Given a model, these leave its embeddings as they are.
 _HARMLESS = ("torch.", "builtins.", "copy.", "transformers.", "accelerate.")
+_WALKS = frozenset({"modules", "named_modules", "children", "named_children"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +67,10 @@ class _Model:
             return None
         logic, tests = self._logic, self._name_tests()
         adapted = adapted or self._injection()
-        is_front = logic.all_of(
-            *(
-                logic.negate(test)
-                for text, test in tests
-                if not fine_tuning.may_name_the_front(text)
-            )
+        is_elsewhere = logic.any_of(
+            test for text, test in tests if not fine_tuning.may_name_the_front(text)
         )
-        is_frozen = logic.negate(logic.both(is_front, self._front_trains()))
+        is_frozen = logic.either(is_elsewhere, logic.negate(self._front_trains()))
         ways = [adapted.guard] if adapted else self._ways_to_train_a_block(tests)
         if any(logic.can_happen(self._guard, logic.both(is_frozen, way)) for way in ways):
             return FrozenFront(switch, self._model, adapted)
@@ -88,9 +86,8 @@ class _Model:
 
     def _may_unfreeze_the_input(self, call: Invocation) -> bool:
         callee, method = call.callee, method_of(call.callee)
-        if (
-            method and method[1] in fine_tuning.HOOKING_CALLS
-        ) or "inputs_embeds" in call.call.keywords:
+        is_hooking = method is not None and method[1] in fine_tuning.HOOKING_CALLS
+        if is_hooking or "inputs_embeds" in call.call.keywords:
             return True
         if type(callee) is External and callee.name.endswith(".get_peft_model"):
             # peft sees to the embeddings of a model whose checkpointing is already on.
@@ -115,13 +112,15 @@ class _Model:
         )
 
     def _injection(self) -> Place | None:
-        """A call of the project's that gets the model and makes layers, none of them embeddings."""
+        """A call of the project's that gets the model, and makes layers as it goes through it."""
         for outer in self._calls:
             if type(outer.callee) is Function and any(map(self._is_model, outer.call.values())):
-                made = [c.callee for c in self._calls if outer.place in c.place.stack()[:-1]]
-                names = {callee.name for callee in made if type(callee) is External}
-                is_made = any(type(callee) is Class and callee.is_module for callee in made)
-                if (is_made or "torch.nn.Linear" in names) and "torch.nn.Embedding" not in names:
+                inner = [c.callee for c in self._calls if outer.place in c.place.stack()[:-1]]
+                called = {c.name for c in inner if isinstance(c, External | Builtin)}
+                makes_layers = "torch.nn.Linear" in called or any(
+                    type(callee) is Class and callee.is_module for callee in inner
+                )
+                if makes_layers and called & _WALKS and "torch.nn.Embedding" not in called:
                     return outer.place
         return None
 
