@@ -42,7 +42,7 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     is_urgent = m.grad != TRUE or any(
         isinstance(given, Instance | Optimizer) for given in call_.values()
     )
-    if is_urgent or (not network and cls.scope.module is m.module):
+    if is_urgent or (not network and (cls.scope.module is m.module or _is_dataclass(cls))):
         build(m, instance, m.grad)
     return instance
 
@@ -53,13 +53,19 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
         return
     instance.pending = None
     with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
-        constructor = classes.find(m, cls, "__init__")
+        constructor = None if _is_dataclass(cls) else classes.find(m, cls, "__init__")
         if constructor is None and type(table := call_.get(0)) is Mapping and _is_dict(m, cls):
             instance.children = Mapping(dict(table.slots), m.path, m.tick(), table.exact)
         elif constructor is None and not instance.network:
             _set_fields(m, instance, cls, call_)
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
+
+
+def _is_dataclass(cls: Class) -> bool:
+    """Whether the decorator writes its constructor, whatever its bases have."""
+    has_own = "__init__" in (cls.scope.definitions or ())
+    return not has_own and "dataclass" in nodes.names_in(*cls.node.decorators)
 
 
 def _is_dict(m: Machine, cls: Class) -> bool:

@@ -85,6 +85,7 @@ class Machine(ABC):
         self.defer: Callable[[Function, nodes.Call], Value | None] | None = None
         self.on_instance: Callable[[Instance], None] | None = None
         self.sought: set[tuple[Mapping, str]] = set()  # in registries
+        self.has_read_rank = False  # from the environment
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed

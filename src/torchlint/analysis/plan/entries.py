@@ -149,7 +149,7 @@ def _train(instance: Instance, name: str, m: Machine) -> None:
         is_activation = objectives.let_input_need_grad(m, call)
         result = m.call_method(instance, name, call)
         objectives.assume_backward(m, call, result)
-        if objectives.is_loss(result) and not objectives.uses_weights(m, result):
+        if objectives.is_fed_activations(m, call, result):
             m.logic.confirm(is_activation)
 
 

@@ -73,7 +73,7 @@ def _result(m: Machine, rehearsals: Rehearsals, script: Script) -> Recipe | None
     m.budget = Budget(m.logic, _MOST_STEPS)
     maker = Maker(m, m.here(m.module.ir), "", History())
     result = m.call(maker.value(script[0]), maker.call(script[1]))
-    if m.budget.close():
+    if m.budget.close() or m.has_read_rank:
         return None
     calls = m.journal.all(Invocation)
     if _takes_only_constants(script[1]) and not any(map(_concerns_training, calls)):

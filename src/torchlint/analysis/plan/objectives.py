@@ -10,6 +10,7 @@ from torchlint.analysis.semantics import autograd
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 
+_SUMS = frozenset({"__add__", "__iadd__", "add", "add_"})
 _LONGEST_DETOUR = 3  # operations after a loss's reduction, as in `-weight * terms.mean()`
 
 
@@ -53,7 +54,21 @@ def _operand_count(node: GraphNode) -> int:
     return sum(type(subject) is External for _, subject in inputs[:1])
 
 
-def uses_weights(m: Machine, result: Value) -> bool:
-    """Whether a result has a gradient for anything but the arguments."""
+def is_fed_activations(m: Machine, call: Call, result: Value) -> bool:
+    """Whether it is a loss without weights, or a block that adds something to its input."""
     reach = walk(m.logic, autograd.edges_to(m, autograd.tensors_in(m, result)))
-    return any(node.place is None for node in reach)
+    if not any(node.place is None for node in reach):
+        return is_loss(result)
+    inputs = {node for node in reach if node.place is call.place}
+    return any(
+        node.operation in _SUMS and _is_residual(m, node, inputs) for node in reach if inputs
+    )
+
+
+def _is_residual(m: Machine, total: GraphNode, inputs: set[GraphNode]) -> bool:
+    """One term is the input itself, and another is computed from it and from weights."""
+    others = [edge for edge in total.parents if edge[1] not in inputs]
+    if len(others) == len(total.parents):
+        return False
+    behind = walk(m.logic, others)
+    return not inputs.isdisjoint(behind) and any(node.place is None for node in behind)

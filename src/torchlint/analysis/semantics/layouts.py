@@ -1,4 +1,4 @@
-"""Which transposition makes a strided tensor contiguous again."""
+"""What is known of a strided tensor: what makes it contiguous, and what needs no copy of it."""
 
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Sequence, Swap, Tensor, Value
@@ -20,6 +20,19 @@ def follow(m: Machine, name: str, arguments: dict[str, Value], base: Tensor, vie
         swap = axes[0], axes[1]
         view.is_contiguous = base.swapped == swap and not base.is_contiguous
         view.swapped = swap if base.is_contiguous else None
+
+
+def cuts_features(m: Machine, name: str, arguments: dict[str, Value], base: Tensor) -> bool:
+    """Whether the parts are cut from the last dimension, so that each is rows of a matrix."""
+    return name != "unbind" and base.is_contiguous and constant(m, arguments.get("dim")) == -1
+
+
+def can_view(name: str, arguments: dict[str, Value], base: Tensor) -> bool:
+    """Whether a reshape gives a view. One of a cut of features does, if it splits off heads."""
+    if base.is_contiguous:
+        return True
+    is_cut = base.is_matrix and base.restriction is not None
+    return is_cut and name == "reshape" and len(_flat(list(arguments.values())[1:])) > 3
 
 
 def _flat(values: list[Value]) -> list[Value]:

@@ -248,7 +248,11 @@ def _alias(
     if type(base) is not Tensor:
         return Unknown()
     if form.returns == "views":
-        return sibling_views(m, base, name, place)
+        views = sibling_views(m, base, name, place)
+        for _, part in views.items if layouts.cuts_features(m, name, arguments, base) else ():
+            if type(part) is Tensor:
+                part.is_matrix = True
+        return views
     if form.returns == "detached":
         return autograd.detached(base)
     if form.returns == "cast":
@@ -259,7 +263,7 @@ def _alias(
         result = autograd.copy_or_alias(m, base, name, place)
         result.is_contiguous, result.placement = base.is_contiguous, placement
         return result
-    if form.returns == "reshaped" and not base.is_contiguous:
+    if form.returns == "reshaped" and not layouts.can_view(name, arguments, base):
         result = autograd.copy_or_alias(m, base, name, place)
     elif name == "contiguous":
         return base
