@@ -518,6 +518,30 @@ DEFAULT = {
                     self.scaler.scale(F.cross_entropy(self.network(x), y)).backward()
                     self.update()  # TL402
     """,
+    "one_step_for_each_optimizer": """
+        def last_turn_only(stepper, batches):
+            for index, (x, y) in enumerate(batches):
+                F.cross_entropy(model(x), y).backward()
+                if index and index == len(batches) - 1:
+                    stepper.step()
+        def each_in_turn(clients, steppers, scaler):
+            for client in clients:
+                client.loss(model(client.x)).backward()
+                client.stepper.step()
+            for index, stepper in enumerate(steppers):
+                if index % 2:
+                    scaler.scale(model(loader.x).sum()).backward()
+                    scaler.step(stepper)
+            scaler.update()
+            for index in range(len(steppers)):
+                if index % 2:
+                    model(loader.x).sum().backward()
+                    steppers[index].step()
+        for x, y in loader:
+            fresh = nn.Linear(4, 2)
+            F.cross_entropy(fresh(x), y).backward()
+            torch.optim.SGD(fresh.parameters()).step()
+    """,
     "steps_of_other_things": """
         def engine_zeroes(engine):
             for x, y in loader:

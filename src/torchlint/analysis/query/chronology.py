@@ -29,6 +29,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.analysis.query.queries import contents, holders
 from torchlint.ir import nodes
 
 Key = TypeVar("Key", bound=Hashable)
@@ -52,6 +53,20 @@ def origin(value: Value | None) -> str:
 def is_in_script(place: Place) -> bool:
     """Whether the top level leads here, so that no caller is out of sight."""
     return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
+
+
+def varies_with(value: Value, turn: Turn) -> bool:
+    """Whether it may be another object in each turn of a loop, as an item of its source is."""
+    items = set(contents(turn.source)) if turn.source else set()
+    return any(holder in items or _stands_for_many(holder) for holder in holders(value))
+
+
+def _stands_for_many(value: Value) -> bool:
+    if type(value) is not Unknown or value.doubtful:
+        return type(value) is Unknown
+    members = value.parent.members if type(value.parent) is Unknown else {}
+    keys = (key for key, member in members.items() if member is value and type(key) is tuple)
+    return any(type(part) is Unknown and part.doubtful for key in keys for part in key)
 
 
 def anchor_of(place: Place, *others: Place) -> Place | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Const, Unknown, Value
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.chronology import receiver, varies_with
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.ir import nodes
@@ -69,7 +69,9 @@ def repeats_without_update(timeline: Timeline) -> Iterator[tuple[Invocation, Inv
             for optimizer in alternatives(given):
                 earlier, latest[scaler, optimizer] = latest.get((scaler, optimizer)), call
                 if earlier and _is_stale(timeline, scaler, earlier, call):
-                    yield earlier, call
+                    turn = timeline.repeating(earlier, call)
+                    if not (turn and varies_with(optimizer, turn)):
+                        yield earlier, call
 
 
 def _is_stale(timeline: Timeline, scaler: Value, earlier: Invocation, call: Invocation) -> bool:

@@ -42,7 +42,7 @@ def is_periodic(place: Place, since: Place) -> bool:
     return any(
         type(part) is nodes.Binary and part.operator == "mod"
         for node in _ancestors(place)
-        if type(node) is nodes.If and since.node.end <= node.start
+        if type(node) is nodes.If and since.node.start < node.start
         for part in nodes.walk(node.test)
     )
 

@@ -20,8 +20,15 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import unseen
-from torchlint.analysis.query.chronology import anchor_of, identity, receiver
+from torchlint.analysis.query.chronology import (
+    anchor_of,
+    identity,
+    is_in_script,
+    receiver,
+    varies_with,
+)
 from torchlint.analysis.query.queries import holders, is_module, tensor_of
+from torchlint.analysis.query.statements import is_periodic
 from torchlint.analysis.query.timeline import Step, Timeline, modules_of
 from torchlint.analysis.query.zeroers import Zeroers, zeroes
 from torchlint.ir import nodes
@@ -53,17 +60,29 @@ class Zeroing:
         for step in steps:
             site = tuple(place.node for place in step.place.stack())
             earlier, latest[site] = latest.get(site), step
-            turn, turns = timeline.turn(step), []
+            turn = timeline.turn(step)
             if earlier and (repeated := timeline.repeating(earlier, step)):
                 yield step, repeated, earlier, step
-            elif turn and (turns := timeline.turns_of_loop(turn))[0] is not turn:
-                # A step in every n-th turn is met once, in the turn that stands for all later ones.
+            elif turn and self._steps_every_nth(step, turn):
+                turns = timeline.turns_of_loop(turn)
                 yield step, turn, turns[0], Event(step.place, step.guard, turns[-1].end)
+
+    def _steps_every_nth(self, step: Step, turn: Turn) -> bool:
+        """Such a step is met once, in the turn that stands for all later ones."""
+        timeline, optimizer = self._timeline, step.optimizer
+        is_new = type(optimizer) is Optimizer and optimizer.made.time > turn.place.time
+        if is_new or timeline.turns_of_loop(turn)[0] is turn:
+            return False
+        # Any other test may pick the last turn alone, and leave the zeroing to the code around.
+        is_alone = is_in_script(step.place) and not timeline.zeroings
+        return is_alone or is_periodic(step.place.beside(turn.place), since=turn.place)
 
     def _check(self, step: Step, turn: Turn, first: Event, last: Event) -> UnzeroedStep | None:
         timeline, logic = self._timeline, self._logic
         anchor = anchor_of(step.place, turn.place)
-        if not anchor or self._is_zeroed(step.optimizer, first, last):
+        if not anchor or varies_with(step.optimizer, turn):
+            return None
+        if self._is_zeroed(step.optimizer, first, last):
             return None
         both = logic.both(first.guard, last.guard)
         backwards = timeline.between(timeline.backwards, first, step)

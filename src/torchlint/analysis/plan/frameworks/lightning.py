@@ -11,7 +11,9 @@ from torchlint.analysis.semantics import autograd, containers, distributed, ligh
 from torchlint.analysis.semantics.conditions import settled
 
 _BEFORE_FIT = ("setup", "configure_model", "on_fit_start", "on_train_start", "on_train_epoch_start")
-_AFTER_BACKWARD = ("on_after_backward", "on_before_optimizer_step")
+_BEFORE_STEP = ("on_before_batch_transfer", "on_after_batch_transfer", "on_train_batch_start")
+_BEFORE_BACKWARD = ("training_step_end", "on_before_zero_grad", "on_before_backward")
+_AFTER_BACKWARD = ("on_after_backward", "on_before_optimizer_step", "optimizer_step")
 
 
 def is_fitted(m: Machine, instance: Instance) -> bool:
@@ -36,7 +38,7 @@ def fit(instance: Instance, m: Machine) -> None:
 
     def run_batch(index: Value) -> None:
         turn = m.journal.add(Turn(loop, m.path, m.tick(), None))
-        _run_hooks(m, instance, "on_train_batch_start")
+        _run_hooks(m, instance, *_BEFORE_STEP)
         call = signatures.call_of(m, step, skip=1)
         call.positional[1:2] = [index] * len(call.positional[1:2])
         with distributed.through(m, wrapping, call.place):
@@ -59,6 +61,7 @@ def _optimize(m: Machine, instance: Instance, call: Call, result: Value) -> None
         m.call_method(optimizer, "zero_grad", call.of())
     if has_own:
         return
+    _run_hooks(m, instance, *_BEFORE_BACKWARD)
     loss = m.spread(result, lambda r: r.slots.get("loss", r) if type(r) is Mapping else r)
     roots = autograd.edges_to(m, autograd.tensors_in(m, loss))
     m.journal.add(Backward(call.place, m.path, m.tick(), "framework", roots, TRUE))
