@@ -32,6 +32,12 @@ class Habits:
         return self._calls(facts.DEFAULT_DEVICE_SETTERS)
 
     @cached_property
+    def builds_on_device(self) -> bool:
+        """Whether some `with torch.device(...)` may be around a model's construction."""
+        paths = self._around.files_using("torch.device", kinds=("call",))
+        return any(_enters_device(module.ir) for module in map(self._load, paths) if module)
+
+    @cached_property
     def sets_default_dtype(self) -> bool:
         return self._calls(facts.DEFAULT_DTYPE_SETTERS)
 
@@ -56,10 +62,21 @@ class Habits:
         """Those of the files that use one of these attributes which show something."""
         for name in attributes:
             for path in self._around.files_with_attribute(name, "call", "read"):
-                is_own = path == self._around.path
-                module = self._module if is_own else self._project.module_at(path)
-                if module and shows(module.ir):
+                if (module := self._load(path)) and shows(module.ir):
                     yield path
+
+    def _load(self, path: str) -> LoadedModule | None:
+        return self._module if path == self._around.path else self._project.module_at(path)
+
+
+def _enters_device(ir: nodes.Module) -> bool:
+    managers = [node.manager for node in nodes.walk(ir) if type(node) is nodes.With]
+    return any(
+        type(manager) is nodes.Call
+        and _spelling(manager.function) == ("torch", "device")
+        and all(getattr(given.value, "value", "") != "meta" for given in manager.arguments)
+        for manager in managers
+    )
 
 
 def _method_calls(ir: nodes.Module) -> Iterator[tuple[nodes.Call, nodes.Attribute]]:

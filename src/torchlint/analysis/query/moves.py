@@ -28,7 +28,8 @@ def moved_off_cpu(journal: Journal, placement: Placement, use: Event) -> Place |
         if method in facts.DEVICE_METHODS:
             return None if method == "cpu" else call.place
         if method == "to" and target and not casts.is_dtype(target):
-            return None if casts.device_named(target) == "cpu" else call.place
+            is_device = casts.is_device(target) or "device" in call.call.keywords
+            return call.place if is_device and casts.device_named(target) != "cpu" else None
     return None
 
 

@@ -42,11 +42,17 @@ def converted(
     targets = [value for _, value in rest.items] if type(rest) is Sequence else []
     if name == "type_as":
         targets = [arguments.get("other", Unknown())]
-    for position, target in enumerate(targets[:2]):
-        if not is_dtype(target) and not position:
+    if targets and not is_dtype(targets[0]) and (targets[1:] or "dtype" in arguments):
+        placement = _moved(placement, targets.pop(0), place)
+        if targets and type(targets[0]) is not Const:
+            placement = _cast(placement, targets[0], place)
+        return requested(placement, arguments, place)
+    for target in targets[:1]:
+        if is_device(target) or (not is_dtype(target) and _lender(target, "device")):
             placement = _moved(placement, target, place)
-        is_paired = not position and (len(targets) > 1 or "dtype" in arguments)
-        if not is_device(target) and not is_paired:
+        elif not is_dtype(target):  # it may be either
+            placement = placement._replace(device="", device_from=place)
+        if not is_device(target):
             placement = _cast(placement, target, place)
     return requested(placement, arguments, place)
 
@@ -54,17 +60,22 @@ def converted(
 def requested(placement: Placement, arguments: dict[str, Value], place: Place) -> Placement:
     if "**" in arguments:
         return unknown()
-    if (dtype := arguments.get("dtype", NONE)) is not NONE:
+    if _is_given(dtype := arguments.get("dtype", NONE)):
         placement = _cast(placement, dtype, place)
-    if (device := arguments.get("device", NONE)) is not NONE:
+    if _is_given(device := arguments.get("device", NONE)):
         placement = _moved(placement, device, place)
     return placement
+
+
+def _is_given(value: Value) -> bool:
+    return type(value) is not Const or value.value is not None
 
 
 def is_dtype(value: Value) -> bool:
     return all(
         (type(option) is External and option.name in facts.DTYPES)
         or (type(option) is Unknown and option.kind == "dtype")
+        or _is_attribute(option, "dtype")
         for _, option in options_of(value)
     )
 
@@ -74,8 +85,14 @@ def is_device(value: Value) -> bool:
         type(option) is Const
         or (type(option) is Unknown and option.kind in ("device", "text", "number"))
         or (type(option) is Unknown and option.origin == "torch.device")
+        or _is_attribute(option, "device")
         for _, option in options_of(value)
     )
+
+
+def _is_attribute(value: Value, name: str) -> bool:
+    """Frameworks give their modules a `device` and a `dtype`, as tensors have."""
+    return type(value) is Unknown and value.parent is not None and value.name == name
 
 
 def _lender(value: Value, kind: str) -> Placement | None:

@@ -242,7 +242,7 @@ def opaque_call(
             autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")
     storage = Storage(m.tick(), name, place, is_tensor=False, is_exposed=True)
     result = Tensor(storage, history)
-    if module or name.startswith(("torch.", "einops.")):
+    if _is_used_as_module(module) or name.startswith(("torch.", "einops.")):
         result.placement = placements.beside(inputs[0][1])
     if weights and type(module) is Unknown and names.LIBRARY_MODEL.fullmatch(module.origin):
         mixtures.note_devices(m, name, inputs[:1], [(TRUE, weights)], place)
@@ -250,6 +250,15 @@ def opaque_call(
     if module:
         storage.inference = m.region.inference
     return Unknown(doubtful=doubtful and module is None, tensor=result)
+
+
+def _is_used_as_module(callee: Instance | Unknown | None) -> bool:
+    """Any other callable may bring its result back to the CPU."""
+    network = callee and callee.network
+    if not network:
+        return False
+    is_child = type(callee) is Instance or type(network.holder) is Instance
+    return bool(is_child or network.is_confirmed or network.mode or network.moves)
 
 
 def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:

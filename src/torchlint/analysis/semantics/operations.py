@@ -52,6 +52,8 @@ def call_operator(
     if selected is None:
         return opaque_call(m, name, call.values(), call.place)
     form, arguments = selected
+    if call.more_keywords:
+        arguments.setdefault("**", Unknown())  # they may name a device or a dtype
     if "dropout" in name:
         default = FALSE if "alpha" in name else TRUE
         training = truth(m, arguments["training"]) if "training" in arguments else default
@@ -298,7 +300,7 @@ def _changes_nothing(name: str, base: Tensor, arguments: dict[str, Value]) -> bo
         name == "to"
         and all(
             (type(target) is External and target.name in _FLOAT32)
-            or (type(target) is Unknown and target.name in ("dtype", "device"))
+            or (type(target) is Unknown and (casts.is_dtype(target) or casts.is_device(target)))
             for value in targets
             for _, target in options_of(value)
         )

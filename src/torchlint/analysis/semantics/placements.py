@@ -44,6 +44,8 @@ def of_unknown(value: Unknown) -> Placement | None:
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
             return Placement(always(Unseen()), "default", True, None, whole.call.place)
+        if whole.tensor and whole.tensor.storage.place and not whole.network:
+            return beside(whole.tensor)  # a part of a result
         value, is_untouched = whole, is_untouched and _is_untouched(whole)
     return Placement(always(Unseen()), "input") if value.is_input else None
 
@@ -57,10 +59,10 @@ def _is_untouched(batch: Unknown) -> bool:
 
 def beside(source: Tensor) -> Placement | None:
     """For what unseen code makes of a tensor. It may move one that is on the CPU, but no other."""
-    device, owner = of(source).device, of(source).owner
-    return (
-        None if device in ("", "default", "cpu") else unknown()._replace(device=device, owner=owner)
-    )
+    own = of(source)
+    if own.device in ("", "default", "cpu"):
+        return None
+    return Placement(always(Unseen()), own.device, None, None, own.device_from, own.owner)
 
 
 def _held(own: Placement | None, storage: Storage) -> Placement:

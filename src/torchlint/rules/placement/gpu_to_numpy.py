@@ -34,6 +34,7 @@ There is no fix where NumPy gets a list. Adding `.cpu()` is safe, as it does not
 ## Known misses
 
 - Tensors and models that are moved out of sight.
+- `x.to(target)`, where nothing shows whether `target` is a device or a dtype.
 """
 
 from collections.abc import Iterator

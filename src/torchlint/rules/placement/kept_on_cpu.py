@@ -65,9 +65,9 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     project = habits(context)
     for store, stray in devices.kept_as_attributes(context.journal):
-        if project.moves_models and not (
-            project.sets_default_device or _is_replaced(context, store)
-        ):
+        if _is_replaced(context, store) or not project.moves_models:
+            continue
+        if not (project.sets_default_device or project.builds_on_device):
             use = stray.mixture.place
             yield Finding(
                 store.place.node,
