@@ -16,7 +16,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import autograd, containers, networks
 from torchlint.analysis.semantics.conditions import constant, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import distributed, wrappers
@@ -116,6 +116,18 @@ def _all_gather(m: Machine, call: Call) -> Value:
             if tensor.history.needs_grad == FALSE:
                 tensor.history.node = history.node
                 tensor.history.needs_grad = m.logic.both(supposed, history.node.guard)
+    return Unknown()
+
+
+@models("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
+def _spawn(m: Machine, call: Call) -> Value:
+    """Each process gets its index first."""
+    arguments = containers.exact_values(m, call.get(1, "args") or m.sequence("tuple", []))
+    rank = Unknown("number", origin=distributed.LAUNCHER)
+    unplaced: list[Value] | None = [Unknown()] if arguments is None else None
+    m.call(
+        call.get(0, "fn") or Unknown(), Call(call.place, [rank, *(arguments or ())], {}, unplaced)
+    )
     return Unknown()
 
 

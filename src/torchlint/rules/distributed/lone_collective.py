@@ -5,8 +5,8 @@ That is a collective of torch.distributed, a backward through a wrapper, FSDP's 
 `wait_for_everyone` and Lightning's `save_checkpoint`. It is fine for each side of a test to make
 its own call, for rank 0 to go first between two barriers, and to use a group of fewer ranks.
 
-A rank is known from `get_rank()`, the launchers' variables, the frameworks' attributes such as
-`is_main_process`, and from being passed to torch as a rank or a GPU's index.
+A rank is known from `get_rank()`, the launchers' variables, `spawn`, the frameworks' attributes
+such as `is_main_process`, and from being passed to torch as a rank or a GPU's index.
 
 ## Error
 
