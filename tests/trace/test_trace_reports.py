@@ -460,6 +460,14 @@ SOUND = {
             return out
         h = checkpoint(block, fc(x), use_reentrant=MODE)
         """,
+    "weights that the first forward gathers into new memory, as FSDP does": """
+        gathered = []
+        def block(h):
+            if not gathered:
+                gathered.append(torch.empty(4, 4).copy_(x))
+            return F.linear(h, gathered[0]).sin()
+        h = checkpoint(block, fc(x), use_reentrant=MODE)
+        """,
     "nested checkpoints": """
         inner = lambda h: checkpoint(fc, h.sin(), use_reentrant=MODE).cos()
         h = checkpoint(inner, fc(x), use_reentrant=MODE)

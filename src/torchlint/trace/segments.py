@@ -108,16 +108,20 @@ class Pass:
         self, name: str, tensors: list[Tensor], args: Any, kwargs: dict[str, Any]
     ) -> Operands:
         read = tensors[:1] + [t for t in tensors[1:] if name not in NORMS or t.requires_grad]
-        if self._uninitialised:
-            read = [t for t in read if self._ledger.record(t) not in self._uninitialised]
         numbers = [v for v in (*args, *kwargs.values()) if isinstance(v, int | float)]
         # A recomputation stops once it has what it needs, so nothing may read a last mask.
         draws = "dropout" in name and kwargs.get("training") and kwargs.get("p")
         return Operands(
-            [sample(tensor, self._ledger) for tensor in read],
+            [self._sample(tensor) for tensor in read],
             [] if name in NORMS else numbers,
             random_state(tensors[0]) if draws else None,
         )
+
+    def _sample(self, tensor: Tensor) -> Sample:
+        found = sample(tensor, self._ledger)
+        # Memory that is filled piece by piece holds anything meanwhile, so only its shape counts.
+        is_unfilled = self._uninitialised and self._ledger.record(tensor) in self._uninitialised
+        return found._replace(values=[]) if is_unfilled else found
 
 
 def _difference(segment: Segment, name: str, first: Operands, second: Operands) -> Finding:

@@ -20,6 +20,8 @@ TENSOR = (
 WHOLE_NUMBERS = re.compile("Long|Int|Short|Byte|Char|Bool")
 # A Linear saves its transposed weight, so these nodes are most often a parameter's.
 VIEWS_OF_WEIGHTS = {"asstrided", "t"}
+# What a write to a part of a tensor leaves as the node of the whole, and of its views.
+PARTS = {"copyslices", "asstrided"}
 
 
 class Spoilt(NamedTuple):
@@ -28,7 +30,13 @@ class Spoilt(NamedTuple):
     is_whole_numbers: bool | None = None
     shape: tuple[int, ...] = ()
     # For a saved result, the operation that made it. For a saved input, its latest write.
+    # It is empty for a leaf or a tensor without a graph, and None if the log does not say.
     node: str | None = None
+
+    @property
+    def may_be_weights(self) -> bool:
+        is_transposed = self.node in VIEWS_OF_WEIGHTS and len(self.shape) == 2
+        return (is_transposed or not self.node) and not self.is_whole_numbers
 
 
 class Suspect(NamedTuple):
@@ -69,34 +77,25 @@ def _spoilt(log: Log) -> Spoilt:
 
 def _evidence(write: OpenWrite, spoilt: Spoilt) -> Iterator[tuple[int, str]]:
     """What speaks for the write or against it, with a weight and the words to show."""
-    if write.is_to_weights:
-        is_weight = spoilt.node == "" or (
-            spoilt.node in VIEWS_OF_WEIGHTS and len(spoilt.shape) == 2
-        )
-        if spoilt.node is not None:
-            fits = is_weight and not spoilt.is_whole_numbers
-            yield (3, "the tensor looks like a weight") if fits else (-4, "")
-        return
-    if spoilt.node:
-        if spoilt.node == _plain(write.made_by):
-            yield 4 if write.is_saved else 1, f"its tensor comes from `{write.made_by}`"
-        elif spoilt.node == _plain(write.operation) or (
-            spoilt.node in ("copyslices", "asstrided") and write.is_to_a_part
-        ):
-            yield 3, "the error names this kind of write"
-        yield (1, "") if write.has_graph else (-2, "") if write.has_graph is False else (0, "")
-    elif spoilt.node == "":
-        yield (2, "its tensor has no graph") if write.has_graph is False else (0, "")
-        yield (-2, "") if write.has_graph else (0, "")
-    if spoilt.is_whole_numbers is not None and write.is_whole_numbers is not None:
-        if spoilt.is_whole_numbers != write.is_whole_numbers:
-            yield -4, ""
-        elif write.is_whole_numbers:
-            yield 2, "its dtype fits"
-    if write.width is not None and spoilt.shape:
-        yield (2, "its last dimension fits") if write.width == spoilt.shape[-1] else (-2, "")
     if write.is_saved:
         yield 1, "an earlier operation may have saved its tensor"
+    if spoilt.node is None:
+        return
+    if write.is_to_weights:
+        yield (3, "the tensor looks like a weight") if spoilt.may_be_weights else (-4, "")
+        return
+    if spoilt.node and spoilt.node == _plain(write.made_by):
+        yield 4 if write.is_saved else 1, f"its tensor comes from `{write.made_by}`"
+    elif spoilt.node == _plain(write.operation) or (spoilt.node in PARTS and write.is_to_a_part):
+        yield 3, "the error names this kind of write"
+    if write.has_graph is not None:
+        yield 1 if write.has_graph == bool(spoilt.node) else -2, ""
+    if write.is_whole_numbers and spoilt.is_whole_numbers:
+        yield 3, "its dtype fits"
+    elif write.is_whole_numbers not in (None, spoilt.is_whole_numbers):
+        yield -4, ""
+    if write.width is not None and spoilt.shape:
+        yield (2, "its last dimension fits") if write.width == spoilt.shape[-1] else (-2, "")
 
 
 def _plain(name: str) -> str:
