@@ -51,7 +51,7 @@ def _assign(m: Machine, node: nodes.Assign) -> None:
 def _widened(m: Machine, value: Value) -> Value:
     """A number that a loop updates goes through more values than the turns that are run."""
     if m.sampled_since and conditions.kind_of(value) == "number":
-        return containers.counter(is_index=False)
+        return Unknown("number", doubtful=True, operands=(value,))
     return value
 
 
