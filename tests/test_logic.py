@@ -131,3 +131,17 @@ def test_runs_that_raise_do_not_count():
     assert logic.must_happen(a, logic.negate(b))
     # `b` may still be false.
     assert logic.can_happen(TRUE, a)
+
+
+@settings(deadline=None, derandomize=True, max_examples=100)
+@given(FORMULAS, FORMULAS)
+def test_a_coarse_conjunction_loses_no_run_and_keeps_entries_apart(first, second):
+    logic = Logic()
+    entry, other_entry = logic.selector(0, 1), logic.selector(0, 2)
+    atoms = [logic.atom() for _ in range(ATOMS)]
+    (a, a_runs), (b, b_runs) = build(logic, atoms, first), build(logic, atoms, second)
+    a = logic.both(a, entry)
+    logic.allowance = -1
+    coarse = logic.both(a, b)
+    assert coarse != FALSE or not a_runs & b_runs
+    assert not logic.overlap(coarse, other_entry)

@@ -1,6 +1,8 @@
 """How installed libraries are read."""
 
 import sys
+from functools import cache
+from pathlib import PurePath
 
 # What these do is known by name, or cannot bear on a gradient.
 NEVER_READ = sys.stdlib_module_names | {"torch", "functorch", "numpy"}
@@ -36,6 +38,14 @@ def is_unread(package: str, *dotted: str) -> bool:
     return package in _UNREAD and not _UNREAD[package].isdisjoint(".".join(dotted).split("."))
 
 
+@cache
+def unread_module(path: str) -> str:
+    """The dotted name of a file that is such a part, in a project that holds a library's source."""
+    parts = PurePath(path).with_suffix("").parts[-4:]
+    dotted = (parts[at:] for at in reversed(range(len(parts))) if is_unread(*parts[at:]))
+    return ".".join(next(dotted, ()))
+
+
 def unread_name(package: str, module: str, member: str) -> str | None:
     """The name for what a library imports from a part of itself that is not read."""
     if not is_unread(package, module, member):
@@ -47,7 +57,5 @@ def unread_name(package: str, module: str, member: str) -> str | None:
 
 # The class attribute by which Hugging Face models declare what an argument is.
 DECLARED_BY = {"config": "config_class"}
-# What their configurations are given at run time, by base class.
-DEFAULTS = dict.fromkeys(
-    ("PreTrainedConfig", "PretrainedConfig"), (("_attn_implementation", "sdpa"),)
-)
+# What their configurations are given at run time.
+DEFAULTS = {"_attn_implementation": "sdpa"}

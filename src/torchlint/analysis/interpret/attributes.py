@@ -35,10 +35,11 @@ from torchlint.analysis.semantics import (
     reflection,
     tensors,
 )
-from torchlint.analysis.semantics.conditions import as_bool, truth
+from torchlint.analysis.semantics.conditions import as_bool, changeable, truth
 from torchlint.analysis.semantics.distributed import forwards_attribute
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
+from torchlint.knowledge.libraries import DEFAULTS
 
 
 def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
@@ -187,6 +188,8 @@ def _of_unknown(m: Machine, owner: Unknown, name: str, node: nodes.Node) -> Valu
                 return found
     if name == "training":
         return as_bool(networks.training_mode(m, owner))
+    if name in DEFAULTS:
+        found = changeable(Const(DEFAULTS[name]))
     found = found or networks.part_of(m, owner, name)
     if name in ("weight", "bias") and type(found) is Unknown:
         if any(networks.is_module(holder) for holder in networks.holders(owner)):

@@ -41,7 +41,9 @@ from torchlint.analysis.semantics import (
     training,
 )
 from torchlint.analysis.semantics.conditions import changeable, settled
+from torchlint.analysis.semantics.registry import MODELS
 from torchlint.ir import nodes
+from torchlint.knowledge import libraries
 
 
 def call(m: Machine, callee: Value, call_: Call) -> Value:
@@ -154,6 +156,10 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
         function = _decorated(m, function)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
+    library = libraries.unread_module(function.scope.module.source.path)
+    if library and function.scope.module is not m.module:
+        if model := MODELS.get(f"{library}.{function.node.name}"):
+            return model(m, call_)
     if m.reuse and function.scope.module is not m.module and (result := m.reuse(function, call_)):
         return result
     if following.is_followed(m, function, call_):

@@ -18,12 +18,22 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.knowledge import libraries
 
 _DEEPEST_CONTAINER = 8
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
-    return not _recurs(m.frame, function, call) and m.budget.allows_call(m.frame.depth)
+    if _recurs(m.frame, function, call) or _keeps_books(m.frame, function):
+        return False
+    return m.budget.allows_call(m.frame.depth)
+
+
+def _keeps_books(caller: Frame, function: Function) -> bool:
+    """A library's loading, logging and caching is entered, but not followed any further."""
+    paths = caller.scope.module.source.path, function.scope.module.source.path
+    is_special = function.node.name in ("__getitem__", "__init__", "forward")
+    return not (caller.checked or is_special) and all(map(libraries.unread_module, paths))
 
 
 def _recurs(frame: Frame, function: Function, call: Call) -> bool:

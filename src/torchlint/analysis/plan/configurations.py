@@ -46,7 +46,6 @@ def _defaults(m: Machine, cls: Class) -> Iterator[tuple[str, Const]]:
     for base in classes.lineage(m, cls):
         if type(base) is not Class:
             continue
-        yield from ((name, Const(v)) for name, v in libraries.DEFAULTS.get(base.node.name, ()))
         for statement in base.node.body:
             pairs: list[tuple[str, nodes.Node | None]] = []
             match statement:

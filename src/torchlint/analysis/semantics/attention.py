@@ -2,7 +2,7 @@
 
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Const, Tensor, Value
+from torchlint.analysis.model.values import NONE, Const, Tensor, Unknown, Value
 from torchlint.analysis.semantics import autograd, layouts
 from torchlint.analysis.semantics.conditions import settled
 from torchlint.analysis.semantics.operations import call_operator
@@ -10,6 +10,9 @@ from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import operators
 
 _NAME = "torch.nn.functional.scaled_dot_product_attention"
+_TABLE = "transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS"
+_DEFAULT = "transformers.integrations.sdpa_attention.sdpa_attention_forward"
+_OPERANDS = ("query", "key", "value")
 
 
 @models(_NAME)
@@ -17,7 +20,7 @@ def _attend(m: Machine, call: Call) -> Value:
     operator = operators.operator(_NAME)
     assert operator
     result = call_operator(m, _NAME.rpartition(".")[2], operator, call)
-    given = {name: call.get(at, name) for at, name in enumerate(("query", "key", "value"))}
+    given = {name: call.get(at, name) for at, name in enumerate(_OPERANDS)}
     operands = {name: autograd.tensors_in(m, value) for name, value in given.items() if value}
     queries = [tensor for _, tensor in operands.get("query", ())]
     if type(result) is not Tensor or not (node := result.history.node):
@@ -35,3 +38,18 @@ def _attend(m: Machine, call: Call) -> Value:
         result.is_contiguous, result.swapped = False, layouts.HEADS
     result.is_row_major = False
     return result
+
+
+@models(f"{_TABLE}.get_interface", f"{_TABLE}.get")
+def _choose_attention(m: Machine, call: Call) -> Value:
+    """Hugging Face models use the fused kernel by default, and else often their own function."""
+    is_fused = m.fact(_TABLE, "usual")
+    return m.branch(is_fused, lambda: m.external(_DEFAULT), lambda: call.get(1) or Unknown())
+
+
+@models(_DEFAULT)
+def _fused_attention(m: Machine, call: Call) -> Value:
+    given = [call.get(at, name) or Unknown() for at, name in enumerate(_OPERANDS, 1)]
+    result = _attend(m, Call(call.place, given, {"dropout_p": call.get(5, "dropout") or Const(0)}))
+    swapped = m.call_method(result, "transpose", call.of(*map(Const, layouts.HEADS)))
+    return m.sequence("tuple", [m.call_method(swapped, "contiguous", call.of()), NONE])

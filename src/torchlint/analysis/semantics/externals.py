@@ -16,6 +16,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import (
     autograd,
     checkpointing,
+    collections,
     iteration,
     modules,
     networks,
@@ -26,6 +27,7 @@ from torchlint.analysis.semantics import (
     training,
     transforms,
 )
+from torchlint.analysis.semantics.conditions import changeable
 from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import MODELS
 from torchlint.knowledge import names, operators
@@ -107,7 +109,11 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
             else ""
         )
         question = (name, *(getattr(given, "value", given) for given in call_.positional))
-        return receiver.members.setdefault(question, Unknown(kind, doubtful=receiver.doubtful))
+        answer: Value = Unknown(kind, doubtful=receiver.doubtful)
+        if receiver.kind == "text" and receiver.default:
+            usual = collections.call_method(m, receiver.default, name, call_)
+            answer = changeable(usual) if type(usual) is Const else answer
+        return receiver.members.setdefault(question, answer)
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
     if whole := reflection.stands_for(receiver):
