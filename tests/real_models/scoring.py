@@ -82,7 +82,7 @@ def reported(samples, folder):
         source = sample.edit.apply(sample.path.read_text("utf-8"))
         (folder / sample.copy).write_text(source, "utf-8")
     files = sorted({str(file) for sample in samples for file in (sample.file, sample.copy)})
-    command = [sys.executable, "-m", "torchlint", "--select", "TL1", "--jobs", "1", *files]
+    command = [sys.executable, "-m", "torchlint", "--select", "TL1", *files]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     found = defaultdict(set)
     for file, line, code in FINDING.findall(run.stdout):

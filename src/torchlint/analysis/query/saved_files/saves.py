@@ -14,6 +14,8 @@ from torchlint.knowledge import saved_files as facts
 
 _MOST_STEPS = 5
 _DICTS = ("dict", "collections.OrderedDict")
+# A first value, and one that a resumed run reads from its checkpoint.
+_NO_CONVERSIONS = (nodes.Literal, nodes.Subscript)
 _SAME_PATH = ("str", "open", "pathlib.Path", "os.path.abspath", "os.path.expanduser")
 
 
@@ -126,7 +128,7 @@ def _refused(origins: Origins, made: Site, steps: int) -> Site | None:
     items = map(made.at, made.node.items) if type(made.node) is nodes.Display else ()
     for part in (*items, *_entries(origins, made).values()) if steps else ():
         # A value that is converted on some path is taken to be converted wherever it must be.
-        sources = [each for each in origins.of(part) if type(each.node) is not nodes.Literal]
+        sources = [each for each in origins.of(part) if not isinstance(each.node, _NO_CONVERSIONS)]
         found = [_refused(origins, each, steps - 1) for each in sources]
         if found and all(found):
             return part if found[0] == sources[0] else found[0]
@@ -138,8 +140,7 @@ def _is_object(origins: Origins, made: Site) -> bool:
         return True
     if made.callee.startswith(facts.OPTIMIZERS) or is_layer(made.callee):
         return True
-    found = models(origins, made)
-    return bool(found) and all(model.wrappers or _is_instance(model.kind) for model in found)
+    return any(model.wrappers or _is_instance(model.kind) for model in models(origins, made))
 
 
 def _is_instance(kind: Site | None) -> bool:
