@@ -34,7 +34,7 @@ is computed is unsafe too.
 ## Known misses
 
 - A value that is passed by position or in `**kwargs`, or to `super().__init__`.
-- Callables that are looked up, as in `getattr(lr_scheduler, name)`.
+- Names that come through a star import, `getattr` or another module of the project.
 """
 
 from collections.abc import Iterator
