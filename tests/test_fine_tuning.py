@@ -46,6 +46,7 @@ SOURCES = {
     "adapters-then-thawed": ADAPT + THAW.format('"embed" in name or "lora" in name') + ON + TRAIN,
     "adapters-prepared": "model = prepare_model_for_kbit_training(model)\n" + ADAPT + ON + TRAIN,
     "adapters-handed-on": ADAPT + "import tools\ntools.prepare(model)\n" + ON + TRAIN,
+    "handed-on-afterwards": ADAPT + REPORTED + TRAIN + "import tools\ntools.save(model)\n",
     "prompts": "model = get_peft_model(model, PromptTuningConfig())\n" + ON + TRAIN,
     "not-reentrant": ADAPT + REENTRANT.replace("True", "False") + "\n" + TRAIN,
     "own-embeddings": ADAPT + ON + "model(inputs_embeds=vectors).loss.backward()\n",

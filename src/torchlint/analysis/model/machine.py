@@ -15,6 +15,7 @@ from torchlint.analysis.model.logic import TRUE, Guard, Standing
 from torchlint.analysis.model.placement import Region
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
+    NONE,
     Choice,
     Class,
     Condition,
@@ -252,6 +253,8 @@ class Machine(ABC):
             blank = (logic.any_of(guard for guard, _ in blanks), Unknown(doubtful=True))
             flat = [*(option for option in flat if not _is_blank(option[1])), blank]
         if len(flat) > MOST_OPTIONS:
+            # None stays apart, so that a test for it still tells the runs that have a value.
+            flat.sort(key=lambda option: option[1] is not NONE)
             rest = flat[MOST_OPTIONS - 1 :]
             flat[MOST_OPTIONS - 1 :] = [(logic.any_of(g for g, _ in rest), self.stand_in(rest))]
         return flat

@@ -6,8 +6,9 @@ weights, and a test such as `"attn" in name` is answered from the names that its
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from math import inf
 
-from torchlint.analysis.model.events import Backward, Invocation, Journal
+from torchlint.analysis.model.events import Backward, Event, Invocation, Journal
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
@@ -63,7 +64,10 @@ class _Model:
         self._calls = [c for c in journal.all(Invocation) if self._logic.overlap(c.guard, guard)]
 
     def fault(self, switch: Switch, adapted: Place | None) -> FrozenFront | None:
-        if any(map(self._may_unfreeze_the_input, self._calls)) or not self._is_trained(switch):
+        start = self._start_of_training(switch)
+        if start is None:
+            return None
+        if any(self._may_unfreeze_the_input(call) for call in self._calls if call.time < start):
             return None
         logic, tests = self._logic, self._name_tests()
         adapted = adapted or self._injection()
@@ -76,18 +80,22 @@ class _Model:
             return FrozenFront(switch, self._model, adapted)
         return None
 
-    def _is_trained(self, switch: Switch) -> bool:
-        """If not, the caller that gets the model may yet see to its embeddings."""
-        return switch.is_trainer or any(
-            backward.time > switch.place.time and self._logic.overlap(backward.guard, self._guard)
-            for backward in self._journal.all(Backward)
-            if backward.kind != "assumed"
+    def _start_of_training(self, switch: Switch) -> float | None:
+        """None if it is not trained here: whoever gets the model may yet see to its embeddings."""
+        if switch.is_trainer:
+            starts: list[Event] = [call for call in self._calls if _method_name(call) == "train"]
+        else:
+            starts = [event for event in self._journal.all(Backward) if event.kind != "assumed"]
+        times = (
+            start.time
+            for start in starts
+            if start.time > switch.place.time and self._logic.overlap(start.guard, self._guard)
         )
+        return min(times, default=inf if switch.is_trainer else None)
 
     def _may_unfreeze_the_input(self, call: Invocation) -> bool:
-        callee, method = call.callee, method_of(call.callee)
-        is_hooking = method is not None and method[1] in fine_tuning.HOOKING_CALLS
-        if is_hooking or "inputs_embeds" in call.call.keywords:
+        callee = call.callee
+        if _method_name(call) in fine_tuning.HOOKING_CALLS or "inputs_embeds" in call.call.keywords:
             return True
         if type(callee) is External and callee.name.endswith(".get_peft_model"):
             # peft sees to the embeddings of a model whose checkpointing is already on.
@@ -129,7 +137,7 @@ class _Model:
         return [
             (question[1], answer.guard)
             for call in self._calls
-            if (method := method_of(call.callee)) and method[1] == "named_parameters"
+            if _method_name(call) == "named_parameters"
             for name in queries.contents(call.place.result or Unknown())
             if type(name) is Unknown
             for question, answer in name.members.items()
@@ -170,6 +178,11 @@ class _Model:
         """The names in which this text is found, and none of the others."""
         others = (self._logic.negate(test) for _, test in tests if test != found)
         return self._logic.all_of(found, *others)
+
+
+def _method_name(call: Invocation) -> str:
+    method = method_of(call.callee)
+    return method[1] if method else ""
 
 
 def _parts(whole: Unknown, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Unknown]]:
