@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections import defaultdict
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -66,13 +67,11 @@ def label(name, path, edit):
 def edited(path, edit):
     """Give the function around the edit its new code, whatever decorates it or has imported it."""
     new = _function_at(compile(edit.apply(path.read_text("utf-8")), str(path), "exec"), edit.line)
-    where = (new.co_filename, new.co_firstlineno, new.co_name)
     originals = {
         each: each.__code__
-        for each in gc.get_objects()
-        if type(each) is FunctionType
-        and (each.__code__.co_filename, each.__code__.co_firstlineno, each.__code__.co_name)
-        == where
+        for each in _functions_in(path)
+        if (each.__code__.co_firstlineno, each.__code__.co_name)
+        == (new.co_firstlineno, new.co_name)
     }
     if not originals:
         raise LookupError(f"{path}:{edit.line} is in no function that can be replaced")
@@ -83,6 +82,12 @@ def edited(path, edit):
     finally:
         for function, code in originals.items():
             function.__code__ = code
+
+
+@cache
+def _functions_in(path):
+    name, functions = str(path), (each for each in gc.get_objects() if type(each) is FunctionType)
+    return [each for each in functions if each.__code__.co_filename == name]
 
 
 def _function_at(code, line):
