@@ -118,12 +118,16 @@ class _Parting:
         frames = {place.frame for place in event.place.stack()}
         functions = {place.function and place.function.node for place in event.place.stack()}
         for other in self._lone[1 - rank]:
+            if isinstance(other, Invocation) != isinstance(event, Invocation):
+                continue  # a training step is no answer to a barrier
             function = other.place.function
             is_pair_of_its_own = other.place.frame not in frames and any(
                 own.place.frame is other.place.frame for own in self._lone[rank]
             )
             if not is_pair_of_its_own or (function and function.node in functions):
                 return True
+        if event.time > branch.end and not isinstance(event, Invocation):
+            return False  # the others have left the loop
         return any(
             branch.time <= call.time <= branch.end
             and is_unseen(call)

@@ -101,7 +101,7 @@ class _Search:
             return False
         if not _REFLECTION.isdisjoint(map(last_name, nodes.walk(*self._methods_run(module)))):
             return False
-        whole = {module, self._wrapping.wrapper or module}
+        whole: set[Value] = {module, self._wrapping.wrapper or module}
         return not any(
             wrapped.is_handed_over(call, whole) for call in (*self._before, *self._calls)
         ) and not any(

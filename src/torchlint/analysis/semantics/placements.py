@@ -52,7 +52,7 @@ def of_unknown(value: Unknown) -> Placement | None:
 
 def _is_untouched(batch: Unknown) -> bool:
     """Whether only fixed parts have been taken from it, so that nothing can have moved them."""
-    parts = [key[1] if type(key) is tuple else None for key in batch.members]
+    parts = [key[1] if type(key) is tuple and len(key) > 1 else None for key in batch.members]
     is_moved = batch.tensor or (batch.network and batch.network.moves)
     return not is_moved and all(isinstance(key, int | str) for key in parts)
 
