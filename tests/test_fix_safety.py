@@ -1,7 +1,7 @@
 """Safe fixes change nothing that works, in float32, bfloat16, autocast and no_grad.
 
-The programs in fixtures/fixes tempt a fix into changing a result. The failing fixtures of TL1
-join them. With a copy of each saved tensor, a failing program runs as it was meant.
+The programs in fixtures/fixes tempt a fix into changing a result. The fixtures of TL1 that a safe
+fix cures join them. With a copy of each saved tensor, a failing program runs as it was meant.
 """
 
 from pathlib import Path
@@ -13,16 +13,19 @@ from tests.programs.uses import USES, verdict
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TEMPTING = {path.stem: path.read_text() for path in sorted(FIXTURES.glob("fixes/*.py"))}
-FAILING = {path.stem: path.read_text() for path in sorted(FIXTURES.glob("TL10[16]/*.bad.py"))}
-SOURCES = TEMPTING | FAILING
+CURED = {
+    path.stem: text
+    for path in sorted(FIXTURES.glob("TL1*/*.bad.py"))
+    if "# fix: safe" in (text := path.read_text())
+}
+SOURCES = TEMPTING | CURED
 WITHOUT_SAFE_FIX = {
-    "first-param-called-in-init", "first-param-method-swaps-identity",
-    "first-param-modules-spectral", "save-copy-batchnorm-stat", "save-for-backward-subclass",
-    "custom-function-backward-mutates-saved.bad",
-    "iterate-tensor-rows-mutated.bad", "maml-inner-update-in-place.bad",
-    "qkv-unbind-query-scaled.bad", "split-output-into-inplace-submodule.bad",
-    "view-made-under-no-grad.bad",
-}  # fmt: skip
+    "first-param-called-in-init",
+    "first-param-method-swaps-identity",
+    "first-param-modules-spectral",
+    "save-copy-batchnorm-stat",
+    "save-for-backward-subclass",
+}
 COMPARISON = "from tests.programs.uses import print_verdicts\nprint_verdicts({!r}, {!r})\n"
 MODEL = """
 import torch

@@ -132,6 +132,32 @@ def test_kinds_of_result(name: str, returns: str, layout: str) -> None:
     assert (form(name).returns, form(name).layout) == (returns, layout)
 
 
+@pytest.mark.parametrize(
+    ("name", "dtypes"),
+    [
+        ("Tensor.__add__", ("promoted", "promoted", "promoted")),
+        ("torch.nn.Linear", ("promoted", "autocast", "autocast")),
+        ("torch.nn.LayerNorm", ("promoted", "promoted", "float32")),
+        ("torch.zeros", ("default", "default", "default")),
+        ("Tensor.argmax", ("int64", "int64", "int64")),
+    ],
+)
+def test_dtypes_without_and_under_autocast(name: str, dtypes: tuple[str, ...]) -> None:
+    assert form(name).typing.dtypes == dtypes
+
+
+def test_which_operands_must_agree() -> None:
+    add, product, copy = (form(f"Tensor.{name}").typing for name in ("add", "matmul", "copy_"))
+    assert (add.same_dtype, add.same_device) == ((), ("input", "other"))
+    assert (product.same_dtype, product.same_device) == (("input", "other"), ("input", "other"))
+    assert (copy.same_dtype, copy.same_device) == ((), ("input",))
+
+
+def test_masked_fill_does_not_keep_strides() -> None:
+    assert form("Tensor.add").typing.keeps_strides
+    assert not form("Tensor.masked_fill").typing.keeps_strides
+
+
 def test_size_is_a_number_with_a_dim() -> None:
     assert form("Tensor.size").returns == "shape"
     assert form("Tensor.size", dim="<given>").returns == "number"

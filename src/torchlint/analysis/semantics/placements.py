@@ -44,7 +44,8 @@ def of_unknown(value: Unknown) -> Placement | None:
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
             return Placement(always(Unseen()), "default", True, None, whole.call.place)
-        if whole.tensor and whole.tensor.storage.place and not whole.network:
+        is_moved = whole.network and whole.network.moves  # it may be a model
+        if whole.tensor and whole.tensor.storage.place and not is_moved:
             return beside(whole.tensor)  # a part of a result
         value, is_untouched = whole, is_untouched and _is_untouched(whole)
     return Placement(always(Unseen()), "input") if value.is_input else None
