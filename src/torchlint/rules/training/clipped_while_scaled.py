@@ -57,5 +57,8 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{context.quote(anchor)} clips gradients that are still multiplied by the loss "
                 "scale, so the step gets far smaller ones than intended; call the scaler's "
                 "unscale_(optimizer) first",
-                [(scaling and scaling.place, "scaled here"), (step.place, "unscaled only here")],
+                [
+                    (scaling.place if scaling else None, "scaled here"),
+                    (step.place, "unscaled only here"),
+                ],
             )
