@@ -40,7 +40,7 @@ from torchlint.analysis.semantics import (
     tensors,
     training,
 )
-from torchlint.analysis.semantics.conditions import changeable, settled
+from torchlint.analysis.semantics.conditions import settled
 from torchlint.analysis.semantics.registry import MODELS
 from torchlint.ir import nodes
 from torchlint.knowledge import libraries
@@ -270,7 +270,7 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
         elif parameter.default:
             value = default_of(m, function, parameter.name, parameter.default)
             if "**" in keywords and type(value) is Const and value.value is None:
-                value = changeable(value)  # as in `model(**batch)`
+                value = Unknown(doubtful=True)  # `model(**batch)` may supply it
         else:
             value = Unknown(name=name)
         if is_building and type(value) is Unknown and _is_size_or_name(value.default):
