@@ -25,7 +25,8 @@ def outcome_of(run):
         os.write(keep_waiting, b"..")
         for pid, _ in ranks:
             os.waitpid(pid, 0)
-    return next((outcome for outcome in outcomes if outcome[0]), outcomes[0])
+    # A rank that times out closes its connections, which fails the other one too.
+    return min(outcomes, key=lambda outcome: (not outcome[0], "by peer" in outcome[0]))
 
 
 def _start(rank, run, folder, release):
