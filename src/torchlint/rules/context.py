@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from torchlint.analysis.model.events import E, Journal
-from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.plan.entries import analyse
 from torchlint.analysis.query.graph import Graph
@@ -89,10 +88,6 @@ class Context:
     @cached_property
     def references(self) -> References:
         return References(self.module)
-
-    @property
-    def logic(self) -> Logic:
-        return self.journal.logic
 
     def without_targets(self) -> "Context":
         """The same file and what is known of it, in a project that declares no versions."""

@@ -9,7 +9,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge.names import GRAD_OFF
 from torchlint.project.modules import LoadedModule, Project
 
-MOST_FILES = 4
+MOST_FILES = 3
 
 
 def users(

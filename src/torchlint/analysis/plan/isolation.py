@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
-from torchlint.analysis.model.budget import Budget
+from torchlint.analysis.model.budget import CALLERS_STEPS, STEPS, Budget
 from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
@@ -48,7 +48,10 @@ class Entries:
 
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
-        m.clock, m.budget = self._clock, Budget(m.logic)
+        m.clock, m.budget = (
+            self._clock,
+            Budget(m.logic, STEPS if m.frame.checked else CALLERS_STEPS),
+        )
         m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
         with scopes.out_of_turn(m, Frame(m.frame.scope, m.frame.checked), path):
