@@ -14,6 +14,7 @@ from torchlint.analysis.model.reach import Reach
 from torchlint.analysis.model.values import Edges, GraphNode, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph
+from torchlint.analysis.semantics.widening import MERGED
 from torchlint.knowledge import names
 
 
@@ -190,7 +191,9 @@ class Segments:
                 if segment.holds(node.time) and node.place:
                     yield node, None, backward, guard
             for user, reached in self.graph.reach(backward).items():
-                if user.time > segment.end and user not in segment.output_nodes:
+                # A merged value mixes up its parts, so it is no sign that this one is used.
+                is_use = user not in segment.output_nodes and user.operation != MERGED
+                if user.time > segment.end and is_use:
                     for guard, node in user.parents:
                         if segment.holds(node.time) and node.place:
                             yield node, user, backward, self.logic.both(reached, guard)

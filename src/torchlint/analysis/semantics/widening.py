@@ -13,6 +13,8 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd
 
+MERGED = "one of several results"
+
 
 def stand_in(m: Machine, options: Options) -> Unknown:
     """Nothing is known of it, but its gradient still reaches whichever option it is."""
@@ -22,7 +24,7 @@ def stand_in(m: Machine, options: Options) -> Unknown:
     for _, tensor in tensors:
         tensor.storage.is_exposed = True
     place = m.frame.called_at or m.here(m.frame.scope.module.ir)
-    node = GraphNode("one of several results", place, m.tick(), TRUE, edges)
+    node = GraphNode(MERGED, place, m.tick(), TRUE, edges)
     history = History(node, autograd.needs_grad(m, tensors), is_uncertain=True)
     storage = Storage(m.clock, is_tensor=False, is_exposed=True)
     return Unknown(doubtful=True, tensor=Tensor(storage, history))
