@@ -99,9 +99,12 @@ def _lender(value: Value, kind: str) -> Placement | None:
     """The placement of `x`, for `x` itself or for `x.dtype` or `x.device`."""
     if type(value) is Choice:
         lenders = [found for _, option in value.options if (found := _lender(option, kind))]
-        return reduce(join, lenders) if len(lenders) == len(value.options) else None
+        if len(lenders) == len(value.options):
+            return reduce(join, lenders)
+        return unknown() if lenders else None
     if type(value) is Unknown and value.kind == kind:
-        return of_value(value.parent) if value.parent else MODELS
+        # Without a tensor it is a model's own attribute, or stands for several alternatives.
+        return of_value(value.parent) if value.parent else MODELS if value.name else unknown()
     return of_value(value) if is_tensor(value) else None
 
 
@@ -119,10 +122,12 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
 
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
     lender = _lender(target, "device") or Placement((), device_named(target))
+    if type(target) is Unknown and not (target.kind or target.name or target.origin):
+        lender = unknown()  # the analysis has lost track, so it may be another operand's device
     if lender.device == "default":
         place = lender.device_from or place
     return placement._replace(
-        device=lender.device or "input",
+        device=lender.device,
         device_from=place,
         owner=lender.owner or placement.owner,
         device_if=lender.device_if,
