@@ -10,7 +10,9 @@ from pathlib import Path
 from .generator import generate
 from .labelling import Label, label, means_the_same
 
-FINDING = re.compile(r"(?m)^(.+?):\d+:\d+: TL1\d\d ")
+FINDING = re.compile(r"(?m)^(.+?):\d+:\d+: TL1\d\d (.*)")
+# cuDNN saves more than the CPU's kernels do, so the labels say nothing of these reports.
+GPU_ONLY = "will raise on a GPU"
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,16 @@ def draw_samples(seed, count):
 
 
 def lint(samples, folder, *options):
-    """Write the samples as a project and return the names of the files reported."""
+    """Write the samples as a project and return the messages for each file reported."""
     folder.mkdir(parents=True)
     (folder / "pyproject.toml").touch()
     for sample in samples:
         (folder / sample.name).write_text(sample.source)
     command = [sys.executable, "-m", "torchlint", "--select", "TL1", *options, str(folder)]
     run = subprocess.run(command, capture_output=True, text=True, timeout=900, check=False)
-    reported = {Path(path).name for path in FINDING.findall(run.stdout)}
+    reported = {}
+    for path, message in FINDING.findall(run.stdout):
+        reported.setdefault(Path(path).name, []).append(message)
     # Python also exits with 1 when it crashes or cannot find the package.
     if run.returncode != bool(reported) or "Traceback" in run.stderr:
         raise RuntimeError(f"torchlint exited with {run.returncode}:\n{run.stdout}{run.stderr}")
@@ -89,7 +93,9 @@ def score(samples, folder):
         failing=len(failing),
         working=len(working),
         missed=[name for name in failing if name not in reported],
-        false_alarms=[name for name in working if name in reported],
+        false_alarms=[
+            name for name in working if any(GPU_ONLY not in text for text in reported.get(name, ()))
+        ],
         uncured=[name for name in failing if name not in cured],
         changed=changed,
     )

@@ -78,7 +78,8 @@ def _held(own: Placement | None, storage: Storage) -> Placement:
 
 
 def _has_own_dtype(layer: Value | None) -> bool:
-    return type(layer) is Instance and type(layer.arguments.get("dtype")) is External
+    given = layer.arguments.get("dtype") if type(layer) is Instance else None
+    return type(given) is External or (type(given) is Unknown and given.kind == "dtype")
 
 
 def join(first: Placement, second: Placement) -> Placement:
