@@ -42,9 +42,15 @@ def _attend(m: Machine, call: Call) -> Value:
 
 @models(f"{_TABLE}.get_interface", f"{_TABLE}.get")
 def _choose_attention(m: Machine, call: Call) -> Value:
-    """Hugging Face models use the fused kernel by default, and else often their own function."""
-    is_fused = m.fact(_TABLE, "usual")
+    """Hugging Face models train with the fused kernel, or with a function of their own."""
+    is_fused = m.fact(_TABLE)
     return m.branch(is_fused, lambda: m.external(_DEFAULT), lambda: call.get(1) or Unknown())
+
+
+@models("transformers.modeling_utils.get_interface")
+def _choose_in_the_library(m: Machine, call: Call) -> Value:
+    """Where the library's source is part of the project, the table is the first argument."""
+    return _choose_attention(m, call.passing(call.positional[1:]))
 
 
 @models(_DEFAULT)

@@ -57,7 +57,10 @@ def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix |
 def _rewrite(context: Context, span: nodes.Node, edit: Edit | None, safe: bool) -> Fix | None:
     if edit is None:
         return None
-    return make_fix(f"write {quoted(context.edit.preview(span, edit))}", edit, safe=safe)
+    advice = quoted(context.edit.preview(span, edit))
+    if advice == quoted(context.module.source.text[span.start : span.end]):
+        advice = "it out of place"  # the change lies past the end of the quotation
+    return make_fix(f"write {advice}", edit, safe=safe)
 
 
 def _copying_call(site: WriteSite, node: nodes.Call) -> "codemods.Codemod | None":
