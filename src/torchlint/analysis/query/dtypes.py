@@ -1,6 +1,6 @@
 """Tensors of a fixed dtype that reach an operator which wants the model's."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Definition, Journal
@@ -23,17 +23,21 @@ class Misfit:
 def doubles(journal: Journal) -> Iterator[Misfit]:
     for misfit in _misfits(journal, ("float64",)):
         if misfit.cast is None or misfit.cast.dtype not in ("float64", ""):
-            yield misfit
+            if _is_reached(journal, misfit):
+                yield misfit
 
 
-def singles(journal: Journal) -> Iterator[Misfit]:
-    """They are harmless unless the model is in half precision, which only `cast` shows."""
+def singles(journal: Journal, may_be_half: Callable[[], bool]) -> Iterator[Misfit]:
+    """They are harmless unless the model is in half precision: `cast` shows it, or the caller."""
     for misfit in _misfits(journal, WIDE):
-        if misfit.cast.dtype in HALVES if misfit.cast else _is_made_by_model(misfit):
-            yield misfit
+        cast = misfit.cast
+        if cast.dtype in HALVES if cast else _is_made_by_model(misfit) and may_be_half():
+            if _is_reached(journal, misfit):
+                yield misfit
 
 
 def _misfits(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[Misfit]:
+    moving = moves.moving_calls(journal)
     for use in journal.all(Mixture):
         made, other = use.fixed.dtype_from, queries.placement_of(use.other)
         if use.kind != "dtype" or made is None or use.fixed.dtypes[0] not in dtypes:
@@ -41,9 +45,16 @@ def _misfits(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[Misfit]:
         wanted = other.dtype()
         if wanted != "model" and not (type(wanted) is Unseen and wanted.is_models):
             continue
-        if not use.place.in_constructor and journal.logic.can_happen(use.place.guard, use.guard):
-            if not any(moves.asks_about(place, "dtype") for place in (made, use.place)):
-                yield Misfit(made, use, moves.model_cast(journal, other, use))
+        if not use.place.in_constructor:
+            yield Misfit(made, use, moves.model_cast(journal, other, use, moving))
+
+
+def _is_reached(journal: Journal, misfit: Misfit) -> bool:
+    """Asked last, since it is costly, and a float32 script has a misfit at most of its layers."""
+    use = misfit.mixture
+    return journal.logic.can_happen(use.place.guard, use.guard) and not any(
+        moves.asks_about(place, "dtype") for place in (misfit.made, use.place)
+    )
 
 
 def _is_made_by_model(misfit: Misfit) -> bool:

@@ -33,9 +33,14 @@ def moved_off_cpu(journal: Journal, placement: Placement, use: Event) -> Place |
     return None
 
 
-def model_cast(journal: Journal, placement: Placement, use: Event) -> Cast | None:
-    """The latest call that may have changed the dtype of the model that a tensor follows."""
-    for method, call in _moves(journal, placement.owner, use):
+def model_cast(
+    journal: Journal, placement: Placement, use: Event, moving: list[Invocation] | None = None
+) -> Cast | None:
+    """The latest call that may have changed the dtype of the model that a tensor follows.
+
+    A caller with many uses passes `moving_calls`, so that the journal is searched once.
+    """
+    for method, call in _moves(journal, placement.owner, use, moving):
         if dtype := facts.DTYPES.get(f"torch.{method}"):
             return Cast(call.place, dtype)
         for given in filter(casts.is_dtype, call.call.values()):
@@ -45,13 +50,25 @@ def model_cast(journal: Journal, placement: Placement, use: Event) -> Cast | Non
     return None
 
 
-def _moves(journal: Journal, model: Value | None, use: Event) -> Iterator[tuple[str, Invocation]]:
+def moving_calls(journal: Journal) -> list[Invocation]:
+    return [
+        call
+        for call in journal.all(Invocation)
+        if type(call.callee) is Builtin and call.callee.name in names.MOVES
+    ]
+
+
+def _moves(
+    journal: Journal, model: Value | None, use: Event, moving: list[Invocation] | None = None
+) -> Iterator[tuple[str, Invocation]]:
     """Newest first."""
     holders = queries.holders(model) if model else ()
     networks = {held.network for held in holders if isinstance(held, Instance | Unknown)} - {None}
-    for call in reversed(journal.all(Invocation)) if networks else ():
+    if not networks:
+        return
+    for call in reversed(moving_calls(journal) if moving is None else moving):
         method = call.callee
-        if call.time < use.time and type(method) is Builtin and method.name in names.MOVES:
+        if call.time < use.time and type(method) is Builtin:
             if getattr(method.receiver, "network", None) in networks:
                 if journal.logic.overlap(call.guard, use.guard):
                     yield method.name, call

@@ -63,9 +63,9 @@ def check(context: Context) -> Iterator[Finding]:
         is_librarys, takes_dtype = dtypes.loaded_classes(context.journal)
         return takes_dtype or (is_librarys and project.loads_with_dtype) or project.casts_to_half
 
-    for misfit in dtypes.singles(context.journal):
+    for misfit in dtypes.singles(context.journal, may_be_half):
         made, use, cast = misfit.made, misfit.mixture.place, misfit.cast
-        if made.is_checked and (cast or may_be_half()):
+        if made.is_checked:
             if misfit.mixture.fixed.dtypes[0] != "default" or not (
                 cast and project.sets_default_dtype
             ):
