@@ -78,6 +78,8 @@ SOURCES = {
     "new-images": "model = ViTModel(config)\n" + ADAPT + REENTRANT + "  # TL207\n" + TRAIN,
     "leaf": ADAPT + WRITE + "  # TL105",
     "no-leaf": WRITE,
+    "embeddings-called-by-hand": "vectors = model.get_input_embeddings()(torch.ones(1, 4).long())\n"
+    + "(model(inputs_embeds=vectors * 2).logits + model.scale).sum().backward()\n",
     "compute-loss": SUBCLASS.format("Trainer", "  # TL101"),
     "compute-loss-of-no-trainer": SUBCLASS.format("object", ""),
     "detached-between-steps": """
