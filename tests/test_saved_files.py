@@ -62,6 +62,12 @@ def test_older_rule_still_reports_where_it_is_selected_alone(tmp_path):
     assert found.code == "TL506" and "`options` (line 3)" in found.message
 
 
+def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):
+    files = {"requirements.txt": "torch==2.2", "other.py": "import torch\ntorch.load(where())\n"}
+    other = check(tmp_path, OBJECT | files)[-1].message
+    assert "if this is the file with `options`" in other and "save plain values" not in other
+
+
 @pytest.mark.parametrize(
     ("changes", "count"),
     [

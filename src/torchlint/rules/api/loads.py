@@ -36,15 +36,23 @@ def findings(context: Context, problem: str, advice: str) -> Iterator[Finding]:
         if value and has_keyword:
             edit = context.edit.expression(call, codemods.set_keyword("weights_only", value))
             fix = make_fix(f"pass `weights_only={value}`", edit, safe=False)
-        instead = _instead(context, refused[0]) if refused else advice
+        instead = advice
+        if same:
+            instead = _instead(context, same[0])
+        elif refused:
+            instead += f"; True raises if this is the file with {_named(context, refused[0])}"
         yield Finding(call, f"{problem}; {instead}", fix=fix)
 
 
 def _instead(context: Context, saved: Site) -> str:
     return (
-        f"the project saves {context.quote(saved)} ({context.line(saved)}), which "
+        f"the project saves {_named(context, saved)}, which "
         "weights_only=True refuses, so save plain values, or pass False for a file that you trust"
     )
+
+
+def _named(context: Context, saved: Site) -> str:
+    return f"{context.quote(saved)} ({context.line(saved)})"
 
 
 def is_left_to_default(context: Context, reference: Reference, call: nodes.Call) -> bool:
