@@ -128,6 +128,43 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
         y *= 0.5  # TL101
         return y
 """,
+    "a model's own attention function trains too": f"""
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+def eager(module, q, k, v):
+    weights = (q @ k.mT).softmax(-1)
+    weights *= 0.5  # TL101
+    return weights @ v, weights
+{ATTENTION}
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.rate.kind, eager)
+        return attend(self, q, k, v)[0]
+""",
+    "a factory asks what it was given": """
+import functools
+
+TWINS = {"batchnorm": nn.ReLU, "layernorm": nn.Identity}
+
+def twin(norm):
+    if isinstance(norm, functools.partial):
+        norm = norm.func
+    if isinstance(norm, str):
+        return TWINS[norm.replace("_", "").split("-")[0]]
+    return TWINS[norm.__name__.lower().replace("2d", "")]
+
+class Net(nn.Module):
+    def __init__(self, norm="batch_norm-plain"):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+        self.named, self.plain = twin(norm)(), twin(nn.LayerNorm)()
+        self.bound = twin(functools.partial(nn.BatchNorm2d, eps=0.1))()
+
+    def forward(self, x):
+        a, b, c = self.named(self.fc(x)), self.plain(self.fc(x)), self.bound(self.fc(x))
+        a += 1  # TL101
+        b += 1
+        c += 1  # TL101
+        return a, b, c
+""",
     "einops views or copies": """
 from einops import rearrange
 

@@ -18,6 +18,7 @@ from torchlint.analysis.model.values import (
     Mapping,
     Namespace,
     Optimizer,
+    Partial,
     Sequence,
     Storage,
     Super,
@@ -69,6 +70,10 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
             return containers.item_at(m, owner, Const(owner.fields.index(name)))
         case Function() if name == "__name__":
             return Const(owner.node.name)
+        case Partial() if name == "func":
+            return owner.function
+        case Partial() if name == "keywords":
+            return Mapping(dict(owner.call.keywords.items()), TRUE, 0, not owner.call.more_keywords)
         case Function() if name == "__get__":
             return Builtin(owner, name)
         case Sequence() | Mapping() | Const() | Optimizer() if name != "param_groups":

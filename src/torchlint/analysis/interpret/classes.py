@@ -14,6 +14,7 @@ from torchlint.analysis.model.values import (
     Function,
     Instance,
     Mapping,
+    Partial,
     Sequence,
     Tensor,
     Unknown,
@@ -26,6 +27,11 @@ from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 
 _GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
+_CALLABLES: dict[type[Value], str] = {
+    Class: "builtins.type",
+    Function: "types.FunctionType",
+    Partial: "functools.partial",
+}
 _NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
 _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
@@ -221,4 +227,13 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
             if value.kind and name.startswith("torch.") and value.kind in ("number", "text")
             else None
         )
-    return False if isinstance(value, Function | Class | Tensor) or name == "builtins.str" else None
+    if (exact := _type_of_callable(value)) and not name.endswith(".Callable"):
+        return name == exact
+    return False if type(value) is Tensor or name == "builtins.str" else None
+
+
+def _type_of_callable(value: Value) -> str:
+    """Layer factories ask whether they were given a class, a function or a partial."""
+    if type(value) is External:
+        return "builtins.type" if operators.layer(value.name) else ""
+    return _CALLABLES.get(type(value), "")

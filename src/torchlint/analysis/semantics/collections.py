@@ -8,7 +8,9 @@ from torchlint.analysis.semantics import autograd, containers
 from torchlint.analysis.semantics.conditions import constant, key_of, settled
 from torchlint.ir import nodes
 
-_TEXT_METHODS = frozenset({"lower", "upper", "strip", "startswith", "endswith"})
+# With the number of their arguments.
+_TEXT_METHODS = {"lower": 0, "upper": 0, "strip": 0, "startswith": 1, "endswith": 1}
+_TEXT_METHODS |= {"split": 1, "replace": 2}
 _MOST_REPEATS = 4
 
 
@@ -18,13 +20,13 @@ def call_method(m: Machine, receiver: Sequence | Mapping | Const, name: str, cal
     if isinstance(receiver, Mapping):
         return _of_mapping(m, receiver, name, call)
     arguments = [constant(m, given) for given in call.positional]
-    if (
-        type(receiver.value) is str
-        and name in _TEXT_METHODS
-        and all(type(given) is str for given in arguments)
-    ):
-        if len(arguments) == name.endswith("with"):
+    is_text = all(type(given) is str for given in (receiver.value, *arguments))
+    if is_text and len(arguments) == _TEXT_METHODS.get(name) and not call.keywords:
+        if name != "split":
             return Const(getattr(receiver.value, name)(*arguments))
+        if arguments[0]:
+            parts = str(receiver.value).split(str(arguments[0]))
+            return m.sequence("list", [Const(part) for part in parts])
     return Unknown("text" if name in ("format", "join", "replace") else "")
 
 

@@ -10,6 +10,7 @@ from torchlint.analysis.model.values import (
     GradMode,
     Instance,
     Network,
+    Sequence,
     Unknown,
     Value,
 )
@@ -112,7 +113,11 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         answer: Value = Unknown(kind, doubtful=receiver.doubtful)
         if receiver.kind == "text" and receiver.default:
             usual = collections.call_method(m, receiver.default, name, call_)
-            answer = changeable(usual) if type(usual) is Const else answer
+            if type(usual) is Const:
+                answer = changeable(usual)
+            elif type(usual) is Sequence:
+                parts = [(guard, changeable(part)) for guard, part in usual.items]
+                answer = Sequence("list", parts, False, m.clock)  # other texts have more or fewer
         return receiver.members.setdefault(question, answer)
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
