@@ -165,6 +165,32 @@ class Net(nn.Module):
         c += 1  # TL101
         return a, b, c
 """,
+    "a constructor that asserts makes no model": """
+class Pool(nn.Module):
+    def __init__(self, kinds):
+        super().__init__()
+        for kind, _ in nn.Sequential(*kinds).named_children():
+            pass
+        if kind == "max":
+            self.pool = nn.AdaptiveMaxPool1d(1)
+        elif kind == "avg":
+            self.pool = nn.AdaptiveAvgPool1d(1)
+        else:
+            assert False
+
+    def forward(self, x):
+        return self.pool(x)
+
+class Net(nn.Module):
+    def __init__(self, kinds):
+        super().__init__()
+        self.fc, self.pool = nn.Linear(4, 4), Pool(kinds)
+
+    def forward(self, x):
+        y = self.fc(x).relu()
+        y += 1  # TL101
+        return self.pool(y)
+""",
     "einops views or copies": """
 from einops import rearrange
 

@@ -133,10 +133,10 @@ def _jump(m: Machine, node: nodes.Jump) -> None:
 
 def _assert(m: Machine, node: nodes.Assert) -> None:
     holds = test(m, node.test)
+    if holds != TRUE:
+        m.logic.exclude(m.logic.without(m.path, holds))
     if not m.possible(holds):
         m.path = FALSE
-    elif holds != TRUE:
-        m.logic.exclude(m.logic.without(m.path, holds))
 
 
 def _if(m: Machine, node: nodes.If) -> None:
