@@ -6,6 +6,7 @@ for the other files to report. Otherwise the entry runs again, and follows them.
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 
 from torchlint.analysis.interpret.following import is_plain
 from torchlint.analysis.model.events import (
@@ -26,12 +27,17 @@ from torchlint.ir import nodes
 def enter(entries: Entries, node: nodes.Node, work: Callable[[Machine], None]) -> None:
     with entries.fresh(node) as m:
         deferral = _Deferral(m)
-        work(m)
-        if not deferral.may_have_mattered():
-            return
+        with suppress(_Mattered):
+            work(m)
+            if not deferral.may_have_mattered():
+                return
         m.journal.forget_since(deferral.start)
     with entries.fresh(node) as m:
         work(m)
+
+
+class _Mattered(Exception):
+    """Ends a run that is sure to be repeated."""
 
 
 class _Deferral:
@@ -46,6 +52,8 @@ class _Deferral:
     def _defer(self, function: Function, node: nodes.Call) -> Value | None:
         """The arguments are not even evaluated, as they may be whole tables of configurations."""
         m = self._m
+        if self._results and self._has_computed():
+            raise _Mattered
         is_near = function.scope.module in (m.module, self._home)
         if is_near or m.frame.scope.module is not self._home or m.frame.constructor:
             return None
@@ -69,7 +77,7 @@ class _Deferral:
         return bool(self._results) and (
             self._is_repeated
             or any(count > 1 for count in self._passes.values())
-            or any(any(since(self.start, kind)) for kind in (Operation, Write, Backward))
+            or self._has_computed()
             or any(map(self._uses_torch_or_a_result, since(self.start, Invocation)))
             or any(
                 ("grad" in store.name or store.name == "forward") and self._is_result(store.owner)
@@ -81,6 +89,10 @@ class _Deferral:
             )
             or any(map(m.was_asked_about, self._results))
         )
+
+    def _has_computed(self) -> bool:
+        since = self._m.journal.since
+        return any(any(since(self.start, kind)) for kind in (Operation, Write, Backward))
 
     def _uses_torch_or_a_result(self, call: Invocation) -> bool:
         callee = call.callee
