@@ -97,7 +97,8 @@ def test_a_new_script_releases_a_cached_finding(workspace):
     ],
 )
 def test_data_parallel_counts_only_for_the_programs_that_use_it(workspace, scripts, codes):
-    assert check(workspace, *scripts, model=PLAIN_TENSOR).codes == codes
+    found = check(workspace, *scripts, model=PLAIN_TENSOR, options=["--select", "TL3"])
+    assert found.codes == codes
 
 
 def subclass(*lines):

@@ -26,7 +26,9 @@ def outcome_of(run):
         for pid, _ in ranks:
             os.waitpid(pid, 0)
     # A rank that times out closes its connections, which fails the other one too.
-    return min(outcomes, key=lambda outcome: (not outcome[0], "by peer" in outcome[0]))
+    error, printed = min(outcomes, key=lambda outcome: (not outcome[0], "by peer" in outcome[0]))
+    # gloo words a timeout in two ways, by which of its threads notices first.
+    return [error.replace("Application timeout caused pair closure", "Timed out"), printed]
 
 
 def _start(rank, run, folder, release):

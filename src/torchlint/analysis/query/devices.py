@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.model.events import Definition, Invocation, Journal, Load, Operation, Store
+from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Class, External, Instance, Tensor, Unknown, Value
@@ -109,9 +109,10 @@ def _follows_model(journal: Journal, use: Mixture) -> bool:
         return "device" in read and other.device_from is not None
     if not (use.other.history.node or other.device_from):
         return False
+    around = (place.receiver for place in stack)
     return (
         not read.isdisjoint(("device", "training"))
-        or any(queries.has_parameters(found.instance) for found in journal.all(Definition))
+        or any(type(model) is Instance and queries.has_parameters(model) for model in around)
         or any(_is_loss(op) for op in journal.all(Operation) if op.place.stack()[0] is stack[0])
     )
 
