@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import PurePath
+from weakref import WeakKeyDictionary
 
 from torchlint.analysis.plan import definitions
 from torchlint.analysis.plan.uses import Definition, Uses
@@ -10,6 +11,7 @@ from torchlint.knowledge.names import GRAD_OFF
 from torchlint.project.modules import LoadedModule, Project
 
 MOST_FILES = 3
+_without_grad: WeakKeyDictionary[LoadedModule, set[str]] = WeakKeyDictionary()
 
 
 def users(
@@ -45,13 +47,19 @@ def turn_grad_off(module: LoadedModule, project: Project, method: str) -> bool:
     """Whether the project somewhere calls a method of this name with grad off."""
     paths = set(project.around(module.source).files_with_attribute(method, "call"))
     others = map(project.module_at, _nearest_first(module, paths - {module.source.path}))
-    return any(
-        type(call) is nodes.Call and getattr(call.function, "name", "") == method
-        for caller in (module, *filter(None, others))
-        for block in nodes.walk(caller.ir)
-        if isinstance(block, nodes.With | nodes.Function) and _is_without_grad(block)
-        for call in nodes.walk(*block.body)
-    )
+    return any(method in _called_without_grad(caller) for caller in (module, *filter(None, others)))
+
+
+def _called_without_grad(module: LoadedModule) -> set[str]:
+    if module not in _without_grad:
+        _without_grad[module] = {
+            getattr(call.function, "name", "")
+            for block in nodes.walk(module.ir)
+            if isinstance(block, nodes.With | nodes.Function) and _is_without_grad(block)
+            for call in nodes.walk(*block.body)
+            if type(call) is nodes.Call
+        }
+    return _without_grad[module]
 
 
 def _is_without_grad(block: nodes.With | nodes.Function) -> bool:
