@@ -306,6 +306,10 @@ def walk(*roots: Node) -> Iterator[Node]:
         pending += reversed(children(node))
 
 
+def parents(root: Node) -> dict[Node, Node]:
+    return {child: node for node in walk(root) for child in children(node)}
+
+
 def names_in(*roots: Node) -> set[str]:
     """The variables and attributes that code mentions."""
     found, pending = set(), list(roots)

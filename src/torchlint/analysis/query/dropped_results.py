@@ -14,7 +14,7 @@ class DroppedResults:
     def __init__(self, pure_calls: Collection[nodes.Node]) -> None:
         """`pure_calls` do nothing with their arguments but compute a result."""
         self._pure_calls = pure_calls
-        self._parents = cache(_parents)
+        self._parents = cache(nodes.parents)
 
     def is_dropped(self, place: Place) -> bool:
         return self._is_dropped(place, place.node, None, frozenset())
@@ -57,10 +57,6 @@ class DroppedResults:
             case nodes.Argument() if parents[parent] in self._pure_calls:
                 return self._is_dropped(place, parents[parent], None, seen)
         return False
-
-
-def _parents(body: nodes.Node) -> dict[nodes.Node, nodes.Node]:
-    return {child: node for node in nodes.walk(body) for child in nodes.children(node)}
 
 
 def _is_plain(display: nodes.Display, index: int) -> bool:

@@ -17,13 +17,9 @@ class Position:
 
 
 @lru_cache(maxsize=8)
-def _parents(root: nodes.Node) -> dict[nodes.Node, nodes.Node]:
-    return {child: node for node in nodes.walk(root) for child in nodes.children(node)}
-
-
 def _ancestors(place: Place) -> list[nodes.Node]:
     """What is around a place in its function or file, innermost first."""
-    parents = _parents(place.function.node if place.function else place.module.ir)
+    parents = nodes.parents(place.function.node if place.function else place.module.ir)
     found = [place.node]
     while found[-1] in parents:
         found.append(parents[found[-1]])
