@@ -34,7 +34,7 @@ from torchlint.knowledge.names import canonical
 from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
-_HEAVIEST_GUARD = 48
+_HEAVIEST_GUARD = 192
 T = TypeVar("T")
 State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region]
 
