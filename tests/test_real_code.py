@@ -191,6 +191,26 @@ class Net(nn.Module):
         y += 1  # TL101
         return self.pool(y)
 """,
+    "a layer that a setting selects is trained": """
+class Router(nn.Module):
+    def __init__(self, normalise=False):
+        super().__init__()
+        self.fc, self.normalise = nn.Linear(4, 4), normalise
+
+    def forward(self, x):
+        weights = self.fc(x).softmax(-1)
+        if self.normalise:
+            weights /= 2  # TL101
+        return weights * x
+
+class Block(nn.Module):
+    def __init__(self, is_routed=False, normalise=False):
+        super().__init__()
+        self.fc, self.router, self.is_routed = nn.Linear(4, 4), Router(normalise), is_routed
+
+    def forward(self, x):
+        return self.router(self.fc(x)) if self.is_routed else self.fc(x)
+""",
     "einops views or copies": """
 from einops import rearrange
 

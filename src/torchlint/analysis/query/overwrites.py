@@ -56,14 +56,21 @@ def _failing(logic: Logic, group: list[Overwrite]) -> Guard:
 
 
 def _may_be_for_inference(logic: Logic, anchor: Place, found: Overwrite) -> bool:
-    """Whether only another setting selects the function, or hands it a cache to update."""
+    """Whether only another setting selects the function, or hands it a cache to update.
+
+    A layer is there to be trained, whichever setting selects it.
+    """
     storage, frame = found.save.storage, anchor.frame
     is_callers = (
         storage.time < frame.scope.time
         and not storage.role
         and found.write.operation not in names.ACCUMULATING
     )
-    return not logic.is_usual(anchor.guard if is_callers else found.write.place.frame.guard)
+    if is_callers:
+        return not logic.is_usual(anchor.guard)
+    place = found.write.place
+    is_layer = place.function is not None and place.function.node.name == "forward"
+    return not (is_layer or logic.is_usual(place.frame.guard))
 
 
 def _shown(anchor: Place, found: Overwrite) -> Place:
