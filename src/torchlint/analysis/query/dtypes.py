@@ -11,6 +11,7 @@ from torchlint.analysis.model.values import Class
 from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge import placement as facts
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,3 +92,16 @@ def _sets_dtype(loader: nodes.Function) -> bool:
     texts = {node.value for node in nodes.walk(loader) if type(node) is nodes.Literal}
     keywords = {parameter.name for parameter in loader.parameters} | texts
     return not keywords.isdisjoint(("dtype", "torch_dtype"))
+
+
+def keeps_layers_single(module: nodes.Module) -> bool:
+    """Whether one of a file's models names layers that stay in float32 when it is loaded."""
+    return any(
+        type(statement) is nodes.Assign
+        and type(statement.value) is nodes.Display
+        and bool(statement.value.items)
+        and not facts.KEPT_IN_FLOAT32.isdisjoint(nodes.names_in(*statement.targets))
+        for cls in module.body
+        if type(cls) is nodes.Class
+        for statement in cls.body
+    )

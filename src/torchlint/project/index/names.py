@@ -59,13 +59,20 @@ class Index:
             uses += [
                 Use(other, line, meaning.name, kind, ())
                 for other in self.texts.paths
-                if other.startswith(inside)
+                if other.startswith(inside) and self._may_import_package(other, inside)
                 for name, kind, _, line in self.outline(other).uses
                 if kind == "import" and name.startswith(".") and "." not in name.lstrip(".")
                 for meaning in self._imported(other, name)
                 if meaning.path == path
             ]
         return uses
+
+    def _may_import_package(self, path: str, package: str) -> bool:
+        """Whether a file in it has a `from` with enough dots to get there, and no name."""
+        dots = path.count(os.sep, len(package)) + 1
+        source = self.texts.source(path)
+        pattern = rf"from(?:[\s\\]*\.){{{dots}}}[\s\\]*import"
+        return bool(re.search(pattern, source.text + source.unread))
 
     def subclasses(self, path: str, name: str) -> set[Meaning]:
         found: set[Meaning] = set()

@@ -86,10 +86,13 @@ class Surroundings:
             return bool(paths)
         programs = [self.path]
         for path in programs:
+            # Asked on the way up, since finding a whole library's importers reads all of it.
+            if not self._index.reached_from((path,)).isdisjoint(paths):
+                return True
             uses = self._index.uses_of_module(path)
             others = {use.path for use in uses if use.kind == "import"}.difference(programs)
             programs += [p for p in sorted(others) if path in self._index.imported_files(p)]
-        return not self._index.reached_from(tuple(programs)).isdisjoint(paths)
+        return False
 
     @question
     def taken_names(self) -> tuple[str, ...]:

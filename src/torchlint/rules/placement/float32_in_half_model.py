@@ -42,6 +42,7 @@ There is no fix. Where to round is a choice about precision.
 
 - Layers that are out of sight or were built with a dtype of their own.
 - Functions that test a dtype.
+- Files in which a Hugging Face model keeps some layers in float32.
 """
 
 from collections.abc import Iterator
@@ -56,6 +57,8 @@ from torchlint.rules.rule import rule
 
 @rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,))
 def check(context: Context) -> Iterator[Finding]:
+    if dtypes.keeps_layers_single(context.module.ir):
+        return
     project = habits(context)
 
     @cache
