@@ -133,9 +133,11 @@ def _jump(m: Machine, node: nodes.Jump) -> None:
 
 def _assert(m: Machine, node: nodes.Assert) -> None:
     holds = test(m, node.test)
-    if holds != TRUE:
+    can_hold = m.possible(holds)
+    # One that is sure to fail may show a fault before it, unless it keeps a model from being made.
+    if holds != TRUE and (can_hold or m.frame.constructor):
         m.logic.exclude(m.logic.without(m.path, holds))
-    if not m.possible(holds):
+    if not can_hold:
         m.path = FALSE
 
 
