@@ -109,6 +109,8 @@ def test_no_worker_outlives_the_run(project, send, number, status):
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         start_new_session=True,
+        # A shell's background job ignores SIGINT, and its children would inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         assert [process.stdout.readline() for _ in range(2)] == [b"begun\n"] * 2
         getattr(os, send)(process.pid, getattr(signal, number))
