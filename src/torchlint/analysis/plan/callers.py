@@ -1,6 +1,7 @@
 """The code in other files that uses what this file has left open."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePath
 from weakref import WeakKeyDictionary
 
@@ -47,7 +48,8 @@ def turn_grad_off(module: LoadedModule, project: Project, method: str) -> bool:
     """Whether the project somewhere calls a method of this name with grad off."""
     paths = set(project.around(module.source).files_with_attribute(method, "call"))
     others = map(project.module_at, _nearest_first(module, paths - {module.source.path}))
-    return any(method in _called_without_grad(caller) for caller in (module, *filter(None, others)))
+    files = chain([module], filter(None, others))  # lazily, since each has to be parsed
+    return any(method in _called_without_grad(caller) for caller in files)
 
 
 def _called_without_grad(module: LoadedModule) -> set[str]:

@@ -16,10 +16,12 @@ class Position:
     block: list[nodes.Node]
 
 
-@lru_cache(maxsize=8)
+_parents = lru_cache(maxsize=8)(nodes.parents)
+
+
 def _ancestors(place: Place) -> list[nodes.Node]:
     """What is around a place in its function or file, innermost first."""
-    parents = nodes.parents(place.function.node if place.function else place.module.ir)
+    parents = _parents(place.function.node if place.function else place.module.ir)
     found = [place.node]
     while found[-1] in parents:
         found.append(parents[found[-1]])
