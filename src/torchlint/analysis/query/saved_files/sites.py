@@ -117,7 +117,7 @@ class Site:
         return list(dict.fromkeys(self._reaching(found)))
 
     def _reaching(self, bindings: list[Node]) -> Iterator[Node]:
-        held = defaultdict(list)
+        held: defaultdict[Node, list[Node]] = defaultdict(list)
         for binding in bindings:
             for outer in self.at(binding).path:
                 held[outer].append(binding)
