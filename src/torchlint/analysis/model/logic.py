@@ -36,11 +36,12 @@ class _TooComplex(Exception):
 
 class Logic:
     def __init__(self) -> None:
-        # (atom, guard if it is false, guard if it is true). Newer atoms are nearer the root, so
-        # that entering a branch costs one node.
-        self._nodes: list[tuple[int, Guard, Guard]] = [(-1, FALSE, FALSE), (-1, TRUE, TRUE)]
+        # For each guard: its atom, the guard if that is false, and the guard if it is true. Newer
+        # atoms are nearer the root, so that entering a branch costs one node. Ints, unlike tuples,
+        # are nothing that the garbage collector has to go over.
+        self._atoms, self._lows, self._highs = [-1, -1], [FALSE, TRUE], [FALSE, TRUE]
         self.weights = [0, 0]  # for each guard, how many tests it has when written as a tree
-        self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
+        self._unique: dict[int, Guard] = {}
         self._conjunctions: dict[int, Guard] = {}
         self._overlapping: set[int] = set()
         # The oldest atoms tell entries apart. Every path ends in them, so they are never rebuilt.
@@ -72,7 +73,7 @@ class Logic:
 
     def confirm(self, atom: Guard) -> None:
         """Take an atom as given from now on, and for all that came before."""
-        self._standings[self._nodes[atom][0]] = "given"
+        self._standings[self._atoms[atom]] = "given"
 
     def exclude(self, guard: Guard) -> None:
         """Note runs that end in an exception. Dropping them from every path would cost too much."""
@@ -81,16 +82,22 @@ class Logic:
     def _node(self, atom: int, low: Guard, high: Guard) -> Guard:
         if low == high:
             return low
-        key = (atom, low, high)
+        negated = low & 1
+        low, high = low ^ negated, high ^ negated
+        key = (atom << 32 | low) << 32 | high
         guard = self._unique.get(key)
         if guard is None:
-            guard, negation = len(self._nodes), (atom, low ^ 1, high ^ 1)
-            self._unique[key], self._unique[negation] = guard, guard ^ 1
-            self._nodes += key, negation
             weights = self.weights
+            guard = self._unique[key] = len(weights)
             weight = 1 + weights[low] + weights[high] if atom > _TRAINING else 0
             weights += weight, weight
-        return guard
+            self._atoms += atom, atom
+            self._lows += low, low ^ 1
+            self._highs += high, high ^ 1
+        return guard ^ negated
+
+    def _parts(self, guard: Guard) -> tuple[int, Guard, Guard]:
+        return self._atoms[guard], self._lows[guard], self._highs[guard]
 
     def negate(self, guard: Guard) -> Guard:
         return guard ^ 1
@@ -129,13 +136,12 @@ class Logic:
         if result is None:
             if len(self._conjunctions) > self._limit:
                 raise _TooComplex
-            (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
-            if atom > other:
-                b_low = b_high = b
-            elif other > atom:
-                atom, a_low, a_high = other, a, a
-            low = a_low and b_low and self._both(a_low, b_low)
-            high = a_high and b_high and self._both(a_high, b_high)
+            atom, other = self._atoms[a], self._atoms[b]
+            if other > atom:
+                a, b, atom, other = b, a, other, atom
+            low, high = self._lows[a], self._highs[a]
+            low = low and self._both(low, b if atom > other else self._lows[b])
+            high = high and self._both(high, b if atom > other else self._highs[b])
             result = self._conjunctions[pair] = self._node(atom, low, high)
         return result
 
@@ -152,13 +158,12 @@ class Logic:
             return known != FALSE
         if len(self._conjunctions) > self._limit:
             raise _TooComplex
-        (atom, a_low, a_high), (other, b_low, b_high) = self._nodes[a], self._nodes[b]
-        if atom > other:
-            b_low = b_high = b
-        elif other > atom:
-            a_low = a_high = a
-        if (a_high and b_high and self._overlap(a_high, b_high)) or (
-            a_low and b_low and self._overlap(a_low, b_low)
+        atom, other = self._atoms[a], self._atoms[b]
+        if other > atom:
+            a, b, atom, other = b, a, other, atom
+        low, high = self._lows[a], self._highs[a]
+        if (high and self._overlap(high, b if atom > other else self._highs[b])) or (
+            low and self._overlap(low, b if atom > other else self._lows[b])
         ):
             self._overlapping.add(pair)
             return True
@@ -183,7 +188,7 @@ class Logic:
 
     def _hull(self, guard: Guard) -> Guard:
         """For which answers of the oldest atoms a guard can hold, if the given atoms do."""
-        atom, low, high = self._nodes[guard]
+        atom, low, high = self._parts(guard)
         if atom <= _TRAINING:
             return guard
         if guard not in self._hulls:
@@ -254,7 +259,7 @@ class Logic:
     def by_default(self, guard: Guard) -> bool | None:
         """What a guard comes to while every default holds, if defaults alone decide it."""
         while guard > TRUE:
-            atom, _, guard = self._nodes[guard]
+            atom, _, guard = self._parts(guard)
             if self._standings[atom] not in ("usual", "given") or atom == _TRAINING:
                 return None
         return guard == TRUE
@@ -290,11 +295,11 @@ class Logic:
         if guard not in self._supports:
             pending, seen = [guard], {guard}
             for part in pending:
-                for child in self._nodes[part][1:]:
+                for child in self._lows[part], self._highs[part]:
                     if child not in seen:
                         seen.add(child)
                         pending.append(child)
-            self._supports[guard] = frozenset(self._nodes[part][0] for part in seen) - {-1}
+            self._supports[guard] = frozenset(self._atoms[part] for part in seen) - {-1}
         return self._supports[guard]
 
     def _exists(
@@ -303,7 +308,7 @@ class Logic:
         if guard <= TRUE:
             return guard
         if guard not in done:
-            atom, low, high = self._nodes[guard]
+            atom, low, high = self._parts(guard)
             low, high = self._exists(low, hides, done), self._exists(high, hides, done)
             done[guard] = (
                 self._both(low ^ 1, high ^ 1) ^ 1 if hides(atom) else self._node(atom, low, high)

@@ -142,7 +142,7 @@ def _stands_apart(m: Machine, value: Value) -> bool:
 def _may_spoil(m: Machine, write: Write, start: int) -> bool:
     """Whether a write is to something saved or restricted, or to what is not the run's own."""
     storage = write.tensor.storage
-    if write.place.in_constructor:
+    if write.place.in_constructor or _is_bookkeeping(write):
         return False
     return (
         storage.time < start
@@ -153,6 +153,13 @@ def _may_spoil(m: Machine, write: Write, start: int) -> bool:
             for save in storage.saves
         )
     )
+
+
+def _is_bookkeeping(write: Write) -> bool:
+    """Whether a layer updates a buffer of its own, such as a counter, that no graph involves."""
+    storage = write.tensor.storage
+    is_own = storage.role == "buffer" and storage.owner is write.place.receiver
+    return is_own and not (storage.saves or write.is_tracked)
 
 
 def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | None:
