@@ -258,7 +258,9 @@ def _run_clauses(
 
     def turn(item: Value) -> None:
         path = m.path
-        assign(m, clauses[0].target, item)
+        if type(target := clauses[0].target) is nodes.Name:
+            m.frame.scope.variables.pop(target.name, None)  # no other turn's value is read again
+        assign(m, target, item)
         for condition in clauses[0].tests:
             m.path = m.path and m.logic.both(m.path, test(m, condition))
         if m.path:

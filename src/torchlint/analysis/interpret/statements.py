@@ -11,11 +11,12 @@ from torchlint.analysis.interpret import (
     items,
     scopes,
     targets,
+    temporaries,
 )
 from torchlint.analysis.interpret.expressions import function_value, operate, test
 from torchlint.analysis.model.distribution import Branch
 from torchlint.analysis.model.events import Backward, Discarded, Turn
-from torchlint.analysis.model.frames import Scope
+from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -185,6 +186,7 @@ def _loop(
 
     def turn(item: Value) -> None:
         frame.continued = FALSE
+        _forget_temporaries(frame, node)
         if enter(item):
             event = m.journal.add(Turn(place, m.path, m.tick(), source))
             m.execute(node.body)
@@ -202,6 +204,14 @@ def _loop(
     if m.path:
         m.execute(node.otherwise)
     m.path = m.logic.either(m.path, broken)
+
+
+def _forget_temporaries(frame: Frame, loop: temporaries.Loop) -> None:
+    variables = frame.scope.variables
+    choices = [name for name, value in variables.items() if type(value) is Choice]
+    if choices and frame.function:
+        for name in temporaries.of_loops(frame.function.node)[loop].intersection(choices):
+            del variables[name]
 
 
 def _for(m: Machine, node: nodes.For) -> None:

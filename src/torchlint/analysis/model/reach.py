@@ -35,6 +35,33 @@ def walk(
         edges = parents_of(node)
 
 
+def behind(roots: Edges) -> set[GraphNode]:
+    """The nodes that some run may reach."""
+    pending = [node for _, node in roots]
+    found = set(pending)
+    for node in pending:
+        new = {parent for _, parent in node.parents} - found
+        found |= new
+        pending += new
+    return found
+
+
+def runs_reaching(logic: Logic, roots: Edges, target: GraphNode) -> Guard:
+    """The runs in which one node is reached.
+
+    Going from old to new puts each atom on top of a guard, where `walk` has to rebuild it.
+    """
+    known = {target: TRUE}
+
+    def through(edges: Edges) -> Guard:
+        for _, node in edges:
+            if node not in known:
+                known[node] = FALSE if node.time < target.time else through(node.parents)
+        return logic.any_of(logic.both(guard, known[node]) for guard, node in edges)
+
+    return through(roots)
+
+
 def leading_to(reach: Reach, targets: list[GraphNode] | None) -> Reach:
     """The part that a backward runs if it wants only the gradients of `targets`."""
     if targets is None:

@@ -26,7 +26,7 @@ from torchlint.analysis.plan import (
 )
 from torchlint.analysis.plan.frameworks import lightning, trainer
 from torchlint.analysis.plan.isolation import Entries, Specimen
-from torchlint.analysis.semantics import functions, networks
+from torchlint.analysis.semantics import autograd, functions, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -168,5 +168,6 @@ def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
         return
     writes = m.journal.since(call.place.time, Write)
     has_writes = any(save.time < w.time for w in writes for save in w.tensor.storage.saves)
-    if not (has_writes and callers.turn_grad_off(m.module, m.project, node.name)):
+    may_fail = has_writes and autograd.edges_to(m, autograd.tensors_in(m, result))
+    if not (may_fail and callers.turn_grad_off(m.module, m.project, node.name)):
         objectives.assume_backward(m, call, result)

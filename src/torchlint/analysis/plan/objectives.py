@@ -4,7 +4,8 @@ from torchlint.analysis.model.events import Backward
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Edges, External, GraphNode, Unknown, Value, options_of
+from torchlint.analysis.model.reach import behind
+from torchlint.analysis.model.values import External, GraphNode, Unknown, Value, options_of
 from torchlint.analysis.semantics import autograd
 from torchlint.ir import nodes
 from torchlint.knowledge import training
@@ -55,7 +56,7 @@ def _operand_count(node: GraphNode) -> int:
 
 def is_fed_activations(m: Machine, call: Call, result: Value) -> bool:
     """Whether it is a loss without weights, or a block that adds something to its input."""
-    reach = _behind(autograd.edges_to(m, autograd.tensors_in(m, result)))
+    reach = behind(autograd.edges_to(m, autograd.tensors_in(m, result)))
     if not any(node.place is None for node in reach):
         return is_loss(result)
     inputs = {node for node in reach if node.place is call.place}
@@ -67,16 +68,5 @@ def _is_residual(total: GraphNode, inputs: set[GraphNode]) -> bool:
     others = [edge for edge in total.parents if edge[1] not in inputs]
     if len(others) == len(total.parents):
         return False
-    behind = _behind(others)
-    return not inputs.isdisjoint(behind) and any(node.place is None for node in behind)
-
-
-def _behind(roots: Edges) -> set[GraphNode]:
-    """The nodes that some run may reach."""
-    pending = [node for _, node in roots]
-    found = set(pending)
-    for node in pending:
-        new = {parent for _, parent in node.parents} - found
-        found |= new
-        pending += new
-    return found
+    reach = behind(others)
+    return not inputs.isdisjoint(reach) and any(node.place is None for node in reach)

@@ -7,7 +7,7 @@ from functools import cached_property
 from torchlint.analysis.model.events import Backward, Journal, Segment, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.reach import Reach, all_parents, leading_to, walk
+from torchlint.analysis.model.reach import Reach, all_parents, behind, leading_to, runs_reaching, walk
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
 from torchlint.analysis.query.evidence import certain_parents, is_freed
 
@@ -36,6 +36,8 @@ class Graph:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
         self._reaches: dict[tuple[Backward, bool], Reach] = {}
+        self._behind: dict[Backward, set[GraphNode]] = {}
+        self._running: dict[tuple[Backward, GraphNode], Guard] = {}
 
     def walk(self, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents) -> Reach:
         return walk(self.logic, roots, parents_of)
@@ -47,6 +49,16 @@ class Graph:
             reach = self.walk(backward.roots, all_parents if trust_guesses else certain_parents)
             self._reaches[key] = leading_to(reach, backward.inputs)
         return self._reaches[key]
+
+    def _runs(self, backward: Backward, node: GraphNode) -> Guard:
+        """The runs in which a backward runs a node."""
+        if backward.inputs is not None:
+            return self.reach(backward).get(node, FALSE)
+        if backward not in self._behind:
+            self._behind[backward] = behind(backward.roots)
+        if node in self._behind[backward] and (backward, node) not in self._running:
+            self._running[backward, node] = runs_reaching(self.logic, backward.roots, node)
+        return self._running.get((backward, node), FALSE)
 
     def backwards_after(self, time: int, guard: Guard) -> Iterator[Backward]:
         for backward in self.journal.all(Backward):
@@ -74,10 +86,9 @@ class Graph:
         if custom and (custom.node is None or save.node.time >= custom.node.time):
             return  # that node runs before the write, or is the writer
         for backward in self.backwards_after(write.time, write.guard):
-            reach = self.reach(backward)
-            condition = self.logic.both(reach.get(save.node, FALSE), save.guard)
+            condition = self.logic.both(self._runs(backward, save.node), save.guard)
             if custom and custom.node:
-                condition = self.logic.both(condition, reach.get(custom.node, FALSE))
+                condition = self.logic.both(condition, self._runs(backward, custom.node))
             if condition and type(write.by) is Optimizer:
                 condition = self.logic.both(
                     condition, self._has_gradient(write.tensor.storage, write)

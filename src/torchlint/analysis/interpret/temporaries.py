@@ -1,0 +1,77 @@
+"""The variables that no turn of a loop passes on, to the next turn or to the code after it.
+
+Forgetting them between turns loses nothing, and keeps their earlier values from piling up.
+"""
+
+from functools import lru_cache
+
+from torchlint.ir import nodes
+
+Loop = nodes.For | nodes.While
+# For each variable that is sure to be set: the innermost loop whose current turn has set it.
+Setters = dict[str, Loop | None]
+
+
+@lru_cache(maxsize=1024)
+def of_loops(function: nodes.Function) -> dict[Loop, set[str]]:
+    flow = _Flow()
+    flow.follow_all(function.body, {}, None)
+    own = set(function.bound).difference(function.outer, flow.captured)
+    return {
+        loop: own - {name for name, setter in flow.reads if setter in around}
+        for loop, around in flow.around.items()
+    }
+
+
+class _Flow:
+    def __init__(self) -> None:
+        self.reads: set[tuple[str, Loop | None]] = set()
+        self.captured: set[str] = set()
+        self.around: dict[Loop, list[Loop | None]] = {}  # None stands for the function
+
+    def follow_all(self, body: list[nodes.Node], setters: Setters, loop: Loop | None) -> Setters:
+        setters = dict(setters)
+        for statement in body:
+            self._follow(statement, setters, loop)
+        return setters
+
+    def _follow(self, node: nodes.Node, setters: Setters, loop: Loop | None) -> None:
+        match node:
+            case nodes.Name():
+                self.reads.add((node.name, setters.get(node.name)))
+            case nodes.Function() | nodes.Class():
+                self.captured |= nodes.names_in(node)
+            case nodes.Assign(value=nodes.Node() as value):
+                self._follow(value, setters, loop)
+                for target in node.targets:
+                    self._set(target, setters, loop)
+            case nodes.If():
+                self._follow(node.test, setters, loop)
+                then = self.follow_all(node.body, setters, loop)
+                otherwise = self.follow_all(node.otherwise, setters, loop)
+                setters |= then.items() & otherwise.items()
+            case nodes.For() | nodes.While():
+                self.around[node] = [loop, *(self.around[loop] if loop else ())]
+                turn = dict(setters)
+                if isinstance(node, nodes.For):
+                    self._follow(node.iterable, setters, loop)
+                    self._set(node.target, turn, node)
+                else:
+                    self._follow(node.test, turn, node)
+                self.follow_all(node.body, turn, node)
+                self.follow_all(node.otherwise, setters, loop)
+            case nodes.With():
+                for part in nodes.children(node):
+                    self._follow(part, setters, loop)
+            case _:  # any part of it may be skipped, and a `:=` with it
+                for part in nodes.children(node):
+                    self._follow(part, setters if type(part) is nodes.Name else dict(setters), loop)
+
+    def _set(self, target: nodes.Node, setters: Setters, loop: Loop | None) -> None:
+        if type(target) is nodes.Name:
+            setters[target.name] = loop
+        elif isinstance(target, nodes.Display | nodes.Starred):
+            for part in nodes.children(target):
+                self._set(part, setters, loop)
+        else:
+            self._follow(target, setters, loop)
