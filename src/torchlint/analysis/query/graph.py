@@ -7,7 +7,14 @@ from functools import cached_property
 from torchlint.analysis.model.events import Backward, Journal, Segment, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.reach import Reach, all_parents, behind, leading_to, runs_reaching, walk
+from torchlint.analysis.model.reach import (
+    Reach,
+    all_parents,
+    behind,
+    leading_to,
+    runs_reaching,
+    walk,
+)
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
 from torchlint.analysis.query.evidence import certain_parents, is_freed
 
