@@ -124,7 +124,8 @@ class Site:
         for owner, inner in reversed(list(pairwise(self.path))):
             blocks = (getattr(owner, field, None) for field in _BLOCKS)
             block = next((b for b in blocks if type(b) is list and inner in b), None)
-            for earlier in reversed(block[: block.index(inner)] if block else ()):
+            before: list[Node] = block[: block.index(inner)] if block else []
+            for earlier in reversed(before):
                 yield from held[earlier]
                 if _surely_binds([earlier], bindings):
                     return
