@@ -83,6 +83,8 @@ def _converted(module: torch.nn.Module | None, convert: Conversion) -> Iterator[
         yield
 
 
+# oneDNN has bfloat16 kernels on some processors only, and they accept other mixtures.
+@torch.backends.mkldnn.flags(enabled=False, allow_tf32=None)
 def probe_typing(samples: Sequence[tuple[Subject, Sample]]) -> Typing:
     """Dtypes and devices are probed on the sample with the most operands, and axes on all."""
     calls = [_Call(subject, sample) for subject, sample in samples]
