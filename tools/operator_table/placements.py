@@ -185,10 +185,23 @@ def _attempt_on(
 def _same_device(call: _Call) -> tuple[str, ...]:
     names = [name for name, given in call.operands.items() if given[0].dim()]
     if len(names) < 2:
-        return tuple(names)
+        return tuple(name for name in names if not _mixes_members(call, name))
     outcomes = {name: _attempt_on(call, "cuda", torch.float32, name) for name in names}
     bound = [name for name, outcome in outcomes.items() if "same device" in str(outcome)]
     return tuple(bound or names[:1])
+
+
+def _mixes_members(call: _Call, name: str) -> bool:
+    """Whether the tensors of one list may be on different devices."""
+    if name == WEIGHTS or len(call.operands[name]) < 2:
+        return False
+    devices = iter(["cuda"])
+
+    def fake(_: str, tensor: Tensor) -> Tensor:
+        return torch.empty(tensor.shape, dtype=tensor.dtype, device=next(devices, "cpu"))
+
+    with _FAKE:
+        return isinstance(call.attempt(fake), Tensor)
 
 
 def _axes(calls: Sequence[_Call]) -> str:
