@@ -425,6 +425,33 @@ def test_requirements_decide(tmp_path, requirement, use, codes, is_fixed):
 
 
 @pytest.mark.parametrize(
+    ("files", "is_reported"),
+    [
+        ({"README.md": "Tested with CUDA 10.2, PyTorch 1.9.0 and timm 0.4.9."}, False),
+        ({"README.md": "- [PyTorch](https://pytorch.org) version 2.0"}, False),
+        ({"INSTALL.rst": "conda install pytorch==1.8.0 torchvision"}, False),
+        ({"README.md": "Install `torch>=2.4`."}, True),
+        ({"README.md": "It needs torch and functorch 1.13."}, True),
+        ({"CHANGES.md": "Dropped torch 1.8."}, True),
+        ({"README.md": "PyTorch 1.9", "requirements.txt": "torch<2.7"}, True),
+    ],
+)
+def test_old_torch_in_the_instructions_withholds_advice(tmp_path, files, is_reported):
+    source = "import torch\ntorch.cuda.amp.GradScaler()\n"
+    found, fixed = in_project(tmp_path, source, files)
+    assert [code for _, code, _ in found] == ["TL502"] * is_reported
+    assert fixed == source
+
+
+def test_instructions_neither_hide_an_error_nor_cause_a_report(tmp_path):
+    source = "import torch\ntorch.matrix_rank(torch.load(f))\ntorch.cuda.amp.GradScaler()\n"
+    found, _ = in_project(tmp_path, source, {"README.md": "PyTorch 1.13"})
+    assert [code for _, code, _ in found] == ["TL501"]
+    [later] = torchlint.check_paths(tmp_path, select=["TL513"])
+    assert "GradScaler" in later.message
+
+
+@pytest.mark.parametrize(
     ("other", "is_reported"),
     [
         ("import torch\nOLD = torch.__version__ < '2.1'", False),
@@ -454,8 +481,9 @@ def test_load_is_not_restricted_where_the_project_saves_objects(tmp_path, saving
         "train.py": f"import torch\nfrom argparse import Namespace\n{saving}",
     }
     source = "import torch\ntorch.load('last.pt')\n"
-    found, fixed = in_project(tmp_path, source, others, "--unsafe-fixes")
-    assert [code for _, code, _ in found] == ["TL506"]
+    options = ("--unsafe-fixes", "--extend-select", "TL512")
+    found, fixed = in_project(tmp_path, source, others, *options)
+    assert [code for _, code, _ in found] == ["TL506"] * ("last.pt" not in saving)
     assert fixed == (source.replace(")", f", weights_only={value})") if value else source)
 
 

@@ -24,6 +24,9 @@ store.save(where(), net, {})
 store.restore(where(), net)
 """
 OBJECT = {"store.py": STORE, "nets.py": NETS, "main.py": MAIN.format("argparse.Namespace()")}
+FOREIGN = "import torch\ntorch.load(where())\n"
+FETCH = "    torch.hub.download_url_to_file(where(), path)\n"
+DATA = "    torch.hub.download_url_to_file(where(), 'data.zip')\n"
 TRAIN = "import torch\nfrom nets import *\ntorch.save(torch.compile(Net()).state_dict(), where())\n"
 SERVE = "import nets, torch\nnets.{}().load_state_dict(torch.load(where()){})\n"
 COMPILED = {"nets.py": NETS, "train.py": TRAIN, "serve.py": SERVE.format("Net", "")}
@@ -49,7 +52,13 @@ def check(folder, files, select=("TL506", "TL512", "TL7")):
     [
         (OBJECT, ["TL711"]),
         (OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL711"]),
-        (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL506"]),
+        (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL512"]),
+        (
+            OBJECT | {"requirements.txt": "torch==2.2", "main.py": "", "store.py": FOREIGN},
+            ["TL506"],
+        ),
+        (OBJECT | {"store.py": STORE.replace("    net.load", FETCH + "    net.load")}, ["TL512"]),
+        (OBJECT | {"store.py": STORE.replace("    net.load", DATA + "    net.load")}, ["TL711"]),
         (OBJECT | {"main.py": MAIN.format("vars(argparse.Namespace())")}, ["TL512"]),
     ],
 )
@@ -58,12 +67,12 @@ def test_a_load_gets_one_report(tmp_path, files, codes):
 
 
 def test_older_rule_still_reports_where_it_is_selected_alone(tmp_path):
-    [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL5"])
-    assert found.code == "TL506" and "`options` (line 3)" in found.message
+    [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL512"])
+    assert found.code == "TL512" and "`options` (line 3)" in found.message
 
 
 def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):
-    files = {"requirements.txt": "torch==2.2", "other.py": "import torch\ntorch.load(where())\n"}
+    files = {"requirements.txt": "torch==2.2", "other.py": FOREIGN}
     other = check(tmp_path, OBJECT | files)[-1].message
     assert "if this is the file with `options`" in other and "save plain values" not in other
 

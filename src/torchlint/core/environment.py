@@ -24,6 +24,8 @@ class Releases:
     spans: tuple[Span, ...] = (ANY,)
     # The user named the oldest release in a setting, which takes the place of the project's files.
     is_setting: bool = False
+    # Where none is declared, the oldest that the project's instructions name.
+    in_prose: Version | None = None
 
     @property
     def is_declared(self) -> bool:
@@ -47,6 +49,10 @@ class Releases:
         return any(
             floor < version if floor else limit and limit <= version for floor, limit in self.spans
         )
+
+    def is_used_before(self, version: Version) -> bool:
+        """Prose counts too. That is enough to withhold advice, but never to report or to fix."""
+        return self.declared_before(version) or bool(self.in_prose and self.in_prose < version)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,13 @@ SAVES = ("torch.save", "torch.serialization.save")
 LOADS = ("torch.load", "torch.serialization.load")
 KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
 ALLOWING = ("torch.serialization.add_safe_globals", "torch.serialization.safe_globals")
+# Calls that fetch a file, which the project then has not written itself.
+DOWNLOADS = frozenset({
+    "torch.hub.download_url_to_file", "torchvision.datasets.utils.download_url",
+    "torchvision.datasets.utils.download_file_from_google_drive", "urllib.request.urlretrieve",
+    "huggingface_hub.hf_hub_download", "huggingface_hub.snapshot_download", "gdown.download",
+    "wget.download",
+})  # fmt: skip
 
 # Calls whose result `weights_only=True` refuses.
 REFUSED = frozenset({

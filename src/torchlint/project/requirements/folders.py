@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from enum import Enum
 from functools import cache
 
-from torchlint.core.environment import ANY, Releases, Span
+from torchlint.core.environment import ANY, Releases, Span, Version
 from torchlint.project.layout import list_folder, project_folders, read_text
 from torchlint.project.requirements.declarations import Declarations
+from torchlint.project.requirements.prose import instructions, named_releases
 from torchlint.project.requirements.spans import allowed
 from torchlint.project.store import Store, digest
 
@@ -43,6 +44,7 @@ class DeclaredVersions:
         self._store = store
         self._read = cache(self._read_file)
         self._in_folder = cache(self._read_folder)
+        self._in_prose = cache(self._read_prose)
         self.around = cache(self._around)
 
     def _around(self, folder: str) -> dict[str, Releases]:
@@ -54,10 +56,19 @@ class DeclaredVersions:
             required |= found
             # These show a release that the project runs on, and rule out none.
             optional |= {package: [ANY, *spans] for package, spans in others.items()}
-        return {
+        declared = {
             package: Releases(tuple(dict.fromkeys(spans)))
             for package, spans in sorted((optional | required).items())
         }
+        nearest = filter(None, map(self._in_prose, project_folders(folder)))
+        if "torch" not in declared and (named := next(nearest, None)):
+            declared["torch"] = Releases(in_prose=min(named))
+        return declared
+
+    def _read_prose(self, folder: str) -> list[Version]:
+        paths = list(instructions(folder))
+        self.files.update(paths)
+        return [release for path in paths for release in named_releases(read_text(path))]
 
     def _read_folder(self, folder: str) -> tuple[dict[str, list[Span]], dict[str, list[Span]]]:
         """The required and the optional spans. Each file is another way to install the project."""

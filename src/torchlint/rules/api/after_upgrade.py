@@ -45,7 +45,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL513", "deprecated-after-target", __doc__, default=False)
 def check(context: Context) -> Iterator[Finding]:
-    if any(context.environment.releases(name).is_declared for name in ("torch", "torchvision")):
+    if not {"torch", "torchvision"}.isdisjoint(context.environment.declared):
         reported = {finding.node for finding in _findings(context)}
         for finding in _findings(context.without_targets()):
             if finding.node not in reported:

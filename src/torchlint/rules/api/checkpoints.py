@@ -15,7 +15,7 @@ _PROBLEM = "without `use_reentrant` this checkpoint is reentrant, and torch 2.1 
 
 def implicit_modes(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
-    names = [name for name, since in _KEYWORD_SINCE.items() if not torch.declared_before(since)]
+    names = [name for name, since in _KEYWORD_SINCE.items() if not torch.is_used_before(since)]
     calls = [
         (call, _KEYWORD_SINCE[reference.name])
         for reference in plain_references(context.references, context.project, names)

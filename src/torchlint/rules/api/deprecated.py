@@ -1,9 +1,9 @@
 """The code uses a name that torch has deprecated and warns about.
 
-The rule is quiet when the project supports a torch from before the deprecation, about a name that
-the project patches, and about fallbacks: code under a test of torch's version, under
-`hasattr(torch...)`, or in a `try` that expects the failure. A name that has no fix gets one report
-in a file, with its other uses as related places.
+The rule is quiet when the project's requirements, or failing those its README, name a torch from
+before the deprecation. It is quiet about a name that the project patches, and about fallbacks: code
+under a test of torch's version, under `hasattr(torch...)`, or in a `try` that expects the failure.
+A name that has no fix gets one report in a file, with its other uses as related places.
 
 ## Example
 

@@ -63,10 +63,11 @@ def _as_removed(old: OldName) -> OldName:
 
 
 def _applies(torch: Releases, old: OldName) -> bool:
-    lacks_replacement = old.available and torch.declared_before(old.available)
     if old.status == "removed" and old.since:
+        lacks_replacement = old.available and torch.declared_before(old.available)
         return torch.may_be_from(old.since) and not (torch.is_setting and lacks_replacement)
-    return not lacks_replacement and not (old.since and torch.declared_before(old.since))
+    is_before = torch.declared_before if old.removed else torch.is_used_before
+    return not any(is_before(release) for release in (old.available, old.since) if release)
 
 
 def _is_use(reference: Reference, old: OldName) -> bool:

@@ -8,7 +8,7 @@ def torchvision_has(environment: Environment, since: Version, with_torch: Versio
     vision, torch = environment.releases("torchvision"), environment.releases()
     if vision.surely_from(since) or torch.surely_from(with_torch):
         return True
-    return False if vision.declared_before(since) or torch.declared_before(with_torch) else None
+    return False if vision.declared_before(since) or torch.is_used_before(with_torch) else None
 
 
 def dotted(version: Version) -> str:

@@ -2,8 +2,9 @@
 
 Before torch 2.6 the default is to unpickle anything, so loading a checkpoint runs whatever its
 author put there. The rule needs a target from 1.13, which added the keyword, to 2.5. With no target
-it is quiet, because the default of current releases is safe; TL512 covers that case. The example
-brings the old default back through torch's own switch.
+it is quiet, because the default of current releases is safe. It is also quiet about a file that the
+project is seen to save itself. TL512 covers both cases. The example brings the old default back
+through torch's own switch.
 
 ## Example
 
@@ -69,4 +70,5 @@ def check(context: Context) -> Iterator[Finding]:
             f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "
             "`torch.load` will run any code in the file",
             "pass weights_only=True, or False if you trust it",
+            is_risk=True,
         )

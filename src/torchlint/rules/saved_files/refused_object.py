@@ -78,8 +78,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     files = SavedFiles(context.module, context.project)
     for call in _restricted_loads(context):
-        load = files.load(call)
-        sources = load.sources(files.saves) if load.may_be_paired else []
+        sources = files.sources(call)
         if sources and all(save.refused for save in sources) and (part := sources[0].refused):
             when = "with weights_only=True" if call.keyword("weights_only") else "from torch 2.6 on"
             yield Finding(
