@@ -19,7 +19,7 @@ TRUE: Guard = 1
 _SELECTOR_BITS = 16
 _TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
 # How many conjunctions one operation may work out.
-AMPLE, SCANT = 1_000, 40
+AMPLE, SCANT = 10_000, 40
 _FOR_A_QUESTION = 20_000
 _FEW_ATOMS = 3  # a guard with no more is never made coarser
 
