@@ -128,6 +128,20 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
         y *= 0.5  # TL101
         return y
 """,
+    **{
+        f"a pretrained model with {flag}": f"""
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS, PreTrainedModel
+
+class Base(PreTrainedModel):
+    {flag}
+{ATTENTION}
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.rate.kind, None)
+        y = attend(self, q, k, v, None)[0].reshape(2, 5, 8).contiguous()
+        y *= 0.5{"  # TL101" * flag.endswith("True")}
+        return y
+"""
+        for flag in ("_supports_sdpa = True", "_supports_sdpa = False", "main_input_name = 'x'")
+    },
     "a model's own attention function trains too": f"""
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
@@ -138,6 +152,50 @@ def eager(module, q, k, v):
 {ATTENTION}
         attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.rate.kind, eager)
         return attend(self, q, k, v)[0]
+""",
+    "a loop's variable lives on where a later turn or later code reads it": """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, steps):
+        total = 0
+        for step in steps:
+            if step.sum() > 0:
+                early = self.fc(step).tanh()
+                late = self.fc(step).tanh()
+                total = total + early + late
+            else:
+                early += 1  # TL101
+        late += 1  # TL101
+        return total
+""",
+    "a layer that counts its batches is followed for what it saves": """
+class Counting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("seen", torch.zeros(()))
+
+    def forward(self, x):
+        self.seen.add_(1)
+        return x.tanh()
+
+class Scaling(Counting):
+    def forward(self, x):
+        y = x * self.seen
+        self.seen.add_(1)  # TL101
+        return y
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.count, self.scale = nn.Linear(4, 4), Counting(), Scaling()
+
+    def forward(self, x):
+        y = self.count(self.scale(self.fc(x)))
+        y += 1  # TL101
+        return y
 """,
     "a factory asks what it was given": """
 import functools
@@ -302,3 +360,17 @@ def test_a_message_says_when_only_a_gpu_fails(rate, needs_gpu, tmp_path):
 """
     [finding] = check(tmp_path, ATTENTION + write)
     assert ("will raise on a GPU" in finding.message) == needs_gpu
+
+
+def test_a_message_says_that_a_dropout_needs_a_rate(tmp_path):
+    program = """
+class Net(nn.Module):
+    def __init__(self, rate=0.0):
+        super().__init__()
+        self.fc, self.drop = nn.Linear(4, 4), nn.Dropout(rate, inplace=True)
+
+    def forward(self, x):
+        return self.drop(self.fc(x).relu())
+"""
+    [finding] = check(tmp_path, program)
+    assert "will raise unless the rate is 0" in finding.message

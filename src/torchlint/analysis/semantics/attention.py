@@ -1,5 +1,6 @@
 """Fused attention, whose kernels save more than the operator table's plain samples show."""
 
+from torchlint.analysis.model.logic import FALSE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Const, Tensor, Unknown, Value
@@ -7,6 +8,7 @@ from torchlint.analysis.semantics import autograd, layouts
 from torchlint.analysis.semantics.conditions import settled
 from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import models
+from torchlint.ir import nodes
 from torchlint.knowledge import operators
 
 _NAME = "torch.nn.functional.scaled_dot_product_attention"
@@ -43,8 +45,21 @@ def _attend(m: Machine, call: Call) -> Value:
 @models(f"{_TABLE}.get_interface", f"{_TABLE}.get")
 def _choose_attention(m: Machine, call: Call) -> Value:
     """Hugging Face models train with the fused kernel, or with a function of their own."""
-    is_fused = m.fact(_TABLE)
+    is_fused = m.fact(_TABLE) if _may_be_fused(call.place.module.ir) else FALSE
     return m.branch(is_fused, lambda: m.external(_DEFAULT), lambda: call.get(1) or Unknown())
+
+
+def _may_be_fused(module: nodes.Module) -> bool:
+    """A pretrained model gets the fused kernel only if its class says that it supports it."""
+    classes = [node for node in module.body if type(node) is nodes.Class]
+    roots = [node for node in classes if "PreTrainedModel" in nodes.names_in(*node.bases)]
+    return not roots or any(
+        "_supports_sdpa" in nodes.names_in(*statement.targets)
+        and getattr(statement.value, "value", True)
+        for node in classes
+        for statement in node.body
+        if type(statement) is nodes.Assign
+    )
 
 
 @models("transformers.modeling_utils.get_interface")

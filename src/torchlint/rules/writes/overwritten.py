@@ -15,12 +15,13 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
         operation, what = first.save.node.operation, "it"
         if first.save.role == "result":
             what = "its result"
+        when = " on a GPU" * all(found.save.needs_gpu for found in spoiler.overwrites)
+        when += " unless the rate is 0" * ("dropout" in first.write.operation.lower())
         yield Finding(
             spoiler.place.node,
             f"{context.quote(spoiler.place)} changes a tensor in place after {operation} "
             f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise"
-            f"{' on a GPU' * all(found.save.needs_gpu for found in spoiler.overwrites)}; "
-            f"{fix.title if fix else 'write to a clone, or use the out-of-place form'}",
+            f"{when}; {fix.title if fix else 'write to a clone, or use the out-of-place form'}",
             [
                 (first.saver, f"{operation} saves the tensor"),
                 (first.write.place, "changed in place"),
