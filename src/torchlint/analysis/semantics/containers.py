@@ -234,12 +234,27 @@ def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
         values[position] = value
         _replace(m, sequence, values, exact=True)
         return
-    # Any of the old items may be the one that was replaced.
-    kept = m.logic.either(m.logic.negate(m.path), m.logic.atom("doubtful"))
-    sequence.items = [(m.logic.both(guard, kept), item) for guard, item in sequence.items]
-    sequence.items.append((m.path, value))
-    sequence.exact, sequence.slots = False, {key_of(settled(m, key)): value}
+    if position in (0, -1) and type(position) is int:
+        step = -1 if position else 1
+        sequence.items = _with_first(m, sequence.items[::step], value)[::step]
+        sequence.slots = None
+    else:
+        # Any of the old items may be the one that was replaced, and the last may still be last.
+        kept = m.logic.either(m.logic.negate(m.path), m.logic.atom("doubtful"))
+        sequence.items = [(m.logic.both(guard, kept), item) for guard, item in sequence.items]
+        sequence.items.insert(max(len(sequence.items) - 1, 1), (m.path, value))
+        sequence.exact, sequence.slots = False, {key_of(settled(m, key)): value}
     _bounded(sequence)
+
+
+def _with_first(m: Machine, items: Options, value: Value) -> Options:
+    """On this path, the value takes the place of whichever item is the first that is present."""
+    unreplaced, found = m.path, [(m.path, value)]
+    for guard, item in items:
+        if remains := m.logic.without(guard, unreplaced):
+            found.append((remains, item))
+        unreplaced = m.logic.without(unreplaced, guard)
+    return found
 
 
 def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = None) -> Value:
