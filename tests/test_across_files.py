@@ -182,3 +182,36 @@ def test_a_caller_completes_a_finding_at_the_faulty_line(tmp_path):
         assert reports(found, "callee.py") == marked(CALLEE)
         for finding in found[:3]:
             assert any(other.location.path.endswith("caller.py") for other in finding.related)
+
+
+def test_a_gather_is_reported_only_where_it_meets_the_loss(tmp_path):
+    files = {
+        "pyproject.toml": "",
+        "sharing.py": """
+            import torch
+            import torch.distributed as dist
+
+            def gathered(x):
+                parts = [torch.ones_like(x) for _ in range(dist.get_world_size())]
+                dist.all_gather(parts, x)
+                return torch.cat(parts)
+        """,
+        "losses.py": """
+            import torch.nn.functional as F
+            from sharing import gathered
+
+            def contrast(a, b, labels):
+                return F.cross_entropy(a @ gathered(b).t(), labels)
+        """,
+        "train.py": """
+            import torch
+            from losses import contrast
+
+            net = torch.nn.Linear(4, 4)
+            contrast(net(torch.ones(2, 4)), net(torch.rand(2, 4)), torch.arange(2)).backward()
+        """,
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(dedent(text))
+    [found] = torchlint.check_paths([tmp_path], select=["TL6"])
+    assert found.code == "TL606" and found.location.path.endswith("losses.py")

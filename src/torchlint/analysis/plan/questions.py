@@ -2,7 +2,8 @@
 
 from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.values import Builtin, Instance, Storage, Unknown
+from torchlint.analysis.model.values import Builtin, External, Instance, Storage, Unknown
+from torchlint.knowledge.distributed import GATHERS
 
 
 def hangs_on_layers(m: Machine, start: int) -> bool:
@@ -16,14 +17,14 @@ def hangs_on_layers(m: Machine, start: int) -> bool:
 
 
 def hangs_on_callers(m: Machine, start: int) -> bool:
-    """Whether it writes to what it was given, or does its part of a training step."""
+    """Whether it writes to what it was given, gathers, or does its part of a training step."""
     return (
         any(
             _is_from_outside(write.tensor.storage, start) and m.logic.is_usual(write.guard)
             for write in _own_writes(m, start)
         )
         or any(b.kind != "assumed" and b.place.is_checked for b in m.journal.since(start, Backward))
-        or any(map(_steps_something, m.journal.since(start, Invocation)))
+        or any(_steps_something(c) or _gathers(c) for c in m.journal.since(start, Invocation))
     )
 
 
@@ -41,6 +42,10 @@ def _own_writes(m: Machine, start: int) -> list[Write]:
         for write in m.journal.since(start, Write)
         if write.place.is_checked and write.grad and not write.place.in_constructor
     ]
+
+
+def _gathers(call: Invocation) -> bool:
+    return type(call.callee) is External and call.callee.name in GATHERS and bool(call.grad)
 
 
 def _steps_something(call: Invocation) -> bool:

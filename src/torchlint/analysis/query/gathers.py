@@ -18,7 +18,10 @@ _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "item ass
 
 
 def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
-    """Each `all_gather` whose results a loss uses, with the first use."""
+    """Each `all_gather` whose results a loss uses, with the first use.
+
+    Of the files on the way to it, only the one that brings the two together gets it.
+    """
     logic = journal.logic
     for gathering in journal.all(Gathering):
         for backward in journal.all(Backward):
@@ -34,7 +37,15 @@ def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
             is_loss = backward.kind == "backward" or any(map(_is_loss, users))
             if is_loss and not _is_put_back(gathering.node, users):
                 uses = [node.place for node in reversed(users) if node.place]
-                yield gathering.place, next(iter(uses), backward.place)
+                losses = (node.place for node in reversed(users) if node.place and _is_loss(node))
+                if _meet_in_checked(gathering.place, next(losses, backward.place)):
+                    yield gathering.place, next(iter(uses), backward.place)
+
+
+def _meet_in_checked(gather: Place, loss: Place) -> bool:
+    around = {place.frame for place in loss.stack()}
+    shared = [place for place in gather.stack() if place.frame in around]
+    return not shared or shared[-1].is_checked
 
 
 def _is_loss(node: GraphNode) -> bool:
