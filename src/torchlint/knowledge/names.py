@@ -39,7 +39,7 @@ def canonical(name: str) -> str:
 
 HUGGING_FACE = ("transformers.", "diffusers.")
 HUGGING_FACE_MODEL = re.compile(
-    r"(transformers|diffusers)\.(.*\.)?(?!Model(?!Mixin)[A-Z]|DataCollator)"
+    r"(transformers|diffusers)\.(.*\.)?(?!Model(?!Mixin)[A-Z]|DataCollator|TF|Flax)"
     r"(ModelMixin|AutoModel\w*|Autoencoder\w+"
     r"|[A-Z]\w*(Model(With[A-Z]\w+)?|For[A-Z]\w+|Encoder|Transformer|Backbone))"
     r"(?<!Output)(?<!Config)(\.\w+)?"

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Class, External, Instance, Tensor, Unknown, Value
+from torchlint.analysis.model.values import (
+    Builtin,
+    Class,
+    External,
+    Instance,
+    Tensor,
+    Unknown,
+    Value,
+)
 from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
@@ -126,14 +134,15 @@ def _is_loss(operation: Operation) -> bool:
 def _is_scattered(journal: Journal, use: Mixture) -> bool:
     """The parallel wrappers move a forward's arguments themselves."""
     stack = use.place.stack()
-    return any(
-        call.place in stack
-        and (
-            (type(call.callee) is Instance and call.callee.layer in names.WRAPPERS)
-            or (type(call.callee) is External and call.callee.name.endswith(".data_parallel"))
-        )
-        for call in journal.all(Invocation)
-    )
+    return any(call.place in stack and _scatters(call.callee) for call in journal.all(Invocation))
+
+
+def _scatters(callee: Value) -> bool:
+    if type(callee) is Builtin and callee.name == "forward":
+        callee = callee.receiver
+    if type(callee) is External:
+        return callee.name.endswith(".data_parallel")
+    return type(callee) is Instance and callee.layer in names.WRAPPERS
 
 
 def _gives_cpu_tensors(source: Value) -> bool:

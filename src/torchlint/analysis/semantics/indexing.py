@@ -89,5 +89,5 @@ def put(m: Machine, tensor: Tensor, key: Value, value: Value, place: Place) -> N
         m, "item assignment", place, [(TRUE, tensor), *autograd.tensors_in(m, value)], False
     )
     _save_indices(m, history, _parts(key))
-    mixtures.note_devices(m, "indexing", [(TRUE, tensor)], _indices(_parts(key)), place)
+    # Unlike a read, an assignment moves its indices to the tensor's device.
     write_all(m, tensor, TRUE, "item assignment", place, history)

@@ -271,5 +271,7 @@ def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
             node = GraphNode(made.operation, made.place, m.tick(), made.guard, [(TRUE, made)])
             node.is_part, node.is_guessed = True, made.is_guessed
         part.tensor = Tensor(storage, History(node, history.needs_grad, True))
-        part.tensor.placement = placements.beside(whole.tensor)
+        # What was moved may be a model, whose attributes are mostly not tensors.
+        if not (name and made.operation in names.MOVES):
+            part.tensor.placement = placements.beside(whole.tensor)
     return part

@@ -64,6 +64,8 @@ def result(
         keys = [key for key in typing.same_device if given.get(key)]
         pulls = [(_pull(one, operands[key]), one) for key in keys for one in given[key]]
         leader = max(pulls, key=itemgetter(0))[1] if pulls else Placement(())
+    elif any(key not in form.scalars for key in operands):
+        leader = Placement(())  # only a tensor will do there, though it was not seen to be one
     has_axes = _AXES.get(typing.axes)
     if typing.axes == "same":
         known = {one.has_axes for each in given.values() for one in each}
