@@ -481,9 +481,8 @@ def test_load_is_not_restricted_where_the_project_saves_objects(tmp_path, saving
         "train.py": f"import torch\nfrom argparse import Namespace\n{saving}",
     }
     source = "import torch\ntorch.load('last.pt')\n"
-    options = ("--unsafe-fixes", "--extend-select", "TL512")
-    found, fixed = in_project(tmp_path, source, others, *options)
-    assert [code for _, code, _ in found] == ["TL506"] * ("last.pt" not in saving)
+    found, fixed = in_project(tmp_path, source, others, "--unsafe-fixes")
+    assert [code for _, code, _ in found] == ["TL506"]
     assert fixed == (source.replace(")", f", weights_only={value})") if value else source)
 
 

@@ -52,11 +52,7 @@ def check(folder, files, select=("TL506", "TL512", "TL7")):
     [
         (OBJECT, ["TL711"]),
         (OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL711"]),
-        (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL512"]),
-        (
-            OBJECT | {"requirements.txt": "torch==2.2", "main.py": "", "store.py": FOREIGN},
-            ["TL506"],
-        ),
+        (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL506"]),
         (OBJECT | {"store.py": STORE.replace("    net.load", FETCH + "    net.load")}, ["TL512"]),
         (OBJECT | {"store.py": STORE.replace("    net.load", DATA + "    net.load")}, ["TL711"]),
         (OBJECT | {"main.py": MAIN.format("vars(argparse.Namespace())")}, ["TL512"]),
@@ -67,8 +63,8 @@ def test_a_load_gets_one_report(tmp_path, files, codes):
 
 
 def test_older_rule_still_reports_where_it_is_selected_alone(tmp_path):
-    [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL512"])
-    assert found.code == "TL512" and "`options` (line 3)" in found.message
+    [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL5"])
+    assert found.code == "TL506" and "`options` (line 3)" in found.message
 
 
 def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):

@@ -52,3 +52,8 @@ class Diagnostic:
     location: Location
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HeldBack(Diagnostic):
+    """It is counted, and a `noqa` comment for it is in use, but it is neither shown nor fixed."""

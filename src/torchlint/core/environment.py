@@ -63,7 +63,7 @@ class Environment:
     site_folders: tuple[str, ...] = ()
     # An error log shows that the code runs in DataParallel's replicas.
     is_proven_replicated: bool = False
-    # The rules whose findings are only counted if the project shows that it makes no replicas.
+    # The rules whose findings are only counted where they are likely to be moot.
     may_be_held_back: tuple[str, ...] = ()
 
     def releases(self, package: str = "torch") -> Releases:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import cache, partial
 
-from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.diagnostics import Diagnostic, HeldBack
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
-from torchlint.engine.holding import HeldBack, shown
+from torchlint.engine.holding import shown
 from torchlint.engine.reports import (
     Change,
     Report,
@@ -78,7 +78,7 @@ class Checker:
         elif not keep:
             project.release(target.path)
         checked = fingerprint(data) if diagnostics else b""
-        held_back = sum(type(d) is HeldBack and d.code != CUT_OFF for d in diagnostics)
+        held_back = tuple(d.code for d in diagnostics if type(d) is HeldBack and d.code != CUT_OFF)
         cut_offs = sum(diagnostic.code == CUT_OFF for diagnostic in diagnostics)
         consulted = frozenset(project.consulted)
         return Report(target, shown(diagnostics), change, consulted, checked, held_back, cut_offs)

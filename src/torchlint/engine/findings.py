@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from torchlint.core import diagnostics
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.environment import Environment
-from torchlint.engine.holding import HeldBack, hold_back
+from torchlint.engine.holding import hold_back
 from torchlint.engine.serialization import Codec
 from torchlint.project.modules import Project
 from torchlint.project.store import Store, digest
@@ -40,7 +40,7 @@ class Cached:
         )
 
 
-CODEC = Codec([Cached, HeldBack, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+CODEC = Codec([Cached, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
 
 
 class Findings:

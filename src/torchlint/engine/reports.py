@@ -39,7 +39,7 @@ class Report:
     consulted: frozenset[str] = frozenset()
     # The `fingerprint` of the bytes that were checked, if they have findings.
     checked: bytes = b""
-    held_back: int = 0  # how many findings about replicas are not among the diagnostics
+    held_back: tuple[str, ...] = ()  # the code of each finding that is not among the diagnostics
     cut_offs: int = 0  # in how many places the analysis lost precision
     cured_elsewhere: int = 0  # how many findings went with the fixes of other files
 

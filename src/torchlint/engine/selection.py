@@ -11,6 +11,8 @@ UNUSED_NOQA = "TL090"
 CUT_OFF = "TL091"
 # These rules need no sight of DataParallel, but give way to signs that it is not used.
 ABOUT_REPLICAS = ("TL301", "TL302", "TL304")
+# Most loads are of a project's own files, so this rule needs sight of a download.
+ABOUT_LOADS = "TL506"
 
 
 def valid_selectors() -> list[str]:
@@ -41,11 +43,15 @@ def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
 
 
 def may_be_held_back(layers: Sequence[Options]) -> tuple[str, ...]:
-    """As with a rule that is off by default, its exact code or ALL asks for it anywhere."""
+    """As with a rule that is off by default, its exact code or ALL asks for it anywhere.
+
+    A prefix is enough for the rule about loads, so that a security check sees every one.
+    """
     named: set[str] = set()
     for layer in layers:
         named = {*(named if layer.select is None else layer.select), *layer.extend_select}
-    return tuple(code for code in ABOUT_REPLICAS if named.isdisjoint((ALL, code)))
+    codes = tuple(code for code in ABOUT_REPLICAS if named.isdisjoint((ALL, code)))
+    return codes if ABOUT_LOADS in matching(named) else (*codes, ABOUT_LOADS)
 
 
 def _names(selector: str, code: str) -> bool:

@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 
 from torchlint.engine.reports import Report, is_applicable
-from torchlint.engine.selection import ABOUT_REPLICAS, CUT_OFF
+from torchlint.engine.selection import ABOUT_LOADS, ABOUT_REPLICAS, CUT_OFF
 from torchlint.output.text import counted
+
+_HELD_BACK: dict[tuple[str, ...], str] = {
+    ABOUT_REPLICAS: "DataParallel, since the project uses several GPUs in another way",
+    (ABOUT_LOADS,): "`torch.load`, since the file is not seen to be a download",
+}
 
 
 def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bool = False) -> str:
@@ -34,10 +39,11 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
 
 
 def count_held_back(reports: Sequence[Report]) -> list[str]:
-    """A line, if any findings were held back."""
-    if not (count := sum(report.held_back for report in reports)):
-        return []
+    """A line for each reason why findings were held back."""
+    held_back = [code for report in reports for code in report.held_back]
     return [
-        f"Held back {counted(count, 'finding')} about DataParallel, since the project uses several "
-        f"GPUs in another way: add --extend-select {','.join(ABOUT_REPLICAS)} to see all."
+        f"Held back {counted(count, 'finding')} about {reason}: "
+        f"add --extend-select {','.join(codes)} to see all."
+        for codes, reason in _HELD_BACK.items()
+        if (count := sum(code in codes for code in held_back))
     ]

@@ -31,6 +31,7 @@ class Finding:
     message: str
     related: Sequence[tuple[Place | Site | nodes.Node | None, str]] = ()
     fix: Fix | None = None
+    is_held_back: bool = False  # it is only counted
 
 
 def quoted(code: str) -> str:

@@ -2,7 +2,7 @@
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query.saved_files.sites import Site
-from torchlint.core.diagnostics import Diagnostic, Location, Related
+from torchlint.core.diagnostics import Diagnostic, HeldBack, Location, Related
 from torchlint.core.environment import Environment
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
@@ -89,6 +89,8 @@ def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic
         )
         return holder.source.locate(node.start, node.end)
 
+    if finding.is_held_back:
+        return HeldBack(code, finding.message, locate(finding.node))
     places = (subject for subject, _ in finding.related if isinstance(subject, Place))
     caller = next(filter(None, (place.caller_elsewhere() for place in places)), None)
     location, listed = locate(finding.node), [*finding.related, (caller, "called from here")]

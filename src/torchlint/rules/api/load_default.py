@@ -1,9 +1,9 @@
 """`torch.load` is called without `weights_only`, and the project may run on any torch.
 
 Before torch 2.6 the call runs any code in the file. Since then it raises for a file that holds
-objects of other classes. The rule covers what TL506 leaves: projects with no target or one before
-1.13, and files that the project saves itself. It is off by default, because a current torch is
-safe. The example brings the old default back through torch's own switch.
+objects of other classes. The rule covers projects with no target, or one before 1.13, and leaves
+the targets from 1.13 to 2.5 to TL506. It is off by default, because a current torch is safe. The
+example brings the old default back through torch's own switch.
 
 ## Example
 
@@ -59,10 +59,9 @@ from torchlint.rules.rule import rule
 @rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
-    if not torch.surely_from(SAFE_SINCE):
+    if not torch.surely_from(SAFE_SINCE) and not loads.is_known_to_run_code(torch):
         yield from loads.findings(
             context,
             "before torch 2.6, `torch.load` runs any code in the file",
             "pass weights_only=True (torch 1.13 and newer), or False if you trust it",
-            is_risk=False,
         )

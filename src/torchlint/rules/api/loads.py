@@ -20,17 +20,20 @@ def is_known_to_run_code(torch: Releases) -> bool:
     return torch.declared_before(SAFE_SINCE) and not torch.declared_before(KEYWORD_SINCE)
 
 
-def findings(context: Context, problem: str, advice: str, *, is_risk: bool) -> Iterator[Finding]:
-    """A risk is a load on a release known to run code, of a file that is not the project's own."""
+def findings(
+    context: Context, problem: str, advice: str, *, only_downloads: bool = False
+) -> Iterator[Finding]:
+    """With `only_downloads`, the other loads are held back."""
     files = SavedFiles(context.module, context.project)
-    torch = context.environment.releases()
-    has_keyword = not torch.declared_before(KEYWORD_SINCE)
+    has_keyword = not context.environment.releases().declared_before(KEYWORD_SINCE)
     for reference in plain_references(context.references, context.project, LOADS):
         if not (call := reference.call) or not is_left_to_default(context, reference, call):
             continue
-        if is_risk != (is_known_to_run_code(torch) and not files.sources(call)):
+        load = files.load(call)
+        if only_downloads and not load.is_downloaded():
+            yield Finding(call, problem, is_held_back=True)
             continue
-        names = files.load(call).names
+        names = load.names
         saved = [(save.names, save.refused) for save in files.saves if save.refused]
         same = [part for others, part in saved if names & others]
         refused = same or [part for others, part in saved if not (names and others)]

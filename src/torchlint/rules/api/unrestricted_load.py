@@ -2,9 +2,12 @@
 
 Before torch 2.6 the default is to unpickle anything, so loading a checkpoint runs whatever its
 author put there. The rule needs a target from 1.13, which added the keyword, to 2.5. With no target
-it is quiet, because the default of current releases is safe. It is also quiet about a file that the
-project is seen to save itself. TL512 covers both cases. The example brings the old default back
-through torch's own switch.
+it is quiet, because the default of current releases is safe; TL512 covers that case. The example
+brings the old default back through torch's own switch.
+
+Most loads are of a project's own files, so a report is
+[held back](../configuration.md#findings-that-are-held-back) unless the file is seen to be
+downloaded. Selecting `TL506` or `TL5` reports every load.
 
 ## Example
 
@@ -70,5 +73,5 @@ def check(context: Context) -> Iterator[Finding]:
             f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "
             "`torch.load` will run any code in the file",
             "pass weights_only=True, or False if you trust it",
-            is_risk=True,
+            only_downloads="TL506" in context.environment.may_be_held_back,
         )

@@ -63,9 +63,9 @@ class Load:
     def may_be_paired(self) -> bool:
         """Whether it says anything about its file. If not, no save needs to be read."""
         says = self.names or self.keys or self.is_whole_model or self.restores
-        return bool(says) and not self._is_downloaded()
+        return bool(says) and not self.is_downloaded()
 
-    def _is_downloaded(self) -> bool:
+    def is_downloaded(self) -> bool:
         """Whether the path is a download's result, or shares a variable with one beside it."""
         if not (path := self.call.argument(0, "f")):
             return False
