@@ -68,6 +68,15 @@ COLLECTIVES = (
         -1,
     )
 )
+# These fill a list with what other ranks hold. Each has that list's position and keyword.
+FILLING = {
+    "torch.distributed.broadcast_object_list": (0, "object_list"),
+    "torch.distributed.all_gather_object": (0, "object_list"),
+    "torch.distributed.gather_object": (1, "object_gather_list"),
+    "torch.distributed.scatter_object_list": (0, "scatter_object_output_list"),
+    "torch.distributed.recv_object_list": (0, "object_list"),
+    "accelerate.utils.broadcast_object_list": (0, "object_list"),
+}
 GATHERS = (
     "torch.distributed.all_gather",
     "torch.distributed.all_gather_into_tensor",

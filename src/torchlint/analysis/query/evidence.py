@@ -6,9 +6,14 @@ from torchlint.analysis.model.values import Edges, GraphNode, Unknown
 from torchlint.analysis.query import queries
 
 
+def parents_in_sight(node: GraphNode) -> Edges:
+    """Unseen code may not pass gradients on."""
+    return [] if node.is_guessed else node.parents
+
+
 def certain_parents(node: GraphNode) -> Edges:
-    """Unseen code may not pass gradients on, and the parts of its result need not share a graph."""
-    return [] if node.is_guessed or node.is_part else node.parents
+    """The parts of what unseen code returns need not share a graph."""
+    return [] if node.is_part else parents_in_sight(node)
 
 
 def is_freed(node: GraphNode) -> bool:
@@ -20,7 +25,7 @@ def is_freed(node: GraphNode) -> bool:
 
 def needs_grad(logic: Logic, node: GraphNode | None) -> Guard:
     """The runs in which something other than a supposed layer makes a result require grad."""
-    reach = walk(logic, [(TRUE, node)] if node else [])
+    reach = walk(logic, [(TRUE, node)] if node else [], certain_parents)
     layers = [layer.network for behind in reach if (layer := supposed_layer(behind))]
     supposed = {layer.weights.history.node for layer in layers if layer and layer.weights}
     return logic.any_of(

@@ -9,6 +9,7 @@ from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Builtin, Save
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.evidence import parents_in_sight
 from torchlint.analysis.query.graph import Graph, Overwrite
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -97,6 +98,8 @@ def weight_changes(graph: Graph) -> Iterator[WeightChange]:
             continue
         if saver.in_constructor or _is_freed(graph, found):
             continue  # the graph's age is the cause
+        if found.save.node not in graph.walk(found.backward.roots, parents_in_sight):
+            continue
         forward = saver.beside(write.place)
         if forward.is_checked or write.place.beside(saver, found.backward.place).is_checked:
             groups[write.place, found.backward].append((forward, found))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from torchlint.analysis.model.distribution import Gathering, WrapperCall, Wrapping
 from torchlint.analysis.model.logic import FALSE
@@ -12,13 +13,14 @@ from torchlint.analysis.model.values import (
     Builtin,
     External,
     Instance,
+    Sequence,
     Unknown,
     Value,
     options_of,
 )
 from torchlint.analysis.semantics import autograd, containers, networks
 from torchlint.analysis.semantics.conditions import constant, truth
-from torchlint.analysis.semantics.registry import models
+from torchlint.analysis.semantics.registry import MODELS, models
 from torchlint.knowledge import distributed, wrappers
 
 
@@ -117,6 +119,17 @@ def _all_gather(m: Machine, call: Call) -> Value:
                 tensor.history.node = history.node
                 tensor.history.needs_grad = m.logic.both(supposed, history.node.guard)
     return Unknown()
+
+
+def _fill(position: int, keyword: str, m: Machine, call: Call) -> Value:
+    filled = call.get(position, keyword) or Unknown()
+    for _, option in options_of(filled):
+        if type(option) is Sequence:
+            containers.forget(m, option)
+    return filled
+
+
+MODELS.update({name: partial(_fill, *argument) for name, argument in distributed.FILLING.items()})
 
 
 @models("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")

@@ -23,7 +23,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd, mixtures, placements
 from torchlint.analysis.semantics.autograd import Tensors
-from torchlint.analysis.semantics.conditions import truth
+from torchlint.analysis.semantics.conditions import constant, truth
 from torchlint.knowledge import names, operators
 
 _DEEPEST_CONTAINER = 2
@@ -235,9 +235,8 @@ def opaque_call(
     history = autograd.record(m, name, place, inputs, single_use=weights is not None)
     history.is_uncertain = True
     if history.node:
-        history.node.is_guessed = weights is None and not (
-            name.startswith("torch.") and not name.startswith("torch.utils.")
-        )
+        is_operator = name.startswith("torch.") and not name.startswith("torch.utils.")
+        history.node.is_guessed = _has_mode(m, arguments) if weights else not is_operator
         if weights:
             autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")
     storage = Storage(m.tick(), name, place, is_tensor=False, is_exposed=True)
@@ -250,6 +249,11 @@ def opaque_call(
     if module:
         storage.inference = m.region.inference
     return Unknown(doubtful=doubtful and module is None, tensor=result)
+
+
+def _has_mode(m: Machine, arguments: list[Value]) -> bool:
+    """A whole number or a text may tell a layer what to compute, as in a GAN's two losses."""
+    return any(type(constant(m, argument)) in (int, str) for argument in arguments)
 
 
 def _is_used_as_module(callee: Instance | Unknown | None) -> bool:

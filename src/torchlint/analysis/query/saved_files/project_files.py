@@ -20,6 +20,11 @@ class SavedFiles:
     def load(self, call: nodes.Call) -> Load:
         return Load(self._origins, Site(self._origins.definitions.checked, call))
 
+    def sources(self, call: nodes.Call) -> list[Save]:
+        """The project's saves that are seen to write what this call loads."""
+        load = self.load(call)
+        return load.sources(self.saves) if load.may_be_paired else []
+
     @cached_property
     def saves(self) -> list[Save]:
         return saves(self._origins)
