@@ -397,6 +397,7 @@ def in_project(folder, source, others, *options):
     """The findings and the fixed text of a program that has these files beside it."""
     programs.write(folder, {"m": source})
     for name, text in others.items():
+        (folder / "m" / name).parent.mkdir(exist_ok=True)
         (folder / "m" / name).write_text(text)
     found = programs.lint(folder, "--select", CODES)["m"]
     programs.lint(folder, "--select", CODES, "--fix", *options)
@@ -430,6 +431,7 @@ def test_requirements_decide(tmp_path, requirement, use, codes, is_fixed):
         ({"README.md": "Tested with CUDA 10.2, PyTorch 1.9.0 and timm 0.4.9."}, False),
         ({"README.md": "- [PyTorch](https://pytorch.org) version 2.0"}, False),
         ({"INSTALL.rst": "conda install pytorch==1.8.0 torchvision"}, False),
+        ({"docs/GETTING_STARTED.md": "* PyTorch 1.11+"}, False),
         ({"README.md": "Install `torch>=2.4`."}, True),
         ({"README.md": "It needs torch and functorch 1.13."}, True),
         ({"CHANGES.md": "Dropped torch 1.8."}, True),

@@ -429,6 +429,11 @@ DEFAULT = {
                 self.c = nn.Parameter(torch.ones(4).to(device))
                 self.c.require_grad = False  # TL415
                 self.require_grad = False
+                table = torch.zeros(4, 4).float()
+                table.require_grad = False
+                table.require_grad = True  # TL415
+                self.register_buffer("table", table)
+                torch.ones(4, requires_grad=True).require_grad = False  # TL415
                 self.lazy = None
             def forward(self, x):
                 if self.lazy is None:

@@ -230,7 +230,9 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         m.store(owner.members, name, value, TRUE)
         m.journal.add(Store(place, m.path, m.tick(), owner, name, value, previous))
     elif type(owner) is Tensor and "grad" in name:
-        m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
+        store = m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
+        may_need_grad = owner.history.needs_grad or owner.history.is_uncertain
+        store.has_no_grad = bool(owner.storage.place) and not (may_need_grad or owner.storage.role)
     elif isinstance(owner, Class | Namespace):
         scopes.member(m, owner.scope, name)
         m.store(owner.scope.variables, name, value, owner.scope.born)

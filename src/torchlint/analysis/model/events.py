@@ -121,6 +121,7 @@ class Store(Event):
     previous: Value | None
     is_registered: bool = False  # by register_buffer and the like
     earlier: Store | None = None  # to the same attribute
+    has_no_grad: bool = False  # the owner is a tensor that is known not to require grad
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -13,7 +13,8 @@ _RELEASE = re.compile(r"\b(?:py)?torch[ \t*`:(=>~≥]+(?:version[ :=>]+)?v?([12]
 
 
 def instructions(folder: str) -> Iterator[str]:
-    return (path for path in list_folder(folder) if _INSTRUCTIONS.fullmatch(os.path.basename(path)))
+    paths = [*list_folder(folder), *list_folder(os.path.join(folder, "docs"))]
+    return (path for path in paths if _INSTRUCTIONS.fullmatch(os.path.basename(path)))
 
 
 def named_releases(text: str) -> list[Version]:

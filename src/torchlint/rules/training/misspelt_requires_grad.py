@@ -1,6 +1,7 @@
 """`requires_grad` is misspelt in an assignment to a tensor.
 
-A tensor accepts any new attribute, so nothing is raised and nothing is frozen.
+A tensor accepts any new attribute, so nothing is raised and nothing is frozen. The rule is quiet
+where the line would turn grad off for a tensor that has none.
 
 ## Example
 
@@ -34,6 +35,7 @@ Unsafe: the assignment takes effect, which changes what is trained.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.values import Const
 from torchlint.analysis.query.queries import tensor_of
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
@@ -48,6 +50,8 @@ def check(context: Context) -> Iterator[Finding]:
     for store in context.events(Store):
         if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.is_checked:
             tensor = tensor_of(store.owner)
+            if store.has_no_grad and type(store.value) is Const and store.value.value is False:
+                continue
             if tensor and (tensor.storage.is_tensor or tensor.storage.role):
                 yield Finding(
                     store.place.node,
