@@ -17,7 +17,7 @@ QUOTED_CHARACTERS = {r"\n": "\n", r"\"": '"', r"\'": "'", "\\\\": "\\"}
 # Longer lines are wrapped, which bounds the cost of every pattern.
 WIDTH = 2_000
 LONGEST_READ = 1_000_000
-DIGITS = str.maketrans("", "", "0123456789")
+DIGITS = b"0123456789"
 # Once a line has come this often, with any numbers in it, another adds nothing.
 REPEATS = 20
 SHAPES_REMEMBERED = 50_000
@@ -46,7 +46,7 @@ def _without_repeats(lines: Iterable[str]) -> Iterator[str]:
         if protected:
             protected -= 1
         else:
-            shape = hash(line.translate(DIGITS))
+            shape = hash(line.encode().translate(None, DIGITS))  # much faster than on text
             if seen[shape] == REPEATS:
                 continue
             if len(seen) == SHAPES_REMEMBERED:
