@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from torchlint.analysis.model.events import Backward, Invocation
 from torchlint.analysis.model.logic import Guard, Logic
@@ -91,6 +92,7 @@ class WeightChange:
 def weight_changes(graph: Graph) -> Iterator[WeightChange]:
     """Writes to parameters between a forward pass and its backward, in every run that has both."""
     logic = graph.logic
+    in_sight = cache(lambda backward: graph.walk(backward.roots, parents_in_sight))
     groups: dict[tuple[Place, Backward], list[tuple[Place, Overwrite]]] = defaultdict(list)
     for found in graph.overwrites:
         write, saver = found.write, found.saver
@@ -98,7 +100,7 @@ def weight_changes(graph: Graph) -> Iterator[WeightChange]:
             continue
         if saver.in_constructor or _is_freed(graph, found):
             continue  # the graph's age is the cause
-        if found.save.node not in graph.walk(found.backward.roots, parents_in_sight):
+        if found.save.node not in in_sight(found.backward):
             continue
         forward = saver.beside(write.place)
         if forward.is_checked or write.place.beside(saver, found.backward.place).is_checked:

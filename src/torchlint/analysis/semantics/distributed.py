@@ -20,7 +20,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import autograd, containers, networks
 from torchlint.analysis.semantics.conditions import constant, truth
-from torchlint.analysis.semantics.registry import MODELS, models
+from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import distributed, wrappers
 
 
@@ -129,7 +129,8 @@ def _fill(position: int, keyword: str, m: Machine, call: Call) -> Value:
     return filled
 
 
-MODELS.update({name: partial(_fill, *argument) for name, argument in distributed.FILLING.items()})
+for _name, _argument in distributed.FILLING.items():
+    models(_name)(partial(_fill, *_argument))
 
 
 @models("torch.multiprocessing.spawn", "torch.multiprocessing.start_processes")
