@@ -31,6 +31,7 @@ Adding `.detach()` is safe. There is no fix where NumPy gets a list.
 
 - Functions that nothing in the file calls, unless they run a backward. Their caller may turn grad
   off.
+- An item or an attribute of what an unseen model returns, such as `outputs.logits`.
 """
 
 from collections.abc import Iterator

@@ -43,6 +43,8 @@ the discriminator, and detaching the critic's value leaves the actor without a g
 
 - Optimizers that are made out of sight, unless each network that they may own would be spoiled.
 - Optimizers that own a slice of a module's parameters, or a selection by name.
+- Weights that the loss reaches only through a function that is out of sight, or through an unseen
+  layer that is given a whole number or a text. Either may detach.
 """
 
 from collections.abc import Iterator
