@@ -29,6 +29,10 @@ FETCH = "    torch.hub.download_url_to_file(where(), path)\n"
 DATA = "    torch.hub.download_url_to_file(where(), 'data.zip')\n"
 TRAIN = "import torch\nfrom nets import *\ntorch.save(torch.compile(Net()).state_dict(), where())\n"
 SERVE = "import nets, torch\nnets.{}().load_state_dict(torch.load(where()){})\n"
+SERVE_PATH = """import nets, torch
+def serve(path):
+{}    nets.Net().load_state_dict(torch.load(path))
+"""
 COMPILED = {"nets.py": NETS, "train.py": TRAIN, "serve.py": SERVE.format("Net", "")}
 OWN_KEYS = NETS.replace("pass", "\n    def load_state_dict(self, state): pass", 1)
 ARGUMENTS = {
@@ -78,6 +82,9 @@ def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):
     [
         ({}, 1),
         ({"serve.py": SERVE.format("Other", "")}, 0),
+        ({"serve.py": SERVE_PATH.format("")}, 1),
+        ({"serve.py": SERVE_PATH.format(DATA)}, 1),
+        ({"serve.py": SERVE_PATH.format(FETCH)}, 0),
         ({"serve.py": SERVE.format("Net", ", strict=False")}, 0),
         ({"serve.py": SERVE.format("Net", "").replace("where()", "'theirs.pt'")}, 0),
         ({"export.py": TRAIN.replace("torch.compile", "")}, 0),

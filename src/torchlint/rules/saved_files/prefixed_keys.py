@@ -68,7 +68,7 @@ def check(context: Context) -> Iterator[Finding]:
         if not around.files_using(*facts.PREFIXES, kinds=("call",)):
             return
         load = files.load(call)
-        if exact_restores(load):
+        if exact_restores(load) and load.may_be_paired:
             for mismatch in mismatches(load, files.saves):
                 if not any(around.files_with_attribute(hook, "call") for hook in facts.KEY_HOOKS):
                     restore = mismatch.restore.call
