@@ -81,7 +81,7 @@ def asks_about(place: Place, *attributes: str) -> bool:
     """
     return any(
         (caller is place or _is_inside(caller, branch))
-        and _reads([branch.test], attributes)
+        and _tests(caller, branch, attributes)
         and not _names_devices(branch)
         for caller in place.stack()
         for branch in _branches(caller)
@@ -98,6 +98,19 @@ def allows_for_devices(place: Place) -> bool:
     )
 
 
+def _tests(place: Place, branch: nodes.If | nodes.Conditional, attributes: Container[str]) -> bool:
+    """Itself, or through a variable that is set before it, as by `before = x.dtype`."""
+    tested = {node.name for node in nodes.walk(branch.test) if type(node) is nodes.Name}
+    values = [
+        node.value
+        for node in _code_around(place)
+        if type(node) is nodes.Assign and node.value and node.end <= branch.start
+        if not any(type(part) is nodes.Call for part in nodes.walk(node.value))
+        if any(type(target) is nodes.Name and target.name in tested for target in node.targets)
+    ]
+    return _reads([branch.test, *values], attributes)
+
+
 def _names_devices(branch: nodes.If | nodes.Conditional) -> bool:
     """As `"cuda" if available else "cpu"` does, which only chooses one."""
     return type(branch) is nodes.Conditional and type(branch.otherwise) is nodes.Literal
@@ -109,9 +122,12 @@ def _moves_to_gpu(branch: nodes.If | nodes.Conditional) -> bool:
 
 
 def _branches(place: Place) -> list[nodes.If | nodes.Conditional]:
+    return [node for node in _code_around(place) if isinstance(node, nodes.If | nodes.Conditional)]
+
+
+def _code_around(place: Place) -> Iterator[nodes.Node]:
     around = [node for node in place.module.ir.body if _is_inside(place, node)]
-    everything = nodes.walk(*(place.function.node.body if place.function else around))
-    return [node for node in everything if isinstance(node, nodes.If | nodes.Conditional)]
+    return nodes.walk(*(place.function.node.body if place.function else around))
 
 
 def _is_inside(place: Place, node: nodes.Node) -> bool:
