@@ -67,20 +67,21 @@ def check(context: Context) -> Iterator[Finding]:
     for _, call in context.references.calls(*facts.LOADS):
         if not around.files_using(*facts.PREFIXES, kinds=("call",)):
             return
+        if any(around.files_with_attribute(hook, "call") for hook in facts.KEY_HOOKS):
+            return
         load = files.load(call)
         if exact_restores(load) and load.may_be_paired:
             for mismatch in mismatches(load, files.saves):
-                if not any(around.files_with_attribute(hook, "call") for hook in facts.KEY_HOOKS):
-                    restore = mismatch.restore.call
-                    yield Finding(
-                        restore.node if restore.module is context.module else call,
-                        _message(context, mismatch),
-                        [
-                            (mismatch.save.call, "saved here"),
-                            (mismatch.wrapper, "wrapped here"),
-                            (restore, "loaded here"),
-                        ],
-                    )
+                restore = mismatch.restore.call
+                yield Finding(
+                    restore.node if restore.module is context.module else call,
+                    _message(context, mismatch),
+                    [
+                        (mismatch.save.call, "saved here"),
+                        (mismatch.wrapper, "wrapped here"),
+                        (restore, "loaded here"),
+                    ],
+                )
 
 
 def _message(context: Context, mismatch: Mismatch) -> str:
