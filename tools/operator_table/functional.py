@@ -117,6 +117,7 @@ def _weighted() -> Iterator[Overload]:
         in_proj_weight=Operand(shape=(12, 4)), in_proj_bias=[Operand(shape=(12,)), None],
         bias_k=None, bias_v=None, add_zero_attn=False, dropout_p=[0.0, 0.5],
         out_proj_weight=MATRIX, out_proj_bias=[VECTOR, None], need_weights=[True, False],
+        use_separate_proj_weight=Split(OMIT),  # with it, in_proj_weight is not read
     )  # fmt: skip
 
 
