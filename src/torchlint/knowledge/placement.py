@@ -60,5 +60,6 @@ MODULE_ONLY = frozenset({"eval", "train", "parameters", "load_state_dict", "stat
 MODULE_CHAIN = frozenset({"to", "cuda", "half", "bfloat16", "double", "eval", "train"})
 # Attributes by which code asks which device is in use.
 DEVICE_TESTS = frozenset({"cuda", "is_cuda"})
+DEVICE_NAME = re.compile(r"(cpu|cuda|mps|xpu)(:\d+)?")
 # Class attributes that name the layers which `from_pretrained` leaves in float32.
 KEPT_IN_FLOAT32 = frozenset({"_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"})

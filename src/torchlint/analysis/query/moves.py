@@ -79,18 +79,12 @@ def asks_about(place: Place, *attributes: str) -> bool:
 
     Such code allows for several devices or dtypes, in a way that the guards do not relate.
     """
-    return any(
-        (caller is place or _is_inside(caller, branch))
-        and _tests(caller, branch, attributes)
-        and not _names_devices(branch)
-        for caller in place.stack()
-        for branch in _branches(caller)
-    )
+    return any(_reads(test, attributes) for test in _tests_around(place))
 
 
 def allows_for_devices(place: Place) -> bool:
     """Whether the code asks which device is in use, or moves to the GPU in only some runs."""
-    return asks_about(place, "device", *facts.DEVICE_TESTS) or any(
+    return any(map(_asks_for_device, _tests_around(place))) or any(
         not _is_inside(caller, branch) and _moves_to_gpu(branch)
         for caller in place.stack()
         if caller is place or caller.in_forward
@@ -98,17 +92,31 @@ def allows_for_devices(place: Place) -> bool:
     )
 
 
-def _tests(place: Place, branch: nodes.If | nodes.Conditional, attributes: Container[str]) -> bool:
-    """Itself, or through a variable that is set before it, as by `before = x.dtype`."""
+def _asks_for_device(test: list[nodes.Node]) -> bool:
+    """By an attribute, or by a device's name, as in `where != "cpu"`."""
+    texts = (node.value for node in nodes.walk(*test) if type(node) is nodes.Literal)
+    return _reads(test, ("device", *facts.DEVICE_TESTS)) or any(
+        type(text) is str and facts.DEVICE_NAME.fullmatch(text) for text in texts
+    )
+
+
+def _tests_around(place: Place) -> Iterator[list[nodes.Node]]:
+    for caller in place.stack():
+        for branch in _branches(caller):
+            if (caller is place or _is_inside(caller, branch)) and not _names_devices(branch):
+                yield [branch.test, *_variables_tested(caller, branch)]
+
+
+def _variables_tested(place: Place, branch: nodes.If | nodes.Conditional) -> list[nodes.Node]:
+    """What they are set to before the branch, as by `before = x.dtype`."""
     tested = {node.name for node in nodes.walk(branch.test) if type(node) is nodes.Name}
-    values = [
+    return [
         node.value
         for node in _code_around(place)
         if type(node) is nodes.Assign and node.value and node.end <= branch.start
         if not any(type(part) is nodes.Call for part in nodes.walk(node.value))
         if any(type(target) is nodes.Name and target.name in tested for target in node.targets)
     ]
-    return _reads([branch.test, *values], attributes)
 
 
 def _names_devices(branch: nodes.If | nodes.Conditional) -> bool:
