@@ -225,6 +225,9 @@ class Storage:
     is_exposed: bool = False  # something that the analysis does not follow may share it
     owner: Value | None = None  # the module whose parameter or buffer it is
     role: str = ""  # "parameter" or "buffer"
+    # The entry's arguments that it is, is an item of, or is computed from by arithmetic alone.
+    # Emptied when it is used as no number can be.
+    number_like: frozenset[Storage] = frozenset()
     group: Value | None = None  # it stands for each parameter of this module
     inference: Place | None = None  # the `inference_mode` that it was made in
     saves: list[Save] = field(default_factory=list)

@@ -16,6 +16,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import moves, queries
+from torchlint.analysis.semantics import placements
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 
@@ -83,7 +84,8 @@ def _strays(journal: Journal) -> Iterator[Stray]:
         made, place = use.fixed.device_from, use.place
         if use.kind != "device" or made is None or place.in_constructor:
             continue
-        is_tensor = use.other.storage.is_tensor or use.other.history.node
+        is_activation = use.other.history.node and not placements.may_be_number(use.other)
+        is_tensor = use.other.storage.is_tensor or is_activation
         if is_tensor and journal.logic.can_happen(place.guard, use.guard):
             if not any(map(moves.allows_for_devices, (made, place))):
                 yield Stray(made, use)

@@ -30,7 +30,9 @@ def as_tensor(value: Unknown) -> Tensor:
     """The tensor that an unknown value is, if it is one."""
     if value.tensor is None:
         value.tensor = Tensor(Storage(0, is_tensor=False), History(is_uncertain=True))
-        value.tensor.placement = placements.of_unknown(value)
+        value.tensor.placement = placement = placements.of_unknown(value)
+        if placement and placement.device == "input":
+            value.tensor.storage.number_like = frozenset({value.tensor.storage})
     return value.tensor
 
 

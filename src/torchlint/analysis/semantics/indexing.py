@@ -40,6 +40,8 @@ def _save_indices(m: Machine, history: History, parts: list[Value]) -> None:
 
 def get(m: Machine, tensor: Tensor, key: Value, place: Place) -> Tensor:
     parts = _parts(key)
+    if len(parts) > 1:
+        placements.note_not_number(tensor)
     result = _select(m, tensor, key, parts, place)
     mixtures.note_devices(m, "indexing", [(TRUE, tensor)], _indices(parts), place)
     keeps_axis = any(type(part) is Slice or part is NONE for part in parts)

@@ -270,6 +270,7 @@ def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
     part = Unknown(doubtful=whole.doubtful, parent=whole, name=name)
     if whole.tensor and (made := (history := whole.tensor.history).node):
         storage = Storage(m.clock, is_tensor=False, is_exposed=True)
+        storage.number_like = whole.tensor.storage.number_like
         node = made
         if made.place:
             node = GraphNode(made.operation, made.place, m.tick(), made.guard, [(TRUE, made)])

@@ -135,6 +135,24 @@ def with_axes(base: Tensor, has_axes: bool | None) -> Placement:
     return placement if placement.has_axes is has_axes else placement._replace(has_axes=has_axes)
 
 
+def may_be_number(tensor: Tensor) -> bool:
+    """As the arguments of `forward(self, height, width)` are, which have no device."""
+    own = tensor.storage
+    return all(one.number_like and not one.is_tensor for one in (own, *own.number_like))
+
+
+def note_not_number(tensor: Tensor) -> None:
+    tensor.storage.number_like = frozenset()
+
+
+def arithmetic_on(operands: list[Tensor]) -> frozenset[Storage]:
+    """The result's `number_like`. An operand without a device, such as a setting, says nothing."""
+    placed = [one for one in operands if one.storage.is_tensor or of(one).device]
+    if not all(map(may_be_number, placed)):
+        return frozenset()
+    return frozenset(source for one in placed for source in one.storage.number_like)
+
+
 def is_tensor(value: Value | None) -> bool:
     tensor = tensor_of(value)
     return tensor is not None and tensor.storage.is_tensor

@@ -28,7 +28,14 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics.casts import is_dtype, requested
-from torchlint.analysis.semantics.placements import either, is_tensor, of, of_value, with_axes
+from torchlint.analysis.semantics.placements import (
+    either,
+    is_tensor,
+    may_be_number,
+    of,
+    of_value,
+    with_axes,
+)
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.operators import Form, Typing
 
@@ -117,7 +124,8 @@ def _pull(placement: Placement, tensors: list[tuple[Guard, Tensor]]) -> int:
     if placement.device in ("default", "cpu"):
         return 3 if placement.has_axes else 0
     if placement.device == "input":  # it may be a number, or lengths that stay on the CPU
-        return 4 if placement.device_from or any(t.history.node for _, t in tensors) else 2
+        is_activation = any(t.history.node and not may_be_number(t) for _, t in tensors)
+        return 4 if placement.device_from or is_activation else 2
     return {"": 1, "model": 6}.get(placement.device, 5)
 
 

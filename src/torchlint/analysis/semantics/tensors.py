@@ -79,6 +79,7 @@ def compared(m: Machine, name: str, left: Value, right: Value, place: Place) -> 
 
 def attribute(m: Machine, tensor: Tensor, name: str, node: nodes.Node) -> Value | None:
     if name in DESCRIPTIONS:
+        placements.note_not_number(tensor)
         return Unknown(DESCRIPTIONS[name], parent=tensor, name=name)
     if name == "data":
         # It has a version counter of its own.
@@ -132,9 +133,13 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     )
     is_torch = not is_shared or are_tensors(receiver)
     result = call_operator(m, name, operator, call.passing([receiver, *call.positional]), is_torch)
+    if name[0] != "_" and (tensor := placements.tensor_of(receiver)):
+        placements.note_not_number(tensor)
     if not is_torch and type(result) is Tensor:
         if result.storage.place is call.place:
+            operands = [t for v in (receiver, *call.values()) for _, t in autograd.tensors_in(m, v)]
             result.storage.is_tensor = False
+            result.storage.number_like = placements.arithmetic_on(operands)
         return Unknown(tensor=result)
     if name in ("item", "tolist") and type(result) is Unknown:
         result.tensor = None

@@ -46,6 +46,7 @@ a random draw, because another device has another generator.
 - Helpers that only another file's `forward` calls.
 - Functions that test the device, or that call `.cuda()` in only some runs.
 - Tensors that pass through code that is out of sight.
+- A meeting with an argument that is only used in arithmetic, and so may be a number.
 """
 
 from collections.abc import Iterator
