@@ -57,6 +57,18 @@ def test_questions_are_answered_exactly(first, second):
     assert (logic.both(a, b) != FALSE) == bool(a_runs & b_runs)
 
 
+@settings(deadline=None, derandomize=True, max_examples=100)
+@given(FORMULAS, FORMULAS)
+def test_guards_and_the_count_of_work_outlast_forgetting(first, second):
+    logic, atoms = logic_with(["free"] * ATOMS)
+    (a, a_runs), (b, b_runs) = build(logic, atoms, first), build(logic, atoms, second)
+    work = logic.work
+    logic.forget_workings()
+    assert logic.work == work
+    assert build(logic, atoms, first)[0] == a
+    assert logic.overlap(a, b) == bool(a_runs & b_runs)
+
+
 def atoms_of(runs):
     """The atoms that decide whether a run is one of these."""
     return {atom for atom in range(ATOMS) if {run ^ 1 << atom for run in runs} != runs}

@@ -8,6 +8,7 @@ An operation that would take too long is done on coarser guards instead, in whic
 stands for the details. That loses precision, and no run.
 """
 
+from array import array
 from collections.abc import Callable, Iterable
 from math import inf
 from typing import Literal
@@ -37,9 +38,10 @@ class _TooComplex(Exception):
 class Logic:
     def __init__(self) -> None:
         # For each guard: its atom, the guard if that is false, and the guard if it is true. Newer
-        # atoms are nearer the root, so that entering a branch costs one node. Ints, unlike tuples,
-        # are nothing that the garbage collector has to go over.
-        self._atoms, self._lows, self._highs = [-1, -1], [FALSE, TRUE], [FALSE, TRUE]
+        # atoms are nearer the root, so that entering a branch costs one node. Arrays are small,
+        # and nothing that the garbage collector has to go over.
+        self._atoms = array("i", [-1, -1])
+        self._lows, self._highs = array("i", [FALSE, TRUE]), array("i", [FALSE, TRUE])
         self.weights = [0, 0]  # for each guard, how many tests it has when written as a tree
         self._unique: dict[int, Guard] = {}
         self._conjunctions: dict[int, Guard] = {}
@@ -51,13 +53,19 @@ class Logic:
         self._coarse: dict[Guard, Guard] = {}
         self._hulls: dict[Guard, Guard] = {}
         self._limit = 0.0
+        self._forgotten = 0
         self.allowance = AMPLE
         self.losses = 0  # how many operations were not exact
         self.training = self.atom("given")  # the mode of a module that nothing switched
 
     @property
     def work(self) -> int:
-        return len(self._conjunctions)
+        return self._forgotten + len(self._conjunctions)
+
+    def forget_workings(self) -> None:
+        """Drop what only saves working a result out again. Every guard keeps its meaning."""
+        self._forgotten = self.work
+        self._conjunctions, self._overlapping, self._hulls = {}, set(), {}
 
     def atom(self, standing: Standing = "free") -> Guard:
         self._standings.append(standing)
@@ -91,9 +99,9 @@ class Logic:
             guard = self._unique[key] = len(weights)
             weight = 1 + weights[low] + weights[high] if atom > _TRAINING else 0
             weights += weight, weight
-            self._atoms += atom, atom
-            self._lows += low, low ^ 1
-            self._highs += high, high ^ 1
+            self._atoms.extend((atom, atom))
+            self._lows.extend((low, low ^ 1))
+            self._highs.extend((high, high ^ 1))
         return guard ^ negated
 
     def _parts(self, guard: Guard) -> tuple[int, Guard, Guard]:

@@ -63,6 +63,7 @@ class Entries:
                 self.open_to_builders.add(node)
             if questions.hangs_on_callers(m, start):
                 self.open_to_callers.add(node)
+        m.logic.forget_workings()  # they are most of the memory, and the next entry has other atoms
         self.visited |= m.visited
         self._clock = m.tick()
 
