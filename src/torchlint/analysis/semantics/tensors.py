@@ -133,8 +133,8 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     )
     is_torch = not is_shared or are_tensors(receiver)
     result = call_operator(m, name, operator, call.passing([receiver, *call.positional]), is_torch)
-    if name[0] != "_" and (tensor := placements.tensor_of(receiver)):
-        placements.note_not_number(tensor)
+    if name[0] != "_" and (used := placements.tensor_of(receiver)):
+        placements.note_not_number(used)
     if not is_torch and type(result) is Tensor:
         if result.storage.place is call.place:
             operands = [t for v in (receiver, *call.values()) for _, t in autograd.tensors_in(m, v)]
