@@ -44,6 +44,14 @@ def interrupted(workspace, name, event, text, *arguments, prefix=()):
     return process.returncode, process.stderr
 
 
+@pytest.fixture(autouse=True)
+def hangups_are_heard():
+    """The commands would inherit an ignored SIGHUP from a run of the tests under nohup."""
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 @pytest.mark.parametrize(("name", "status"), [("SIGINT", 130), ("SIGTERM", -15), ("SIGHUP", -1)])
 def test_a_file_that_is_being_written_is_finished(workspace, name, status):
     workspace.write("a.py", FAULTY)

@@ -202,7 +202,10 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
             if name and (is_hidden or name.startswith(("torch.nn.modules", "collections.")))
             else False
         )
-    if known_tensor(value):
+    if tensor := known_tensor(value):
+        is_whole_leaf = tensor.history.is_leaf and not tensor.is_view
+        if name == "torch.nn.Parameter" and tensor.storage.role == "parameter" and is_whole_leaf:
+            return True
         if name == "torch.nn.Parameter" or name.startswith("torch.nn.Uninitialized"):
             return None
         return name in ("torch.Tensor", "torch.autograd.Variable")

@@ -95,6 +95,16 @@ def _of_instance(m: Machine, owner: Instance, key: Value, place: Place) -> Value
     return _special(m, owner, "__getitem__", Call(place, [key], {})) or Unknown(parent=owner)
 
 
+def _has_text(m: Machine, key: Value) -> bool:
+    parts = [part for _, part in key.items] if type(key) is Sequence else [key]
+    return any(kind_of(settled(m, part)) == "text" for part in parts)
+
+
+def _is_tensor_index(m: Machine, key: Value) -> bool:
+    """As in `x[:, 0]`. The key of `inputs["image", 0]` is a dictionary's."""
+    return type(key) is Sequence and not _has_text(m, key)
+
+
 def _of_unknown(m: Machine, owner: Unknown, key: Value, place: Place) -> Value:
     if owner.kind:
         is_number = owner.kind == "shape" and type(key) is not Slice
@@ -102,7 +112,7 @@ def _of_unknown(m: Machine, owner: Unknown, key: Value, place: Place) -> Value:
         return owner.members.setdefault(("item", key_of(key)), part) if type(key) is Const else part
     if tensor := autograd.known_tensor(owner):
         return indexing.get(m, tensor, key, place)
-    if type(key) is Sequence or (type(key) is Slice and not networks.holder_of(owner)):
+    if _is_tensor_index(m, key) or (type(key) is Slice and not networks.holder_of(owner)):
         return Unknown(tensor=indexing.get(m, autograd.as_tensor(owner), key, place))
     name = ("item", key_of(settled(m, key)))
     if name not in owner.members:
@@ -119,8 +129,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
-        is_key = kind_of(settled(m, key)) == "text"
-        if not is_key and (autograd.known_tensor(owner) or type(key) is Sequence):
+        if _is_tensor_index(m, key) or (autograd.known_tensor(owner) and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:
             autograd.expose(m, value)

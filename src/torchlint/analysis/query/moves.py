@@ -29,8 +29,15 @@ def moved_off_cpu(journal: Journal, placement: Placement, use: Event) -> Place |
             return None if method == "cpu" else call.place
         if method == "to" and target and not casts.is_dtype(target):
             is_device = casts.is_device(target) or "device" in call.call.keywords
-            return call.place if is_device and casts.device_named(target) != "cpu" else None
+            return call.place if is_device and _may_be_gpu(journal, target, call) else None
     return None
+
+
+def _may_be_gpu(journal: Journal, device: Value, move: Invocation) -> bool:
+    """`x.device` is wherever `x` is by then."""
+    if lender := casts.lender_of(device, "device"):
+        return lender.device == "input" or moved_off_cpu(journal, lender, move) is not None
+    return casts.device_named(device) != "cpu"
 
 
 def model_cast(

@@ -48,7 +48,7 @@ def converted(
             placement = _cast(placement, targets[0], place)
         return requested(placement, arguments, place)
     for target in targets[:1]:
-        if is_device(target) or (not is_dtype(target) and _lender(target, "device")):
+        if is_device(target) or (not is_dtype(target) and lender_of(target, "device")):
             placement = _moved(placement, target, place)
         elif not is_dtype(target):  # it may be either
             placement = placement._replace(device="", device_from=place)
@@ -95,10 +95,10 @@ def _is_attribute(value: Value, name: str) -> bool:
     return type(value) is Unknown and value.parent is not None and value.name == name
 
 
-def _lender(value: Value, kind: str) -> Placement | None:
+def lender_of(value: Value, kind: str) -> Placement | None:
     """The placement of `x`, for `x` itself or for `x.dtype` or `x.device`."""
     if type(value) is Choice:
-        lenders = [found for _, option in value.options if (found := _lender(option, kind))]
+        lenders = [found for _, option in value.options if (found := lender_of(option, kind))]
         if len(lenders) == len(value.options):
             return reduce(join, lenders)
         return unknown() if lenders else None
@@ -113,7 +113,7 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
         return reduce(join, (_cast(placement, option, place) for _, option in target.options))
     if type(target) is External and target.name in facts.DTYPES:
         return placement._replace(dtypes=always(facts.DTYPES[target.name]), dtype_from=place)
-    lender = _lender(target, "dtype")
+    lender = lender_of(target, "dtype")
     if lender and lender.dtypes != MODELS.dtypes:
         return placement._replace(dtypes=lender.dtypes, dtype_from=lender.dtype_from)
     dtype = Unseen(is_cast=True, is_models=lender is not None)
@@ -121,7 +121,7 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
 
 
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
-    lender = _lender(target, "device") or Placement((), device_named(target))
+    lender = lender_of(target, "device") or Placement((), device_named(target))
     if type(target) is Unknown and not (target.kind or target.name or target.origin):
         lender = unknown()  # the analysis has lost track, so it may be another operand's device
     if lender.device == "default":

@@ -40,7 +40,7 @@ def unknown() -> Placement:
 
 def of_unknown(value: Unknown) -> Placement | None:
     """An entry's arguments are where the caller has put them, and a loader's batches on the CPU."""
-    is_untouched = True
+    is_untouched = not any(type(key) is tuple and _is_computed(key) for key in value.members)
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
             return Placement(always(Unseen()), "default", True, None, whole.call.place)
@@ -53,9 +53,12 @@ def of_unknown(value: Unknown) -> Placement | None:
 
 def _is_untouched(batch: Unknown) -> bool:
     """Whether only fixed parts have been taken from it, so that nothing can have moved them."""
-    parts = [key[1] if type(key) is tuple and len(key) > 1 else None for key in batch.members]
     is_moved = batch.tensor or (batch.network and batch.network.moves)
-    return not is_moved and all(isinstance(key, int | str) for key in parts)
+    return not is_moved and not any(map(_is_computed, batch.members))
+
+
+def _is_computed(member: object) -> bool:
+    return not (type(member) is tuple and len(member) > 1 and isinstance(member[1], int | str))
 
 
 def beside(source: Tensor) -> Placement | None:
