@@ -226,9 +226,19 @@ def _for(m: Machine, node: nodes.For) -> None:
 
 
 def _while(m: Machine, node: nodes.While) -> None:
-    # A loop that may run is taken to run.
-    turns = m.sequence("iterator", [NONE, NONE], exact=False)
-    _loop(m, node, turns, lambda _: m.possible(test(m, node.test)))
+    """A loop that may run is taken to run, unless its last turn has seen that it is over."""
+    logic, start = m.logic, m.logic.atom_count
+
+    def enter(_: Value) -> bool:
+        asked_in_loop = range(start, logic.atom_count)
+        holds = test(m, node.test)
+        if not m.possible(holds):
+            return False
+        is_over = logic.because_of(asked_in_loop, m.path, logic.negate(holds))
+        m.frame.continued, m.path = is_over, logic.without(m.path, is_over)
+        return True
+
+    _loop(m, node, m.sequence("iterator", [NONE, NONE], exact=False), enter)
 
 
 def _with(m: Machine, node: nodes.With) -> None:

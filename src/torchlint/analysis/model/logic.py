@@ -62,6 +62,10 @@ class Logic:
     def work(self) -> int:
         return self._forgotten + len(self._conjunctions)
 
+    @property
+    def atom_count(self) -> int:
+        return len(self._standings)
+
     def forget_workings(self) -> None:
         """Drop what only saves working a result out again. Every guard keeps its meaning."""
         self._forgotten = self.work
@@ -235,6 +239,14 @@ class Logic:
             return guard
         self._limit = inf
         return self._exists(self._both(guard, answers), atoms.__contains__, {})
+
+    def because_of(self, atoms: range, context: Guard, condition: Guard) -> Guard:
+        """The runs of `context` in which the free ones of these atoms suffice for `condition`."""
+        free = {a for a in self._support(condition) if a in atoms and self._standings[a] == "free"}
+        if not free:
+            return FALSE
+        suffices = self._regardless(self.either(context ^ 1, condition), frozenset(free))
+        return self.both(context, suffices)
 
     def can_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
         """Whether some run that gets to `context` is sure to meet `condition`."""
