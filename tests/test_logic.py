@@ -157,3 +157,14 @@ def test_a_coarse_conjunction_loses_no_run_and_keeps_entries_apart(first, second
     coarse = logic.both(a, b)
     assert coarse != FALSE or not a_runs & b_runs
     assert not logic.overlap(coarse, other_entry)
+
+
+def test_only_free_atoms_of_the_range_count_as_a_cause():
+    logic = Logic()
+    earlier = logic.atom()
+    start = logic.atom_count
+    later, doubtful = logic.atom(), logic.atom("doubtful")
+    causes = range(start, logic.atom_count)
+    assert logic.because_of(causes, TRUE, logic.any_of([earlier, later, doubtful])) == later
+    assert logic.because_of(causes, TRUE, logic.both(earlier, later)) == FALSE
+    assert logic.because_of(causes, earlier, later) == logic.both(earlier, later)
