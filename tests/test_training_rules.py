@@ -422,9 +422,10 @@ DEFAULT = {
     """,
     "state": """
         class Block(nn.Module):
-            def __init__(self, device):
+            def __init__(self, device, start):
                 super().__init__()
                 self.a = nn.Parameter(torch.ones(4)).to(device)  # TL413
+                self.gram = nn.Parameter(torch.mm(start, start.t())).to(device)
                 self.b = nn.Parameter(torch.ones(4, device=device)).to(device)
                 self.c = nn.Parameter(torch.ones(4).to(device))
                 self.c.require_grad = False  # TL415

@@ -33,7 +33,8 @@ Unsafe: the parameter starts to train, and `state_dict()` gains a key that old c
 
 ## Known misses
 
-- Parameters whose data was given a device or a dtype already, since the move may then do nothing.
+- Parameters whose data was given a device or a dtype already, or is computed from a tensor that was
+  passed in, since the move may then do nothing.
 """
 
 from collections.abc import Iterator
@@ -66,7 +67,7 @@ def check(context: Context) -> Iterator[Finding]:
         storage = parameter.storage
         is_loose = storage.made_by == "Parameter" and storage.owner is None
         if is_loose and parameter.history.needs_grad and storage.place:
-            if not _is_placed_already(storage.place):
+            if not _may_be_placed_already(storage.place):
                 yield Finding(
                     move.node,
                     f"`.{moved.storage.made_by}()` turns the parameter into a plain tensor when "
@@ -76,10 +77,13 @@ def check(context: Context) -> Iterator[Finding]:
                 )
 
 
-def _is_placed_already(construction: Place) -> bool:
+def _may_be_placed_already(construction: Place) -> bool:
     inputs = construction.inputs or []
     data = tensor_of(inputs[1][1]) if len(inputs) > 1 else None
-    if data is None or data.storage.place is None or placement_of(data).is_cast:
+    if data is None or data.storage.place is None:
+        return True
+    placement = placement_of(data)
+    if placement.is_cast or placement.device != "default":
         return True
     maker = data.storage.place.node
     return type(maker) is nodes.Call and bool(maker.keyword("device") or maker.keyword("dtype"))
