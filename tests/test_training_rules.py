@@ -858,6 +858,24 @@ def test_model_of_another_file_that_takes_gradients_is_not_reported(tmp_path):
     assert list(programs.lint(tmp_path, "--select", "TL411")) == ["plain"]
 
 
+@pytest.mark.parametrize("mode", [True, False])
+def test_grad_mode_that_a_constructor_sets_outlasts_it(mode, tmp_path):
+    script = "from serving import Server\nserver = Server()\nfor x in input():\n    server.run(x)\n"
+    server = dedent(f"""
+        import torch
+        class Server:
+            def __init__(self):
+                torch.set_grad_enabled({mode})
+                self.net = torch.nn.Linear(4, 1)
+                self.net.eval()
+            def run(self, x):
+                print(self.net(x))
+    """)
+    programs.write(tmp_path, {"script": script})
+    (tmp_path / "script" / "serving.py").write_text(server)
+    assert bool(programs.lint(tmp_path, "--select", "TL411")) == mode
+
+
 def test_what_a_helper_of_another_file_does_is_allowed_for(tmp_path):
     script = PRELUDE + dedent("""
         from engine import train

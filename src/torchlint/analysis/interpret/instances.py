@@ -6,6 +6,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     Class,
+    Function,
     Instance,
     Mapping,
     Network,
@@ -42,15 +43,21 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     is_urgent = m.grad != TRUE or any(
         isinstance(given, Instance | Optimizer) for given in call_.values()
     )
-    if is_urgent or (not network and (cls.scope.module is m.module or _is_dataclass(cls))):
-        build(m, instance, m.grad)
+    is_near = cls.scope.module is m.module or _is_dataclass(cls)
+    if is_urgent or (not network and (is_near or _sets_grad_mode(m, cls))):
+        m.grad = _construct(m, instance, m.grad)
     return instance
 
 
-def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
+def build(m: Machine, instance: Instance) -> None:
+    _construct(m, instance, TRUE)
+
+
+def _construct(m: Machine, instance: Instance, grad: int) -> int:
+    """Run the constructor if it has not run, and give the grad mode that it leaves."""
     call_, cls = instance.pending, instance.cls
     if call_ is None or cls is None:
-        return
+        return grad
     instance.pending = None
     with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
         constructor = None if _is_dataclass(cls) else classes.find(m, cls, "__init__")
@@ -60,6 +67,13 @@ def build(m: Machine, instance: Instance, grad: int = TRUE) -> None:
             _set_fields(m, instance, cls, call_)
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
+        return m.grad
+
+
+def _sets_grad_mode(m: Machine, cls: Class) -> bool:
+    constructor = classes.find(m, cls, "__init__")
+    body = constructor.node.body if type(constructor) is Function else []
+    return "set_grad_enabled" in nodes.names_in(*body)
 
 
 def _is_dataclass(cls: Class) -> bool:

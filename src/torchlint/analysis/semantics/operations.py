@@ -259,7 +259,8 @@ def _alias(
         return autograd.detached(base)
     if form.returns == "cast":
         placement = casts.converted(name, form, base, arguments, place)
-        if _changes_nothing(name, base, arguments):
+        leaves_cpu = placements.of(base).is_left_behind and not placement.is_left_behind
+        if not leaves_cpu and _changes_nothing(name, base, arguments):
             same = placements.of(base)._replace(dtypes=placement.dtypes)
             return replace(base, placement=same._replace(dtype_from=placement.dtype_from))
         result = autograd.copy_or_alias(m, base, name, place)
