@@ -143,20 +143,13 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         found = (owner.cls and classes.find(m, owner.cls, name)) or _missing(m, owner, name, node)
     elif (found := m.narrow(found)) is ABSENT:
         return Unknown(parent=owner, name=name)
-    if owner.network and not m.frame.constructor and m.frame.checked:
-        networks.build_unregistered(m, found)
-        m.journal.add(
-            Load(
-                m.here(node),
-                m.path,
-                m.clock,
-                owner,
-                name,
-                found,
-                owner.stores.get(name),
-                bool(m.catching),
-            )
-        )
+    if owner.network and not m.frame.constructor:
+        store = owner.stores.get(name)
+        is_left_by_forward = store and store.place.is_checked and store.place.in_forward
+        if m.frame.checked or is_left_by_forward:
+            networks.build_unregistered(m, found)
+            place, is_caught = m.here(node), bool(m.catching)
+            m.journal.add(Load(place, m.path, m.clock, owner, name, found, store, is_caught))
     return found
 
 

@@ -1,6 +1,7 @@
 """Subscripts and iteration, for every kind of value."""
 
 from torchlint.analysis.interpret import classes
+from torchlint.analysis.model.events import ItemStore
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -132,6 +133,9 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
         if _is_tensor_index(m, key) or (autograd.known_tensor(owner) and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:
+            if m.frame.checked and owner.tensor and owner.tensor.history.node:
+                if not _has_text(m, key):
+                    m.journal.add(ItemStore(place, m.path, m.clock))
             autograd.expose(m, value)
             m.store(owner.members, ("item", key_of(settled(m, key))), value, TRUE)
     elif type(owner) is Instance:

@@ -52,6 +52,11 @@ class Write(Event):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class ItemStore(Event):
+    """The checked file assigns to an item of an unseen layer's result, which may be a tensor."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class InferenceUse(Event):
     """A tensor that was made in inference mode is saved for backward, or written to, outside it."""
 

@@ -300,3 +300,17 @@ class Tensor(Value):
     placement: Placement | None = None  # None until `placements.of` is first asked
     is_row_major: bool = False  # it is sure to be contiguous, where `is_contiguous` assumes so
     swapped: Swap | None = None  # the two dimensions whose exchange makes it contiguous
+
+
+def code_of(callee: Value) -> object:
+    """What makes two callees the same code."""
+    match callee:
+        case Bound():
+            return callee.function.node
+        case Function():
+            return callee.node
+        case Builtin(receiver=Unknown() as receiver):
+            return receiver.members.get(callee.name)
+        case Instance() | Unknown():
+            return callee
+    return None

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from torchlint.analysis.plan import definitions
 from torchlint.analysis.plan.uses import Definition, Uses
 from torchlint.ir import nodes
+from torchlint.knowledge import wrappers
 from torchlint.knowledge.names import GRAD_OFF
 from torchlint.project.modules import LoadedModule, Project
 
@@ -42,6 +43,13 @@ def users(
                 yield caller, chosen, bool(nodes.names_in(*script) & (local | outward))
                 if is_first_hand:
                     pending.append((user, outward))
+
+
+def used_beside_wrappers(module: LoadedModule, project: Project, names: set[str]) -> set[str]:
+    """Those of the names that a file uses which also wraps a model for several GPUs."""
+    around = project.around(module.source)
+    wrapping = set(around.files_using(*wrappers.ATTRIBUTES, kinds=("call",)) if names else ())
+    return {name for name in names if wrapping and not wrapping.isdisjoint(around.users(name))}
 
 
 def turn_grad_off(module: LoadedModule, project: Project, method: str) -> bool:

@@ -38,7 +38,7 @@ Waiting = dict[nodes.Function, Callable[[], None]]
 def analyse(module: LoadedModule, project: Project) -> Journal:
     entries = Entries(module, project)
     _enter_file(entries, definitions.at_top(module.ir), with_script=True)
-    if entries.open_to_builders or entries.open_to_callers:
+    if entries.open_to_builders or entries.open_to_callers or entries.open_to_wrappers:
         _settle_open_questions(entries)
     entries.journal.losses_in_entries = entries.journal.logic.losses
     return entries.journal
@@ -64,10 +64,12 @@ def _settle_open_questions(entries: Entries) -> None:
     def holders(open_nodes: set[nodes.Node]) -> set[str]:
         return {node.name for node in top if open_nodes.intersection([node, *node.body])}
 
-    own, for_callers = uses.Uses(top), holders(entries.open_to_callers)
+    own = uses.Uses(top)
     for specimen in builders.specimens(entries, own, holders(entries.open_to_builders)):
         specimen.enter(module.ir, partial(_train, specimen.instance, "forward"))
-    for_callers.update(node.name for node in own.leading_to(for_callers))
+    for_callers = own.ways_to(holders(entries.open_to_callers), module.ir)
+    for_wrappers = own.ways_to(holders(entries.open_to_wrappers), module.ir)
+    for_callers |= callers.used_beside_wrappers(module, entries.project, for_wrappers - for_callers)
     for caller, chosen, with_script in callers.users(module, entries.project, for_callers):
         entries.home = caller
         _enter_file(entries, chosen, with_script)
@@ -108,6 +110,8 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
         is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
         work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
         specimen.enter(written.get(name, node), work)
+    if m.frame.checked and trainer.hangs_on_set_up(m, instance, written):
+        entries.open_to_callers.add(node)
     for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
         if name in written:
             specimen.enter(written[name], partial(trainer.train, instance, name))

@@ -33,6 +33,7 @@ class Entries:
         self.home = module  # the file whose code is being entered
         self.open_to_builders: set[nodes.Node] = set()
         self.open_to_callers: set[nodes.Node] = set()
+        self.open_to_wrappers: set[nodes.Node] = set()
         self.rehearsals = Rehearsals(project)
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
@@ -63,6 +64,8 @@ class Entries:
                 self.open_to_builders.add(node)
             if questions.hangs_on_callers(m, start):
                 self.open_to_callers.add(node)
+            elif questions.hangs_on_wrappers(m, start):
+                self.open_to_wrappers.add(node)
         m.logic.forget_workings()  # they are most of the memory, and the next entry has other atoms
         self.visited |= m.visited
         self._clock = m.tick()

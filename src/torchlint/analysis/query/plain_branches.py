@@ -4,14 +4,11 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Journal, Segment
 from torchlint.analysis.model.values import (
-    Bound,
-    Builtin,
-    Function,
-    Instance,
     Mapping,
     Tensor,
     Unknown,
     Value,
+    code_of,
 )
 from torchlint.analysis.query import queries
 from torchlint.analysis.semantics.autograd import as_tensor
@@ -21,26 +18,12 @@ from torchlint.ir import nodes
 def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invocation, str]]:
     """Each plain call, with a variable whose tensor it passes and the checkpointed one does not."""
     calls = [call for call in journal.all(Invocation) if call.place.is_checked]
-    inside = {_identity(call.callee): call for call in reversed(calls) if call.segment is segment}
+    inside = {code_of(call.callee): call for call in reversed(calls) if call.segment is segment}
     for plain in calls:
         if plain.place.function is segment.place.function and plain.segment is None:
-            identity = _identity(plain.callee)
+            identity = code_of(plain.callee)
             if identity and identity in inside and _is_other_branch(journal, segment, plain):
                 yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
-
-
-def _identity(callee: Value) -> object:
-    """What makes two callees the same code."""
-    match callee:
-        case Bound():
-            return callee.function.node
-        case Function():
-            return callee.node
-        case Builtin(receiver=Unknown() as receiver):
-            return receiver.members.get(callee.name)
-        case Instance() | Unknown():
-            return callee
-    return None
 
 
 def _is_other_branch(journal: Journal, segment: Segment, plain: Invocation) -> bool:
