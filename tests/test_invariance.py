@@ -20,6 +20,13 @@ CHANGES = [
     rewrites.append_note,
 ]
 REPORT = re.compile(r"(?m)^([^/\n]+)/model\.py:(\d+):(\d+): (TL\d+) ")
+KNOWN_TO_DIFFER_WHEN_SPLIT = [
+    "TL207-ckpt-sequential-on-raw-images.bad",  # callers are not asked whether an input needs grad
+    "TL212-function-saves-kernel-size-tuple.bad",  # nor whether a saved argument is a tensor
+    "TL307-dp-subclass-wrapper.bad",  # the caller wraps with a subclass of DataParallel
+    "TL305-tensor-or-none.good",  # it fails with another argument than the script's
+    "TL701-project-stays-on-the-cpu.good",  # a device from another file counts as a GPU
+]
 
 
 def without_script(source):
@@ -27,6 +34,12 @@ def without_script(source):
     body = ast.parse(source).body
     ends = [node.end_lineno for node in body if isinstance(node, ast.ClassDef)]
     return "".join(source.splitlines(keepends=True)[: max(ends, default=0)])
+
+
+def script_alone(source):
+    library = without_script(source)
+    imports = [n for n in ast.parse(library).body if isinstance(n, ast.Import | ast.ImportFrom)]
+    return "\n".join([*map(ast.unparse, imports), "from model import *", source[len(library) :]])
 
 
 def findings(folder, versions):
@@ -50,6 +63,19 @@ def test_rewritten_fixtures_get_the_same_findings(is_whole, tmp_path):
     found = findings(tmp_path / "after", after)
     gone, new = expected - found, found - expected
     assert (list(gone), list(new)) == ([], [])
+
+
+def test_fixtures_keep_their_verdict_when_the_script_is_another_file(tmp_path):
+    names = [name for name, text in fixtures.SOURCES.items() if without_script(text)]
+    verdicts = []
+    for side, keep in ("whole", str), ("split", without_script):
+        texts = {name: keep(fixtures.SOURCES[name]) for name in names}
+        programs.write(tmp_path / side, texts, {name: fixtures.settings_of(name) for name in names})
+        for name in names if side == "split" else ():
+            (tmp_path / side / name / "train.py").write_text(script_alone(fixtures.SOURCES[name]))
+        reports = re.findall(r"(?m)^([^/\n]+)/\S+ (TL\d+) ", programs.output(tmp_path / side))
+        verdicts.append({name for name, code in reports if name.startswith(code)})
+    assert verdicts[0] ^ verdicts[1] == set(KNOWN_TO_DIFFER_WHEN_SPLIT)
 
 
 @pytest.mark.parametrize(

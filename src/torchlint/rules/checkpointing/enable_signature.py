@@ -47,7 +47,7 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 ## Known misses
 
-- Wrappers that another file hands to a Trainer.
+- Wrappers that are handed to a Trainer beyond the three nearest files that use them.
 """
 
 from collections.abc import Iterator

@@ -36,7 +36,7 @@ There is no fix. Return the value, or update a buffer in place, which survives f
 
 ## Known misses
 
-- Attributes that only another file reads.
+- Attributes that only another file reads, unless that file also wraps a model.
 """
 
 from collections.abc import Iterator

@@ -41,7 +41,7 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 ## Known misses
 
-- Devices that come from another file, where it is unknown whether they name a GPU.
+- Devices that come from another file, unless that file also wraps a model.
 - A module that saves two different GPUs, which is taken to be split over them.
 """
 

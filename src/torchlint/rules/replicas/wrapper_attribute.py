@@ -31,7 +31,7 @@ sometimes there is no fix.
 
 ## Known misses
 
-- Models that are wrapped in a file which the checked file does not import.
+- Models that are wrapped in a file which neither imports the checked file nor is imported by it.
 """
 
 from collections.abc import Iterator
