@@ -6,9 +6,9 @@ from functools import cache, partial
 from torchlint.core.diagnostics import Diagnostic, HeldBack
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
+from torchlint.engine.fixing import broken_cells, fix_file
 from torchlint.engine.holding import shown
 from torchlint.engine.reports import (
-    Change,
     Report,
     Target,
     Unsaved,
@@ -18,7 +18,6 @@ from torchlint.engine.reports import (
 )
 from torchlint.engine.selection import CUT_OFF, UNUSED_NOQA
 from torchlint.engine.stack import on_deep_stack
-from torchlint.fixes.apply import apply_fixes, breaks_syntax, compatible
 from torchlint.project.environments import Environments
 from torchlint.project.modules import Project
 from torchlint.rules.codes import defaults
@@ -27,8 +26,6 @@ from torchlint.source.errors import Cause, SourceError, describe_bug
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collect_young_objects, collection_paused
 from torchlint.source.suppression import Suppressions
-
-MAX_FIX_ROUNDS = 100
 
 
 class Checker:
@@ -66,7 +63,9 @@ class Checker:
             diagnostics = _reportable(found, source, settings)
             if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
                 was_rewritten = True
-                diagnostics, change = self._fix(data, source, found, settings)
+                find = partial(self._find, settings=settings)
+                report = partial(_reportable, settings=settings)
+                diagnostics, change = fix_file(data, source, found, settings, find, report)
         except (KeyboardInterrupt, SystemExit, NotCached):
             raise
         except BaseException as error:  # A panic in LibCST's parser is not an Exception.
@@ -94,46 +93,11 @@ class Checker:
         )
         found = self._findings.of(source, project, environment, settings.codes)
         # A skipped cell may hold what a comment is there for.
-        if UNUSED_NOQA in settings.codes and not _broken_cells(found):
+        if UNUSED_NOQA in settings.codes and not broken_cells(found):
             from torchlint.rules import unused_noqa
 
             found = [*found, *unused_noqa.find(source, found, set(defaults()) - settings.codes)]
         return found
-
-    def _fix(
-        self, data: bytes, source: SourceFile, found: list[Diagnostic], settings: Settings
-    ) -> tuple[list[Diagnostic], Change | None]:
-        """Fix and check again until nothing changes. A failure in any round discards them all."""
-        diagnostics = _reportable(found, source, settings)
-        fixed, current, left = data, source, diagnostics
-        for _ in range(MAX_FIX_ROUNDS):
-            fixes = compatible(d.fix for d in left if d.fix and is_applicable(d, settings))
-            if not fixes:
-                break
-            fixed = apply_fixes(fixed, current, fixes)
-            current = decode(source.path, fixed)
-            try:
-                found_now = self._find(current, settings)
-            except SourceError as error:
-                raise _faulty_fix("does not parse") from error
-            if _broken_cells(found_now) > _broken_cells(found):
-                raise _faulty_fix("does not parse")
-            left = _reportable(found_now, current, settings)
-        else:
-            raise _faulty_fix("never settles")
-        if fixed == data:
-            return diagnostics, None
-        # LibCST accepts more than Python does, such as a keyword argument given twice.
-        if breaks_syntax(source, current):
-            raise _faulty_fix("does not compile")
-        # One fix may cure several findings, and may bring to light one that nobody had counted.
-        promised = sum(is_applicable(diagnostic, settings) for diagnostic in diagnostics)
-        count = max(len(shown(diagnostics)) - len(shown(left)), promised)
-        return left, Change(data, fixed, count, shown(diagnostics))
-
-
-def _broken_cells(found: list[Diagnostic]) -> int:
-    return sum(diagnostic.code == Cause.SYNTAX.value for diagnostic in found)
 
 
 def _content(target: Target) -> bytes:
@@ -172,10 +136,6 @@ def _placed(error: SourceError, source: SourceFile) -> Diagnostic:
     # The parser counts the lines of the program, which in a notebook are not those of a cell.
     offset = source.offset(error.line, error.column)
     return replace(diagnostic, location=source.locate(offset, offset))
-
-
-def _faulty_fix(fault: str) -> SourceError:
-    return SourceError(Cause.NOT_FIXED, f"not fixed: the result {fault} (a bug in torchlint)")
 
 
 def _as_source_error(error: BaseException) -> SourceError:

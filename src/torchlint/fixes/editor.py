@@ -1,5 +1,6 @@
 """What a rule builds a fix with."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -21,6 +22,9 @@ else:
             return getattr(codemods, name)
 
     codemods = _OnFirstUse("codemods")
+
+# A finding's fix, or what builds it: many events may give one finding, whose fix is built once.
+Offer = Fix | Callable[[], Fix | None] | None
 
 
 def make_fix(title: str, *edits: Edit | None, safe: bool) -> Fix | None:

@@ -15,9 +15,8 @@ from torchlint.analysis.query.runs import Runs
 from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
-from torchlint.core.diagnostics import Fix
 from torchlint.core.environment import Environment
-from torchlint.fixes.editor import Editor
+from torchlint.fixes.editor import Editor, Offer
 from torchlint.ir import nodes
 from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.modules import LoadedModule, Project
@@ -30,7 +29,7 @@ class Finding:
     node: nodes.Node  # in the checked file
     message: str
     related: Sequence[tuple[Place | Site | nodes.Node | None, str]] = ()
-    fix: Fix | None = None
+    fix: Offer = None
     is_held_back: bool = False  # it is only counted
 
 

@@ -15,6 +15,7 @@ from torchlint.rules import (
     installed,
     placement,
     replicas,
+    safety,
     saved_files,
     training,
     unreadable,
@@ -71,7 +72,7 @@ def _run(
         try:
             for finding in rule.check(context) if rule.check else ():
                 if (rule.code, finding.node.start) not in found:
-                    found[rule.code, finding.node.start] = _diagnostic(module, rule.code, finding)
+                    found[rule.code, finding.node.start] = _diagnostic(context, rule.code, finding)
         except (RecursionError, MemoryError):
             raise
         except Exception as error:
@@ -82,7 +83,9 @@ def _run(
     return failures
 
 
-def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic:
+def _diagnostic(context: Context, code: str, finding: Finding) -> Diagnostic:
+    module = context.module
+
     def locate(subject: Place | Site | nodes.Node) -> Location:
         holder, node = (
             (module, subject) if isinstance(subject, nodes.Node) else (subject.module, subject.node)
@@ -98,4 +101,5 @@ def _diagnostic(module: LoadedModule, code: str, finding: Finding) -> Diagnostic
     others = tuple(
         Related(where, label) for where, label in reversed(related.items()) if where != location
     )
-    return Diagnostic(code, finding.message, location, others, finding.fix)
+    message, fix = safety.settle(context, finding)
+    return Diagnostic(code, message, location, others, fix)
