@@ -128,3 +128,19 @@ def test_a_comment_silences_one_use_of_a_name_that_is_reported_once(workspace):
     assert workspace.run("--add-noqa").status == 0
     assert workspace.read("m.py").decode() == "import torch\n" + silenced * 4
     assert workspace.run(*UNUSED).status == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "note"),
+    [
+        (b"# flake8: noqa\n" + FAULTY, " A file-level noqa silenced 1 finding."),
+        (b"# torchlint: noqa: TL1\n" + FAULTY, " A file-level noqa silenced 1 finding."),
+        (b"# flake8: noqa\n" + FIXED, ""),
+        (b"# flake8: noqa\n" + FAULTY.replace(BUG, BUG + b"  # noqa: TL101"), ""),
+    ],
+)
+def test_the_summary_counts_what_only_a_file_level_noqa_hides(workspace, source, note):
+    workspace.write("m.py", source)
+    outcome = workspace.run("--fix")
+    assert (outcome.status, outcome.err) == (0, f"Checked 1 file: no problems.{note}\n")
+    assert workspace.read("m.py") == source

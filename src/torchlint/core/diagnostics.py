@@ -57,3 +57,8 @@ class Diagnostic:
 @dataclass(frozen=True, slots=True)
 class HeldBack(Diagnostic):
     """It is counted, and a `noqa` comment for it is in use, but it is neither shown nor fixed."""
+
+
+@dataclass(frozen=True, slots=True)
+class SilencedByFile(HeldBack):
+    """A finding that only a comment for its whole file silences, which is easily overlooked."""

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 
-from torchlint.core.diagnostics import Diagnostic, HeldBack
+from torchlint.core.diagnostics import Diagnostic, HeldBack, SilencedByFile
 from torchlint.core.settings import Settings
 from torchlint.engine.findings import Findings, NotCached
 from torchlint.engine.fixing import broken_cells, fix_file
@@ -64,8 +64,8 @@ class Checker:
             if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
                 was_rewritten = True
                 find = partial(self._find, settings=settings)
-                report = partial(_reportable, settings=settings)
-                diagnostics, change = fix_file(data, source, found, settings, find, report)
+                reportable = partial(_reportable, settings=settings)
+                diagnostics, change = fix_file(data, source, found, settings, find, reportable)
         except (KeyboardInterrupt, SystemExit, NotCached):
             raise
         except BaseException as error:  # A panic in LibCST's parser is not an Exception.
@@ -80,7 +80,8 @@ class Checker:
         held_back = tuple(d.code for d in diagnostics if type(d) is HeldBack and d.code != CUT_OFF)
         cut_offs = sum(diagnostic.code == CUT_OFF for diagnostic in diagnostics)
         consulted = frozenset(project.consulted)
-        return Report(target, shown(diagnostics), change, consulted, checked, held_back, cut_offs)
+        report = Report(target, shown(diagnostics), change, consulted, checked, held_back, cut_offs)
+        return replace(report, silenced=sum(type(d) is SilencedByFile for d in diagnostics))
 
     def _find(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
         """Silenced findings included."""
@@ -115,8 +116,7 @@ def _reportable(
         cut_offs = (diagnostic for diagnostic in diagnostics if diagnostic.code == CUT_OFF)
         selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
     if selected and not settings.ignore_noqa:
-        suppressions = Suppressions(source)
-        selected = list(filter(None, map(suppressions.remainder, selected)))
+        selected = list(Suppressions(source).apply(selected))
     return sorted((_if_editable(found, source) for found in selected), key=reading_order)
 
 

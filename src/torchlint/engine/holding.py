@@ -16,4 +16,4 @@ def hold_back(
 
 
 def shown(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
-    return tuple(diagnostic for diagnostic in found if type(diagnostic) is not HeldBack)
+    return tuple(diagnostic for diagnostic in found if not isinstance(diagnostic, HeldBack))

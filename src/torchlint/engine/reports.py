@@ -42,6 +42,7 @@ class Report:
     held_back: tuple[str, ...] = ()  # the code of each finding that is not among the diagnostics
     cut_offs: int = 0  # in how many places the analysis lost precision
     cured_elsewhere: int = 0  # how many findings went with the fixes of other files
+    silenced: int = 0  # how many findings only a `noqa` for the whole file hides
 
 
 def fingerprint(data: bytes) -> bytes:

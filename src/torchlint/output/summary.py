@@ -33,6 +33,8 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
     if unsafe:
         more = " more" if applicable else ""
         sentences.append(f"{unsafe}{more} can be fixed with --fix --unsafe-fixes.")
+    if silenced := sum(report.silenced for report in reports):
+        sentences.append(f"A file-level noqa silenced {counted(silenced, 'finding')}.")
     if cut_offs := sum(report.cut_offs for report in reports):
         sentences.append(f"The analysis was cut short in {counted(cut_offs, 'place')} ({CUT_OFF}).")
     return " ".join(sentences)

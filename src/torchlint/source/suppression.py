@@ -5,7 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from torchlint.core.diagnostics import ALSO_HERE, Diagnostic, Edit, Location, Related
+from torchlint.core.diagnostics import (
+    ALSO_HERE,
+    Diagnostic,
+    Edit,
+    HeldBack,
+    Location,
+    Related,
+    SilencedByFile,
+)
 from torchlint.source.file import LINE_END, SourceFile
 from torchlint.source.lexical import COMMENT, STRING
 from torchlint.source.tokens import tokens
@@ -41,6 +49,17 @@ class Suppressions:
         self._is_scanned = False
         if "noqa" in source.text.lower():
             self._scan()
+
+    def apply(self, diagnostics: Iterable[Diagnostic]) -> Iterator[Diagnostic]:
+        """What no comment silences, and a record of what only the whole file's comment does."""
+        for found in diagnostics:
+            if left := self.remainder(found):
+                yield left
+            elif not isinstance(found, HeldBack) and not all(
+                any(found.code.startswith(d.codes) for d in self._at(place) if d.line)
+                for place in _places(found)
+            ):
+                yield SilencedByFile(found.code, found.message, found.location)
 
     def remainder(self, diagnostic: Diagnostic) -> Diagnostic | None:
         """The finding at those of its places that no comment silences, or None."""
