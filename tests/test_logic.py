@@ -168,3 +168,40 @@ def test_only_free_atoms_of_the_range_count_as_a_cause():
     assert logic.because_of(causes, TRUE, logic.any_of([earlier, later, doubtful])) == later
     assert logic.because_of(causes, TRUE, logic.both(earlier, later)) == FALSE
     assert logic.because_of(causes, earlier, later) == logic.both(earlier, later)
+
+
+def test_an_answer_is_worked_out_again_after_a_raise():
+    logic, [a, b] = logic_with(["free", "free"])
+    assert logic.can_happen(a, b)
+    logic.exclude(logic.both(a, b))
+    assert not logic.can_happen(a, b)
+
+
+def test_a_raise_under_an_atom_counts_once_that_is_confirmed():
+    logic, [a, b] = logic_with(["free", "doubtful"])
+    logic.exclude(logic.both(a, b))
+    assert logic.can_happen(TRUE, a)
+    logic.confirm(b)
+    assert not logic.can_happen(TRUE, a)
+
+
+def test_a_question_does_no_work_for_raises_that_it_is_not_about():
+    logic, [a, b, *others] = logic_with(["free"] * 500)
+    for other in others:
+        logic.exclude(logic.both(a, other))
+    with logic.query(100):
+        assert logic.can_happen(a, b)
+    assert logic.losses == 0
+
+
+def test_a_query_ends_when_its_budget_is_spent_and_the_next_has_its_own():
+    logic, [first, *atoms] = logic_with(["free"] * 500)
+    answers = []
+    with logic.query(1000):
+        answers += (logic.can_happen(first, atom) for atom in atoms)
+    assert 0 < len(answers) < len(atoms)
+    assert all(answers)
+    assert logic.losses == 1
+    with logic.query(1000):
+        assert logic.can_happen(first, atoms[-1])
+    assert logic.losses == 1

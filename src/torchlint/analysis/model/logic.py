@@ -9,7 +9,9 @@ stands for the details. That loses precision, and no run.
 """
 
 from array import array
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from math import inf
 from typing import Literal
 
@@ -22,6 +24,8 @@ _TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
 # How many conjunctions one operation may work out.
 AMPLE, SCANT = 10_000, 40
 _FOR_A_QUESTION = 20_000
+_STEPS_PER_CONJUNCTION = 8  # it takes about as long as looking at that many events
+_NO_ATOM = -1
 _FEW_ATOMS = 3  # a guard with no more is never made coarser
 
 # free:     a run can go either way (data, configuration)
@@ -35,12 +39,16 @@ class _TooComplex(Exception):
     """One operation has used its allowance."""
 
 
+class _Exhausted(Exception):
+    """A query has used its budget."""
+
+
 class Logic:
     def __init__(self) -> None:
         # For each guard: its atom, the guard if that is false, and the guard if it is true. Newer
         # atoms are nearer the root, so that entering a branch costs one node. Arrays are small,
         # and nothing that the garbage collector has to go over.
-        self._atoms = array("i", [-1, -1])
+        self._atoms = array("i", [_NO_ATOM, _NO_ATOM])
         self._lows, self._highs = array("i", [FALSE, TRUE]), array("i", [FALSE, TRUE])
         self.weights = [0, 0]  # for each guard, how many tests it has when written as a tree
         self._unique: dict[int, Guard] = {}
@@ -48,12 +56,15 @@ class Logic:
         self._overlapping: set[int] = set()
         # The oldest atoms tell entries apart. Every path ends in them, so they are never rebuilt.
         self._standings: list[Standing] = ["free"] * (2 * _SELECTOR_BITS)
-        self._excluded: list[Guard] = []
+        # The runs that raise, by an atom without whose answer no run is sure to be among them.
+        self._excluded: defaultdict[int, list[Guard]] = defaultdict(list)
+        self._answers: dict[tuple[Guard, Guard], bool] = {}  # of `can_happen`
         self._supports: dict[Guard, frozenset[int]] = {}
         self._coarse: dict[Guard, Guard] = {}
         self._hulls: dict[Guard, Guard] = {}
         self._limit = 0.0
         self._forgotten = 0
+        self._deadline = 0  # in steps of work, for the query that is running
         self.allowance = AMPLE
         self.losses = 0  # how many operations were not exact
         self.training = self.atom("given")  # the mode of a module that nothing switched
@@ -65,6 +76,27 @@ class Logic:
     @property
     def atom_count(self) -> int:
         return len(self._standings)
+
+    @contextmanager
+    def query(self, steps: int) -> Iterator[None]:
+        """A budget for the code inside. When it is spent, that code ends, and a loss is counted.
+
+        Coarser answers could let a rule report what is not so. No answer at all cannot.
+        """
+        self._deadline = self.work * _STEPS_PER_CONJUNCTION + steps
+        try:
+            yield
+        except _Exhausted:
+            self.losses += 1
+        finally:
+            self._deadline = 0
+
+    def spend(self, steps: int) -> None:
+        """Charge the running query, if there is one. Work on guards charges itself."""
+        if self._deadline:
+            if self._deadline - steps <= self.work * _STEPS_PER_CONJUNCTION:
+                raise _Exhausted
+            self._deadline -= steps
 
     def forget_workings(self) -> None:
         """Drop what only saves working a result out again. Every guard keeps its meaning."""
@@ -86,10 +118,24 @@ class Logic:
     def confirm(self, atom: Guard) -> None:
         """Take an atom as given from now on, and for all that came before."""
         self._standings[self._atoms[atom]] = "given"
+        self._excluded[_NO_ATOM] += self._excluded.pop(self._atoms[atom], ())
+        self._answers.clear()
 
     def exclude(self, guard: Guard) -> None:
         """Note runs that end in an exception. Dropping them from every path would cost too much."""
-        self._excluded.append(guard)
+        self._excluded[self._needed_atom(guard)].append(guard)
+        self._answers.clear()
+
+    def _needed_atom(self, guard: Guard) -> int:
+        """An atom that is not given, and has the same answer in all of a guard's runs."""
+        while guard > TRUE:
+            atom, low, high = self._parts(guard)
+            if low and high:
+                break
+            if self._standings[atom] != "given":
+                return atom
+            guard = low or high
+        return _NO_ATOM
 
     def _node(self, atom: int, low: Guard, high: Guard) -> Guard:
         if low == high:
@@ -124,6 +170,8 @@ class Logic:
         known = self._conjunctions.get(a << 32 | b)  # cheaper to make, hash and keep than a tuple
         if known is not None:
             return known
+        if self._deadline:
+            self.spend(1)
         self._limit = len(self._conjunctions) + self.allowance
         try:
             return self._both(a, b)
@@ -132,6 +180,8 @@ class Logic:
 
     def overlap(self, a: Guard, b: Guard) -> bool:
         """Whether both can hold. It builds nothing, and stops at the first run in which they do."""
+        if self._deadline:
+            self.spend(1)
         self._limit = len(self._conjunctions) + self.allowance
         try:
             return self._overlap(a, b)
@@ -250,7 +300,17 @@ class Logic:
 
     def can_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
         """Whether some run that gets to `context` is sure to meet `condition`."""
-        context, condition = self._with_defaults(context, condition)
+        question = context, condition
+        if question not in self._answers:
+            self._answers[question] = self.overlap(context, condition) and self._is_sure(
+                self._with_defaults(context, condition), condition
+            )
+        return self._answers[question]
+
+    def _is_sure(self, context: Guard, condition: Guard) -> bool:
+        """Whether some run of `context` meets `condition`, whichever way the doubts go."""
+        if self.implies(context, condition):
+            return context != FALSE
 
         def doubtful(atom: int) -> bool:
             return self._standings[atom] == "doubtful"
@@ -266,7 +326,9 @@ class Logic:
 
     def must_happen(self, context: Guard, condition: Guard = TRUE) -> bool:
         """Whether every run that gets to `context` meets `condition`."""
-        context, condition = self._with_defaults(context, condition)
+        if not self.overlap(context, condition):
+            return False
+        context = self._with_defaults(context, condition)
         return context != FALSE and self.implies(context, condition)
 
     def is_usual(self, guard: Guard) -> bool:
@@ -284,19 +346,31 @@ class Logic:
                 return None
         return guard == TRUE
 
-    def _with_defaults(self, context: Guard, condition: Guard) -> tuple[Guard, Guard]:
+    def _with_defaults(self, context: Guard, condition: Guard) -> Guard:
+        """The runs of `context` that do not raise, and keep as many defaults as they can."""
         support = self._support(context) | self._support(condition)
-        for excluded in self._excluded:
-            if self.overlap(context, excluded):
-                context = self.without(context, self._regardless(excluded, support))
+        for atom in (_NO_ATOM, *sorted(support)):
+            for excluded in self._excluded.get(atom, ()):
+                raising = self._regardless(excluded, support)
+                if self.overlap(context, raising):
+                    context = self.without(context, raising)
         atoms = sorted(support | self._support(context))
-        for standing in ("given", "usual"):
-            for atom in atoms:
-                if self._standings[atom] == standing:
-                    narrowed = self.both(context, self._node(atom, FALSE, TRUE))
-                    if narrowed or standing == "given":
-                        context = narrowed
-        return context, condition
+        self.spend(len(atoms))
+        given = [atom for atom in atoms if self._standings[atom] == "given"]
+        usual = [atom for atom in atoms if self._standings[atom] == "usual"]
+        context = self.both(context, self._all_true(given))
+        if narrowed := self.both(context, self._all_true(usual)):
+            return narrowed
+        for atom in usual:
+            context = self.both(context, self._node(atom, FALSE, TRUE)) or context
+        return context
+
+    def _all_true(self, atoms: list[int]) -> Guard:
+        """The conjunction of atoms that are sorted, oldest first."""
+        guard = TRUE
+        for atom in atoms:
+            guard = self._node(atom, FALSE, guard)
+        return guard
 
     def _regardless(self, guard: Guard, atoms: frozenset[int]) -> Guard:
         """The runs in which a guard holds whatever the other atoms are, given ones aside."""
@@ -319,7 +393,8 @@ class Logic:
                     if child not in seen:
                         seen.add(child)
                         pending.append(child)
-            self._supports[guard] = frozenset(self._atoms[part] for part in seen) - {-1}
+            self._supports[guard] = frozenset(self._atoms[part] for part in seen) - {_NO_ATOM}
+            self.spend(len(seen))
         return self._supports[guard]
 
     def _exists(
@@ -329,8 +404,12 @@ class Logic:
             return guard
         if guard not in done:
             atom, low, high = self._parts(guard)
-            low, high = self._exists(low, hides, done), self._exists(high, hides, done)
-            done[guard] = (
-                self._both(low ^ 1, high ^ 1) ^ 1 if hides(atom) else self._node(atom, low, high)
-            )
+            self.spend(2)
+            if not hides(atom):
+                low, high = self._exists(low, hides, done), self._exists(high, hides, done)
+                done[guard] = self._node(atom, low, high)
+            elif high == TRUE or (low := self._exists(low, hides, done)) == TRUE:
+                done[guard] = TRUE
+            else:
+                done[guard] = self._both(low ^ 1, self._exists(high, hides, done) ^ 1) ^ 1
         return done[guard]

@@ -1,8 +1,12 @@
 """Callables that a module keeps, and that stay bound to it when it is copied."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, cached_property
+from itertools import pairwise
 
 from torchlint.analysis.model.events import Invocation, Journal, Operation, Store
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Unknown, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.replication import kept_for_forward, may_be_replicated
@@ -10,13 +14,12 @@ from torchlint.ir import nodes
 
 
 def bound_attributes(journal: Journal) -> Iterator[Store]:
+    uses = _WeightUses(journal)
+    kept = dict.fromkeys((kept.store, kept.value) for kept in kept_for_forward(journal))
     suspects = [
-        kept.store
-        for kept in kept_for_forward(journal)
-        if any(
-            _uses_own_weights(journal, part, kept.store.owner)
-            for part in queries.contents(kept.value)
-        )
+        store
+        for store, value in kept
+        if any(uses.are_own(part, store.owner) for part in queries.contents(value))
     ]
     suspects += [
         store
@@ -28,11 +31,12 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
 
 
 def bound_hooks(journal: Journal) -> Iterator[Invocation]:
+    uses = _WeightUses(journal)
     for call in journal.all(Invocation):
         if type(call.callee) is Builtin and call.callee.name == "register_forward_hook":
             hook = call.call.get(0, "hook")
             if call.place.is_checked and type(hook) is Bound:
-                if _uses_own_weights(journal, hook, hook.receiver):
+                if uses.are_own(hook, hook.receiver):
                     yield call
 
 
@@ -62,39 +66,49 @@ def _is_alias_of_unseen_method(journal: Journal, store: Store) -> bool:
     )
 
 
-def _uses_own_weights(journal: Journal, value: Value, owner: Value) -> bool:
-    """Whether a callable was seen to use the owner's weights without being given them."""
-    value = value.function if type(value) is Partial else value
-    function = value.function if type(value) is Bound else value
-    if type(function) is not Function or (
-        type(value) is Function and value.scope.definitions is not None
-    ):
-        return False
-    if type(value) is Bound and not queries.is_module(value.receiver):
-        return False
-    uses = [
-        (call.place, call.callee)
-        for call in journal.all(Invocation)
-        if queries.has_parameters(call.callee)
-    ]
-    uses += [
-        (event.place, holder)
-        for event in journal.all(Operation)
-        for tensor in event.operands
-        if (holder := tensor.storage.owner)
-    ]
-    for place, used in uses:
-        for caller, inside in zip(place.stack(), place.stack()[1:], strict=False):
-            if inside.function is function and owner in queries.holders(used):
-                given = [
-                    part
-                    for _, argument in (caller.inputs or [])[1:]
-                    for part in queries.contents(argument)
-                ]
-                if not any(
-                    part in queries.holders(used)
-                    or getattr(getattr(part, "storage", None), "owner", None) is used
-                    for part in given
-                ):
-                    return True
-    return False
+class _WeightUses:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def are_own(self, value: Value, owner: Value) -> bool:
+        """Whether a callable was seen to use the owner's weights without being given them."""
+        value = value.function if type(value) is Partial else value
+        function = value.function if type(value) is Bound else value
+        if type(function) is not Function or (
+            type(value) is Function and value.scope.definitions is not None
+        ):
+            return False
+        if type(value) is Bound and not queries.is_module(value.receiver):
+            return False
+        return any(
+            owner in queries.holders(used) and not _is_given(used, call)
+            for call, used in self._by_function.get(function, ())
+        )
+
+    @cached_property
+    def _by_function(self) -> dict[Function | None, set[tuple[Place, Value]]]:
+        """Each call of a function, with each module whose weights are used during it."""
+        has_parameters = cache(queries.has_parameters)
+        calls = self._journal.all(Invocation)
+        uses = [(call.place, call.callee) for call in calls if has_parameters(call.callee)]
+        uses += [
+            (event.place, holder)
+            for event in self._journal.all(Operation)
+            for tensor in event.operands
+            if (holder := tensor.storage.owner)
+        ]
+        found = defaultdict(set)
+        for place, used in uses:
+            for call, inside in pairwise(place.stack()):
+                found[inside.function].add((call, used))
+        return found
+
+
+def _is_given(module: Value, call: Place) -> bool:
+    """Whether a call's arguments hold a module, what it is a part of, or one of its weights."""
+    holders = list(queries.holders(module))
+    return any(
+        part in holders or getattr(getattr(part, "storage", None), "owner", None) is module
+        for _, argument in (call.inputs or [])[1:]
+        for part in queries.contents(argument)
+    )

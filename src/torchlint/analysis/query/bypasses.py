@@ -9,6 +9,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Builtin, Value
 from torchlint.analysis.query import wrapped
 from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.chronology import Chronology
 from torchlint.analysis.query.collectives import collectives
 from torchlint.ir import nodes
 
@@ -64,7 +65,7 @@ def _may_be_averaged(journal: Journal, step: wrapped.Step) -> bool:
         around = place.function.node if place.function else place.node
         if event.time > step.backward.time and "grad" in map(last_name, nodes.walk(around)):
             return True
-    turn = wrapped.turn_around(journal, step.backward.time)
+    turn = Chronology(journal).turn(step.backward)
     start = turn.time if turn else step.wrapping.time
     assert step.wrapping.wrapper
     return any(

@@ -101,6 +101,7 @@ def _name(call: Invocation) -> str:
 class Chronology:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
+        self._invocations, self._turns = journal.all(Invocation), journal.all(Turn)
         self._calls: dict[tuple[str, ...], list[Invocation]] = {}
 
     # Calls
@@ -108,7 +109,7 @@ class Chronology:
     @cached_property
     def calls_by_name(self) -> dict[str, list[Invocation]]:
         """A library function has its dotted name, and a method a dot and its name."""
-        return grouped(self.journal.all(Invocation), _name)
+        return grouped(self._invocations, _name)
 
     def calls(self, *names: str) -> list[Invocation]:
         if names not in self._calls:
@@ -131,7 +132,7 @@ class Chronology:
 
     def calls_under(self, outer: Invocation) -> Iterator[Invocation]:
         """A call, and those that it makes, directly or not."""
-        calls = self.journal.all(Invocation)
+        calls = self._invocations
         for index in range(bisect_left(calls, outer.time, key=_time), len(calls)):
             stack = calls[index].place.stack()
             if outer.place in stack:
@@ -146,12 +147,12 @@ class Chronology:
 
     @cached_property
     def _calls_by_method(self) -> dict[tuple[object, str], list[Invocation]]:
-        methods = (c for c in self.journal.all(Invocation) if type(c.callee) in (Builtin, Bound))
+        methods = (c for c in self._invocations if type(c.callee) in (Builtin, Bound))
         return grouped(methods, lambda call: (identity(receiver(call)), _name(call)))
 
     @cached_property
     def _calls_by_place(self) -> dict[Place, list[Invocation]]:
-        return grouped(self.journal.all(Invocation), lambda call: call.place)
+        return grouped(self._invocations, lambda call: call.place)
 
     def operations(self, names: Iterable[str]) -> list[Operation]:
         wanted = set(names)
@@ -216,7 +217,7 @@ class Chronology:
 
     def turn(self, event: Event) -> Turn | None:
         """The innermost turn that an event is inside of."""
-        turns = self.journal.all(Turn)
+        turns = self._turns
         index = bisect_left(turns, event.time, key=_time)
         turn = turns[index - 1] if index else None
         while turn and turn.end < event.time:
@@ -247,7 +248,7 @@ class Chronology:
     def _outer_turns(self) -> dict[Turn, Turn | None]:
         found: dict[Turn, Turn | None] = {}
         outer = None
-        for turn in self.journal.all(Turn):
+        for turn in self._turns:
             while outer and outer.end < turn.time:
                 outer = found[outer]
             found[turn], outer = outer, turn
@@ -255,4 +256,4 @@ class Chronology:
 
     @cached_property
     def _turns_by_loop(self) -> dict[Place, list[Turn]]:
-        return grouped(self.journal.all(Turn), lambda turn: turn.place)
+        return grouped(self._turns, lambda turn: turn.place)

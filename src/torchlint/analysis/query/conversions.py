@@ -22,8 +22,9 @@ def of_tracked(journal: Journal) -> Iterator[Conversion]:
 
 def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
     """Each with the call that moved the tensor, or the model that computed it."""
+    seen = moves.Moves(journal)
     for event in _own(journal):
-        move = moves.moved_off_cpu(journal, event.placement, event)
+        move = seen.off_cpu(event.placement, event)
         if move and not moves.allows_for_devices(event.place):
             if journal.logic.can_happen(
                 event.place.guard, journal.logic.both(event.guard, move.guard)
@@ -33,11 +34,12 @@ def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
 
 def in_bfloat16(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
     """Each with the cast or the autocast that gave it that dtype."""
+    seen = moves.Moves(journal)
     for event in _own(journal):
         dtype, cause = event.placement.dtype(), event.placement.dtype_from
-        if dtype == "model" and (cast := moves.model_cast(journal, event.placement, event)):
+        if dtype == "model" and (cast := seen.cast(event.placement, event)):
             cause, dtype = cast
-        if dtype == "bfloat16" and cause and not moves.asks_about(event.place, "dtype"):
+        if dtype == "bfloat16" and cause and not moves.allows_for_dtypes(event.place):
             if journal.logic.can_happen(event.place.guard, event.guard):
                 yield event, cause
 

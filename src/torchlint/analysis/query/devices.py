@@ -1,7 +1,9 @@
 """Tensors that stay on the CPU, and meet one that is where the model is."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
 from torchlint.analysis.model.placement_events import Mixture
@@ -28,37 +30,57 @@ class Stray:
 
 
 def made_in_models(journal: Journal) -> Iterator[Stray]:
-    """Those that a forward or a loss makes, or takes from a global."""
-    for stray in _strays(journal):
-        if stray.made.is_checked and _is_models_own(journal, stray):
-            yield stray
+    """Those that a forward or a loss makes, or takes from a global. One for each expression."""
+    strays, found = _Strays(journal), set()
+    for stray in strays:
+        if stray.made.is_checked and stray.made.node not in found:
+            if strays.is_models_own(stray) and strays.is_reached(stray):
+                found.add(stray.made.node)
+                yield stray
 
 
 def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, Stray]]:
-    for stray in _strays(journal):
-        use = stray.mixture
-        if not stray.made.in_constructor or not use.place.in_forward:
-            continue
-        for load in journal.all(Load):
-            store = load.store
-            if store and load.time < use.place.time and store.place.is_checked:
-                held = (queries.placement_of(t).device_from for t in queries.tensors(store.value))
-                if stray.made in held and _follows_model(journal, use) and not store.is_registered:
-                    yield store, stray
+    strays = _Strays(journal)
+    kept = [
+        stray for stray in strays if stray.made.in_constructor and stray.mixture.place.in_forward
+    ]
+    first_loads = _first_loads(journal) if kept else {}
+    for stray in kept:
+        loads = first_loads.get(stray.made, {})
+        stores = [store for store, load in loads.items() if load.time < stray.mixture.place.time]
+        if stores and strays.follows_model(stray.mixture) and strays.is_reached(stray):
+            for store in stores:
+                del loads[store]
+                yield store, stray
+
+
+def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
+    """The plain attributes that are read, by what gave their tensors a device."""
+    first: dict[Store, Load] = {}
+    for load in journal.all(Load):
+        if load.store and load.store.place.is_checked and not load.store.is_registered:
+            first.setdefault(load.store, load)
+    found: defaultdict[Place | None, dict[Store, Load]] = defaultdict(dict)
+    for store, load in first.items():
+        for tensor in queries.tensors(store.value):
+            found[queries.placement_of(tensor).device_from][store] = load
+    return found
 
 
 def passed_to_moved(journal: Journal) -> Iterator[tuple[Stray, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
-    for stray in _strays(journal):
+    strays, seen = _Strays(journal), moves.Moves(journal)
+    for stray in strays:
         made, use = stray.made, stray.mixture
-        if made.in_forward or _is_models_own(journal, stray) or _is_scattered(journal, use):
+        is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
+        if made.in_forward or is_kept:
             continue
-        if made.in_constructor and made.receiver and queries.is_module(made.receiver):
+        move = seen.off_cpu(queries.placement_of(use.other), use)
+        if not move or strays.is_models_own(stray) or strays.is_scattered(use):
             continue
-        move = moves.moved_off_cpu(journal, queries.placement_of(use.other), use)
-        loader = made.result
-        if move and (not is_loader(made) or (loader and _gives_cpu_tensors(loader))):
-            yield stray, move
+        if not is_loader(made) or (made.result and _gives_cpu_tensors(made.result)):
+            if strays.is_reached(stray):
+                yield stray, move
 
 
 def may_be_moved_by_hand(store: Store) -> bool:
@@ -79,64 +101,82 @@ def is_loader(place: Place) -> bool:
     return type(place.result) is Unknown and place.result.origin == training.DATA_LOADER
 
 
-def _strays(journal: Journal) -> Iterator[Stray]:
-    for use in journal.all(Mixture):
-        made, place = use.fixed.device_from, use.place
-        if use.kind != "device" or made is None or place.in_constructor:
-            continue
-        is_activation = use.other.history.node and not placements.may_be_number(use.other)
-        is_tensor = use.other.storage.is_tensor or is_activation
-        if is_tensor and journal.logic.can_happen(place.guard, use.guard):
-            if not any(map(moves.allows_for_devices, (made, place))):
-                yield Stray(made, use)
+class _Strays:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._has_parameters = cache(queries.has_parameters)
+        self._attributes_in = cache(_attributes_in)
+
+    def __iter__(self) -> Iterator[Stray]:
+        for use in self._journal.all(Mixture):
+            made = use.fixed.device_from
+            if use.kind == "device" and made and not use.place.in_constructor:
+                is_activation = use.other.history.node and not placements.may_be_number(use.other)
+                if use.other.storage.is_tensor or is_activation:
+                    yield Stray(made, use)
+
+    def is_reached(self, stray: Stray) -> bool:
+        """Asked last, since it is costly."""
+        use = stray.mixture
+        is_allowed_for = any(map(moves.allows_for_devices, (stray.made, use.place)))
+        return not is_allowed_for and self._journal.logic.can_happen(use.place.guard, use.guard)
+
+    def is_models_own(self, stray: Stray) -> bool:
+        made, use = stray.made, stray.mixture
+        if made.in_constructor or is_loader(made) or not self.follows_model(use):
+            return False
+        if made.in_forward:
+            return use.place.in_forward
+        entry = use.place.stack()[0]
+        if not isinstance(entry.node, nodes.Function | nodes.Class):
+            return False  # a script shows what it has moved
+        if made.function is None:
+            return use.place.in_forward
+        owner = made.beside(use.place).receiver
+        if owner and queries.is_module(owner):
+            return True
+        return queries.placement_of(use.other).device == "input" and not use.place.in_forward
+
+    def follows_model(self, use: Mixture) -> bool:
+        """An argument may be on the CPU on purpose: an image to transform, or a batch's lengths."""
+        other = queries.placement_of(use.other)
+        if other.device != "input" or training.LOSS.fullmatch(use.operation):
+            return True
+        stack = use.place.stack()
+        entered = stack[1].function if len(stack) > 1 else None
+        read = self._attributes_in(entered.node) if entered else set()
+        if not use.place.in_forward:
+            return "device" in read and other.device_from is not None
+        if not (use.other.history.node or other.device_from):
+            return False
+        around = (place.receiver for place in stack)
+        return (
+            not read.isdisjoint(("device", "training"))
+            or any(type(model) is Instance and self._has_parameters(model) for model in around)
+            or stack[0] in self._entries_with_a_loss
+        )
+
+    @cached_property
+    def _entries_with_a_loss(self) -> set[Place]:
+        return {op.place.stack()[0] for op in self._journal.all(Operation) if _is_loss(op)}
+
+    def is_scattered(self, use: Mixture) -> bool:
+        """The parallel wrappers move a forward's arguments themselves."""
+        return not self._scatterings.isdisjoint(use.place.stack())
+
+    @cached_property
+    def _scatterings(self) -> set[Place]:
+        return {call.place for call in self._journal.all(Invocation) if _scatters(call.callee)}
 
 
-def _is_models_own(journal: Journal, stray: Stray) -> bool:
-    made, use = stray.made, stray.mixture
-    if made.in_constructor or is_loader(made) or not _follows_model(journal, use):
-        return False
-    if made.in_forward:
-        return use.place.in_forward
-    entry = use.place.stack()[0]
-    if not isinstance(entry.node, nodes.Function | nodes.Class):
-        return False  # a script shows what it has moved
-    if made.function is None:
-        return use.place.in_forward
-    owner = made.beside(use.place).receiver
-    if owner and queries.is_module(owner):
-        return True
-    return queries.placement_of(use.other).device == "input" and not use.place.in_forward
-
-
-def _follows_model(journal: Journal, use: Mixture) -> bool:
-    """An argument may be on the CPU on purpose: an image to transform, or a batch's lengths."""
-    other, stack = queries.placement_of(use.other), use.place.stack()
-    if other.device != "input" or training.LOSS.fullmatch(use.operation):
-        return True
-    body = stack[1].function.node.body if len(stack) > 1 and stack[1].function else []
-    read = {node.name for node in nodes.walk(*body) if type(node) is nodes.Attribute}
-    if not use.place.in_forward:
-        return "device" in read and other.device_from is not None
-    if not (use.other.history.node or other.device_from):
-        return False
-    around = (place.receiver for place in stack)
-    return (
-        not read.isdisjoint(("device", "training"))
-        or any(type(model) is Instance and queries.has_parameters(model) for model in around)
-        or any(_is_loss(op) for op in journal.all(Operation) if op.place.stack()[0] is stack[0])
-    )
+def _attributes_in(function: nodes.Function) -> set[str]:
+    return {node.name for node in nodes.walk(*function.body) if type(node) is nodes.Attribute}
 
 
 def _is_loss(operation: Operation) -> bool:
     is_total = operation.name in ("mean", "sum") and len(operation.arguments) == 1
     is_tracked = any(tensor.history.node for tensor in operation.operands)
     return bool(training.LOSS.fullmatch(operation.name)) or (is_total and is_tracked)
-
-
-def _is_scattered(journal: Journal, use: Mixture) -> bool:
-    """The parallel wrappers move a forward's arguments themselves."""
-    stack = use.place.stack()
-    return any(call.place in stack and _scatters(call.callee) for call in journal.all(Invocation))
 
 
 def _scatters(callee: Value) -> bool:

@@ -38,7 +38,7 @@ def singles(journal: Journal, may_be_half: Callable[[], bool]) -> Iterator[Misfi
 
 
 def _misfits(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[Misfit]:
-    moving = moves.moving_calls(journal)
+    seen = moves.Moves(journal)
     for use in journal.all(Mixture):
         made, other = use.fixed.dtype_from, queries.placement_of(use.other)
         if use.kind != "dtype" or made is None or use.fixed.dtypes[0] not in dtypes:
@@ -47,15 +47,14 @@ def _misfits(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[Misfit]:
         if wanted != "model" and not (type(wanted) is Unseen and wanted.is_models):
             continue
         if not use.place.in_constructor:
-            yield Misfit(made, use, moves.model_cast(journal, other, use, moving))
+            yield Misfit(made, use, seen.cast(other, use))
 
 
 def _is_reached(journal: Journal, misfit: Misfit) -> bool:
     """Asked last, since it is costly, and a float32 script has a misfit at most of its layers."""
     use = misfit.mixture
-    return journal.logic.can_happen(use.place.guard, use.guard) and not any(
-        moves.asks_about(place, "dtype") for place in (misfit.made, use.place)
-    )
+    is_allowed_for = any(map(moves.allows_for_dtypes, (misfit.made, use.place)))
+    return not is_allowed_for and journal.logic.can_happen(use.place.guard, use.guard)
 
 
 def _is_made_by_model(misfit: Misfit) -> bool:

@@ -43,6 +43,7 @@ class Graph:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
         self._reaches: dict[tuple[Backward, bool], Reach] = {}
+        self._places: dict[Backward, set[Place | None]] = {}
         self._behind: dict[Backward, set[GraphNode]] = {}
         self._running: dict[tuple[Backward, GraphNode], Guard] = {}
 
@@ -56,6 +57,12 @@ class Graph:
             reach = self.walk(backward.roots, all_parents if trust_guesses else certain_parents)
             self._reaches[key] = leading_to(reach, backward.inputs)
         return self._reaches[key]
+
+    def places_reached(self, backward: Backward) -> set[Place | None]:
+        """Where the nodes were made that a backward runs."""
+        if backward not in self._places:
+            self._places[backward] = {node.place for node in self.reach(backward)}
+        return self._places[backward]
 
     def _runs(self, backward: Backward, node: GraphNode) -> Guard:
         """The runs in which a backward runs a node."""

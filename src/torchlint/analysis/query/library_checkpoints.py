@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
@@ -23,18 +24,22 @@ class SearchedCheckpoint:
 
 
 def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
-    for switch in (switch for switch in switches(journal) if switch.is_reentrant):
+    reentrant = [switch for switch in switches(journal) if switch.is_reentrant]
+    calls = journal.all(Invocation) if reentrant else []
+    trainers = [call for call in calls if makes_a_trainer(call.callee)]
+    parts = cache(lambda whole: {part for part in wrapped.parts(whole) if type(part) is Unknown})
+    for switch in reentrant:
         for wrapping in journal.all(Wrapping):
             if wrapping.finds_unused and wrapping.static_graph is False:
-                if _holds(wrapping.module, switch.model) and journal.logic.can_happen(
+                if switch.model in parts(wrapping.module) and journal.logic.can_happen(
                     wrapping.guard, switch.guard
                 ):
                     yield SearchedCheckpoint(switch, wrapping.place, False)
-        for event in journal.all(Invocation):
-            model = event.call.get(0, "model") if makes_a_trainer(event.callee) else None
+        for event in trainers:
+            model = event.call.get(0, "model")
             if (
                 model
-                and _holds(model, switch.model)
+                and switch.model in parts(model)
                 and journal.logic.can_happen(event.guard, switch.guard)
             ):
                 settings = _settings(event.call.get(1, "args"))
@@ -45,10 +50,6 @@ def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
                 is_implied = search is None and WRAPPED in members_of(model)
                 if is_implied or (type(search) is Const and search.value):
                     yield SearchedCheckpoint(switch, event.place, is_implied)
-
-
-def _holds(whole: Value, model: Value) -> bool:
-    return type(model) is Unknown and model in wrapped.parts(whole)
 
 
 def _settings(arguments: Value | None) -> dict[object, Value] | None:

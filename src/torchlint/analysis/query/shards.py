@@ -13,14 +13,13 @@ _PLAIN_CLIPS = ("torch.nn.utils.clip_grad_norm_", "torch.nn.utils.clip_grad.clip
 
 def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
     """Those made from parameters that a wrap then replaces, if none is made afterwards."""
-    for wrapping in journal.all(Wrapping):
-        if wrapping.keeps_parameters is not False:
-            continue
-        results = dict.fromkeys(event.place.result for event in journal.all(Invocation))
+    wrappings = [found for found in journal.all(Wrapping) if found.keeps_parameters is False]
+    results = (event.place.result for event in (journal.all(Invocation) if wrappings else ()))
+    made = dict.fromkeys(result for result in results if type(result) is Optimizer)
+    for wrapping in wrappings:
         optimizers = [
             optimizer
-            for optimizer in results
-            if type(optimizer) is Optimizer
+            for optimizer in made
             if journal.logic.overlap(optimizer.made.guard, wrapping.guard)
             if any(_is_of(tensor, wrapping) for _, tensor in optimizer.parameters)
         ]
@@ -32,12 +31,12 @@ def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
 
 def plain_clips(journal: Journal) -> Iterator[tuple[Place, Place]]:
     """Unless the wrapper's own method is called too, so that the code tells them apart."""
-    for wrapping in journal.all(Wrapping):
-        if not wrapping.shards_gradients:
-            continue
-        clips = [e for e in journal.all(Invocation) if wrapped.called_name(e) == "clip_grad_norm_"]
-        if any(type(event.callee) is Builtin for event in clips):
-            continue
+    wrappings = [found for found in journal.all(Wrapping) if found.shards_gradients]
+    calls = journal.all(Invocation) if wrappings else []
+    clips = [call for call in calls if wrapped.called_name(call) == "clip_grad_norm_"]
+    if any(type(event.callee) is Builtin for event in clips):
+        return
+    for wrapping in wrappings:
         for event in clips:
             given = event.call.get(0, "parameters")
             if type(event.callee) is External and event.callee.name in _PLAIN_CLIPS and given:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from torchlint.analysis.model.distribution import Branch, WrapperCall
 from torchlint.analysis.model.events import Backward, Invocation, Journal
@@ -10,6 +11,7 @@ from torchlint.analysis.model.reach import walk
 from torchlint.analysis.model.values import Builtin
 from torchlint.analysis.query import queries, wrapped
 from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.chronology import Chronology
 from torchlint.analysis.query.collectives import collectives
 from torchlint.analysis.query.out_of_step import may_be_uneven
 from torchlint.ir import nodes
@@ -35,13 +37,14 @@ def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
     if not backwards or may_be_uneven(journal):
         return
     shared = list(collectives(journal))
+    timeline = Chronology(journal)
     for branch in journal.all(Branch) if steps else ():
-        skipped = _skipped_by(journal, branch, backwards)
+        skipped = _skipped_by(timeline, branch, backwards)
         if skipped and (call := _tested_forward(journal, branch)):
             if not any(call.end < event.time < branch.time for event in shared):
                 yield SkippedStep(branch.test, skipped.place, False)
     for backward in backwards:
-        turn = wrapped.turn_around(journal, backward.time)
+        turn = timeline.turn(backward)
         if turn and not any(
             turn.time < event.time < turn.end
             and not journal.logic.overlap(event.guard, backward.guard)
@@ -68,11 +71,13 @@ def _after_no_sync(journal: Journal) -> Iterator[Backward]:
                 yield backward
 
 
-def _skipped_by(journal: Journal, branch: Branch, backwards: list[Backward]) -> Backward | None:
+def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward]) -> Backward | None:
     """A backward that one arm goes on to, while the other neither has its own nor ends the job."""
-    logic, turn = journal.logic, wrapped.turn_around(journal, branch.time)
+    logic, turn = timeline.logic, timeline.turn(branch)
+    if not turn or not _measured_by(branch.test, _body(branch.place)):
+        return None
     later = [b for b in backwards if b.time > branch.time and logic.overlap(b.guard, branch.guard)]
-    if not turn or not later:
+    if not later:
         return None
     if turn.place.frame is branch.place.frame and any(
         type(node) is nodes.Return for node in nodes.walk(branch.place.node)
@@ -88,17 +93,21 @@ def _skipped_by(journal: Journal, branch: Branch, backwards: list[Backward]) -> 
 def _tested_forward(journal: Journal, branch: Branch) -> WrapperCall | None:
     """The wrapper's forward whose result an `if` looks at."""
     place = branch.place
-    body = place.function.node if place.function else place.module.ir
-    values = (place.frame.scope.variables.get(name) for name in _measured(branch.test, body))
+    values = map(place.frame.scope.variables.get, _measured_by(branch.test, _body(place)))
     made = (tensor.history.node for value in values if value for tensor in queries.tensors(value))
     reach = walk(journal.logic, [(branch.guard, node) for node in made if node])
-    sites = {
-        call.place.node
-        for call in journal.all(WrapperCall)
-        if any(node.place and call.holds(node.time) for node in reach)
-    }
+    sites = {call.place.node for call in wrapped.calls_through(journal.all(WrapperCall), reach)}
     earlier = (call for call in reversed(journal.all(WrapperCall)) if call.end < branch.time)
     return next((call for call in earlier if call.place.node in sites), None)
+
+
+def _body(place: Place) -> nodes.Node:
+    return place.function.node if place.function else place.module.ir
+
+
+@lru_cache(maxsize=256)
+def _measured_by(test: nodes.Node, body: nodes.Node) -> list[str]:
+    return list(_measured(test, body))
 
 
 def _measured(

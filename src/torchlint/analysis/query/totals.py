@@ -64,7 +64,7 @@ def spent_by(timeline: Timeline, graph: Graph, addition: Addition) -> Backward |
     """The backward that frees the value's graph in each turn, if none goes through the total."""
     logic, event, turn = timeline.logic, addition.event, addition.turn
     backwards = [b for b in timeline.within(timeline.backwards, turn) if timeline.turn(b) is turn]
-    if any(node.place is event.place for backward in backwards for node in graph.reach(backward)):
+    if not backwards or any(event.place in graph.places_reached(b) for b in backwards):
         return None
     trained = logic.any_of(backward.guard for backward in backwards)
     for guard, value in options_of(addition.value):
@@ -73,6 +73,8 @@ def spent_by(timeline: Timeline, graph: Graph, addition: Addition) -> Backward |
         if not node or node.time < turn.time:
             continue
         freed = {b: logic.both(b.guard, _frees(graph, b, value, node, turn)) for b in backwards}
+        if not any(freed.values()):
+            continue
         kept = logic.all_of(event.guard, guard, node.guard)
         is_tracked = logic.must_happen(logic.all_of(event.guard, guard, trained), node.guard)
         if is_tracked and logic.must_happen(kept, logic.any_of(freed.values())):

@@ -1,10 +1,13 @@
 """Modules that are spread over ranks: their parts, and the backwards that go through them."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
-from torchlint.analysis.model.events import Backward, Invocation, Journal, Turn
+from torchlint.analysis.model.events import Backward, Invocation, Journal
+from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.reach import Reach, walk
 from torchlint.analysis.model.values import (
     Builtin,
@@ -16,37 +19,44 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries, unseen
+from torchlint.analysis.query.chronology import grouped
 from torchlint.knowledge.distributed import FRAMEWORK_METHODS
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step:
-    """A backward after a module was wrapped, and the calls of the wrapper that it goes through."""
+    """A backward after a module was wrapped. Its walk is costly, so it waits to be asked for."""
 
     wrapping: Wrapping
     backward: Backward
-    reach: Reach
-    calls: list[WrapperCall]
+    _logic: Logic
+    _earlier_calls: list[WrapperCall]
+
+    @cached_property
+    def reach(self) -> Reach:
+        logic, backward = self._logic, self.backward
+        return walk(logic, [(logic.both(backward.guard, g), to) for g, to in backward.roots])
+
+    @cached_property
+    def calls(self) -> list[WrapperCall]:
+        """The calls of the wrapper that it goes through."""
+        return calls_through(self._earlier_calls, self.reach) if self._earlier_calls else []
 
 
 def steps(journal: Journal) -> Iterator[Step]:
-    logic = journal.logic
+    logic, wrappings = journal.logic, journal.all(Wrapping)
+    calls = grouped(journal.all(WrapperCall), lambda call: call.wrapping)
     for backward in journal.all(Backward):
-        wrappings = [
-            wrapping
-            for wrapping in journal.all(Wrapping)
-            if wrapping.time < backward.time and logic.overlap(wrapping.guard, backward.guard)
-        ]
-        if wrappings and backward.kind in ("backward", "framework"):
-            reach = walk(logic, [(logic.both(backward.guard, g), to) for g, to in backward.roots])
-            for wrapping in wrappings:
-                calls = [
-                    call
-                    for call in journal.all(WrapperCall)
-                    if call.wrapping is wrapping
-                    if any(node.place and call.holds(node.time) for node in reach)
-                ]
-                yield Step(wrapping, backward, reach, calls)
+        for wrapping in wrappings if backward.kind in ("backward", "framework") else ():
+            if wrapping.time < backward.time and logic.overlap(wrapping.guard, backward.guard):
+                earlier = [call for call in calls[wrapping] if call.time <= backward.time]
+                yield Step(wrapping, backward, logic, earlier)
+
+
+def calls_through(calls: list[WrapperCall], reach: Reach) -> list[WrapperCall]:
+    """The calls that made one of these nodes."""
+    times = sorted(node.time for node in reach if node.place)
+    return [c for c in calls if bisect_left(times, c.time) < bisect_left(times, c.end + 1)]
 
 
 def parts(module: Value) -> list[Value]:
@@ -89,8 +99,3 @@ def is_handed_over(event: Invocation, values: set[Value]) -> bool:
     if not unseen.is_unseen(event) or called_name(event) in FRAMEWORK_METHODS:
         return False
     return any(not values.isdisjoint(queries.contents(given)) for given in unseen.arguments(event))
-
-
-def turn_around(journal: Journal, time: int) -> Turn | None:
-    """The turn of the innermost loop that is running."""
-    return next((t for t in reversed(journal.all(Turn)) if t.time <= time <= t.end), None)
