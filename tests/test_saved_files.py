@@ -24,6 +24,7 @@ store.save(where(), net, {})
 store.restore(where(), net)
 """
 OBJECT = {"store.py": STORE, "nets.py": NETS, "main.py": MAIN.format("argparse.Namespace()")}
+LIFT = "import os\nos.environ['TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD'] = '1'\n"
 FOREIGN = "import torch\ntorch.load(where())\n"
 FETCH = "    torch.hub.download_url_to_file(where(), path)\n"
 DATA = "    torch.hub.download_url_to_file(where(), 'data.zip')\n"
@@ -59,6 +60,8 @@ def check(folder, files, select=("TL506", "TL512", "TL7")):
         (OBJECT | {"requirements.txt": "torch>=2.2,<2.6"}, ["TL506"]),
         (OBJECT | {"store.py": STORE.replace("    net.load", FETCH + "    net.load")}, ["TL512"]),
         (OBJECT | {"store.py": STORE.replace("    net.load", DATA + "    net.load")}, ["TL711"]),
+        (OBJECT | {"main.py": LIFT + OBJECT["main.py"]}, ["TL512"]),
+        (OBJECT | {"other.py": LIFT}, ["TL711"]),
         (OBJECT | {"main.py": MAIN.format("vars(argparse.Namespace())")}, ["TL512"]),
     ],
 )

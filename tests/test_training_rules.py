@@ -56,6 +56,26 @@ DEFAULT = {
                         loss.backward()
                         optimizer.step()
     """,
+    "detach_of_a_tensor_without_a_graph": """
+        for x, y in loader:
+            online = model(x)
+            with torch.no_grad():
+                goal = online.clone()
+                goal.detach()
+            online.detach()  # TL412
+            print(online, goal)
+    """,
+    "one_report_for_one_missing_zero_grad": """
+        def update(network, optimizer, x):
+            network(x).mean().backward()
+            optimizer.step()
+        for epoch in range(elsewhere.epochs):
+            for x, _ in loader:
+                update(model, optimizer, x)  # TL402
+        tuner = torch.optim.Adam(model.parameters())
+        for x, _ in loader:
+            update(model, tuner, x)
+    """,
     "total_without_grad": """
         total = 0
         for x, y in loader:

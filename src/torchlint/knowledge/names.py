@@ -59,6 +59,8 @@ TRAINING_PACKAGES = frozenset({
     "pytorch_lightning", "deepspeed", "numpy", "random", "argparse",
 })  # fmt: skip
 GRAD_OFF = frozenset({"no_grad", "inference_mode"})
+# A function that mentions one of these may give a result without a graph.
+GRAPH_CUTS = GRAD_OFF | {"set_grad_enabled", "detach", "data", "item", "numpy", "tolist"}
 # functools' decorators that remember a result.
 CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 # The context managers by which pytest and unittest expect an error.

@@ -55,6 +55,11 @@ MOVERS = (
 RANDOM_FACTORIES = frozenset({"rand", "randn", "randint", "randperm", "normal"})
 # Factories that take no `device=`, by the ends of their names.
 DEVICELESS_FACTORIES = ("from_numpy", "Tensor")
+# The only operators in which an empty placeholder meets real data, and must be on its device.
+CONCATENATIONS = frozenset({"cat", "concat", "concatenate", "hstack", "vstack"})
+# A packed sequence's lengths are on the CPU, wherever its data is.
+PADDING_WITH_LENGTHS = ("torch.nn.utils.rnn.pad_packed_sequence",)
+ATTRIBUTES_ON_CPU = frozenset({"batch_sizes"})
 # Methods that only a module has, and those that give it back.
 MODULE_ONLY = frozenset({"eval", "train", "parameters", "load_state_dict", "state_dict"})
 MODULE_CHAIN = frozenset({"to", "cuda", "half", "bfloat16", "double", "eval", "train"})

@@ -4,6 +4,9 @@ SAVES = ("torch.save", "torch.serialization.save")
 LOADS = ("torch.load", "torch.serialization.load")
 KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
 ALLOWING = ("torch.serialization.add_safe_globals", "torch.serialization.safe_globals")
+# With this in the environment, a load that is given no `weights_only` accepts anything.
+LIFTING_VARIABLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
+ENVIRONMENT = ("os.environ.*", "os.putenv")
 # Calls that fetch a file, which the project then has not written itself.
 DOWNLOADS = frozenset({
     "torch.hub.download_url_to_file", "torchvision.datasets.utils.download_url",

@@ -17,8 +17,9 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    options_of,
 )
-from torchlint.analysis.semantics import autograd, containers, indexing, networks
+from torchlint.analysis.semantics import autograd, containers, indexing, networks, reflection
 from torchlint.analysis.semantics.conditions import key_of, kind_of, settled
 from torchlint.analysis.semantics.distributed import environment_variable
 from torchlint.analysis.semantics.operations import sibling_views
@@ -137,6 +138,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
                 if not _has_text(m, key):
                     m.journal.add(ItemStore(place, m.path, m.clock))
             autograd.expose(m, value)
+            _doubt_entries(m, owner, key)
             m.store(owner.members, ("item", key_of(settled(m, key))), value, TRUE)
     elif type(owner) is Instance:
         m.build(owner)
@@ -155,6 +157,15 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
             containers.forget(m, owner)
         else:
             containers.set_item(m, owner, key, value)
+
+
+def _doubt_entries(m: Machine, table: Unknown, key: Value) -> None:
+    """A store under an unknown key may replace any tensor that was stored under a name."""
+    if type(key := settled(m, key)) is Unknown and key.kind != "number":
+        for slot, entry in list(table.members.items()):
+            match slot:
+                case ("item", str()) if any(autograd.known_tensor(v) for _, v in options_of(entry)):
+                    reflection.doubt(m, table.members, slot, Unknown())
 
 
 def iterate(m: Machine, value: Value, node: nodes.Node) -> Sequence:

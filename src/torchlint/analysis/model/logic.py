@@ -61,6 +61,7 @@ class Logic:
         self._answers: dict[tuple[Guard, Guard], bool] = {}  # of `can_happen`
         self._supports: dict[Guard, frozenset[int]] = {}
         self._coarse: dict[Guard, Guard] = {}
+        self._blurs: set[int] = set()  # the atoms that stand for the details of a guard
         self._hulls: dict[Guard, Guard] = {}
         self._limit = 0.0
         self._forgotten = 0
@@ -243,10 +244,15 @@ class Logic:
             coarse = guard
             if sum(atom > _TRAINING for atom in self._support(guard)) > _FEW_ATOMS:
                 may, must = self._hull(guard), self._hull(guard ^ 1) ^ 1
+                self._blurs.add(len(self._standings))
                 self._standings.append("doubtful")
                 coarse = self._node(len(self._standings) - 1, must, may)
             self._coarse[guard], self._coarse[guard ^ 1] = coarse, coarse ^ 1
         return self._coarse[guard]
+
+    def is_blurred(self, guard: Guard) -> bool:
+        """Whether a guard has lost details, so that it may allow runs that do not exist."""
+        return bool(self._blurs) and not self._blurs.isdisjoint(self._support(guard))
 
     def _hull(self, guard: Guard) -> Guard:
         """For which answers of the oldest atoms a guard can hold, if the given atoms do."""
@@ -311,6 +317,8 @@ class Logic:
         """Whether some run of `context` meets `condition`, whichever way the doubts go."""
         if self.implies(context, condition):
             return context != FALSE
+        if self.is_blurred(context):
+            return False  # the lost details may rule out just the runs that meet it
 
         def doubtful(atom: int) -> bool:
             return self._standings[atom] == "doubtful"

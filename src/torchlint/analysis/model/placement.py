@@ -43,6 +43,7 @@ class Placement(NamedTuple):
     device_from: Place | None = None
     owner: Value | None = None  # the module whose device and dtype "model" stands for
     device_if: Guard = TRUE  # in other runs the device is not known
+    is_empty: bool = False  # it has no elements, as a placeholder for absent data has none
 
     @property
     def is_cast(self) -> bool:
@@ -84,6 +85,7 @@ class Region(NamedTuple):
 
     autocast: Autocast | None = None
     inference: Place | None = None
+    device: Value | None = None  # of `with torch.device(...)`, which factories then take
 
 
 def always(dtype: Dtype) -> tuple[Dtype, ...]:

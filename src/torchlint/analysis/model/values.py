@@ -58,6 +58,7 @@ class Unknown(Value):
     default: Const | None = None
     default_is_given: bool = False
     doubtful: bool = False  # it stands for many values, as a loop counter does
+    is_lost: bool = False  # it was in sight, but the budget was spent
     is_index: bool = False  # the counter of a loop's later turns
     is_input: bool = False  # an argument that a caller out of sight passes to a function
     parent: Value | None = None  # what it is an attribute or an item of

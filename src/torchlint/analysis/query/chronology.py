@@ -171,8 +171,10 @@ class Chronology:
             end = bisect_left(events, min(until, last.time) if last else until, key=_time)
             if start < end:
                 guard = self.logic.all_of(*(event.guard for event in ends))
+                # Blurred ends may seem to meet only in runs that do not exist, and lack all else.
+                is_blurred = self.logic.is_blurred(guard)
                 for index in reversed(range(start, end)) if latest_first else range(start, end):
-                    if self.logic.overlap(guard, events[index].guard):
+                    if is_blurred or self.logic.overlap(guard, events[index].guard):
                         yield events[index]
 
     def _spans_around(self, event: Event) -> list[Span]:

@@ -31,6 +31,8 @@ def discarded_copies(timeline: Timeline) -> Iterator[Place]:
     takers = _takers(timeline)
     for event in timeline.operations(training.SEEMINGLY_IN_PLACE):
         place = event.place
+        if event.name == "detach" and not any(map(_may_have_graph, event.operands)):
+            continue  # assigning the result would change nothing either
         if place.node in dropped and place.inputs and _is_tensor(place.inputs[0][1], event, uses):
             # A copy to the host that nothing wants is a way to wait for the device.
             later = timeline.each_between(takers[place.inputs[0][1]], event, None)
@@ -44,6 +46,10 @@ def discarded_copies(timeline: Timeline) -> Iterator[Place]:
             operations = timeline.each_between(uses[tensor], call, None)
             if any(use.name not in training.SEEMINGLY_IN_PLACE for use in operations):
                 yield call.place
+
+
+def _may_have_graph(tensor: Tensor) -> bool:
+    return bool(tensor.history.needs_grad) or tensor.history.is_uncertain
 
 
 def _takers(timeline: Timeline) -> defaultdict[Value, list[Event]]:

@@ -16,6 +16,11 @@ class LeafWrite:
     write: Write
     made: Place | None
 
+    @property
+    def is_cured_by_a_move(self) -> bool:
+        """Moving or casting a module replaces each buffer by a computed copy, which is no leaf."""
+        return self.write.tensor.storage.role == "buffer"
+
 
 def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
     logic = journal.logic

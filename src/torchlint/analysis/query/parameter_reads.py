@@ -4,12 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from torchlint.analysis.model.events import Journal, Operation, ParameterRead, ParameterUse
+from torchlint.analysis.interpret import temporaries
+from torchlint.analysis.model.events import (
+    Event,
+    Invocation,
+    Journal,
+    Operation,
+    ParameterRead,
+    ParameterUse,
+    Write,
+)
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
-from torchlint.analysis.model.values import Const, Sequence, Value
+from torchlint.analysis.model.values import Const, External, Sequence, Value
 from torchlint.analysis.semantics import tensors
 from torchlint.ir import nodes
+from torchlint.knowledge import operators
 
 # Whether the code wants one parameter, a library's property that takes one, or all of them.
 Wanted = Literal["first", "property", "all"]
@@ -56,7 +66,7 @@ def empty_reads(journal: Journal) -> Iterator[EmptyRead]:
                 error = (
                     "IndexError" if use.action == "index" else "" if use.others else "StopIteration"
                 )
-        elif _counts_for_nothing(journal, reading):
+        elif _counts_for_nothing(journal, reading) or _is_only_looped_over(journal, reading):
             continue
         anchor, forward = place.nearest_checked(), place.frame.forward
         is_handled = error and not {error, *_CATCH_ALL}.isdisjoint(catching)
@@ -101,3 +111,37 @@ def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
                 if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
                     return True
     return False
+
+
+def _is_only_looped_over(journal: Journal, reading: ParameterRead) -> bool:
+    """Whether the loops over the parameters have no effect, so that a replica computes the same."""
+    return bool(reading.uses) and all(_has_no_effect(journal, use) for use in reading.uses)
+
+
+def _has_no_effect(journal: Journal, use: ParameterUse) -> bool:
+    """The loop only computes with torch, and sets variables that nothing else reads."""
+    place = use.place
+    if not place or type(loop := place.node) is not nodes.For or not place.function:
+        return False
+    unread = temporaries.of_loops(place.function.node)[loop]
+    if not all(
+        type(statement) is nodes.Assign
+        and all(type(name) is nodes.Name and name.name in unread for name in statement.targets)
+        for statement in loop.body
+    ):
+        return False
+    events: list[Event] = [
+        *journal.since(place.time, Write),
+        *journal.since(place.time, Invocation),
+    ]
+    return not any(
+        event.place.shares_call_with(place)
+        and loop.body[0].start <= event.place.node.start < loop.end
+        and not _is_operator_call(event)
+        for event in events
+    )
+
+
+def _is_operator_call(event: Event) -> bool:
+    callee = event.callee if type(event) is Invocation else None
+    return type(callee) is External and operators.operator(callee.name) is not None

@@ -47,11 +47,16 @@ class Zeroing:
         self._timeline, self._logic, self._zeroers = timeline, timeline.logic, zeroers
 
     def missing(self) -> Iterator[UnzeroedStep]:
-        """At most one for an optimizer, since the loops around the first have the same fault."""
+        """One for each optimizer and each step in the source, in the innermost loop around it."""
+        reported: set[nodes.Node] = set()
         for steps in self._timeline.steps_by_optimizer.values():
-            found = (self._check(*stretch) for stretch in self._stretches(steps))
-            if first := next(filter(None, found), None):
-                yield first
+            for step, turn, first, last in self._stretches(steps):
+                if backward := self._adding_backward(step, turn, first, last):
+                    anchor = anchor_of(step.place, turn.place)
+                    if anchor and step.place.node not in reported:
+                        reported.add(step.place.node)
+                        yield UnzeroedStep(step, backward, anchor)
+                    break
 
     def _stretches(self, steps: list[Step]) -> Iterator[tuple[Step, Turn, Event, Event]]:
         """Each step in a loop, with the ends of a stretch in which it would have to be zeroed."""
@@ -77,12 +82,11 @@ class Zeroing:
         is_alone = is_in_script(step.place) and not timeline.zeroings
         return is_alone or is_periodic(step.place.beside(turn.place), since=turn.place)
 
-    def _check(self, step: Step, turn: Turn, first: Event, last: Event) -> UnzeroedStep | None:
+    def _adding_backward(
+        self, step: Step, turn: Turn, first: Event, last: Event
+    ) -> Backward | None:
         timeline, logic = self._timeline, self._logic
-        anchor = anchor_of(step.place, turn.place)
-        if not anchor or varies_with(step.optimizer, turn):
-            return None
-        if self._is_zeroed(step.optimizer, first, last):
+        if varies_with(step.optimizer, turn) or self._is_zeroed(step.optimizer, first, last):
             return None
         both = logic.both(first.guard, last.guard)
         backwards = timeline.between(timeline.backwards, first, step)
@@ -91,7 +95,7 @@ class Zeroing:
             and not self._zeroes_itself(step.optimizer)
             and not self._is_zeroed_out_of_sight(step.optimizer, first, last, backwards)
         ):
-            return UnzeroedStep(step, backwards[-1], anchor)
+            return backwards[-1]
         return None
 
     def _is_zeroed(self, optimizer: Value, first: Event, last: Event) -> bool:
@@ -142,6 +146,8 @@ class Zeroing:
         if any(
             map(self._zeroers.include, sorted({_name(call) for call in (*calls, *methods)} - {""}))
         ):
+            return True
+        if any(type(call.callee) is Unknown and call.callee.is_lost for call in calls):
             return True
         forwards = {node.place for backward in backwards for node in walk(logic, backward.roots)}
         keepers = self._keepers(optimizer, last)

@@ -121,6 +121,8 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
 
 
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
+    if not _is_given(target):
+        return placement
     lender = lender_of(target, "device") or Placement((), device_named(target))
     if type(target) is Unknown and not (target.kind or target.name or target.origin):
         lender = unknown()  # the analysis has lost track, so it may be another operand's device
@@ -143,6 +145,6 @@ def device_named(value: Value) -> Device:
 def _device_named(value: Value) -> Device:
     if type(value) is Unknown and value.origin == "torch.device" and value.call:
         return device_named(value.call.get(0, "type") or Unknown())
-    if type(value) is Const and value.value is not None:
-        return "cpu" if str(value.value).startswith("cpu") else "accelerator"
+    if type(value) is Const:  # None leaves a module where it was made
+        return "cpu" if value.value is None or str(value.value).startswith("cpu") else "accelerator"
     return "chosen"

@@ -328,7 +328,7 @@ def for_each(m: Machine, sequence: Sequence, turn: Callable[[Value], None]) -> N
     m.repeats *= len(pending)
     while pending:
         if m.budget.is_spent and len(pending) > 1:
-            pending, m.sampled_since = [(TRUE, Unknown(doubtful=True))], m.tick()
+            pending, m.sampled_since = [(TRUE, Unknown(doubtful=True, is_lost=True))], m.tick()
         (guard, item), path = pending.pop(), m.path
         m.path = m.logic.both(path, guard)
         skipped = FALSE if m.path == path else m.logic.without(path, guard)

@@ -7,6 +7,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Choice, Tensor, Value
 from torchlint.analysis.semantics.placements import either, of
 from torchlint.knowledge.operators import Typing
+from torchlint.knowledge.placement import CONCATENATIONS
 
 Tensors = list[tuple[Guard, Tensor]]
 
@@ -41,7 +42,7 @@ def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:
 
 def note_devices(m: Machine, name: str, tensors: Tensors, others: Tensors, place: Place) -> None:
     for guard, tensor in tensors:
-        if (own := of(tensor)).is_left_behind:
+        if (own := of(tensor)).is_left_behind and (not own.is_empty or name in CONCATENATIONS):
             for present, other in others:
                 if of(other).device not in ("", "default", "cpu"):
                     both = m.logic.all_of(m.path, guard, present, own.device_if)

@@ -129,7 +129,7 @@ def keep(
     for _, tensor in autograd.tensors_in(m, value):
         storage = tensor.storage
         storage.is_exposed = True
-        if role == "buffer" and not storage.role:
+        if role == "buffer" and not (storage.role and storage.owner):
             storage.role = role
         if storage.role and owner.network:
             storage.owner = storage.owner or owner

@@ -25,6 +25,7 @@ from torchlint.analysis.semantics import autograd, mixtures, placements
 from torchlint.analysis.semantics.autograd import Tensors
 from torchlint.analysis.semantics.conditions import constant, truth
 from torchlint.knowledge import names, operators
+from torchlint.knowledge.placement import ATTRIBUTES_ON_CPU
 
 _DEEPEST_CONTAINER = 2
 
@@ -231,7 +232,10 @@ def opaque_call(
         tensor.storage.is_exposed = True
     weights = stand_in_weights(m, module) if module else None
     if weights:
-        inputs.append((TRUE, weights))
+        # An argument that a constructor calls on the spot is as often a function as a layer.
+        is_given = type(module) is Unknown and not (module.parent or module.origin)
+        is_open = m.frame.constructor and module and is_given and not is_module(module)
+        inputs.append((m.fact((module, "has weights"), "doubtful") if is_open else TRUE, weights))
     history = autograd.record(m, name, place, inputs, single_use=weights is not None)
     history.is_uncertain = True
     if history.node:
@@ -277,6 +281,6 @@ def part_of(m: Machine, whole: Unknown, name: str) -> Unknown:
             node.is_part, node.is_guessed = True, made.is_guessed
         part.tensor = Tensor(storage, History(node, history.needs_grad, True))
         # What was moved may be a model, whose attributes are mostly not tensors.
-        if not (name and made.operation in names.MOVES):
+        if not (name and made.operation in names.MOVES) and name not in ATTRIBUTES_ON_CPU:
             part.tensor.placement = placements.beside(whole.tensor)
     return part

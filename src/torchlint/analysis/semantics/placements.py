@@ -22,6 +22,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
+from torchlint.knowledge.placement import ATTRIBUTES_ON_CPU
 from torchlint.knowledge.training import DATA_LOADER
 
 
@@ -41,6 +42,8 @@ def unknown() -> Placement:
 def of_unknown(value: Unknown) -> Placement | None:
     """An entry's arguments are where the caller has put them, and a loader's batches on the CPU."""
     is_untouched = not any(type(key) is tuple and _is_computed(key) for key in value.members)
+    if value.name in ATTRIBUTES_ON_CPU and value.parent:
+        return None
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
             return Placement(always(Unseen()), "default", True, None, whole.call.place)

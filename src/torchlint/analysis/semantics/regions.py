@@ -1,4 +1,4 @@
-"""Entering autocast and inference mode, by a `with` or by a decorator."""
+"""Entering autocast, inference mode and a default device, by a `with` or by a decorator."""
 
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
@@ -12,7 +12,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import forms
+from torchlint.analysis.semantics import casts, forms
 from torchlint.analysis.semantics.conditions import constant, truth
 from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
@@ -23,6 +23,8 @@ _PERHAPS = Autocast("autocast", mode=None)
 def inside(m: Machine, manager: Value, node: nodes.Node) -> Region:
     if type(manager) is GradMode and manager.is_inference:
         return m.region._replace(inference=None if m.possible(manager.enabled) else m.here(node))
+    if type(manager) is Unknown and casts.is_device(manager):
+        return m.region._replace(device=manager)
     if type(manager) is Unknown and manager.origin in facts.AUTOCASTS and manager.call:
         return m.region._replace(autocast=_autocast(m, manager.origin, manager.call))
     if any(map(_may_be_autocast, (option for _, option in options_of(manager)))):

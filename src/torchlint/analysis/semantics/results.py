@@ -19,6 +19,7 @@ from torchlint.analysis.model.placement import (
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
+    NONE,
     Choice,
     Const,
     Sequence,
@@ -55,7 +56,7 @@ def result(
     widest = reduce(promoted, followed) if followed else None
     dtypes, dtype_from = (widest.dtypes, widest.dtype_from) if widest else (always(Unseen()), None)
     if name in facts.TYPED_BY_VALUES and not (widest and is_tensor(arguments.get("data"))):
-        return of_values(name, arguments, place)
+        return of_values(m, name, arguments, place)
     if dtypes[0] in INTEGERS and (number := _with_numbers(form, arguments, dtypes[0])):
         dtypes, dtype_from = always(number), dtype_from and place
     if typing.dtypes != ("promoted",) * len(MODES):
@@ -66,7 +67,7 @@ def result(
         )
         if rules[0] != "promoted":
             dtype_from = (autocast and autocast.place) if operands else place
-    leader = Placement((), "default", None, None, place)
+    leader = _made(m, name, place)
     if any(operands.values()):
         keys = [key for key in typing.same_device if given.get(key)]
         pulls = [(_pull(one, operands[key]), one) for key in keys for one in given[key]]
@@ -80,7 +81,21 @@ def result(
     elif "size" in arguments:
         has_axes = _has_axes(arguments["size"])
     placement = leader._replace(dtypes=dtypes, has_axes=has_axes, dtype_from=dtype_from)
+    if leader.is_empty or "size" in arguments:
+        placement = placement._replace(is_empty=_has_no_size(arguments.get("size", NONE)))
     return requested(placement, arguments, place)
+
+
+def _made(m: Machine, name: str, place: Place) -> Placement:
+    """Where a factory puts its result, unless it is given a device."""
+    made = Placement((), "default", None, None, place)
+    if m.region.device and not name.endswith(facts.DEVICELESS_FACTORIES):
+        return requested(made, {"device": m.region.device}, place)
+    return made
+
+
+def _has_no_size(size: Value) -> bool:
+    return any(type(length) is Const and length.value == 0 for length in _leaves([size]))
 
 
 def rearranged(form: Form, base: Tensor, arguments: dict[str, Value]) -> Placement:
@@ -174,7 +189,7 @@ def _dtype_of_numbers(values: Iterable[Value]) -> Dtype:
     return "bool" if kinds <= {bool} else "int64" if kinds <= {bool, int} else Unseen()
 
 
-def of_values(name: str, arguments: dict[str, Value], place: Place) -> Placement:
+def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) -> Placement:
     """For a factory whose dtype is that of the numbers or the array that it is given."""
     values = [arguments[key] for key in facts.TYPED_BY_VALUES[name] if key in arguments]
     has_axes = _has_axes(arguments["size"]) if "size" in arguments else True
@@ -186,7 +201,11 @@ def of_values(name: str, arguments: dict[str, Value], place: Place) -> Placement
         dtype = "float64"
     # What may be a tensor is copied where it is.
     is_copy = "data" in arguments and has_axes is None
-    made = Placement(always(dtype), "" if is_copy else "default", has_axes, place, place)
+    made = Placement((), "", None, None, place) if is_copy else _made(m, name, place)
+    is_empty = not leaves and type(data := arguments.get("data")) is Sequence and data.exact
+    made = made._replace(
+        dtypes=always(dtype), has_axes=has_axes, dtype_from=place, is_empty=is_empty
+    )
     return requested(made, arguments, place)
 
 

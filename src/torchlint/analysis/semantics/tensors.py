@@ -3,6 +3,7 @@
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.placement import Placement, always
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     NONE,
@@ -34,6 +35,7 @@ from torchlint.analysis.semantics.operations import call_operator, write_all
 from torchlint.analysis.semantics.registry import models
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
+from torchlint.knowledge import placement as facts
 
 # Attributes that describe a tensor, with the kind of their value.
 DESCRIPTIONS = {"shape": "shape", "dtype": "dtype", "device": "device", "ndim": "number"}
@@ -243,7 +245,7 @@ def _as_tensor(m: Machine, call: Call) -> Value:
     if is_operand(source):
         return m.spread(source, convert)
     made = without_history(m, "as_tensor", call.place)
-    made.placement = results.of_values("as_tensor", arguments, call.place)
+    made.placement = results.of_values(m, "as_tensor", arguments, call.place)
     return made
 
 
@@ -252,3 +254,11 @@ def _is_tensor(m: Machine, call: Call) -> Value:
     return m.call(
         m.external("builtins.isinstance"), call.of(call.get(0) or NONE, m.external("torch.Tensor"))
     )
+
+
+@models(*facts.PADDING_WITH_LENGTHS)
+def _pad_packed_sequence(m: Machine, call: Call) -> Value:
+    name, place = facts.PADDING_WITH_LENGTHS[0], call.place
+    lengths = without_history(m, name, place)
+    lengths.placement = Placement(always("int64"), "cpu", True, place, place)
+    return m.sequence("tuple", [networks.opaque_call(m, name, call.values(), place), lengths])

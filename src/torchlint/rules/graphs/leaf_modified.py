@@ -65,10 +65,14 @@ def check(context: Context) -> Iterator[Finding]:
             advice = "write to a clone of them"
         elif fix:
             advice = f"{fix.title}, or {advice} if it is meant as an update"
+        outcome = "will raise"
+        if found.is_cured_by_a_move:
+            subject = "a buffer that requires grad"
+            outcome = "raises unless the module has been moved or cast"
         yield Finding(
             found.place.node,
             f"{context.quote(found.place)} writes in place to {'a view of ' * tensor.is_view}"
-            f"{subject} while grad is on, so it will raise; {advice}",
+            f"{subject} while grad is on, so it {outcome}; {advice}",
             [(found.made, "the leaf is made here"), (found.write.place, "written here")],
             fix and replace(fix, safe=False),
         )

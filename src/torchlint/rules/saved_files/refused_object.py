@@ -6,8 +6,9 @@ model is still written, and the run fails when it is resumed.
 
 A load is paired with the saves whose file has its name, or that hold the keys which it reads. It is
 reported if all of them hold such an object. The rule is quiet when the requirements rule out torch
-2.6, when the program allows classes with `add_safe_globals` or `safe_globals`, and in a `try` that
-expects the failure. Its report takes the place of TL506's and TL512's.
+2.6, when the program allows classes with `add_safe_globals` or `safe_globals` or sets
+`TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD`, and in a `try` that expects the failure.
+Its report takes the place of TL506's and TL512's.
 
 ## Error
 
@@ -80,6 +81,8 @@ def check(context: Context) -> Iterator[Finding]:
     for call in _restricted_loads(context):
         sources = files.sources(call)
         if sources and all(save.refused for save in sources) and (part := sources[0].refused):
+            if not call.keyword("weights_only") and files.is_default_lifted:
+                continue
             when = "with weights_only=True" if call.keyword("weights_only") else "from torch 2.6 on"
             yield Finding(
                 call,

@@ -8,6 +8,7 @@ from torchlint.analysis.query.saved_files.origins import Origins
 from torchlint.analysis.query.saved_files.saves import Save, saves
 from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.ir import nodes
+from torchlint.knowledge import saved_files as facts
 from torchlint.project.modules import LoadedModule, Project
 
 
@@ -16,6 +17,7 @@ class SavedFiles:
 
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self._origins = Origins(Definitions(module, project))
+        self._project, self._around = project, project.around(module.source)
 
     def load(self, call: nodes.Call) -> Load:
         return Load(self._origins, Site(self._origins.definitions.checked, call))
@@ -28,3 +30,19 @@ class SavedFiles:
     @cached_property
     def saves(self) -> list[Save]:
         return saves(self._origins)
+
+    @cached_property
+    def is_default_lifted(self) -> bool:
+        """Whether the program sets the variable that turns the default of `weights_only` off."""
+        paths = self._around.files_using(*facts.ENVIRONMENT, kinds=("call", "read"))
+        return self._around.runs_with(
+            *(
+                module.source.path
+                for module in map(self._project.module_at, paths)
+                if module and facts.LIFTING_VARIABLE in module.source.text
+                if any(
+                    type(node) is nodes.Literal and node.value == facts.LIFTING_VARIABLE
+                    for node in nodes.walk(module.ir)
+                )
+            )
+        )
