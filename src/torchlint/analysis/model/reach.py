@@ -7,6 +7,7 @@ from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Logic
 from torchlint.analysis.model.values import Edges, GraphNode
 
 Reach = dict[GraphNode, Guard]
+_STEPS_PER_NODE = 4  # of a query's budget
 
 
 def all_parents(node: GraphNode) -> Edges:
@@ -29,20 +30,22 @@ def walk(
                     heapq.heappush(queue, (-parent.time, -len(pending), parent))
                 pending[parent] = either(pending.get(parent, FALSE), reached)
         if not queue:
+            logic.spend(_STEPS_PER_NODE * len(reach))
             return reach
         node = heapq.heappop(queue)[2]
         reach[node] = context = pending[node]
         edges = parents_of(node)
 
 
-def behind(roots: Edges) -> set[GraphNode]:
-    """The nodes that some run may reach."""
-    pending = [node for _, node in roots]
-    found = set(pending)
-    for node in pending:
-        new = {parent for _, parent in node.parents} - found
-        found |= new
-        pending += new
+def behind(roots: Edges, may_hold: Callable[[Guard], bool] | None = None) -> set[GraphNode]:
+    """The nodes that some run may reach, by edges whose guards each may hold."""
+    found: set[GraphNode] = set()
+    pending = [roots]
+    for edges in pending:
+        for guard, node in edges:
+            if node not in found and (may_hold is None or may_hold(guard)):
+                found.add(node)
+                pending.append(node.parents)
     return found
 
 

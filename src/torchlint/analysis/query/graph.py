@@ -1,5 +1,7 @@
 """What each backward pass runs into, worked out from the journal."""
 
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +17,11 @@ from torchlint.analysis.model.reach import (
     runs_reaching,
     walk,
 )
-from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save, Storage
+from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save
 from torchlint.analysis.query.evidence import certain_parents, is_freed
+
+# For more nodes than this, one walk of the whole graph is cheaper than a search for each.
+_FEW_NODES = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +50,8 @@ class Graph:
         self._reaches: dict[tuple[Backward, bool], Reach] = {}
         self._places: dict[Backward, set[Place | None]] = {}
         self._behind: dict[Backward, set[GraphNode]] = {}
-        self._running: dict[tuple[Backward, GraphNode], Guard] = {}
+        self._searched: defaultdict[Backward, Reach] = defaultdict(dict)
+        self._backwards, self._segments = journal.all(Backward), journal.all(Segment)
 
     def walk(self, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents) -> Reach:
         return walk(self.logic, roots, parents_of)
@@ -66,51 +72,61 @@ class Graph:
 
     def _runs(self, backward: Backward, node: GraphNode) -> Guard:
         """The runs in which a backward runs a node."""
-        if backward.inputs is not None:
+        searched = self._searched[backward]
+        if node in searched:
+            return searched[node]
+        if node not in self._nodes_behind(backward):
+            return FALSE
+        if backward.inputs is not None or len(searched) >= _FEW_NODES:
             return self.reach(backward).get(node, FALSE)
+        return searched.setdefault(node, runs_reaching(self.logic, backward.roots, node))
+
+    def _nodes_behind(self, backward: Backward) -> set[GraphNode]:
         if backward not in self._behind:
             self._behind[backward] = behind(backward.roots)
-        if node in self._behind[backward] and (backward, node) not in self._running:
-            self._running[backward, node] = runs_reaching(self.logic, backward.roots, node)
-        return self._running.get((backward, node), FALSE)
+            self.logic.spend(len(self._behind[backward]))
+        return self._behind[backward]
 
     def backwards_after(self, time: int, guard: Guard) -> Iterator[Backward]:
-        for backward in self.journal.all(Backward):
-            if backward.time > time and self.logic.both(backward.guard, guard):
-                yield backward
+        start = bisect_right(self._backwards, time, key=lambda backward: backward.time)
+        return (b for b in self._backwards[start:] if self.logic.overlap(b.guard, guard))
 
     def segment_at(self, time: int) -> Segment | None:
         """The outermost checkpoint that was running."""
-        return next((segment for segment in self.journal.all(Segment) if segment.holds(time)), None)
+        self.logic.spend(len(self._segments))
+        return next((segment for segment in self._segments if segment.holds(time)), None)
 
     @cached_property
     def overwrites(self) -> list[Overwrite]:
         found: list[Overwrite] = []
         for write in self.journal.all(Write):
-            for save in write.tensor.storage.saves:
-                if save.time < write.time and self.logic.both(save.guard, write.guard):
-                    found += self._overwrites(write, save)
+            saves = [save for save in write.tensor.storage.saves if save.time < write.time]
+            backwards = list(self.backwards_after(write.time, write.guard)) if saves else []
+            for save in saves if backwards else ():
+                if self.logic.overlap(save.guard, write.guard):
+                    found += self._overwrites(write, save, backwards)
         return found
 
-    def _overwrites(self, write: Write, save: Save) -> Iterator[Overwrite]:
+    def _overwrites(
+        self, write: Write, save: Save, backwards: list[Backward]
+    ) -> Iterator[Overwrite]:
         segment = self.segment_at(save.time)
         if segment and not segment.holds(write.time):
             return  # it is saved again in backward
         custom = write.in_backward_of
         if custom and (custom.node is None or save.node.time >= custom.node.time):
             return  # that node runs before the write, or is the writer
-        for backward in self.backwards_after(write.time, write.guard):
+        self.logic.spend(len(backwards))
+        for backward in backwards:
             condition = self.logic.both(self._runs(backward, save.node), save.guard)
             if custom and custom.node:
                 condition = self.logic.both(condition, self._runs(backward, custom.node))
             if condition and type(write.by) is Optimizer:
-                condition = self.logic.both(
-                    condition, self._has_gradient(write.tensor.storage, write)
-                )
+                condition = self.logic.both(condition, self._has_gradient(write))
             if condition and save.node.place:
                 yield Overwrite(write, save, save.node.place, backward, condition)
 
-    def _has_gradient(self, storage: Storage, step: Write) -> Guard:
+    def _has_gradient(self, step: Write) -> Guard:
         """An optimizer skips the parameters that no backward has reached."""
         leaf = step.tensor.history.node
         return self.logic.any_of(
@@ -126,20 +142,26 @@ class Graph:
 
     @cached_property
     def reuses(self) -> list[Reuse]:
-        logic, found = self.logic, []
+        found = []
         explicit = [
             backward for backward in self.journal.all(Backward) if backward.kind != "assumed"
         ]
         for position, second in enumerate(explicit):
             for first in reversed(explicit[:position]):
-                context = logic.both(first.guard, second.guard)
-                if context and first.frees and (reuse := self._reuse(first, second, context)):
+                if first.frees and (reuse := self._reuse(first, second)):
                     found.append(reuse)
                     break
         return found
 
-    def _reuse(self, first: Backward, second: Backward, context: Guard) -> Reuse | None:
-        logic, freed = self.logic, self.reach(first, trust_guesses=False)
+    def _reuse(self, first: Backward, second: Backward) -> Reuse | None:
+        logic = self.logic
+        if not logic.overlap(first.guard, second.guard):
+            return None
+        # Most pairs share only leaves, which shows without the cost of guards.
+        if not any(map(is_freed, self._nodes_behind(first) & self._nodes_behind(second))):
+            return None
+        context = logic.both(first.guard, second.guard)
+        freed = self.reach(first, trust_guesses=False)
         shared = [
             (node, logic.all_of(guard, freed[node], node.guard))
             for node, guard in self.reach(second, trust_guesses=False).items()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from heapq import merge
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -26,6 +25,7 @@ class Cast(NamedTuple):
 class Moves:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
+        self._by_model: dict[Value | None, list[Invocation]] = {}
 
     def off_cpu(self, placement: Placement, use: Event) -> Place | None:
         """The call that has put a tensor, or the model that it follows, on what may be a GPU."""
@@ -59,9 +59,11 @@ class Moves:
 
     def _before(self, model: Value | None, use: Event) -> Iterator[tuple[str, Invocation]]:
         """The moves of a model and of what holds it, newest first."""
-        networks = {_network(holder) for holder in queries.holders(model)} if model else set()
-        groups = [reversed(self._by_network.get(network, ())) for network in networks if network]
-        for call in merge(*groups, key=attrgetter("time"), reverse=True):
+        if model not in self._by_model:
+            networks = {_network(holder) for holder in queries.holders(model)} if model else set()
+            calls = [call for net in networks if net for call in self._by_network.get(net, ())]
+            self._by_model[model] = sorted(calls, key=attrgetter("time"), reverse=True)
+        for call in self._by_model[model]:
             if call.time < use.time and self._journal.logic.overlap(call.guard, use.guard):
                 assert type(call.callee) is Builtin
                 yield call.callee.name, call

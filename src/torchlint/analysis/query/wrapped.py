@@ -1,14 +1,14 @@
 """Modules that are spread over ranks: their parts, and the backwards that go through them."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Backward, Invocation, Journal
 from torchlint.analysis.model.logic import Logic
-from torchlint.analysis.model.reach import Reach, walk
+from torchlint.analysis.model.reach import Reach, behind, walk
 from torchlint.analysis.model.values import (
     Builtin,
     External,
@@ -40,7 +40,9 @@ class Step:
     @cached_property
     def calls(self) -> list[WrapperCall]:
         """The calls of the wrapper that it goes through."""
-        return calls_through(self._earlier_calls, self.reach) if self._earlier_calls else []
+        may_hold = cache(partial(self._logic.overlap, self.backward.guard))
+        calls = [call for call in self._earlier_calls if may_hold(call.guard)]
+        return calls_through(calls, behind(self.backward.roots, may_hold)) if calls else []
 
 
 def steps(journal: Journal) -> Iterator[Step]:
@@ -53,7 +55,7 @@ def steps(journal: Journal) -> Iterator[Step]:
                 yield Step(wrapping, backward, logic, earlier)
 
 
-def calls_through(calls: list[WrapperCall], reach: Reach) -> list[WrapperCall]:
+def calls_through(calls: list[WrapperCall], reach: Iterable[GraphNode]) -> list[WrapperCall]:
     """The calls that made one of these nodes."""
     times = sorted(node.time for node in reach if node.place)
     return [c for c in calls if bisect_left(times, c.time) < bisect_left(times, c.end + 1)]
