@@ -80,9 +80,6 @@ PROGRAMS = {
     "one block's result, another's write": model(
         "Squash(), Shift()", "return self.b(self.a(x))  # TL101"
     ),
-    "base class's property": model(
-        "nn.Linear(4, 4), None", "return self.a(x.to(self.dtype))  # TL301", base="Base"
-    ),
     "flag on a factory's model": model(
         "tower(), None", "self.a.clip.encoder.gradient_checkpointing = x  # TL202", method="switch"
     ),
@@ -120,6 +117,18 @@ def test_the_marked_lines_are_reported(name, tmp_path):
         assert reports(found, "model.py") == marked(source)
 
 
+def test_a_base_class_is_not_fixed_with_the_layers_of_a_subclass(tmp_path):
+    subclass = model("nn.Linear(4, 4), None", "return self.a(x.to(self.dtype))", base="Base")
+    (tmp_path / "pyproject.toml").touch()
+    (tmp_path / "parts.py").write_text(PARTS)
+    (tmp_path / "model.py").write_text(f"from torch import nn\nfrom parts import Base\n{subclass}")
+    for checked in (tmp_path / "parts.py", tmp_path):
+        [found] = torchlint.check_paths([checked], select=["TL3"])
+        assert "next(self.parameters())" in PARTS.split("\n")[found.location.line - 1]
+        assert not (found.fix and found.fix.safe)
+        assert any(other.location.path.endswith("model.py") for other in found.related)
+
+
 def reports(found, name):
     return [(f.location.line, f.code) for f in found if f.location.path.endswith(name)]
 
@@ -150,7 +159,7 @@ class Head(nn.Module):
 
 def descend(optimizer, loss):
     loss.backward()
-    optimizer.step()  # TL103
+    optimizer.step()
 """
 CALLER = """
 import torch
@@ -161,12 +170,12 @@ judge, maker = nn.Linear(4, 4), Head(nn.Sequential(nn.Linear(4, 4), nn.Tanh()))
 optimizer = torch.optim.SGD(judge.parameters(), lr=0.1)
 fake = Shift()(maker(torch.randn(2, 4)).exp())
 later = judge(fake).sum()
-descend(optimizer, judge(fake.detach()).sum())
+descend(optimizer, judge(fake.detach()).sum())  # TL103
 later.backward()
 
 @torch.no_grad()
-def show(model):
-    return model.sample(torch.randn(4))
+def show():
+    return Head(None).sample(torch.randn(4))
 """
 
 
@@ -180,8 +189,9 @@ def test_a_caller_completes_a_finding_at_the_faulty_line(tmp_path):
     for checked in (tmp_path / "callee.py", tmp_path):
         found = torchlint.check_paths([checked], select=["TL1"])
         assert reports(found, "callee.py") == marked(CALLEE)
-        for finding in found[:3]:
+        for finding in found[:2]:
             assert any(other.location.path.endswith("caller.py") for other in finding.related)
+    assert reports(found, "caller.py") == marked(CALLER)
 
 
 def test_a_gather_is_reported_only_where_it_meets_the_loss(tmp_path):

@@ -21,9 +21,6 @@ CHANGES = [
 ]
 REPORT = re.compile(r"(?m)^([^/\n]+)/model\.py:(\d+):(\d+): (TL\d+) ")
 KNOWN_TO_DIFFER_WHEN_SPLIT = [
-    "TL207-ckpt-sequential-on-raw-images.bad",  # callers are not asked whether an input needs grad
-    "TL212-function-saves-kernel-size-tuple.bad",  # nor whether a saved argument is a tensor
-    "TL307-dp-subclass-wrapper.bad",  # the caller wraps with a subclass of DataParallel
     "TL305-tensor-or-none.good",  # it fails with another argument than the script's
     "TL701-project-stays-on-the-cpu.good",  # a device from another file counts as a GPU
 ]

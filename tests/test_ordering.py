@@ -1,3 +1,4 @@
+from torchlint.engine.checker import Checker
 from torchlint.engine.configuration import Configurations
 from torchlint.engine.discovery import discover
 from torchlint.engine.options import Options
@@ -18,7 +19,9 @@ def test_importers_go_first_and_then_large_files(tmp_path):
     for name, text in FILES.items():
         (tmp_path / name).write_bytes(text.encode())
     targets = discover([str(tmp_path)], Configurations(Options(), None))
-    assert [step.target.path for step in plan(dict(enumerate(targets)))] == [
+    checker = Checker()
+    batches = checker.batches(map(checker.read, targets))
+    assert [task.path for task in plan(batches, [[]])] == [
         str(tmp_path / name)
         for name in (
             *("large.py", "layers/starred.py", "small.py"),

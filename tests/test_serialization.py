@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from torchlint.core.diagnostics import Diagnostic, Edit, Fix, Location, Related
-from torchlint.engine.findings import CODEC
+from torchlint.engine.analyses import CODEC
 from torchlint.ir import nodes, serialization
 from torchlint.project.modules import Project
 from torchlint.source.file import SourceFile

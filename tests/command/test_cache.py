@@ -108,7 +108,7 @@ def test_warm_run_imports_neither_the_parser_nor_the_analysis(family):
     family.run("--select=ALL")
     warm = family.spawn("--select=ALL", env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"})
     assert warm.codes == ["TL101"]
-    assert "torchlint.engine.findings" in warm.err
+    assert "torchlint.engine.analyses" in warm.err
     for module in (
         "libcst",
         "packaging",
@@ -180,7 +180,7 @@ def test_change_to_torchlint_itself_counts(workspace, tmp_path):
     workspace.write("m.py", FAULTY)
     assert workspace.spawn(env=variables).codes == ["TL101"]
     with open(copy / "rules" / "registry.py", "a") as file:
-        file.write("check = lambda *arguments: []\n")
+        file.write("check = lambda *arguments: Outcome([], ())\n")
     assert workspace.spawn(env=variables).codes == []
 
 

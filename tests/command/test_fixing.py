@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from samples import BUG, FAULTY, FIX, FIXED
 
-from torchlint.core.diagnostics import Diagnostic, Edit, Fix
+from torchlint.core.diagnostics import Candidate, Diagnostic, Edit, Fix
 from torchlint.rules import registry
 
 
@@ -15,7 +15,7 @@ def rewrite(monkeypatch):
 
     def install(pattern, replacement, safe=True, applies=lambda module, project: True):
         def check(module, project, environment, codes):
-            return [
+            found = [
                 Diagnostic(
                     "TL101",
                     "found",
@@ -25,10 +25,11 @@ def rewrite(monkeypatch):
                 for match in re.finditer(pattern, module.source.text)
                 if applies(module, project)
             ]
+            return registry.Outcome(list(map(Candidate, found)), ())
 
         monkeypatch.setattr(registry, "check", check)
         # Unlike the real rules, this one finds things in a file of constants.
-        monkeypatch.setattr("torchlint.engine.findings.is_inert", lambda source, limits: False)
+        monkeypatch.setattr("torchlint.engine.analyses.is_inert", lambda source, limits: False)
 
     return install
 

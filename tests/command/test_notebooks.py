@@ -5,9 +5,10 @@ import nbformat
 import pytest
 from samples import FAULTY
 
-from torchlint.core.diagnostics import Diagnostic, Edit, Fix
+from torchlint.core.diagnostics import Candidate, Diagnostic, Edit, Fix
 from torchlint.engine.cells import check_cells
 from torchlint.project.modules import Project
+from torchlint.rules.registry import Outcome
 from torchlint.source.decoding import decode
 
 SETUP = "import torch\nfrom torch import nn"
@@ -226,8 +227,8 @@ def test_any_rules_fix_is_unsafe_if_a_magic_may_see_it(magic, old, new, is_safe)
     source = decode("/n.ipynb", jupyter(code, magic).encode())
     edit = Edit(source.text.index(old), source.text.index(old) + len(old), new)
     finding = Diagnostic("TL101", "", source.locate(0, 0), fix=Fix("", (edit,), safe=True))
-    [found] = check_cells(source, Project(), lambda module: [finding])
-    assert found.fix.safe == is_safe
+    [found], _ = check_cells(source, Project(), lambda module: Outcome([Candidate(finding)], ()))
+    assert found.diagnostic.fix.safe == is_safe
 
 
 def test_a_noqa_in_a_broken_cell_is_not_taken_for_unused(workspace):

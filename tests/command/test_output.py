@@ -6,7 +6,7 @@ import pytest
 from samples import FAULTY, FIXED
 
 from torchlint import __version__
-from torchlint.core.diagnostics import Diagnostic, Edit, Fix, Location, Related
+from torchlint.core.diagnostics import Candidate, Diagnostic, Edit, Fix, Location, Related
 from torchlint.core.settings import Settings
 from torchlint.engine.reports import Report, Target
 from torchlint.output import full
@@ -114,9 +114,10 @@ def test_counts_agree_when_a_fix_cures_a_finding_in_another_file(workspace, monk
     def report_old_layers(module, project, *rest):
         layers = project.import_module(module, "layers") or module
         if not layers.source.text.startswith("old"):
-            return []
+            return registry.Outcome([], ())
         fix = Fix("renew", (Edit(0, 3, "new"),), safe=True) if layers is module else None
-        return [Diagnostic("TL101", "old", module.source.locate(0, 1), fix=fix)]
+        found = Diagnostic("TL101", "old", module.source.locate(0, 1), fix=fix)
+        return registry.Outcome([Candidate(found)], ())
 
     monkeypatch.setattr(registry, "check", report_old_layers)
     workspace.write("layers.py", "old = f()\n")

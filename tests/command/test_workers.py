@@ -143,15 +143,10 @@ def test_only_a_large_run_gets_workers(project, monkeypatch, padding, counts):
     assert asked == counts
 
 
-@pytest.mark.parametrize(
-    ("delay", "on_terminal", "is_shown"), [(0, True, True), (0, False, False), (1e6, True, False)]
-)
-def test_progress_bar_needs_a_terminal_and_a_slow_run(project, delay, on_terminal, is_shown):
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_progress_names_each_file_on_a_terminal(project, on_terminal):
     reader, writer = pytest.importorskip("pty").openpty() if on_terminal else os.pipe()
-    script = (
-        f"from torchlint.output import progress; progress.DELAY = {delay}\n"
-        "from torchlint.cli import main; main()"
-    )
+    script = "from torchlint.cli import main; main()"
     variables = {**os.environ, "TERM": "xterm"}
     subprocess.run(
         [sys.executable, "-c", script], stdout=subprocess.DEVNULL, stderr=writer, env=variables
@@ -161,5 +156,5 @@ def test_progress_bar_needs_a_terminal_and_a_slow_run(project, delay, on_termina
         shown += os.read(reader, 1 << 16)
     os.close(reader)
     os.close(writer)
-    assert (b"50%" in shown) == is_shown
+    assert (b"Checking 1/4: d.py" in shown) == (b"Checking 4/4: a.py" in shown) == on_terminal
     assert shown.rpartition(b"\x1b[K")[2].startswith(b"Checked 4 files")

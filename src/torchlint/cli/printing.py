@@ -39,6 +39,19 @@ def print_findings(reports: Sequence[Report], request: Request, to_stderr: bool 
         click.echo(text, nl=False, err=to_stderr, color=colour)
 
 
+def print_unfinished(reports: Sequence[Report], request: Request) -> None:
+    """What an interrupted run had found, where nothing could take it for a whole result."""
+    if found := [report for report in reports if report.diagnostics]:
+        is_for_people = request.format_name in (None, "concise", "full")
+        is_piped_on = request.diff or request.reads_stdin or request.output_file
+        plain = replace(request, format_name="concise", output_file=None, statistics=False)
+        if is_for_people and not is_piped_on:
+            print_findings(found, request)
+        else:
+            print_findings(found, plain, to_stderr=True)
+        print_notes(["Interrupted: these are the findings so far."])
+
+
 def print_patch(reports: Sequence[Report], request: Request) -> None:
     from torchlint.output import diff
 

@@ -1,6 +1,6 @@
 """Findings and their fixes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 # The label of a related place where the same finding occurs again.
 ALSO_HERE = "also here"
@@ -34,6 +34,8 @@ class Edit:
     start: int
     end: int
     text: str
+    # The file that the offsets are in, where that may be another than the finding's.
+    path: str = field(default="", compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,3 +64,22 @@ class HeldBack(Diagnostic):
 @dataclass(frozen=True, slots=True)
 class SilencedByFile(HeldBack):
     """A finding that only a comment for its whole file silences, which is easily overlooked."""
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Fact:
+    """Something that a program does to a definition of the project, such as wrapping a class."""
+
+    kind: str
+    path: str  # of the file that holds the definition
+    name: str  # qualified by its class, if it is a method
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """A finding as a rule gives it, before the other files' findings and facts are known."""
+
+    diagnostic: Diagnostic
+    replaces: tuple[str, ...] = ()  # the codes whose findings at the same spot give way to it
+    needs: tuple[Fact, ...] = ()  # if there are any, one of them must hold
+    unless: tuple[Fact, ...] = ()  # none of them may hold

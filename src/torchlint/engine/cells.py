@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from torchlint.core.diagnostics import Diagnostic, Edit
+from torchlint.core.diagnostics import Candidate, Diagnostic, Edit
 from torchlint.core.limits import Limits
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
+from torchlint.rules.registry import Outcome
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.magics import blank
@@ -18,8 +19,8 @@ WORD = re.compile(r"\w+")
 
 
 def check_cells(
-    source: SourceFile, project: Project, check: Callable[[LoadedModule], list[Diagnostic]]
-) -> list[Diagnostic]:
+    source: SourceFile, project: Project, check: Callable[[LoadedModule], Outcome]
+) -> Outcome:
     """Raises SourceError unless every fault can be put down to a cell."""
     try:
         module = project.load(source)
@@ -31,7 +32,8 @@ def check_cells(
         return _with_care(check(module), module)
     try:
         module = project.load(_without(source, list(faults)))
-        return [*faults.values(), *_with_care(check(module), module)]
+        found, facts = _with_care(check(module), module)
+        return Outcome([*map(Candidate, faults.values()), *found], facts)
     finally:
         # Python cannot import the file, so to its importers it stays unknown.
         project.forget(source.path)
@@ -55,11 +57,11 @@ def _without(source: SourceFile, broken: list[tuple[int, int]]) -> SourceFile:
     return replace(source, text="".join(cells.values()), unread=unread)
 
 
-def _with_care(found: list[Diagnostic], module: LoadedModule) -> list[Diagnostic]:
+def _with_care(outcome: Outcome, module: LoadedModule) -> Outcome:
     """A fix is unsafe if the unread text uses an import or an attribute that it concerns."""
     source = module.source
     if not source.unread_names:
-        return found
+        return outcome
     imports = [
         node
         for node in nodes.walk(module.ir)
@@ -79,9 +81,10 @@ def _with_care(found: list[Diagnostic], module: LoadedModule) -> list[Diagnostic
             edit.start < node.end and node.start < edit.end for node in imports
         )
 
-    return [
-        replace(each, fix=replace(each.fix, safe=False))
-        if each.fix and any(map(may_be_seen, each.fix.edits))
-        else each
-        for each in found
-    ]
+    def cautious(each: Diagnostic) -> Diagnostic:
+        if each.fix and each.location.path == source.path and any(map(may_be_seen, each.fix.edits)):
+            return replace(each, fix=replace(each.fix, safe=False))
+        return each
+
+    found = [replace(each, diagnostic=cautious(each.diagnostic)) for each in outcome.candidates]
+    return Outcome(found, outcome.facts)

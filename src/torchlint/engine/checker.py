@@ -1,14 +1,18 @@
-"""Checking and fixing one file in memory. Nothing here writes."""
+"""Checking and fixing files in memory: which entries must run, and what each file is then told."""
 
-from dataclasses import replace
-from functools import cache, partial
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from functools import partial
 
-from torchlint.core.diagnostics import Diagnostic, HeldBack, SilencedByFile
+from torchlint.core.diagnostics import Diagnostic, Fact, HeldBack, SilencedByFile
 from torchlint.core.settings import Settings
-from torchlint.engine.findings import Findings, NotCached
-from torchlint.engine.fixing import broken_cells, fix_file
+from torchlint.engine.analyses import Analyser, Job
+from torchlint.engine.failures import as_diagnostic
+from torchlint.engine.fixing import fix_file
 from torchlint.engine.holding import shown
 from torchlint.engine.reports import (
+    Change,
     Report,
     Target,
     Unsaved,
@@ -16,89 +20,203 @@ from torchlint.engine.reports import (
     is_applicable,
     reading_order,
 )
-from torchlint.engine.selection import CUT_OFF, UNUSED_NOQA
+from torchlint.engine.routing import Routes
+from torchlint.engine.selection import CUT_OFF, UNCHECKED_FILES, UNUSED_NOQA
 from torchlint.engine.stack import on_deep_stack
 from torchlint.project.environments import Environments
-from torchlint.project.modules import Project
+from torchlint.project.store import Store
 from torchlint.rules.codes import defaults
 from torchlint.source.decoding import check_size, decode, limits_on_disk, read_bytes
-from torchlint.source.errors import Cause, SourceError, describe_bug
 from torchlint.source.file import SourceFile
-from torchlint.source.garbage import collect_young_objects, collection_paused
+from torchlint.source.garbage import collection_paused
 from torchlint.source.suppression import Suppressions
+
+_LEFT_OUT = "{} scripts that import this file were not run for it; check their folder too"
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    """A target that has been read."""
+
+    target: Target
+    data: bytes
+    job: Job
+
+
+@dataclass(slots=True)
+class Batch:
+    """Files with the same environment and limits, and the jobs that can report on them."""
+
+    files: list[File]
+    jobs: dict[str, Job] = field(default_factory=dict)  # by path: theirs, and their callers'
+    left_out: int = 0  # how many callers are past the limit
+
+
+@dataclass(frozen=True, slots=True)
+class Routed:
+    """A file with its findings, and what it takes to work them out again after a fix."""
+
+    file: File
+    found: list[Diagnostic]  # silenced ones included
+    callers: list[Job]  # those that gave any of them
+    facts: frozenset[Fact]
+    consulted: frozenset[str]
+
+    @property
+    def path(self) -> str:
+        return self.file.target.path
+
+    @property
+    def size(self) -> int:
+        return len(self.file.data)
+
+    @property
+    def is_fixable(self) -> bool:
+        settings = self.file.target.settings
+        left = reportable(self.found, self.file.job.source, settings)
+        return any(is_applicable(diagnostic, settings) for diagnostic in left)
 
 
 class Checker:
-    """Checks files one at a time, and keeps the modules that they import for the next."""
+    def __init__(self, store: Store | None = None, unsaved: Unsaved | None = None) -> None:
+        self.analyser = Analyser(store, unsaved)
+        self._environments = Environments(store)
 
-    def __init__(self, findings: Findings | None = None, unsaved: Unsaved | None = None) -> None:
-        self._findings = findings or Findings()
-        self._project = cache(partial(Project, store=self._findings.store, buffers=unsaved))
-        self._environments = Environments(self._findings.store)
+    def check(self, target: Target, fix: bool = False) -> Report:
+        """One file's findings, after its fixes if `fix`, worked out in this process."""
+        return on_deep_stack(lambda: self._check(target, fix))
 
-    def check(self, target: Target, fix: bool = False, keep: bool = True) -> Report:
-        """The file's findings, after its fixes if `fix`. Any failure is a TL0xx finding.
+    def _check(self, target: Target, fix: bool) -> Report:
+        file = self.read(target)
+        if isinstance(file, Report):
+            return file
+        project = self.analyser.project(file.job.limits)
+        with nullcontext() if target.content is None else project.replacing(file.job.source):
+            [batch] = self.batches([file])
+            routed = route(file, batch, Routes(map(self.analyser.attempt, batch.jobs.values())))
+        return self.fix(routed) if fix and routed.is_fixable else report(routed)
 
-        `keep` is whether a later file is likely to import it.
-        """
-        # The analysis keeps what it makes until its file is done, so collect only between files.
-        collect_young_objects()
-        with collection_paused():
-            return on_deep_stack(lambda: self._check(target, fix, keep))
-
-    def _check(self, target: Target, fix: bool, keep: bool) -> Report:
+    def read(self, target: Target) -> File | Report:
+        """The report, if the file cannot be read."""
         settings = target.settings
-        project = self._project(settings.limits)
-        project.begin_file()
         data, source = b"", SourceFile(target.path, "")
-        diagnostics: list[Diagnostic] = []
-        change = None
-        was_rewritten = False
         try:
             data = _content(target)
             source = decode(target.path, data)
             # Of a notebook, only this part counts.
             check_size(len(source.text), settings.limits)
-            found = self._find(source, settings)
-            diagnostics = _reportable(found, source, settings)
-            if fix and any(is_applicable(diagnostic, settings) for diagnostic in diagnostics):
-                was_rewritten = True
-                find = partial(self._find, settings=settings)
-                reportable = partial(_reportable, settings=settings)
-                diagnostics, change = fix_file(data, source, found, settings, find, reportable)
-        except (KeyboardInterrupt, SystemExit, NotCached):
+            environment = replace(
+                self._environments.of(source, settings.target_torch, settings.python),
+                is_proven_replicated=settings.uses_data_parallel,
+                may_be_held_back=() if settings.uses_data_parallel else settings.may_be_held_back,
+            )
+        except Exception as error:
+            failure = reportable([as_diagnostic(error, source)], source, settings)
+            return _report(target, data, failure)
+        return File(target, data, Job(source, environment, settings.limits, settings.codes))
+
+    def batches(self, files: Iterable[File]) -> list[Batch]:
+        found: dict[str, Batch] = {}
+        for file in files:
+            terms = repr((file.job.environment, file.job.limits))
+            found.setdefault(terms, Batch([])).files.append(file)
+        for batch in found.values():
+            # A rule that one file ignores may find a fault in another.
+            codes = frozenset[str]().union(*(file.job.codes for file in batch.files))
+            job = replace(batch.files[0].job, codes=codes)
+            project = self.analyser.project(job.limits)
+            sources = [file.job.source for file in batch.files]
+            callers = project.callers(sources)
+            sources += filter(None, map(project.read_source, callers.paths))
+            batch.jobs = {source.path: replace(job, source=source) for source in sources}
+            batch.left_out = len(callers.left_out)
+        return list(found.values())
+
+    def fix(self, routed: Routed) -> Report:
+        """The findings that are left after the file's fixes. Any failure discards the fixes."""
+        file, settings = routed.file, routed.file.target.settings
+        source, select = file.job.source, partial(reportable, settings=settings)
+
+        def find(text: SourceFile) -> list[Diagnostic]:
+            with self.analyser.project(file.job.limits).replacing(text), collection_paused():
+                own = self.analyser.run(replace(file.job, source=text))
+                routes = Routes([own, *map(self.analyser.attempt, routed.callers)], routed.facts)
+            return _with_unused_noqa(routes.to(text, settings.codes), text, settings)
+
+        try:
+            left, change = on_deep_stack(
+                lambda: fix_file(file.data, source, routed.found, settings, find, select)
+            )
+        except (KeyboardInterrupt, SystemExit):
             raise
-        except BaseException as error:  # A panic in LibCST's parser is not an Exception.
-            failure = _placed(_as_source_error(error), source)
-            diagnostics = _reportable([*diagnostics, failure], source, settings)
-        if target.content is not None or was_rewritten:
-            # Importers must see what is on disk, not the text that was last loaded here.
-            project.forget(target.path)
-        elif not keep:
-            project.release(target.path)
-        checked = fingerprint(data) if diagnostics else b""
-        held_back = tuple(d.code for d in diagnostics if type(d) is HeldBack and d.code != CUT_OFF)
-        cut_offs = sum(diagnostic.code == CUT_OFF for diagnostic in diagnostics)
-        consulted = frozenset(project.consulted)
-        report = Report(target, shown(diagnostics), change, consulted, checked, held_back, cut_offs)
-        return replace(report, silenced=sum(type(d) is SilencedByFile for d in diagnostics))
+        except BaseException as error:
+            return report(routed, error)
+        return _report(file.target, file.data, left, change, routed.consulted)
 
-    def _find(self, source: SourceFile, settings: Settings) -> list[Diagnostic]:
-        """Silenced findings included."""
-        project = self._project(settings.limits)
-        environment = self._environments.of(source, settings.target_torch, settings.python)
-        environment = replace(
-            environment,
-            is_proven_replicated=settings.uses_data_parallel,
-            may_be_held_back=() if settings.uses_data_parallel else settings.may_be_held_back,
-        )
-        found = self._findings.of(source, project, environment, settings.codes)
-        # A skipped cell may hold what a comment is there for.
-        if UNUSED_NOQA in settings.codes and not broken_cells(found):
-            from torchlint.rules import unused_noqa
 
-            found = [*found, *unused_noqa.find(source, found, set(defaults()) - settings.codes)]
+def route(file: File, batch: Batch, routes: Routes, is_whole: bool = True) -> Routed:
+    """`is_whole` is whether every job of the batch has run."""
+    source, settings = file.job.source, file.target.settings
+    found = routes.to(source, settings.codes)
+    if batch.left_out and file is batch.files[0]:
+        found.append(Diagnostic(CUT_OFF, _LEFT_OUT.format(batch.left_out), source.locate(0, 0)))
+    own = routes.analyses.get(source.path)
+    return Routed(
+        replace(file, job=batch.jobs[source.path]),
+        _with_unused_noqa(found, source, settings) if is_whole else found,
+        [batch.jobs[path] for path in sorted(routes.origins(source.path) - {source.path})],
+        routes.facts_about(source.path),
+        frozenset(own.consulted if own else ()),
+    )
+
+
+def report(routed: Routed, failure: BaseException | None = None) -> Report:
+    file, source = routed.file, routed.file.job.source
+    found = [*routed.found, as_diagnostic(failure, source)] if failure else routed.found
+    left = reportable(found, source, file.target.settings)
+    return _report(file.target, file.data, left, consulted=routed.consulted)
+
+
+def reportable(found: list[Diagnostic], source: SourceFile, settings: Settings) -> list[Diagnostic]:
+    """The findings that are selected and not silenced, in reading order."""
+    selected = [diagnostic for diagnostic in found if diagnostic.code in settings.codes]
+    if CUT_OFF not in settings.codes:
+        cut_offs = (diagnostic for diagnostic in found if diagnostic.code == CUT_OFF)
+        selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
+    if selected and not settings.ignore_noqa:
+        selected = list(Suppressions(source).apply(selected))
+    return sorted((_if_editable(each, source) for each in selected), key=reading_order)
+
+
+def _report(
+    target: Target,
+    data: bytes,
+    found: list[Diagnostic],
+    change: Change | None = None,
+    consulted: frozenset[str] = frozenset(),
+) -> Report:
+    return Report(
+        target,
+        shown(found),
+        change,
+        consulted,
+        checked=fingerprint(data) if found else b"",
+        held_back=tuple(d.code for d in found if type(d) is HeldBack and d.code != CUT_OFF),
+        cut_offs=sum(diagnostic.code == CUT_OFF for diagnostic in found),
+        silenced=sum(type(diagnostic) is SilencedByFile for diagnostic in found),
+    )
+
+
+def _with_unused_noqa(
+    found: list[Diagnostic], source: SourceFile, settings: Settings
+) -> list[Diagnostic]:
+    # What could not be checked may hold what a comment is there for.
+    if UNUSED_NOQA not in settings.codes or any(d.code.startswith(UNCHECKED_FILES) for d in found):
         return found
+    from torchlint.rules import unused_noqa
+
+    selected = [each for each in found if each.code in settings.codes or each.code == CUT_OFF]
+    return [*found, *unused_noqa.find(source, selected, set(defaults()) - settings.codes)]
 
 
 def _content(target: Target) -> bytes:
@@ -108,18 +226,6 @@ def _content(target: Target) -> bytes:
     return target.content
 
 
-def _reportable(
-    diagnostics: list[Diagnostic], source: SourceFile, settings: Settings
-) -> list[Diagnostic]:
-    selected = [diagnostic for diagnostic in diagnostics if diagnostic.code in settings.codes]
-    if CUT_OFF not in settings.codes:
-        cut_offs = (diagnostic for diagnostic in diagnostics if diagnostic.code == CUT_OFF)
-        selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
-    if selected and not settings.ignore_noqa:
-        selected = list(Suppressions(source).apply(selected))
-    return sorted((_if_editable(found, source) for found in selected), key=reading_order)
-
-
 def _if_editable(diagnostic: Diagnostic, source: SourceFile) -> Diagnostic:
     """Without its fix, if that would cross a notebook's cells or rewrite a magic."""
     if diagnostic.fix is None:
@@ -127,22 +233,3 @@ def _if_editable(diagnostic: Diagnostic, source: SourceFile) -> Diagnostic:
     edits = source.fitted(diagnostic.fix.edits)
     fix = replace(diagnostic.fix, edits=edits) if all(map(source.can_edit, edits)) else None
     return replace(diagnostic, fix=fix)
-
-
-def _placed(error: SourceError, source: SourceFile) -> Diagnostic:
-    diagnostic = error.diagnostic(source.path)
-    if error.cause is not Cause.SYNTAX:
-        return diagnostic
-    # The parser counts the lines of the program, which in a notebook are not those of a cell.
-    offset = source.offset(error.line, error.column)
-    return replace(diagnostic, location=source.locate(offset, offset))
-
-
-def _as_source_error(error: BaseException) -> SourceError:
-    if isinstance(error, SourceError):
-        return error
-    if isinstance(error, RecursionError):
-        return SourceError(Cause.TOO_DEEP, "not checked: it nests too deeply to be analysed")
-    if isinstance(error, MemoryError):
-        return SourceError(Cause.TOO_LARGE, "not checked: out of memory")
-    return SourceError(Cause.INTERNAL, f"not checked: {describe_bug(error)}")

@@ -6,9 +6,12 @@ from hashlib import blake2b
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import Settings
+from torchlint.source.file import SourceFile
 
 # Texts that stand in for other files than the checked one, by real path.
 Unsaved = Mapping[str, str]
+# Files that were not named, each with its findings before settings and comments apply.
+Elsewhere = tuple[tuple[SourceFile, list[Diagnostic]], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,7 @@ class Report:
     cut_offs: int = 0  # in how many places the analysis lost precision
     cured_elsewhere: int = 0  # how many findings went with the fixes of other files
     silenced: int = 0  # how many findings only a `noqa` for the whole file hides
+    elsewhere: Elsewhere = ()  # where the file's entries have proved a fault
 
 
 def fingerprint(data: bytes) -> bytes:

@@ -1,11 +1,12 @@
 """A run over many files."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from torchlint.engine.reports import Report, Target, Unsaved, reading_order
-from torchlint.engine.scheduling import Execution, check_all
+from torchlint.engine.scheduling import Execution, check_all, temporary_folder
 from torchlint.source.decoding import NOTEBOOK_SUFFIX, decode
 from torchlint.source.errors import SourceError
 
@@ -15,7 +16,7 @@ IN_PROCESS = Execution()
 
 def check_files(targets: Sequence[Target], execution: Execution = IN_PROCESS) -> list[Report]:
     """A report for each target, in order."""
-    return check_all(targets, False, execution)
+    return check_all(targets, False, execution, _unsaved(targets))
 
 
 def fix_files(
@@ -23,26 +24,23 @@ def fix_files(
 ) -> list[Report]:
     """Fix files, on disk or only in their reports, and report what is left.
 
-    A fix in one file can change the findings of those that import it, so they get another pass.
-    Changes take effect only between passes, so the order of checking makes no difference.
+    A fix in one file can change the findings of others, so a change brings another pass, in which
+    the cache answers for most files. Changes take effect only between passes, so the order of
+    checking makes no difference.
     """
     reports: dict[str, Report] = {}
-    pending = list(targets)
-    for _ in range(MAX_PASSES):
-        changed = set()
-        found = check_all(pending, True, execution, None if write else _unwritten(reports.values()))
-        for report in map(write_change, found) if write else found:
-            path = report.target.path
-            if report.change:
-                changed.add(path)
-            reports[path] = _after(reports.get(path), report)
-        pending = [
-            report.target if write else _as_fixed(report)
-            for path, report in reports.items()
-            if (report.consulted & changed) - {path}
-        ]
-        if not pending:
-            break
+    with ExitStack() as cleanup:
+        if execution.cache_folder is None:
+            execution = replace(execution, cache_folder=temporary_folder(cleanup))
+        for _ in range(MAX_PASSES):
+            is_changed = False
+            found = check_all(targets, True, execution, _unsaved(targets))
+            for report in map(write_change, found) if write else found:
+                is_changed |= report.change is not None
+                reports[report.target.path] = _after(reports.get(report.target.path), report)
+            if not is_changed:
+                break
+            targets = targets if write else list(map(_as_fixed, reports.values()))
     return list(reports.values())
 
 
@@ -67,13 +65,16 @@ def _as_fixed(report: Report) -> Target:
     return replace(report.target, content=report.change.after) if report.change else report.target
 
 
-def _unwritten(reports: Iterable[Report]) -> Unsaved:
-    """Nothing imports a notebook."""
-    return {
-        os.path.realpath(path): decode(path, report.change.after).stored.text
-        for report in reports
-        if report.change and not (path := report.target.path).endswith(NOTEBOOK_SUFFIX)
-    }
+def _unsaved(targets: Sequence[Target]) -> Unsaved:
+    """Nothing imports a notebook, nor a text that cannot be decoded."""
+    found = {}
+    for target in targets:
+        if target.content is not None and not target.path.endswith(NOTEBOOK_SUFFIX):
+            with suppress(SourceError):
+                found[os.path.realpath(target.path)] = decode(
+                    target.path, target.content
+                ).stored.text
+    return found
 
 
 def _after(earlier: Report | None, later: Report) -> Report:

@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
+from types import FunctionType
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,6 +18,15 @@ class _DeepThread(threading.Thread):
     """A thread whose stack has STACK_BYTES."""
 
 
+def _call(work: Callable[[], T]) -> T:
+    return work()
+
+
+# CPython keeps frames in small chunks and unmaps each as soon as it is empty, so deep recursion
+# keeps calling the kernel. A frame just over a power of two leaves half a large chunk for the rest.
+_in_large_frame = FunctionType(_call.__code__.replace(co_stacksize=2**20 + 64), {})
+
+
 def on_deep_stack(work: Callable[[], T]) -> T:
     """`work()`, on a thread whose stack is large. The caller waits, and can be interrupted.
 
@@ -29,7 +39,7 @@ def on_deep_stack(work: Callable[[], T]) -> T:
 
     def run() -> None:
         try:
-            results.append(work())
+            results.append(_in_large_frame(work))
         except BaseException as error:
             errors.append(error)
 

@@ -1,35 +1,35 @@
-"""A progress bar that appears on a terminal once a run has proved slow, and leaves no trace."""
+"""A line on the terminal that names the file being checked, and leaves no trace."""
 
 import os
+import shutil
 import sys
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import click
 
-DELAY = 1.5  # seconds
-ERASE_LAST_LINE = "\x1b[A\r\x1b[K"
+from torchlint.output.text import display_path, printable
+
+ERASE_LINE = "\r\x1b[K"
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with how many steps are done and how many there are."""
+def progress_line() -> Iterator[Callable[[int, int, str], None]]:
+    """Gives a function to call with how many files are done, how many there are, and the next."""
     is_wanted = sys.stderr is not None and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    due = time.monotonic() + DELAY
-    bar = None
+    is_shown = False
 
-    def show(done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None:
-            if not is_wanted or done == total or time.monotonic() < due:
-                return
-            cleanup.callback(click.echo, ERASE_LAST_LINE, nl=False, err=True, color=True)
-            bar = click.progressbar(length=100, label="Checking", show_eta=False, file=sys.stderr)
-            cleanup.enter_context(bar)
-        # --fix may take another pass, which starts again from nothing.
-        bar.pos = 100 * done // total
-        bar.render_progress()
+    def show(done: int, total: int, path: str) -> None:
+        nonlocal is_shown
+        if is_wanted:
+            head, name = f"Checking {done + 1}/{total}: ", printable(display_path(path))
+            # A line that wraps cannot be erased.
+            room = max(shutil.get_terminal_size().columns - len(head) - 1, 1)
+            click.echo(ERASE_LINE + head + name[-room:], nl=False, err=True, color=True)
+            is_shown = True
 
-    with ExitStack() as cleanup:
+    try:
         yield show
+    finally:
+        if is_shown:
+            click.echo(ERASE_LINE, nl=False, err=True, color=True)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from torchlint.core.diagnostics import Diagnostic
 from torchlint.engine.reports import Report, is_applicable
 from torchlint.engine.selection import ABOUT_LOADS, ABOUT_REPLICAS, CUT_OFF
-from torchlint.output.text import counted
+from torchlint.output.text import counted, display_path, printable
 
+_MOST_PATHS = 10
 _HELD_BACK: dict[tuple[str, ...], str] = {
     ABOUT_REPLICAS: "DataParallel, since the project uses several GPUs in another way",
     (ABOUT_LOADS,): "`torch.load`, since the file is not seen to be a download",
@@ -48,4 +50,16 @@ def count_held_back(reports: Sequence[Report]) -> list[str]:
         f"add --extend-select {','.join(codes)} to see all."
         for codes, reason in _HELD_BACK.items()
         if (count := sum(code in codes for code in held_back))
+    ]
+
+
+def count_elsewhere(found: Sequence[Diagnostic]) -> list[str]:
+    """A line about the faults that the named files lead to in others."""
+    paths = sorted({printable(display_path(each.location.path)) for each in found})
+    if not paths:
+        return []
+    listed = ", ".join(paths[:_MOST_PATHS])
+    more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
+    return [
+        f"Code that these files run has {counted(len(found), 'problem')} too: check {listed}{more}."
     ]

@@ -1,27 +1,29 @@
 """The modules of a project, each read, parsed and lowered when it is first asked for."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import Limits
 from torchlint.project.imports import UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
+from torchlint.project.index.callers import Callers, callers_of
 from torchlint.project.index.indexes import Indexes
 from torchlint.project.index.outline import Outlines
 from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.installed import is_in_site_folder
 from torchlint.project.store import Store, digest
 from torchlint.source.cell_script import read_script
-from torchlint.source.decoding import read_source
+from torchlint.source.decoding import NOTEBOOK_SUFFIX, read_source
 from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
 from torchlint.source.parsing import parse
 
 if TYPE_CHECKING:
-    from torchlint.ir import nodes
+    from torchlint.ir.nodes import Module, Node
     from torchlint.project.libraries import Definition, Libraries
 
 # How many characters of source stay loaded between one checked file and the next.
@@ -33,7 +35,13 @@ UNREADABLE, FAILED = "unreadable", "failed"
 @dataclass(frozen=True, eq=False)
 class LoadedModule:
     source: SourceFile
-    ir: "nodes.Module"
+    ir: "Module"
+
+    @cached_property
+    def nodes(self) -> "frozenset[Node]":
+        from torchlint.ir.nodes import walk
+
+        return frozenset(walk(self.ir))
 
 
 class Project:
@@ -43,7 +51,7 @@ class Project:
         self,
         limits: Limits | None = None,
         store: Store | None = None,
-        buffers: Mapping[str, str] | None = None,
+        buffers: dict[str, str] | None = None,
     ) -> None:
         self.limits = limits or Limits()
         # What has been imported since `begin_file`, and the path that each import led to.
@@ -73,6 +81,36 @@ class Project:
         if source not in self._surroundings:
             self._surroundings[source] = Surroundings(source.path, lambda: self._indexes.of(source))
         return self._surroundings[source]
+
+    @property
+    def asked(self) -> list[Surroundings]:
+        """The surroundings that have answered a question since `begin_file`."""
+        return [around for around in self._surroundings.values() if around.answers]
+
+    def callers(self, sources: list[SourceFile]) -> Callers:
+        """The other files whose entries may run code of these."""
+        found = Callers([], [])
+        for index, paths in self._indexes.covering(sources):
+            for known, more in zip(found, callers_of(index, paths), strict=True):
+                known += more
+        return found
+
+    @contextmanager
+    def replacing(self, source: SourceFile) -> Iterator[None]:
+        """Meanwhile, `source` stands in for its file."""
+        real_path = os.path.realpath(source.path)
+        before, self._buffers[real_path] = self._buffers.get(real_path), source.stored.text
+        is_changed = before != source.stored.text
+        if is_changed:
+            self.forget(source.path)
+        try:
+            yield
+        finally:
+            del self._buffers[real_path]
+            if before is not None:
+                self._buffers[real_path] = before
+            if is_changed:
+                self.forget(source.path)
 
     def load(self, source: SourceFile) -> LoadedModule:
         """Make `source` the module at its path. Raises SourceError if it cannot be parsed."""
@@ -155,7 +193,7 @@ class Project:
         found = {lookup: self._resolver.resolve(lookup) for lookup in lookups}
         self.lookups.update(found)
         return digest(
-            "\0".join([path + self._digest(path) if path else "" for path in found.values()])
+            "\0".join([path + self.digest_of(path) if path else "" for path in found.values()])
         )
 
     def begin_file(self) -> None:
@@ -184,7 +222,7 @@ class Project:
         if path in self._unstored:
             self._modules.pop(path, None)
 
-    def _lowered(self, source: SourceFile) -> "nodes.Module":
+    def _lowered(self, source: SourceFile) -> "Module":
         if self._store is None:
             return self._lower(source)
         from torchlint.ir import serialization
@@ -208,19 +246,21 @@ class Project:
     def _entry(self, path: str) -> tuple[str, str]:
         return f"module {path}", f"{self._digests[path]} {self.limits}"
 
-    def _lower(self, source: SourceFile) -> "nodes.Module":
+    def _lower(self, source: SourceFile) -> "Module":
         from torchlint.ir.lowering import lower
 
         return lower(parse(source, self.limits), source.text)
 
-    def _digest(self, path: str) -> str:
+    def digest_of(self, path: str) -> str:
         if path not in self._digests:
-            source = self._source(path)
+            source = self.read_source(path)
             self._digests[path] = digest(source.text) if source else UNREADABLE
         return self._digests[path]
 
-    def _source(self, path: str) -> SourceFile | None:
-        if self._buffers and (text := self._buffers.get(os.path.realpath(path))) is not None:
+    def read_source(self, path: str) -> SourceFile | None:
+        """The file's unsaved text if there is one, and None if it cannot be read."""
+        text = self._buffers.get(os.path.realpath(path)) if self._buffers else None
+        if text is not None and not path.endswith(NOTEBOOK_SUFFIX):
             return read_script(path, text) if len(text) <= self.limits.max_file_size else None
         if not os.path.exists(path):
             return SourceFile(path, "")  # a bare folder
@@ -232,7 +272,7 @@ class Project:
     def _read(self, path: str) -> LoadedModule | None:
         """A fault is reported when that file is checked. To its importers it is unknown."""
         try:
-            if source := self._source(path):
+            if source := self.read_source(path):
                 return self.load(source)
             self._digests[path] = UNREADABLE
         except SourceError:

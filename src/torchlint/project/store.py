@@ -109,6 +109,20 @@ class Store:
         self._is_prepared = True
 
 
+class MemoryStore(Store):
+    """A store that lasts as long as its process."""
+
+    def __init__(self) -> None:
+        self._slots: dict[str, tuple[str, bytes]] = {}
+
+    def read(self, slot: str, key: str, load: Callable[[bytes], T]) -> T | None:
+        stored_key, data = self._slots.get(slot, (None, b""))
+        return load(data) if stored_key == key else None
+
+    def write(self, slot: str, key: str, dump: Callable[[], bytes]) -> None:
+        self._slots[slot] = key, dump()
+
+
 def _decompress(data: bytes) -> bytes:
     decompressor = zlib.decompressobj()
     content = decompressor.decompress(data, MAX_ENTRY_BYTES)

@@ -15,6 +15,7 @@ from torchlint.analysis.query.runs import Runs
 from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.core.diagnostics import Fact
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor, Offer
 from torchlint.ir import nodes
@@ -22,15 +23,19 @@ from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.modules import LoadedModule, Project
 
 _LONGEST_QUOTE = 60
+Subject = Place | Site | nodes.Node
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    node: nodes.Node  # in the checked file
+    node: nodes.Node  # in any file of the project
     message: str
-    related: Sequence[tuple[Place | Site | nodes.Node | None, str]] = ()
+    related: Sequence[tuple[Subject | None, str]] = ()
     fix: Offer = None
     is_held_back: bool = False  # it is only counted
+    # It is reported only if the project's entries record one of these facts, and none of those.
+    needs: Sequence[Fact] = ()
+    unless: Sequence[Fact] = ()
 
 
 def quoted(code: str) -> str:
@@ -39,83 +44,19 @@ def quoted(code: str) -> str:
     return f"`{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
-class Context:
-    def __init__(self, module: LoadedModule, project: Project, environment: Environment) -> None:
-        self.module, self.project, self.environment = module, project, environment
-        self.edit = Editor(module.source)
-        self.analysis_failed = False
+class File:
+    """One file of the project: what its names mean, and what the others do with it."""
 
-    @cached_property
-    def journal(self) -> Journal:
-        return self.analyse()
-
-    def analyse(self) -> Journal:
-        self.analysis_failed = True
-        self.journal = analyse(self.module, self.project)
-        self.analysis_failed = False
-        return self.journal
-
-    @property
-    def cut_offs(self) -> dict[nodes.Node, str]:
-        """The entries that lost precision, and why. None has if no rule needed the analysis."""
-        if "journal" not in vars(self):
-            return {}
-        found = self.journal.cut_offs
-        if self.journal.logic.losses > self.journal.losses_in_entries:
-            return {self.module.ir: "a question about it is too intricate", **found}
-        return found
+    def __init__(self, module: LoadedModule, project: Project) -> None:
+        self.module, self.project = module, project
 
     @property
     def surroundings(self) -> Surroundings:
         return self.project.around(self.module.source)
 
     @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.journal)
-
-    @cached_property
-    def segments(self) -> Segments:
-        return Segments(self.graph)
-
-    @cached_property
-    def timeline(self) -> Timeline:
-        return Timeline(self.journal)
-
-    @cached_property
-    def runs(self) -> Runs:
-        return Runs(self.journal.logic)
-
-    @cached_property
     def references(self) -> References:
         return References(self.module)
-
-    def without_targets(self) -> "Context":
-        """The same file and what is known of it, in a project that declares no versions."""
-        other = copy(self)
-        other.environment = replace(self.environment, declared={})
-        return other
-
-    def events(self, kind: type[E]) -> list[E]:
-        """The events of one kind, in whichever file they happened."""
-        return self.journal.all(kind)
-
-    def own_events(self, kind: type[E]) -> list[E]:
-        """The events of one kind that happened in the checked file."""
-        return [event for event in self.journal.all(kind) if event.place.is_checked]
-
-    def text(self, node: nodes.Node) -> str:
-        return self.module.source.text[node.start : node.end]
-
-    def quote(self, subject: nodes.Node | Place | Site) -> str:
-        if isinstance(subject, Place | Site):
-            return quoted(subject.module.source.text[subject.node.start : subject.node.end])
-        return quoted(self.text(subject))
-
-    def line(self, place: Place | Site) -> str:
-        """For example "line 12", or "layers.py, line 12" in another file."""
-        source = place.module.source
-        line = source.describe_line(place.node.start)
-        return line if place.module is self.module else f"{os.path.basename(source.path)}, {line}"
 
     @cached_property
     def imports(self) -> list[nodes.Import]:
@@ -139,3 +80,102 @@ class Context:
                 if f"{name}.".startswith(f"{meaning}."):
                     found.append(node.name + name[len(meaning) :])
         return min(found, key=len, default=None)
+
+
+class Context(File):
+    """The file whose entries have run. Their events, and so the findings, may be in any file."""
+
+    def __init__(self, module: LoadedModule, project: Project, environment: Environment) -> None:
+        super().__init__(module, project)
+        self.environment = environment
+        self.edit = Editor(lambda node: self.at(node).module.source)
+        self.analysis_failed = False
+        self._files: dict[LoadedModule, File] = {module: self}
+
+    def at(self, subject: Subject) -> File:
+        """The file that a place or a node is in."""
+        if not isinstance(subject, nodes.Node):
+            module = subject.module
+        else:
+            others = self.journal.modules if self.has_journal else ()
+            holders = (each for each in (self.module, *others) if others and subject in each.nodes)
+            module = next(holders, self.module)
+        if module not in self._files:
+            self._files[module] = File(module, self.project)
+        return self._files[module]
+
+    @property
+    def has_journal(self) -> bool:
+        """Whether some rule has needed the entries to run."""
+        return "journal" in vars(self)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return self.analyse()
+
+    def analyse(self) -> Journal:
+        self.analysis_failed = True
+        self.journal = analyse(self.module, self.project)
+        self.analysis_failed = False
+        return self.journal
+
+    @property
+    def cut_offs(self) -> dict[nodes.Node, str]:
+        """The entries that lost precision, and why. None has if no rule needed the analysis."""
+        if not self.has_journal:
+            return {}
+        found = self.journal.cut_offs
+        if self.journal.logic.losses > self.journal.losses_in_entries:
+            return {self.module.ir: "a question about it is too intricate", **found}
+        return found
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.journal)
+
+    @cached_property
+    def segments(self) -> Segments:
+        return Segments(self.graph)
+
+    @cached_property
+    def timeline(self) -> Timeline:
+        return Timeline(self.journal)
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.journal.logic)
+
+    def without_targets(self) -> "Context":
+        """The same file and what is known of it, in a project that declares no versions."""
+        other = copy(self)
+        other.environment = replace(self.environment, declared={})
+        return other
+
+    def events(self, kind: type[E]) -> list[E]:
+        """The events of one kind, in whichever file they happened."""
+        return self.journal.all(kind)
+
+    def own_events(self, kind: type[E]) -> list[E]:
+        """The events of one kind that happened in the project, and not in a library."""
+        return [event for event in self.journal.all(kind) if event.place.is_checked]
+
+    def text(self, subject: Subject) -> str:
+        node = subject if isinstance(subject, nodes.Node) else subject.node
+        return self.at(subject).module.source.text[node.start : node.end]
+
+    def quote(self, subject: Subject) -> str:
+        return quoted(self.text(subject))
+
+    def line(self, subject: Subject) -> str:
+        """A line for a message, which `shortened` turns into "line 12" or "layers.py, line 12"."""
+        source = self.at(subject).module.source
+        node = subject if isinstance(subject, nodes.Node) else subject.node
+        return f"{source.path}, {source.describe_line(node.start)}"
+
+    def shortened(self, message: str, home: LoadedModule) -> str:
+        """A message as it reads in one file: that file is not named, and others just briefly."""
+        for module in sorted(self._files, key=lambda each: -len(each.source.path)):
+            path = module.source.path
+            short = "" if module is home else f"{os.path.basename(path)}, "
+            message = message.replace(f"{path}, ", short)
+        return message

@@ -1,8 +1,11 @@
-"""All rules, and running them on one file."""
+"""All rules, and running them on what the entries of one file have recorded."""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.saved_files.sites import Site
-from torchlint.core.diagnostics import Diagnostic, HeldBack, Location, Related
+from torchlint.analysis.query import facts
+from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack, Location, Related
 from torchlint.core.environment import Environment
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
@@ -21,7 +24,7 @@ from torchlint.rules import (
     unreadable,
     unused_noqa,
 )
-from torchlint.rules.context import Context, Finding
+from torchlint.rules.context import Context, Finding, Subject
 from torchlint.rules.rule import Rule
 from torchlint.source.errors import Cause, describe_bug
 
@@ -44,12 +47,21 @@ RULES: dict[str, Rule] = {
 }
 
 
+# A finding's code, its file and its offset there.
+Key = tuple[str, LoadedModule, int]
+
+
+class Outcome(NamedTuple):
+    candidates: list[Candidate]
+    facts: tuple[Fact, ...]
+
+
 def check(
     module: LoadedModule, project: Project, environment: Environment, codes: frozenset[str]
-) -> list[Diagnostic]:
+) -> Outcome:
     """What the rules with these codes find, and always the places that were cut off."""
     context = Context(module, project, environment)
-    found: dict[tuple[str, int], Diagnostic] = {}
+    found: dict[Key, list[Candidate]] = {}
     if cut_off.check.code in codes:
         context.analyse()
     selected = [rule for code, rule in RULES.items() if code in codes and rule is not cut_off.check]
@@ -57,49 +69,59 @@ def check(
     if environment.site_folders and (deeper := [r for r in selected if installed.may_gain(r.code)]):
         with installed.second_look(context) as second:
             failures += _run(second, deeper, found) if second else ()
-    for code, start in list(found):
-        for replaced in RULES[code].replaces:
-            found.pop((replaced, start), None)
-    return [*found.values(), *dict.fromkeys(failures)]
+    candidates = [candidate for group in found.values() for candidate in group]
+    recorded = tuple(sorted(facts.recorded(context.journal))) if context.has_journal else ()
+    return Outcome([*candidates, *map(Candidate, dict.fromkeys(failures))], recorded)
 
 
 def _run(
-    context: Context, selected: list[Rule], found: dict[tuple[str, int], Diagnostic]
+    context: Context, selected: list[Rule], found: dict[Key, list[Candidate]]
 ) -> list[Diagnostic]:
     """Adds to `found`, and gives a report for each rule that failed."""
-    module, failures = context.module, []
+    failures = []
     for rule in [*selected, cut_off.check]:
         try:
             for finding in rule.check(context) if rule.check else ():
-                if (rule.code, finding.node.start) not in found:
-                    found[rule.code, finding.node.start] = _diagnostic(context, rule.code, finding)
+                key = rule.code, context.at(finding.node).module, finding.node.start
+                group, terms = (
+                    found.setdefault(key, []),
+                    (tuple(finding.needs), tuple(finding.unless)),
+                )
+                if all((each.needs, each.unless) not in (terms, ((), ())) for each in group):
+                    diagnostic = _diagnostic(context, rule, finding)
+                    group.append(Candidate(diagnostic, rule.replaces, *terms))
         except (RecursionError, MemoryError):
             raise
         except Exception as error:
             if context.analysis_failed:
                 raise
             message = f"not checked by {rule.code}: {describe_bug(error)}"
-            failures.append(Diagnostic(Cause.INTERNAL.value, message, module.source.locate(0, 0)))
+            start = context.module.source.locate(0, 0)
+            failures.append(Diagnostic(Cause.INTERNAL.value, message, start))
     return failures
 
 
-def _diagnostic(context: Context, code: str, finding: Finding) -> Diagnostic:
-    module = context.module
+def _diagnostic(context: Context, rule: Rule, finding: Finding) -> Diagnostic:
+    def locate(subject: Subject) -> Location:
+        node = subject if isinstance(subject, nodes.Node) else subject.node
+        return context.at(subject).module.source.locate(node.start, node.end)
 
-    def locate(subject: Place | Site | nodes.Node) -> Location:
-        holder, node = (
-            (module, subject) if isinstance(subject, nodes.Node) else (subject.module, subject.node)
-        )
-        return holder.source.locate(node.start, node.end)
-
-    if finding.is_held_back:
-        return HeldBack(code, finding.message, locate(finding.node))
-    places = (subject for subject, _ in finding.related if isinstance(subject, Place))
-    caller = next(filter(None, (place.caller_elsewhere() for place in places)), None)
-    location, listed = locate(finding.node), [*finding.related, (caller, "called from here")]
+    file, location = context.at(finding.node), locate(finding.node)
+    if rule.code in context.environment.may_be_held_back:
+        if finding.is_held_back or rule.held_back_if(file):
+            return HeldBack(rule.code, context.shortened(finding.message, file.module), location)
+    listed = list(finding.related)
+    if file is not context:
+        calls = (s.last_in(context.module) for s, _ in listed if isinstance(s, Place))
+        listed.append((next(filter(None, calls), None), "called from here"))
     related = {locate(subject): label for subject, label in reversed(listed) if subject}
     others = tuple(
-        Related(where, label) for where, label in reversed(related.items()) if where != location
+        Related(where, context.shortened(label, file.module))
+        for where, label in reversed(related.items())
+        if where != location
     )
     message, fix = safety.settle(context, finding)
-    return Diagnostic(code, message, location, others, fix)
+    if fix and any(edit.path not in ("", location.path) for edit in fix.edits):
+        fix = None  # its title still says what to change in the other file
+    fix = fix and replace(fix, title=context.shortened(fix.title, file.module))
+    return Diagnostic(rule.code, context.shortened(message, file.module), location, others, fix)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from torchlint.rules.context import Context, Finding
+    from torchlint.rules.context import Context, File, Finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +23,8 @@ class Rule:
     errors: tuple[str, ...] = ()
     # The codes whose reports it takes the place of, where both would be at the same spot.
     replaces: tuple[str, ...] = ()
+    # Whether its findings in a file are likely to be moot, and so are only counted by default.
+    held_back_if: "Callable[[File], bool]" = lambda file: False
 
     @property
     def summary(self) -> str:
@@ -38,6 +40,9 @@ def rule(
     default: bool = True,
     errors: tuple[str, ...] = (),
     replaces: tuple[str, ...] = (),
+    held_back_if: "Callable[[File], bool]" = lambda file: False,
 ) -> "Callable[[Callable[[Context], Iterable[Finding]]], Rule]":
     """Turn a query into a rule. `page` is the docstring of its file."""
-    return lambda check: Rule(code, name, page or "", check, fix, default, errors, replaces)
+    return lambda check: Rule(
+        code, name, page or "", check, fix, default, errors, replaces, held_back_if
+    )

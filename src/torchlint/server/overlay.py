@@ -6,11 +6,9 @@ from functools import cache
 
 from torchlint.core.limits import Limits
 from torchlint.engine.checker import Checker
-from torchlint.engine.findings import Findings
 from torchlint.project.environments import Environments
 from torchlint.project.imports import Resolver
 from torchlint.project.modules import Project
-from torchlint.server.memory import MemoryStore
 from torchlint.source.file import SourceFile
 
 # A buffer's text, a file's modification time and size, or None if there is neither.
@@ -19,10 +17,10 @@ Revision = str | tuple[int, int] | None
 
 class OverlayChecker(Checker):
     def __init__(self) -> None:
-        super().__init__(Findings(MemoryStore()))
+        super().__init__()
         self._buffers: dict[str, str] = {}
         self._projects: list[Project] = []
-        self._project = cache(self._new_project)
+        self.analyser.project = cache(self._new_project)
 
     @property
     def requirement_files(self) -> frozenset[str]:
@@ -45,7 +43,7 @@ class OverlayChecker(Checker):
 
 
 class OverlayProject(Project):
-    def __init__(self, buffers: Mapping[str, str], limits: Limits) -> None:
+    def __init__(self, buffers: dict[str, str], limits: Limits) -> None:
         super().__init__(limits, buffers=buffers)
         self._revisions: dict[str, Revision] = {}
 
@@ -58,9 +56,9 @@ class OverlayProject(Project):
         self._resolver = Resolver(self._outlines)
         super().begin_file()
 
-    def _source(self, path: str) -> SourceFile | None:
+    def read_source(self, path: str) -> SourceFile | None:
         self._revisions[path] = self._revision(path)
-        return super()._source(path)
+        return super().read_source(path)
 
     def _revision(self, path: str) -> Revision:
         if (text := self._buffers.get(os.path.realpath(path))) is not None:

@@ -50,7 +50,9 @@ def find_suspects(log: Log, reports: Sequence[Report], route: Route) -> list[Sus
 
     def in_file(context: Context) -> Iterator[Suspect]:
         for write in open_writes(context.timeline):
-            location = context.module.source.locate(write.place.node.start, write.place.node.end)
+            location = write.place.module.source.locate(
+                write.place.node.start, write.place.node.end
+            )
             evidence = list(_evidence(write, spoilt))
             reasons = tuple(reason for _, reason in evidence if reason)
             yield Suspect(location, sum(weight for weight, _ in evidence), reasons)

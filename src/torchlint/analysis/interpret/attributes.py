@@ -125,7 +125,7 @@ def own_attribute(m: Machine, owner: Instance, name: str) -> Value | None:
 def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if owner in m.contexts and name in ("saved_tensors", "saved_variables"):
         return functions.unpack(m, owner, node)
-    if name == "__dict__" and (m.frame.checked or not m.frame.constructor):
+    if name == "__dict__" and (m.in_own_code or not m.frame.constructor):
         reflection.doubt_state(m, owner)
     if name == "__class__":
         return owner.cls or m.external(owner.layer)

@@ -169,14 +169,15 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
 
 
 def _decorated(m: Machine, function: Function) -> Function:
-    """Apply a lone decorator that the checked file defines. Others are taken to change nothing."""
+    """Apply a lone decorator that its own file defines. Others are taken to change nothing."""
     if function.wrapper is None:
         function.wrapper = function
         written, *others = function.node.decorators
         name = getattr(getattr(written, "function", written), "name", "")
-        found = (scopes.module_scope(m, m.module).definitions or {}).get(name, [])
+        module = function.scope.module
+        found = (scopes.module_scope(m, module).definitions or {}).get(name, [])
         if (
-            function.scope.module is m.module
+            m.is_checked(module)
             and not others
             and any(type(node) is nodes.Function for node in found)
         ):
@@ -216,8 +217,10 @@ def _run(
     outer = outer.parent if outer.parent and outer.definitions is not None else outer
     scope = Scope(outer.module, outer, m.path, m.tick())
     frame = Frame(
-        scope, outer.module is m.module, function, receiver, call_.place, caller.depth + 1, m.path
+        scope, m.is_checked(outer.module), function, receiver, call_.place, caller.depth + 1, m.path
     )
+    cls = receiver.cls if type(receiver) is Instance and frame.checked else None
+    frame.is_own = outer.module is m.module or bool(cls and cls.scope.module is m.module)
     frame.forward = frame if is_forward else caller.forward
     frame.constructor = frame if node.name == "__init__" else caller.constructor
     frame.on_yield = on_yield
@@ -242,7 +245,7 @@ def _run(
         result = m.merge(frame.returns)
         if frame.took_defaults == TRUE or result is NONE:
             return result
-        if not caller.checked:
+        if not m.in_own_code:
             caller.took_defaults = m.logic.both(caller.took_defaults, frame.took_defaults)
             return result
         return m.branch(frame.took_defaults, lambda: result, lambda: Unknown(doubtful=True))

@@ -24,16 +24,16 @@ _DEEPEST_CONTAINER = 8
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
-    if _recurs(m.frame, function, call) or _keeps_books(m.frame, function):
+    if _recurs(m.frame, function, call) or _keeps_books(m, function):
         return False
     return m.budget.allows_call(m.frame.depth)
 
 
-def _keeps_books(caller: Frame, function: Function) -> bool:
+def _keeps_books(m: Machine, function: Function) -> bool:
     """A library's loading, logging and caching is entered, but not followed any further."""
-    paths = caller.scope.module.source.path, function.scope.module.source.path
+    paths = m.frame.scope.module.source.path, function.scope.module.source.path
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
-    return not (caller.checked or is_special) and all(map(libraries.unread_module, paths))
+    return not (m.in_own_code or is_special) and all(map(libraries.unread_module, paths))
 
 
 def _recurs(frame: Frame, function: Function, call: Call) -> bool:
@@ -68,7 +68,7 @@ def is_plain(value: Value, depth: int = 0) -> bool:
 def by_default(m: Machine, test: Guard) -> Guard:
     """Another file's branch is not entered if only a changed default leads there.
 
-    A finding may contradict a default only in a branch of the checked file that does, and the
+    A finding may contradict a default only in a branch of the entry's file that does, and the
     calls in that branch do enter it. What the other branch computes is uncertain for such runs.
     """
     answer = m.logic.by_default(test)

@@ -50,6 +50,7 @@ def definitions_in(body: list[nodes.Node], found: Definitions | None = None) -> 
 
 def module_scope(m: Machine, module: LoadedModule) -> Scope:
     if module not in m.module_scopes:
+        m.journal.modules[module] = None
         if module not in _module_definitions:
             _module_definitions[module] = definitions_in(module.ir.body)
         m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, _module_definitions[module])
@@ -78,7 +79,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     statement = _deciding(statements)
     scope.variables[name] = Unknown()  # also ends a cycle
     if statement:
-        frame = Frame(scope, scope.module is m.module, depth=m.frame.depth)
+        frame = Frame(scope, m.is_checked(scope.module), depth=m.frame.depth)
         with out_of_turn(m, frame, scope.born):
             m.execute([statement])
         value = scope.variables[name]
@@ -146,7 +147,7 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
             return found
         scope = scope.parent
     if name == "__name__":
-        return Const("__main__" if m.frame.checked else "")
+        return Const("__main__" if m.frame.scope.module is m.module else "")
     return m.external(f"builtins.{name}") if name in _BUILTINS else Unknown(name=name)
 
 

@@ -145,7 +145,7 @@ def _assert(m: Machine, node: nodes.Assert) -> None:
 def _if(m: Machine, node: nodes.If) -> None:
     logic, path, frame = m.logic, m.path, m.frame
     holds = test(m, node.test)
-    if holds > TRUE and not frame.checked:
+    if holds > TRUE and not m.in_own_code:
         holds = following.by_default(m, holds)
     if holds <= TRUE:
         m.execute(node.body if holds else node.otherwise)
@@ -319,7 +319,7 @@ def _try(m: Machine, node: nodes.Try) -> None:
             )
     is_import = all(type(statement) is nodes.Import for statement in node.body)
     # Another file's handlers are for what does not happen by default.
-    succeeds = logic.atom("usual") if node.handlers and m.frame.checked and not is_import else TRUE
+    succeeds = logic.atom("usual") if node.handlers and m.in_own_code and not is_import else TRUE
     m.path = logic.both(path, succeeds)
     m.execute(node.body)
     m.catching = catching

@@ -3,7 +3,6 @@
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
 
 STEPS = 60_000  # statements
-CALLERS_STEPS = 20_000  # for an entry in another file
 CONJUNCTIONS_PER_STEP = 3
 DEEPEST_CALL = 32
 RESERVE = 1 / 8  # of what is left, which a caller keeps so that no call can use it all

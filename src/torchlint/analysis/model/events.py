@@ -14,6 +14,7 @@ from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Class,
     Edges,
+    Function,
     GraphNode,
     Instance,
     Restriction,
@@ -24,6 +25,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -44,7 +46,7 @@ class Write(Event):
     is_tracked: Guard  # the tensor or what is written to it requires grad
     # It is in a function that nothing in sight calls, and so perhaps under no_grad.
     is_speculative: bool
-    variables: dict[object, Value]  # the locals at that moment, in the checked file
+    variables: dict[object, Value]  # the locals at that moment, in the project
     by: Value | None = None  # the optimizer or the in-place layer
     in_backward_of: Application | None = None
     # The locals of each caller that the tensor was passed down from, innermost first.
@@ -53,7 +55,7 @@ class Write(Event):
 
 @dataclass(slots=True, eq=False, repr=False)
 class ItemStore(Event):
-    """The checked file assigns to an item of an unseen layer's result, which may be a tensor."""
+    """The project assigns to an item of an unseen layer's result, which may be a tensor."""
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -81,11 +83,13 @@ class Backward(Event):
     roots: Edges
     frees: Guard
     inputs: list[GraphNode] | None = None  # it goes only as far as these; empty if they are unknown
+    # For an assumed one, the method that is taken to be trained although nothing shows it.
+    presumed: Function | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
 class Operation(Event):
-    """A torch operator or layer, called from the checked file."""
+    """A torch operator or layer, called from the project."""
 
     name: str
     arguments: dict[str, Value]
@@ -105,7 +109,7 @@ class Invocation(Event):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Discarded(Event):
-    """The checked file drops the result of a call."""
+    """The project drops the result of a call."""
 
     value: Value
 
@@ -233,7 +237,7 @@ class Application(Event):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Definition(Event):
-    """A class of the checked file, and an instance made with default arguments."""
+    """A class of the entry's file, and an instance made with default arguments."""
 
     cls: Class
     instance: Instance
@@ -254,6 +258,7 @@ class Journal:
         self.losses_in_entries = 0  # any further loss of the logic is that of a query
         # What was asked about each unknown value, and the runs in which the answer is yes.
         self.questions: defaultdict[Unknown, dict[object, Guard]] = defaultdict(dict)
+        self.modules: dict[LoadedModule, None] = {}  # those that an entry has looked into
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
 
     def add(self, event: E) -> E:

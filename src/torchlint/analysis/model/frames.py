@@ -32,7 +32,7 @@ class Scope:
 @dataclass(slots=True, eq=False, repr=False)
 class Frame:
     scope: Scope
-    checked: bool  # its code is in the file that is being checked
+    checked: bool  # its code is the project's, so its events are recorded and reported on
     function: Function | None = None
     receiver: Value | None = None
     called_at: Place | None = None
@@ -44,6 +44,8 @@ class Frame:
     returns: Options = field(default_factory=list)
     yields: Options = field(default_factory=list)
     on_yield: Callable[[Value], None] | None = None  # the body of the `with` that runs it
+    # It is the entry's own code, so the branches that only a changed default leads to run too.
+    is_own: bool = False
     took_defaults: Guard = TRUE  # the runs for which it left out no branch
     raised: Guard = FALSE  # the runs that have raised in the innermost `if`
     # The runs that have left the innermost loop, and its current turn.

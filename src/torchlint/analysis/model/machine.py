@@ -137,6 +137,16 @@ class Machine(ABC):
     def knows(self, name: str) -> bool:
         """Whether a library has something of this dotted name, as far as the analysis can tell."""
 
+    def is_checked(self, module: LoadedModule) -> bool:
+        """Whether a module is the project's, and not an installed library's."""
+        return module is self.module or not self.project.library_of(module)
+
+    @property
+    def in_own_code(self) -> bool:
+        """Whether the code that runs is in the entry's file, or is inherited by a class there."""
+        frame = self.frame
+        return frame.is_own or (frame.checked and frame.scope.module is self.module)
+
     def snapshot(self) -> State:
         modes = self.grad, self.segment, self.sampled_since, self.catching, self.region
         return self.frame, self.path, *modes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from torchlint.analysis.model.frames import Frame
@@ -23,7 +22,7 @@ class Place:
     node: nodes.Node
     time: int
     guard: Guard  # the runs that get here
-    # For an operation in the checked file: the values of its parts, and of the whole.
+    # For an operation in the project: the values of its parts, and of the whole.
     inputs: list[tuple[nodes.Node, Value]] | None = None
     result: Value | None = None
     is_followed: bool = False  # for a call: the function's body was run
@@ -34,7 +33,7 @@ class Place:
 
     @property
     def is_checked(self) -> bool:
-        """Whether it is in the file that is being checked."""
+        """Whether the place is in a file of the project, and not in an installed library."""
         return self.frame.checked
 
     @property
@@ -68,29 +67,21 @@ class Place:
         return places[::-1]
 
     def nearest_checked(self) -> Place | None:
-        """This place, or the innermost call in the checked file that led here."""
+        """This place, or the innermost call in the project that led into a library."""
         return next((place for place in reversed(self.stack()) if place.frame.checked), None)
 
-    def caller_elsewhere(self) -> Place | None:
-        """The call in another file that led into the checked one, if the run began there."""
-        outside = list(takewhile(lambda place: not place.frame.checked, self.stack()))
-        return outside[-1] if outside and outside[-1] is not self else None
+    def last_in(self, module: LoadedModule) -> Place | None:
+        """The innermost place in a file on the way here."""
+        return next((place for place in reversed(self.stack()) if place.module is module), None)
 
     def beside(self, *others: Place) -> Place:
-        """This place as seen from the lowest function that also leads to all the others.
-
-        If that is a caller of the checked file, it is seen from that file instead.
-        """
+        """This place as seen from the lowest function that also leads to all the others."""
         stack = self.stack()
         frames = [{place.frame for place in other.stack()} for other in others]
         shared = [place for place in stack if all(place.frame in group for group in frames)]
         if len(shared) == 1 < len(stack) and type(shared[0].node) is nodes.Function:
             return stack[1]  # a framework's loop calls the function, and has no line of its own
-        if any(place.frame.checked for place in shared):
-            return shared[-1]
-        return (self.nearest_checked() if not stack[0].frame.checked else None) or (
-            shared or stack[:1]
-        )[-1]
+        return (shared or stack[:1])[-1]
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -43,7 +43,6 @@ class _Mattered(Exception):
 class _Deferral:
     def __init__(self, m: Machine) -> None:
         self._m, self.start, self._path = m, m.tick(), m.path
-        self._home = m.frame.scope.module
         self._results: set[Value] = set()
         self._passes: Counter[Value] = Counter()
         self._is_repeated = False
@@ -54,8 +53,8 @@ class _Deferral:
         m = self._m
         if self._results and self._has_computed():
             raise _Mattered
-        is_near = function.scope.module in (m.module, self._home)
-        if is_near or m.frame.scope.module is not self._home or m.frame.constructor:
+        is_near = function.scope.module is m.module
+        if is_near or m.frame.scope.module is not m.module or m.frame.constructor:
             return None
         variables, given = m.frame.scope.variables, set()
         for part in nodes.walk(*node.arguments):

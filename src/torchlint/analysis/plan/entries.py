@@ -1,8 +1,8 @@
 """Run a file from each place where a program could enter it.
 
 The top level runs as a script. Each class is constructed, and a module's forward is assumed to be
-followed by a backward. Then each function and method that has not run yet does. What these
-leave open is put to the builders in the file, and to the callers in other files.
+followed by a backward. Then each function and method that has not run yet does. A class
+whose faults depend on its layers runs again as the file's builders make it.
 """
 
 from collections import Counter
@@ -10,13 +10,12 @@ from collections.abc import Callable
 from functools import partial
 
 from torchlint.analysis.interpret import calls, classes, instances
-from torchlint.analysis.model.events import Definition, Journal, Write
+from torchlint.analysis.model.events import Definition, Journal
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Const, Function, Instance, Unknown, Value
 from torchlint.analysis.plan import (
     builders,
-    callers,
     configurations,
     deferral,
     definitions,
@@ -26,7 +25,7 @@ from torchlint.analysis.plan import (
 )
 from torchlint.analysis.plan.frameworks import lightning, trainer
 from torchlint.analysis.plan.isolation import Entries, Specimen
-from torchlint.analysis.semantics import autograd, functions, networks
+from torchlint.analysis.semantics import functions, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -36,43 +35,22 @@ Waiting = dict[nodes.Function, Callable[[], None]]
 
 
 def analyse(module: LoadedModule, project: Project) -> Journal:
-    entries = Entries(module, project)
-    _enter_file(entries, definitions.at_top(module.ir), with_script=True)
-    if entries.open_to_builders or entries.open_to_callers or entries.open_to_wrappers:
-        _settle_open_questions(entries)
-    entries.journal.losses_in_entries = entries.journal.logic.losses
-    return entries.journal
-
-
-def _enter_file(entries: Entries, chosen: list[uses.Definition], with_script: bool) -> None:
-    if with_script:
-        deferral.enter(entries, entries.home.ir, lambda m: m.execute(definitions.script(m)))
+    entries, tops = Entries(module, project), definitions.at_top(module.ir)
+    with entries.fresh(module.ir) as m:
+        m.execute(definitions.script(m))
     waiting: Waiting = {}
-    for top in chosen:
+    for top in tops:
         if type(top) is nodes.Function:
             waiting[top] = partial(deferral.enter, entries, top, partial(_call_function, top))
         for *around, node in [(top,), *definitions.within(top, top)]:
             if type(node) is nodes.Class:
                 waiting |= _enter_class(entries, around, node)
     _enter_uncalled(entries, waiting)
-
-
-def _settle_open_questions(entries: Entries) -> None:
-    """Run the open code again as the file's builders make it, and as other files use it."""
-    module, top = entries.module, definitions.at_top(entries.module.ir)
-
-    def holders(open_nodes: set[nodes.Node]) -> set[str]:
-        return {node.name for node in top if open_nodes.intersection([node, *node.body])}
-
-    own = uses.Uses(top)
-    for specimen in builders.specimens(entries, own, holders(entries.open_to_builders)):
+    holders = {n.name for n in tops if not entries.open_to_builders.isdisjoint([n, *n.body])}
+    for specimen in builders.specimens(entries, uses.Uses(tops), holders) if holders else ():
         specimen.enter(module.ir, partial(_train, specimen.instance, "forward"))
-    for_callers = own.ways_to(holders(entries.open_to_callers), module.ir)
-    for_wrappers = own.ways_to(holders(entries.open_to_wrappers), module.ir)
-    for_callers |= callers.used_beside_wrappers(module, entries.project, for_wrappers - for_callers)
-    for caller, chosen, with_script in callers.users(module, entries.project, for_callers):
-        entries.home = caller
-        _enter_file(entries, chosen, with_script)
+    entries.journal.losses_in_entries = entries.journal.logic.losses
+    return entries.journal
 
 
 def _enter_uncalled(entries: Entries, waiting: Waiting) -> None:
@@ -110,8 +88,6 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
         is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
         work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
         specimen.enter(written.get(name, node), work)
-    if m.frame.checked and trainer.hangs_on_set_up(m, instance, written):
-        entries.open_to_callers.add(node)
     for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
         if name in written:
             specimen.enter(written[name], partial(trainer.train, instance, name))
@@ -142,8 +118,7 @@ def _construct(m: Machine, cls: Class) -> Instance | None:
     for name, value in instance.attributes.items():
         if type(found := m.narrow(value)) is Const:
             instance.attributes[name] = changeable(found)
-    if m.frame.checked:
-        m.journal.add(Definition(call.place, m.path, m.clock, cls, instance))
+    m.journal.add(Definition(call.place, m.path, m.clock, cls, instance))
     return instance
 
 
@@ -168,10 +143,5 @@ def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
     arguments = [receiver, *call.positional] if receiver else call.positional
     result = calls.run(m, method, call.passing(arguments), receiver)
     is_training = instance.network and m.possible(networks.training_mode(m, instance))
-    if not (is_training or objectives.is_loss(result)):
-        return
-    writes = m.journal.since(call.place.time, Write)
-    has_writes = any(save.time < w.time for w in writes for save in w.tensor.storage.saves)
-    may_fail = has_writes and autograd.edges_to(m, autograd.tensors_in(m, result))
-    if not (may_fail and callers.turn_grad_off(m.module, m.project, node.name)):
-        objectives.assume_backward(m, call, result)
+    if is_training or objectives.is_loss(result):
+        objectives.assume_backward(m, call, result, presumed=method)

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
-from torchlint.analysis.model.budget import CALLERS_STEPS, STEPS, Budget
-from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.budget import Budget
+from torchlint.analysis.model.events import Journal, Write
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Const, Instance
-from torchlint.analysis.plan import helpers, questions
+from torchlint.analysis.plan import helpers
 from torchlint.analysis.plan.rehearsals import Rehearsals
 from torchlint.analysis.plan.screening import Screen
 from torchlint.ir import nodes
@@ -30,10 +30,7 @@ class Entries:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self.module, self.project, self.journal = module, project, Journal()
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
-        self.home = module  # the file whose code is being entered
         self.open_to_builders: set[nodes.Node] = set()
-        self.open_to_callers: set[nodes.Node] = set()
-        self.open_to_wrappers: set[nodes.Node] = set()
         self.rehearsals = Rehearsals(project)
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
@@ -42,33 +39,36 @@ class Entries:
         self._count += 1
         m = Interpreter(self.module, self.project, self.journal)
         helpers.reuse_on(m, self.rehearsals)
-        scope = scopes.module_scope(m, self.home)
+        scope = scopes.module_scope(m, self.module)
         scope.variables["__name__"] = Const("__main__")
-        m.frame = Frame(scope, checked=self.home is self.module)
+        m.frame = Frame(scope, checked=True)
         return self.resume(m, node, m.logic.selector(0, self._count))
 
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
-        m.clock, m.budget = (
-            self._clock,
-            Budget(m.logic, STEPS if m.frame.checked else CALLERS_STEPS),
-        )
+        m.clock, m.budget = self._clock, Budget(m.logic)
         m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
-        with scopes.out_of_turn(m, Frame(m.frame.scope, m.frame.checked), path):
+        with scopes.out_of_turn(m, Frame(m.frame.scope, checked=True), path):
             yield m
         if reason := m.budget.close():
-            self.journal.cut_offs[node if m.frame.checked else self.module.ir] = reason
-        if m.frame.checked and node is not self.module.ir:
-            if questions.hangs_on_layers(m, start):
-                self.open_to_builders.add(node)
-            if questions.hangs_on_callers(m, start):
-                self.open_to_callers.add(node)
-            elif questions.hangs_on_wrappers(m, start):
-                self.open_to_wrappers.add(node)
+            self.journal.cut_offs[node] = reason
+        if node is not self.module.ir and _depends_on_layers(m, start):
+            self.open_to_builders.add(node)
         m.logic.forget_workings()  # they are most of the memory, and the next entry has other atoms
         self.visited |= m.visited
         self._clock = m.tick()
+
+
+def _depends_on_layers(m: Machine, start: int) -> bool:
+    """Whether an entry wrote to what a layer gave or took, which another layer might have saved."""
+    for write in m.journal.since(start, Write):
+        storage, place = write.tensor.storage, write.place
+        if write.grad and place.frame.is_own and not place.in_constructor:
+            is_by_layer = type(write.by) is Instance
+            if storage.is_exposed or (not is_by_layer and storage.made_by[:1].isupper()):
+                return True
+    return False
 
 
 @dataclass(eq=False)

@@ -5,7 +5,14 @@ from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.reach import behind
-from torchlint.analysis.model.values import External, GraphNode, Unknown, Value, options_of
+from torchlint.analysis.model.values import (
+    External,
+    Function,
+    GraphNode,
+    Unknown,
+    Value,
+    options_of,
+)
 from torchlint.analysis.semantics import autograd
 from torchlint.ir import nodes
 from torchlint.knowledge import training
@@ -14,11 +21,15 @@ _SUMS = frozenset({"__add__", "__iadd__", "add", "add_"})
 _LONGEST_DETOUR = 3  # operations after a loss's reduction, as in `-weight * terms.mean()`
 
 
-def assume_backward(m: Machine, call: Call, result: Value) -> None:
+def assume_backward(
+    m: Machine, call: Call, result: Value, presumed: Function | None = None
+) -> None:
     """Unless the call has run its own, after which the result is only for the record."""
     if not any(event.kind == "backward" for event in m.journal.since(call.place.time, Backward)):
         roots = autograd.edges_to(m, autograd.tensors_in(m, result))
-        m.journal.add(Backward(call.place, m.path, m.tick(), "assumed", roots, FALSE))
+        m.journal.add(
+            Backward(call.place, m.path, m.tick(), "assumed", roots, FALSE, None, presumed)
+        )
 
 
 def let_input_need_grad(m: Machine, call: Call) -> Guard:

@@ -77,7 +77,7 @@ class Screen:
     def _step_over(self, layer: Instance, call: Call) -> Value | None:
         m, given = self._m, call.values()
         # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
-        if not (layer.cls and layer.pending) or (m.segment and m.segment.place.is_checked):
+        if not (layer.cls and layer.pending) or (m.segment and m.segment.place.module is m.module):
             return None
         if any(_is_mutable(value) or _stands_apart(m, value) for value in given):
             return None
@@ -202,7 +202,7 @@ def _is_eventful(m: Machine, start: int) -> bool:
     return (
         any(_may_spoil(m, write, start) for write in journal.since(start, Write))
         or any(not store.place.in_constructor for store in journal.since(start, Store))
-        or any(segment.place.is_checked for segment in journal.since(start, Segment))
+        or any(segment.place.module is m.module for segment in journal.since(start, Segment))
         or any(journal.since(start, StaleView))
         or any(journal.since(start, Backward))
     )

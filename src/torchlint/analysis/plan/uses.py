@@ -19,22 +19,6 @@ class Uses:
             wanted.update(node.name for node in more)
         return sorted(found, key=lambda node: node.name)
 
-    def ways_to(self, names: set[str], module: nodes.Module) -> set[str]:
-        """The names, and all by which another file gets to them: tables, and what uses either."""
-        decorators = set[str]().union(
-            *(nodes.names_in(*node.decorators) for node in self.mentions if node.name in names)
-        )
-        registries = set[str]().union(
-            *(used for node, used in self.mentions.items() if node.name in decorators)
-        )
-        found = set(names)
-        for statement in module.body:
-            if type(statement) is nodes.Assign and statement.value:
-                targets = {node.name for node in statement.targets if type(node) is nodes.Name}
-                is_table = not names.isdisjoint(nodes.names_in(statement.value))
-                found |= targets if is_table else targets & registries
-        return found | {node.name for node in self.leading_to(found)}
-
     def outermost(self, definitions: list[Definition]) -> list[Definition]:
         """Those that none of the others mentions."""
         used = set[str]().union(*(self.mentions[node] for node in definitions))

@@ -17,11 +17,8 @@ _LOGARITHMS = frozenset({"log", "log_softmax", "logsumexp", "logsigmoid", "softp
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "item assignment", "copy_"})
 
 
-def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
-    """Each `all_gather` whose results a loss uses, with the first use.
-
-    Of the files on the way to it, only the one that brings the two together gets it.
-    """
+def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place, Place]]:
+    """Each `all_gather` whose results a loss uses, after the place to report and before its use."""
     logic = journal.logic
     for gathering in journal.all(Gathering):
         for backward in journal.all(Backward):
@@ -38,14 +35,11 @@ def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
             if is_loss and not _is_put_back(gathering.node, users):
                 uses = [node.place for node in reversed(users) if node.place]
                 losses = (node.place for node in reversed(users) if node.place and _is_loss(node))
-                if _meet_in_checked(gathering.place, next(losses, backward.place)):
-                    yield gathering.place, next(iter(uses), backward.place)
-
-
-def _meet_in_checked(gather: Place, loss: Place) -> bool:
-    around = {place.frame for place in loss.stack()}
-    shared = [place for place in gather.stack() if place.frame in around]
-    return not shared or shared[-1].is_checked
+                meeting = gathering.place.beside(next(losses, backward.place))
+                # A helper that gathers may serve metrics too, so another file's is not at fault.
+                anchor = gathering.place.last_in(meeting.module)
+                if anchor and anchor.is_checked:
+                    yield anchor, gathering.place, next(iter(uses), backward.place)
 
 
 def _is_loss(node: GraphNode) -> bool:

@@ -115,14 +115,13 @@ def flags_layers_that_need_the_function(journal: Journal, setter: nodes.Function
     )
 
 
-def meets_trainer(journal: Journal, cls: Class) -> bool:
-    """Whether it is one of transformers' models, or the file hands one to a Trainer."""
-    return library_of(cls) == "transformers" or any(
-        type(given) is Instance and given.cls and given.cls.node is cls.node
-        for call in journal.all(Invocation)
-        if _is_trainer(call.callee)
-        for given in call.call.values()
-    )
+def given_to_trainers(journal: Journal) -> Iterator[Class]:
+    """The classes, with their bases, of the objects that a Trainer is made with."""
+    for call in journal.all(Invocation):
+        for value in call.call.values() if _is_trainer(call.callee) else ():
+            for given in queries.alternatives(value):
+                if type(given) is Instance and given.cls:
+                    yield from (base for base in given.cls.lineage or () if type(base) is Class)
 
 
 def _is_trainer(callee: Value) -> bool:

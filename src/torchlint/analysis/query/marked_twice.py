@@ -59,7 +59,8 @@ def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
     segments = [
         segment
         for segment in reversed(journal.all(Segment))
-        if segment.reentrant and segment.input_needs_grad and not _is_dormant(journal, segment)
+        if segment.reentrant and segment.input_needs_grad
+        if not _is_dormant(journal, segment, step.wrapping.place)
         if any(node in step.reach for node in segment.output_nodes)
     ]
     leaves = wrapped.leaves(step.wrapping.module) if segments else {}
@@ -74,10 +75,11 @@ def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
     return {parameter: list(uses.values()) for parameter, uses in found.items()}
 
 
-def _is_dormant(journal: Journal, segment: Segment) -> bool:
+def _is_dormant(journal: Journal, segment: Segment, wrap: Place) -> bool:
     """Whether another file checkpoints only under a setting, which this program may never use."""
     place = segment.place
-    return not place.is_checked and not journal.logic.must_happen(place.frame.guard, segment.guard)
+    is_own = place.module is wrap.module
+    return not is_own and not journal.logic.must_happen(place.frame.guard, segment.guard)
 
 
 def _is_one_layer(parameter: Tensor, fork: Place) -> bool:

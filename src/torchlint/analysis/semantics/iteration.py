@@ -43,7 +43,7 @@ def _range(m: Machine, call: Call) -> Value:
     whole = [bound for bound in bounds if isinstance(bound, int)]
     if 0 < len(whole) == len(bounds) <= 3 and whole[2:] != [0]:
         numbers = range(*whole)[: _LONGEST_RANGE + 1]
-        if len(numbers) <= (_LONGEST_RANGE if m.frame.checked else 2):
+        if len(numbers) <= (_LONGEST_RANGE if m.in_own_code else 2):
             return m.sequence("iterator", [Const(number) for number in numbers])
     start = Const(0) if len(bounds) == 1 else settled(m, first_argument(call))
     if type(start) is not Const:

@@ -1,7 +1,8 @@
 """The index that serves each file."""
 
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 
 from torchlint.core.limits import Limits
@@ -32,6 +33,14 @@ class Indexes:
         if key not in self._indexes or self._indexes[key].texts.unsaved != unsaved:
             self._indexes[key] = Index(Texts(saved, unsaved), self._outlines)
         return self._indexes[key]
+
+    def covering(self, sources: list[SourceFile]) -> Iterator[tuple[Index, set[str]]]:
+        """The index of each project that these files are in, with the paths that it serves."""
+        by_scope = defaultdict(list)
+        for source in sources:
+            by_scope[self._scope(os.path.dirname(source.path))].append(source)
+        for group in by_scope.values():
+            yield self.of(group[0]), {source.path for source in group}
 
     def forget(self) -> None:
         self._scope.cache_clear()

@@ -82,7 +82,7 @@ class Index:
             for other in {use.path for use in uses if use.kind == "subclass"}:
                 for subclass, bases in self.outline(other).classes:
                     if (child := Meaning(other, subclass)) not in found:
-                        if any(base in self._meanings(other, chain) for chain in bases):
+                        if any(base in self.meanings(other, chain) for chain in bases):
                             found.add(child)
                             pending.append(child)
         return found
@@ -105,7 +105,7 @@ class Index:
                 parts = chain.split(".")
                 if parts[0] in roots or not spellings.isdisjoint(parts):
                     given = tuple((keyword, value) for keyword, value in keywords)
-                    for home, name in sorted(self._meanings(path, chain, kind == "import")):
+                    for home, name in sorted(self.meanings(path, chain, kind == "import")):
                         found[home].append(Use(path, line, name, kind, given))
         return found
 
@@ -121,7 +121,7 @@ class Index:
             for path in (each.path for each in sources if target.search(each.text + each.unread))
             for chain, kind, _, line in self.outline(path).uses
             if kind == "assign" and chain.endswith(f".{word}")
-            for meaning in self._meanings(path, chain)
+            for meaning in self.meanings(path, chain)
             if not meaning.path
         ]
 
@@ -137,7 +137,7 @@ class Index:
                             pending.append(variable)
         return found
 
-    def _meanings(self, path: str, chain: str, is_import: bool = False) -> set[Meaning]:
+    def meanings(self, path: str, chain: str, is_import: bool = False) -> set[Meaning]:
         """All that a name passes through, as one module takes it from the next."""
         pending = list(self._imported(path, chain) if is_import else self._inside(path, chain))
         found = set(pending)

@@ -47,12 +47,13 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 ## Known misses
 
-- Wrappers that are handed to a Trainer beyond the three nearest files that use them.
+- Wrappers that reach a Trainer through code that the analysis does not follow.
 """
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.hugging_face import meets_trainer, methods
+from torchlint.analysis.query import facts
+from torchlint.analysis.query.hugging_face import library_of, methods
 from torchlint.knowledge.hugging_face import ENABLER, ENABLER_KEYWORDS
 from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
@@ -69,10 +70,12 @@ def check(context: Context) -> Iterator[Finding]:
     releases = context.environment.releases("transformers")
     for cls, method in methods(context.journal, ENABLER["transformers"]):
         refused = refused_keyword(method, ENABLER_KEYWORDS, releases)
-        if refused and meets_trainer(context.journal, cls):
+        if refused:
+            is_librarys = library_of(cls) == "transformers"
             keyword, release = refused
             yield Finding(
                 method,
                 f"Trainer calls this method with `{keyword}=` (transformers {release} and newer), "
                 "so it will raise TypeError; accept **kwargs and pass them on",
+                needs=[] if is_librarys else [facts.about(facts.GIVEN_TO_TRAINER, cls)],
             )

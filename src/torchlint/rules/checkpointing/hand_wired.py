@@ -92,7 +92,8 @@ def _library(context: Context, store: Store) -> str:
     known = next(filter(None, map(hugging_face.library_of, queries.holders(store.owner))), "")
     if known or not hugging_face.is_blanket(context.journal, store):
         return known
-    is_used = any(node.module.partition(".")[0] == "transformers" for node in context.imports)
+    imports = context.at(store.place).imports
+    is_used = any(node.module.partition(".")[0] == "transformers" for node in imports)
     return "transformers" if is_used else ""
 
 
@@ -145,7 +146,7 @@ def _enable(context: Context, store: Store, enabler: str) -> Fix | None:
 def _is_under(context: Context, store: Store, value: nodes.Node) -> bool:
     """Whether the assignment is in the body of `if value:`."""
     function = store.place.function
-    body = function.node.body if function else context.module.ir.body
+    body = function.node.body if function else store.place.module.ir.body
     return any(
         type(node) is nodes.If
         and store.place.node in node.body

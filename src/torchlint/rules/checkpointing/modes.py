@@ -15,15 +15,15 @@ _MODE_SINCE = {"checkpoint": NON_REENTRANT_SINCE, "checkpoint_sequential": (2, 0
 
 def has_unseen_callers(context: Context, segment: Segment) -> bool:
     """Whether another file may run this call, with other arguments or a model that it froze."""
-    around = context.project.around(context.module.source)
+    around = context.at(segment.place).surroundings
     return segment.place.function is not None and bool(around.importers())
 
 
 def always_calls_torch(context: Context, segment: Segment) -> bool:
     """Whether the call names torch's own function, and no variable or patch stands in between."""
-    name, around = f"{_PACKAGE}.{segment.api}", context.project.around(context.module.source)
-    is_named = any(call is segment.place.node for _, call in context.references.calls(name))
-    return is_named and not around.files_using(name, kinds=("assign",))
+    name, file = f"{_PACKAGE}.{segment.api}", context.at(segment.place)
+    is_named = any(call is segment.place.node for _, call in file.references.calls(name))
+    return is_named and not file.surroundings.files_using(name, kinds=("assign",))
 
 
 def leave_reentrant_mode(

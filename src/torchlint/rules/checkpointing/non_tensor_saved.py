@@ -157,12 +157,13 @@ def _move_to_context(
 
 def _is_only_applied(context: Context, cls: nodes.Class) -> bool:
     """Whether nothing extends the class, or borrows its methods."""
-    everything = list(nodes.walk(context.module.ir))
+    file = context.at(cls)
+    everything = file.module.nodes
     applied = {
         node.value for node in everything if type(node) is nodes.Attribute and node.name == "apply"
     }
     named = {node for node in everything if type(node) is nodes.Name and node.name == cls.name}
-    around = context.project.around(context.module.source)
+    around = file.surroundings
     if not named <= applied or around.subclasses(cls.name):
         return False
     return set(around.users(cls.name)).isdisjoint(

@@ -54,13 +54,12 @@ from torchlint.rules.rule import rule
 
 @rule("TL606", "gather-cuts-gradient", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for gather, use in cut_gathers(context.journal):
-        if anchor := gather.nearest_checked():
-            source = "" if anchor is gather else " goes through all_gather, which"
-            yield Finding(
-                anchor.node,
-                f"{context.quote(anchor)}{source} passes no gradient back, so the loss will "
-                "silently not train what was gathered; use "
-                "torch.distributed.nn.functional.all_gather, or detach the tensor if that is meant",
-                [(gather, "gathered here"), (use, "used for the loss")],
-            )
+    for anchor, gather, use in cut_gathers(context.journal):
+        source = "" if anchor is gather else " goes through all_gather, which"
+        yield Finding(
+            anchor.node,
+            f"{context.quote(anchor)}{source} passes no gradient back, so the loss will "
+            "silently not train what was gathered; use "
+            "torch.distributed.nn.functional.all_gather, or detach the tensor if that is meant",
+            [(gather, "gathered here"), (use, "used for the loss")],
+        )

@@ -105,8 +105,10 @@ def check(context: Context) -> Iterator[Finding]:
 def _own_checkpoints(context: Context) -> Iterator[Finding]:
     for found in marked_twice(context.journal):
         checkpoint = found.segment.place
-        if anchor := checkpoint if checkpoint.is_checked else found.wrapped_at.nearest_checked():
-            where = "here" if checkpoint.is_checked else f"in {context.line(checkpoint)}"
+        # A model's own file may serve other programs, which the report would not concern.
+        is_own = checkpoint.module is found.wrapped_at.module
+        if anchor := (checkpoint if is_own else found.wrapped_at).nearest_checked():
+            where = "here" if is_own else f"in {context.line(checkpoint)}"
             yield Finding(
                 anchor.node,
                 f"{_CAUSES[found.cause].format(context.line(found.other))}, so "
@@ -117,7 +119,7 @@ def _own_checkpoints(context: Context) -> Iterator[Finding]:
                     (found.wrapped_at, "wrapped here"),
                     (found.other, "used again"),
                 ],
-                leave_reentrant_mode(context, found.segment) if checkpoint.is_checked else None,
+                leave_reentrant_mode(context, found.segment) if is_own else None,
             )
 
 

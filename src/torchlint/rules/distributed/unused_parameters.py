@@ -93,7 +93,9 @@ _LIGHTNING_SEARCHED_BEFORE = (2, 0)
 def check(context: Context) -> Iterator[Finding]:
     found: dict[nodes.Node, dict[str, Unused]] = defaultdict(dict)
     for unused in unused_parameters(context.journal):
-        anchor = unused.made if unused.made.is_checked else unused.wrapped_at.nearest_checked()
+        # A model's own file may serve other programs, which the report would not concern.
+        is_own = unused.made.module is unused.wrapped_at.module
+        anchor = (unused.made if is_own else unused.wrapped_at).nearest_checked()
         if anchor and not (unused.framework == "lightning" and _may_be_harmless(context, unused)):
             found[anchor.node].setdefault(unused.path, unused)
     for node, parts in found.items():

@@ -57,8 +57,6 @@ from torchlint.rules.rule import rule
 
 @rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,))
 def check(context: Context) -> Iterator[Finding]:
-    if dtypes.keeps_layers_single(context.module.ir):
-        return
     project = habits(context)
 
     @cache
@@ -68,7 +66,7 @@ def check(context: Context) -> Iterator[Finding]:
 
     for misfit in dtypes.singles(context.journal, may_be_half):
         made, use, cast = misfit.made, misfit.mixture.place, misfit.cast
-        if made.is_checked:
+        if made.is_checked and not dtypes.keeps_layers_single(made.module.ir):
             if misfit.mixture.fixed.dtypes[0] != "default" or not (
                 cast and project.sets_default_dtype
             ):

@@ -60,12 +60,19 @@ from collections.abc import Iterator
 from torchlint.analysis.query.bound_callables import bound_attributes, bound_hooks
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import rule_out_replicas
 from torchlint.rules.rule import rule
 
 _HARM = "so DataParallel replicas will call the original with its weights on the first GPU"
 
 
-@rule("TL304", "callable-bound-to-original", __doc__, errors=(OTHER_DEVICE,))
+@rule(
+    "TL304",
+    "callable-bound-to-original",
+    __doc__,
+    errors=(OTHER_DEVICE,),
+    held_back_if=rule_out_replicas,
+)
 def check(context: Context) -> Iterator[Finding]:
     for call in bound_hooks(context.journal):
         yield Finding(

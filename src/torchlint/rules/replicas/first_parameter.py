@@ -70,6 +70,7 @@ from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import rule_out_replicas
 from torchlint.rules.rule import rule
 
 # Until this release, a transformers model's `dtype` and `device` fall back to a replica's tensors.
@@ -82,6 +83,7 @@ _NO_FALLBACK_FROM = (5, 0)
     __doc__,
     fix="safe",
     errors=(r"Caught (StopIteration|IndexError) in replica", r"^StopIteration\b"),
+    held_back_if=rule_out_replicas,
 )
 def check(context: Context) -> Iterator[Finding]:
     has_no_fallback = context.environment.releases("transformers").may_be_from(_NO_FALLBACK_FROM)
@@ -111,7 +113,7 @@ def _name_it(context: Context, reads: list[EmptyRead]) -> Fix | None:
     if named is None:
         return None
     code = context.text(named.module) + named.path
-    changes = LayerChanges(context.module, context.project)
+    changes = LayerChanges(reads[0].place.module, context.project)
     return make_fix(
         f"write `{code}`",
         context.edit.expression(reads[0].place.node, codemods.replace_with(code)),

@@ -52,6 +52,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.query.parameter_reads import empty_reads
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import rule_out_replicas
 from torchlint.rules.rule import rule
 
 
@@ -60,6 +61,7 @@ from torchlint.rules.rule import rule
     "parameters-read-in-forward",
     __doc__,
     errors=(r"Caught (KeyError|AttributeError) in replica",),
+    held_back_if=rule_out_replicas,
 )
 def check(context: Context) -> Iterator[Finding]:
     for read in empty_reads(context.journal):

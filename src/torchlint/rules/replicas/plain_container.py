@@ -88,7 +88,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _wrap(context: Context, store: Store, container: str) -> Fix | None:
-    statement, spelled = store.place.node, context.spelling(container)
+    statement, spelled = store.place.node, context.at(store.place).spelling(container)
     if type(statement) is not nodes.Assign or statement.value is None or not spelled:
         return None
     if any(

@@ -73,5 +73,5 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_set_on_any_object(context: Context, name: str) -> bool:
-    around = context.project.around(context.module.source)
+    around = context.surroundings
     return bool(around.files_with_attribute(name, "store"))

@@ -46,7 +46,7 @@ from torchlint.rules.rule import rule
 @rule("TL412", "discarded-result", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     for place in discarded_copies(context.timeline):
-        if place.function is None and context.module.source.path.endswith(".ipynb"):
+        if place.function is None and place.module.source.path.endswith(".ipynb"):
             continue
         at = position_of(place)
         if not (isinstance(at.holder, nodes.With | nodes.Try) and len(at.block) == 1):

@@ -92,7 +92,7 @@ def _may_be_placed_already(construction: Place) -> bool:
 def _move_inside(context: Context, move: nodes.Node, construction: nodes.Node) -> Fix | None:
     if type(construction) is not nodes.Call or construction.start != move.start:
         return None
-    text, data = context.module.source.text, construction.arguments[0]
+    text, data = context.at(move).module.source.text, construction.arguments[0]
     method = text[construction.end : move.end]
     if data.keyword not in ("", "data") or not method.startswith("."):
         return None

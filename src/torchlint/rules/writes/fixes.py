@@ -35,7 +35,7 @@ def out_of_place(context: Context, place: Place) -> Fix | None:
 
 
 def _site(context: Context, place: Place) -> WriteSite:
-    return WriteSite(context.journal, place, context.surroundings.is_mentioned)
+    return WriteSite(context.journal, place, context.at(place).surroundings.is_mentioned)
 
 
 def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix | None:
@@ -58,7 +58,7 @@ def _rewrite(context: Context, span: nodes.Node, edit: Edit | None, safe: bool) 
     if edit is None:
         return None
     advice = quoted(context.edit.preview(span, edit))
-    if advice == quoted(context.module.source.text[span.start : span.end]):
+    if advice == context.quote(span):
         advice = "it out of place"  # the change lies past the end of the quotation
     return make_fix(f"write {advice}", edit, safe=safe)
 
@@ -135,5 +135,5 @@ def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     ]
     edits = [context.edit.expression(span, codemods.call_method("clone")) for span in inner]
     first = min(inner, key=lambda span: span.start)
-    line = context.module.source.describe_line(first.start)
+    line = context.line(first)
     return make_fix(f"add `.clone()` to {context.quote(first)} ({line})", *edits, safe=True)

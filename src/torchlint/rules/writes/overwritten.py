@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 
 from torchlint.analysis.model.values import Save
+from torchlint.analysis.query import facts
 from torchlint.analysis.query.overwrites import Spoiler, spoilers
-from torchlint.core.diagnostics import Fix
+from torchlint.core.diagnostics import Fact, Fix
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 
@@ -27,7 +28,15 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 (first.write.place, "changed in place"),
             ],
             fix,
+            unless=_signs_of_inference(spoiler),
         )
+
+
+def _signs_of_inference(spoiler: Spoiler) -> list[Fact]:
+    """A method that nothing is seen to train is not taken to be, if it is called with grad off."""
+    methods = [found.backward.presumed for found in spoiler.overwrites]
+    presumed = list(dict.fromkeys(filter(None, methods)))
+    return [facts.about(facts.CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
 
 
 def _fix(context: Context, spoiler: Spoiler) -> Fix | None:

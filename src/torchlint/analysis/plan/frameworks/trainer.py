@@ -1,7 +1,5 @@
 """Run a subclass of transformers' Trainer as its loop does: a step for each batch."""
 
-from collections.abc import Container
-
 from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.events import Backward, Turn
 from torchlint.analysis.model.logic import TRUE
@@ -9,7 +7,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Function, Instance, Unknown, Value
 from torchlint.analysis.plan import signatures
 from torchlint.analysis.semantics import autograd, containers, networks
-from torchlint.knowledge.hugging_face import ENABLER, is_trainer
+from torchlint.knowledge.hugging_face import is_trainer
 
 # Each takes the model that is being trained, and a batch.
 STEPS = ("compute_loss", "training_step")
@@ -17,13 +15,6 @@ STEPS = ("compute_loss", "training_step")
 
 def is_subclass(m: Machine, instance: Instance) -> bool:
     return bool(instance.cls and any(map(is_trainer, classes.library_bases(m, instance.cls))))
-
-
-def hangs_on_set_up(m: Machine, instance: Instance, methods: Container[str]) -> bool:
-    """Whether the class has a part in turning checkpointing on, which a caller's options decide."""
-    return ENABLER["transformers"] in methods or (
-        "__init__" in methods and is_subclass(m, instance)
-    )
 
 
 def train(instance: Instance, name: str, m: Machine) -> None:

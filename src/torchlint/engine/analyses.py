@@ -1,0 +1,171 @@
+"""Running the entries of one file, or reading the result from the cache if it still holds."""
+
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache, partial
+
+from torchlint.core import diagnostics
+from torchlint.core.diagnostics import Candidate, Fact
+from torchlint.core.environment import Environment
+from torchlint.core.limits import Limits
+from torchlint.engine.failures import as_diagnostic
+from torchlint.engine.reports import Unsaved
+from torchlint.engine.serialization import Codec
+from torchlint.engine.stack import on_deep_stack
+from torchlint.project.modules import Project
+from torchlint.project.store import MemoryStore, Store, digest
+from torchlint.source.file import SourceFile
+from torchlint.source.garbage import collect_young_objects, collection_paused
+from torchlint.source.inert import is_inert
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A file whose entries are to run, with the terms of the files that it may report on."""
+
+    source: SourceFile
+    environment: Environment
+    limits: Limits
+    codes: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """What the entries of one file prove, in that file or in any other of the project."""
+
+    path: str
+    candidates: tuple[Candidate, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    # For each candidate, a digest of the text that its offsets are in.
+    digests: tuple[str, ...] = ()
+    consulted: tuple[str, ...] = ()  # the modules that were imported
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """Questions about the project around a file, a digest of the answers, and one of its files."""
+
+    path: str
+    questions: tuple[str, ...]
+    answers: str
+    fingerprint: str
+
+
+@dataclass(frozen=True, slots=True)
+class Cached:
+    analysis: Analysis
+    # The imports that the analysis followed or tried to, as columns, which load faster than rows.
+    importers: tuple[str, ...]
+    names: tuple[str, ...]
+    levels: tuple[int, ...]
+    outcome: str
+    asked: tuple[Asked, ...]
+
+
+CODEC = Codec([Cached, Analysis, Asked, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+
+
+class Analyser:
+    """Analyses files one at a time, and keeps the modules that they import for the next."""
+
+    def __init__(self, store: Store | None = None, unsaved: Unsaved | None = None) -> None:
+        self.project = cache(partial(Project, store=store, buffers=dict(unsaved or {})))
+        self._results = store or MemoryStore()
+
+    def attempt(self, job: Job, keep: bool = True) -> Analysis:
+        """Any failure is a TL0xx finding. `keep` is whether a later file may import this one."""
+        # The analysis keeps what it makes until its file is done, so collect only between files.
+        collect_young_objects()
+        try:
+            with collection_paused():
+                return on_deep_stack(lambda: self.run(job))
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in LibCST's parser is not an Exception.
+            return failed(job, error)
+        finally:
+            if not keep:
+                self.project(job.limits).release(job.source.path)
+
+    def run(self, job: Job) -> Analysis:
+        if analysis := self.cached(job):
+            return analysis
+        project = self.project(job.limits)
+        project.begin_file()
+        analysis = _analyse(job, project)
+        self._results.write(*_entry(job), lambda: CODEC.dump(_cached(analysis, project)))
+        return analysis
+
+    def cached(self, job: Job) -> Analysis | None:
+        project = self.project(job.limits)
+        project.begin_file()
+
+        def load(data: bytes) -> Analysis | None:
+            cached: Cached = CODEC.load(data)
+            lookups = zip(cached.importers, cached.names, cached.levels, strict=False)
+            if project.outcome(lookups) != cached.outcome:
+                return None
+            asked = tuple(filter(None, (_asked_again(old, job, project) for old in cached.asked)))
+            if len(asked) < len(cached.asked):
+                return None
+            if asked != cached.asked:
+                # So that the next run need not work the answers out again.
+                self._results.write(*_entry(job), lambda: CODEC.dump(replace(cached, asked=asked)))
+            return cached.analysis
+
+        return self._results.read(*_entry(job), load)
+
+
+def failed(job: Job, error: BaseException) -> Analysis:
+    failure = Candidate(as_diagnostic(error, job.source))
+    return Analysis(job.source.path, (failure,), digests=(digest(job.source.text),))
+
+
+def _analyse(job: Job, project: Project) -> Analysis:
+    source = job.source
+    if is_inert(source, project.limits):
+        return Analysis(source.path)
+    from torchlint.engine.cells import check_cells
+    from torchlint.rules import registry
+
+    found, facts = check_cells(
+        source, project, lambda m: registry.check(m, project, job.environment, job.codes)
+    )
+    paths = [candidate.diagnostic.location.path for candidate in found]
+    own = digest(source.text)
+    digests = tuple(own if path == source.path else project.digest_of(path) for path in paths)
+    return Analysis(source.path, tuple(found), facts, digests, tuple(sorted(project.consulted)))
+
+
+def _entry(job: Job) -> tuple[str, str]:
+    """The slot in the store, and the key. A file may be analysed for several environments."""
+    source = job.source
+    # A notebook's other fields decide where its findings are placed.
+    layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
+    slot = f"analysis {source.path} {sorted(job.codes)} {job.environment}"
+    return slot, repr((digest(source.text), layout, job.limits))
+
+
+def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:
+    """None if an answer has changed."""
+    source = job.source if old.path == job.source.path else project.read_source(old.path)
+    if source is None:
+        return None
+    around = project.around(source)
+    if around.fingerprint == old.fingerprint or around.outcome(old.questions) == old.answers:
+        return replace(old, fingerprint=around.fingerprint)
+    return None
+
+
+def _cached(analysis: Analysis, project: Project) -> Cached:
+    lookups = list(project.lookups)
+    return Cached(
+        analysis,
+        tuple(importer for importer, _, _ in lookups),
+        tuple(name for _, name, _ in lookups),
+        tuple(level for _, _, level in lookups),
+        project.outcome(lookups),
+        tuple(
+            Asked(each.path, tuple(each.answers), each.outcome(each.answers), each.fingerprint)
+            for each in project.asked
+        ),
+    )

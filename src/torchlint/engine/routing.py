@@ -1,0 +1,80 @@
+"""Sending the findings of many analyses to the files that they lie in."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import cache
+
+from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack
+from torchlint.engine.analyses import Analysis
+from torchlint.engine.selection import UNCHECKED_FILES
+from torchlint.project.store import digest
+from torchlint.source.file import SourceFile
+
+Spot = tuple[int | None, int, int]  # a cell, a line and a column
+
+
+class Routes:
+    """The findings of some analyses by file, and all the facts that those have recorded."""
+
+    def __init__(self, analyses: Iterable[Analysis], facts: Iterable[Fact] = ()) -> None:
+        self.analyses = {analysis.path: analysis for analysis in analyses}
+        self.facts = set(facts).union(*(analysis.facts for analysis in self.analyses.values()))
+        self._facts_by_file: dict[str, list[Fact]] = defaultdict(list)
+        for fact in self.facts:
+            self._facts_by_file[fact.path].append(fact)
+        self._real_path = cache(os.path.realpath)  # an import may lead through a link
+        self._by_file: dict[str, list[tuple[str, str, Candidate]]] = defaultdict(list)
+        for origin, analysis in sorted(self.analyses.items()):
+            for text, found in zip(analysis.digests, analysis.candidates, strict=True):
+                path = self._real_path(found.diagnostic.location.path)
+                self._by_file[path].append((origin, text, found))
+
+    def origins(self, path: str) -> set[str]:
+        """The files whose entries have given a finding in this one."""
+        return {origin for origin, _, _ in self._by_file.get(self._real_path(path), ())}
+
+    def facts_about(self, path: str) -> frozenset[Fact]:
+        return frozenset(self._facts_by_file.get(path, ()))
+
+    def reached_from(self, origin: str) -> set[str]:
+        """The other files in which the entries of this one have given a finding."""
+        found = self.analyses[origin].candidates if origin in self.analyses else ()
+        return {candidate.diagnostic.location.path for candidate in found} - {origin}
+
+    def to(self, source: SourceFile, codes: Collection[str]) -> list[Diagnostic]:
+        """The findings in a file, each once. Only those with `codes` replace others."""
+        routed = self._by_file.get(self._real_path(source.path))
+        if not routed:
+            return []
+        groups: dict[tuple[str, Spot], list[Candidate]] = defaultdict(list)
+        current = digest(source.text)
+        # The file's own entries go first, so that no caller changes a finding's message.
+        for _, text, found in sorted(routed, key=lambda item: item[0] != source.path):
+            if text == current and self._holds(found):
+                groups[found.diagnostic.code, _spot(found.diagnostic)].append(found)
+        for (code, spot), (first, *_) in list(groups.items()):
+            for replaced in first.replaces if code in codes else ():
+                groups.pop((replaced, spot), None)
+        return [found for group in groups.values() for found in _merged(group, source.path)]
+
+    def _holds(self, found: Candidate) -> bool:
+        is_needed = not found.needs or not self.facts.isdisjoint(found.needs)
+        return is_needed and self.facts.isdisjoint(found.unless)
+
+
+def _spot(found: Diagnostic) -> Spot:
+    return found.location.cell, found.location.line, found.location.column
+
+
+def _merged(group: list[Candidate], path: str) -> list[Diagnostic]:
+    """One finding for a group, whose fix is unsafe if any entry takes its own for unsafe."""
+    found = [candidate.diagnostic for candidate in group]
+    if found[0].code.startswith(UNCHECKED_FILES):
+        return list(dict.fromkeys(found))  # several rules may have failed
+    shown = [each for each in found if not isinstance(each, HeldBack)] or found
+    first = replace(shown[0], location=replace(shown[0].location, path=path))
+    if first.fix and any(each.fix and not each.fix.safe for each in shown):
+        first = replace(first, fix=replace(first.fix, safe=False))
+    return [first]

@@ -1,0 +1,84 @@
+"""The files whose entries may run the code of some others, and so may find faults in it."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import NamedTuple
+
+from torchlint.project.index.names import Index
+from torchlint.project.index.outline import ANY_NAME
+from torchlint.project.layout import module_name
+
+# Through a package's `__init__.py`, every script of a large library imports every file of it.
+MOST_SCRIPTS = 16
+
+
+class Callers(NamedTuple):
+    paths: list[str]
+    left_out: list[str]  # the scripts past the limit
+
+
+def callers_of(index: Index, paths: set[str]) -> Callers:
+    """The files that use these, directly or not, and the nearest scripts that just import them.
+
+    Such a script can still get at a class through a registry.
+    """
+    if paths.issuperset(index.texts.paths):
+        return Callers([], [])
+    importers = _importers(index, paths)
+    users_of = defaultdict(list)
+    for importer in importers:
+        for used in _used_files(index, importer):
+            users_of[used].append(importer)
+    users, pending = set(paths), list(paths)
+    for path in pending:
+        pending += (new := set(users_of[path]) - users)
+        users |= new
+    folders = {folder for path in paths for folder in PurePath(path).parents}
+    scripts = sorted(
+        (path for path in importers - users if index.outline(path).has_main_guard),
+        key=lambda path: (sum(folder not in folders for folder in PurePath(path).parents), path),
+    )
+    return Callers(sorted(users - paths) + scripts[:MOST_SCRIPTS], scripts[MOST_SCRIPTS:])
+
+
+def _importers(index: Index, paths: set[str]) -> set[str]:
+    """The other files that import these, directly or not. Only they need an outline."""
+    found, pending = set(paths), list(paths)
+    for path in pending:
+        candidates = set(index.holding(module_name(path)))
+        if os.path.basename(path) == "__init__.py":
+            # `from . import x` does not spell the package's name.
+            inside = os.path.join(os.path.dirname(path), "")
+            candidates.update(other for other in index.texts.paths if other.startswith(inside))
+        new = {other for other in candidates - found if path in index.imported_files(other)}
+        pending += new
+        found |= new
+    return found - paths
+
+
+def _used_files(index: Index, path: str) -> Iterator[str]:
+    """The files that define what a file uses, and those that it imports for their effects."""
+    outline = index.outline(path)
+    chains = {chain for chain, kind, _, _ in outline.uses if kind != "import"}
+    for chain in chains:
+        for home, name in index.meanings(path, chain):
+            if home and not _is_passed_on(index, home, name):
+                yield home
+    roots = {chain.partition(".")[0] for chain in chains} | {ANY_NAME}
+    for variable in outline.bindings.keys() - roots:
+        yield from (home for home, _ in index.meanings(path, variable) if home)
+
+
+def _is_passed_on(index: Index, path: str, name: str) -> bool:
+    """Whether a package's `__init__.py` only has the name from another file."""
+    if not name or os.path.basename(path) != "__init__.py":
+        return False
+    outline, root = index.outline(path), name.partition(".")[0]
+    is_submodule = any(
+        os.path.join(os.path.dirname(path), *parts) in index.texts.paths
+        for parts in ([f"{root}.py"], [root, "__init__.py"])
+    )
+    is_imported = root in outline.bindings or ANY_NAME in outline.bindings
+    return is_submodule or (is_imported and root not in outline.definitions)
