@@ -28,6 +28,27 @@ def test_a_load_of_a_download_is_shown(workspace):
     assert outcome.codes == ["TL506"] and "Held back" not in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("fetch", "path", "is_shown"),
+    [
+        ("open(args.path, 'wb').write(requests.get(url).content)", "args.path", True),
+        ("open(args.data, 'wb').write(requests.get(url).content)", "args.path", False),
+        ("requests.get(url); open(args.path, 'rb')", "args.path", False),
+        ("reply = requests.get(url)", "io.BytesIO(reply.content)", True),
+        ("fetch(url, args.path)", "args.path", True),
+        ("fetch(url, 'net.pt')", "'net.pt'", True),
+        ("fetch(url, 'data.zip')", "'net.pt'", False),
+        ("os.system(f'wget {url} -O {args.path}')", "args.path", True),
+        ("os.system(f'chmod a+r {args.path}')", "args.path", False),
+    ],
+)
+def test_a_load_is_shown_if_its_function_downloads_the_file(workspace, fetch, path, is_shown):
+    source = "import io, os, requests, torch\n"
+    source += "def fetch(url, to): open(to, 'wb').write(requests.get(url).content)\n"
+    source += f"def load(args, url):\n    {fetch}\n    return torch.load({path})\n"
+    assert check(workspace, source).codes == ["TL506"] * is_shown
+
+
 @pytest.mark.parametrize("option", ["--select", "--extend-select"])
 @pytest.mark.parametrize("selector", ["TL506", "TL5", "ALL"])
 def test_a_selector_shows_every_load(workspace, option, selector):

@@ -1,5 +1,7 @@
 """What `torch.load` refuses, and what changes the keys of a state dict. Tests hold it to torch."""
 
+import re
+
 SAVES = ("torch.save", "torch.serialization.save")
 LOADS = ("torch.load", "torch.serialization.load")
 KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
@@ -12,8 +14,14 @@ DOWNLOADS = frozenset({
     "torch.hub.download_url_to_file", "torchvision.datasets.utils.download_url",
     "torchvision.datasets.utils.download_file_from_google_drive", "urllib.request.urlretrieve",
     "huggingface_hub.hf_hub_download", "huggingface_hub.snapshot_download", "gdown.download",
-    "wget.download",
+    "wget.download", "gdown.cached_download", "cached_path.cached_path",
+    "modelscope.snapshot_download",
+    "basicsr.utils.download_util.load_file_from_url", "timm.models.hub.download_cached_file",
+    "transformers.utils.cached_file", "requests.get", "httpx.get", "urllib.request.urlopen",
 })  # fmt: skip
+# Calls that run a command, and the programs that download.
+SHELLS = ("os.system", "subprocess.run", "subprocess.call", "subprocess.check_call")
+DOWNLOADER = re.compile(r"\b(wget|curl|gdown|aria2c)\b")
 
 # Calls whose result `weights_only=True` refuses.
 REFUSED = frozenset({

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from torchlint.analysis.query.saved_files import downloads
 from torchlint.analysis.query.saved_files.models import Model, models, models_in_branch
 from torchlint.analysis.query.saved_files.origins import Origins
 from torchlint.analysis.query.saved_files.saves import Save, file_names
 from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.analysis.query.saved_files.uses import Keys, Use, uses_of
-from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
 
 
@@ -22,11 +22,6 @@ class Restore(NamedTuple):
     keys: Keys
     receiver: Site
     models: list[Model]  # as far as the keys that it expects go
-
-
-def _is_variable(site: Site) -> bool:
-    bindings = site.bindings() if type(site.node) is nodes.Name else []
-    return any(not isinstance(each, nodes.Import | nodes.Function) for each in bindings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,22 +61,8 @@ class Load:
         return bool(says) and not self.is_downloaded()
 
     def is_downloaded(self) -> bool:
-        """Whether the path is a download's result, or shares a variable with one beside it."""
-        if not (path := self.call.argument(0, "f")):
-            return False
-        parts = [
-            site.at(node)
-            for site in (path, *self.origins.of(path))
-            for node in nodes.walk(site.node)
-        ]
-        variables = {getattr(part.node, "name", "") for part in parts if _is_variable(part)}
-        beside = map(self.call.at, nodes.walk(self.call.function or self.call.path[0]))
-        return any(part.callee in facts.DOWNLOADS for part in parts) or any(
-            type(node) is nodes.Name and node.name in variables
-            for site in beside
-            if type(site.node) is nodes.Call and site.callee in facts.DOWNLOADS
-            for node in nodes.walk(*site.node.arguments)
-        )
+        path = self.call.argument(0, "f")
+        return path is not None and downloads.gives(self.origins, path)
 
     def sources(self, saves: list[Save]) -> list[Save]:
         """The saves that may have written the file, if one of them is seen to."""
