@@ -266,7 +266,8 @@ FIXED = {
     "import-swapped": (
         "def f():\n    from torch.cuda import amp\n    amp.GradScaler(), amp.autocast(False)\n",
         "def f():\n    import torch\n"
-        '    torch.amp.GradScaler("cuda"), torch.amp.autocast("cuda", enabled=False)\n',
+        '    torch.amp.GradScaler("cuda"), '
+        'torch.amp.autocast("cuda", dtype=torch.float16, enabled=False)\n',
     ),
     "import-split": (
         "from torch.utils.data.dataloader import (\n    DataLoader,\n    default_collate,\n)\n",

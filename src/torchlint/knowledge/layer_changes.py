@@ -38,3 +38,10 @@ REWRITERS = (
 LAYER_SEARCHES = frozenset(
     {"named_children", "named_modules", "get_submodule", "_modules", "getattr"}
 )
+# These set a layer or a parameter that no assignment names.
+PATH_SETTERS = ("set_submodule", "__setattr__", "__delattr__")
+# The functions and methods that leave the items of a Sequential or a ModuleList where they are.
+CONTAINER_QUERIES = frozenset({
+    "len", "enumerate", "zip", "reversed", "parameters", "named_parameters", "modules", "children",
+    "state_dict", "load_state_dict", "train", "eval", "requires_grad_", "to", "cuda", "cpu",
+})  # fmt: skip

@@ -14,7 +14,7 @@ _DEEPEST = 6
 
 @dataclass(frozen=True, slots=True)
 class Assignment:
-    name: str  # ANY_NAME if it is computed, and "layers[]" for an item of the attribute `layers`
+    name: str  # ANY_NAME if it is computed
     value: nodes.Node | None  # None for a deletion, or if it is not written out
     body: nodes.Node  # the method or the top-level statement that it is in
     cls: nodes.Class | None  # if a method of this class sets it on its own object
@@ -57,8 +57,6 @@ def _targets(
     elif type(target) is nodes.Subscript and type(table := target.value) is nodes.Attribute:
         if table.name in ("_modules", "_parameters"):
             yield table.value, _spelled(target.index), value
-        else:
-            yield None, f"{table.name}[]", value
 
 
 def _spelled(name: nodes.Node) -> str:

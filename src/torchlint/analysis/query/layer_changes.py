@@ -4,13 +4,20 @@ The files that import the checked one are not run, so this goes by the form of t
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 from torchlint.analysis.model.values import Class, Instance
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
 from torchlint.analysis.query.parameter_names import Step
 from torchlint.ir import nodes
-from torchlint.knowledge.layer_changes import LAYER_SEARCHES, REWRITERS
+from torchlint.knowledge.layer_changes import (
+    CONTAINER_QUERIES,
+    LAYER_SEARCHES,
+    PATH_SETTERS,
+    REWRITERS,
+)
 from torchlint.project.index.outline import ANY_NAME, AttributeKind
 from torchlint.project.modules import LoadedModule, Project
 
@@ -26,14 +33,52 @@ class LayerChanges:
         methods = _methods(steps[0].holder)
         return (
             any(self._may_replace(step, methods) for step in steps if step.is_attribute)
-            or any(
-                found.name == f"{container.name}[]"
+            or not all(
+                container.is_attribute and self._is_only_read(container.name)
                 for container, item in pairwise(steps)
                 if not item.is_attribute
-                for found in self._assignments(container.name, "read")
             )
-            or any(map(_may_swap_a_layer, self._assignments(ANY_NAME, "store")))
+            or not steps[0].is_attribute
+            or self._may_swap_any
         )
+
+    def may_be_bypassed(self, layer: Instance) -> bool:
+        """Whether one that returns its input, such as an Identity, may take a layer's place."""
+        holder = queries.holder_of(layer)
+        if type(holder) is not Instance:
+            return False
+        methods = _methods(holder)
+        steps = [
+            Step(holder, n, layer) for n, store in holder.stores.items() if store.value is layer
+        ]
+        if any(self._may_replace(step, methods) for step in steps):
+            return True
+        if not self._around.files_using("torch.nn.Identity", kinds=("call", "read")):
+            return False
+        outer = queries.holder_of(holder)
+        stores = outer.stores.items() if type(outer) is Instance and holder.children else ()
+        names = [name for name, store in stores if store.value is holder]
+        return self._may_swap_any or not all(map(self._is_only_read, names))
+
+    @cached_property
+    def _may_swap_any(self) -> bool:
+        """Whether some code sets layers that it does not name as attributes."""
+        return any(self._around.files_with_attribute(name, "call") for name in PATH_SETTERS) or any(
+            map(_may_swap_a_layer, self._assignments(ANY_NAME, "store"))
+        )
+
+    def _is_only_read(self, name: str) -> bool:
+        """Whether each container of this name is only set whole, called, indexed or looped over."""
+        for path in self._around.files_with_attribute(name, "read"):
+            module = self._project.module_at(path)
+            if module is None:
+                return False
+            parents = nodes.parents(module.ir)
+            for node in parents:
+                if type(node) is nodes.Attribute and node.name == name:
+                    if not _is_harmless(node, parents):
+                        return False
+        return True
 
     def _may_replace(self, step: Step, methods: list[nodes.Function]) -> bool:
         heirs = self._heirs(step.holder)
@@ -79,6 +124,22 @@ class LayerChanges:
         for path in self._around.files_with_attribute(name, kind):
             if module := self._project.module_at(path):
                 yield from assignments(module.ir.body)
+
+
+def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -> bool:
+    match parent := parents[container]:
+        case nodes.Subscript():
+            user = parents[parent]
+            while isinstance(user, nodes.Display | nodes.Starred):
+                parent, user = user, parents[user]
+            return parent not in getattr(user, "targets", [getattr(user, "target", None)])
+        case nodes.Attribute():
+            return parent.name in CONTAINER_QUERIES
+        case nodes.Argument():
+            return last_name(getattr(parents[parent], "function", parent)) in CONTAINER_QUERIES
+        case nodes.Assign():
+            return container in parent.targets
+    return isinstance(parent, nodes.Call | nodes.For | nodes.Clause)
 
 
 def _lineage(module: Instance) -> list[Class]:

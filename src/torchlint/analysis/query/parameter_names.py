@@ -79,6 +79,8 @@ def _parameters(
         is_default = not given and all(
             facts and facts.defaults.get(name) for name in weight.requires
         )
+        if (weight.requires or weight.unless) and not _shows_arguments(module):
+            is_default = False
         if weight.trainable:
             yield ((Step(module, weight.name, None),) if is_default else None), module.cls
     # A module's own parameters come before its children's.
@@ -100,11 +102,17 @@ def _parameters(
                 yield (_through(module, store.name, rest) if is_sure else None), _definer(store)
     if type(module.children) is Sequence and not stores:
         for position, (_, child) in enumerate(module.children.items):
-            is_sure = _is_spelled_out(module, position)
+            is_sure = _is_spelled_out(module, position, child)
             for rest, _ in _parameters(child, depth + 1):
                 yield (_through(module, str(position), rest) if is_sure else None), None
     elif module.children:
         yield None, None
+
+
+def _shows_arguments(layer: Instance) -> bool:
+    call = layer.made.node
+    is_own_call = type(call) is nodes.Call and layer.cls is None
+    return is_own_call and not any(a.keyword in ("*", "**") for a in getattr(call, "arguments", ()))
 
 
 def _through(module: Instance, name: str, rest: tuple[Step, ...] | None) -> tuple[Step, ...] | None:
@@ -193,7 +201,7 @@ def _takes_a_turn(clause: nodes.Clause) -> bool:
     return is_filled and not clause.tests
 
 
-def _is_spelled_out(container: Instance, position: int) -> bool:
+def _is_spelled_out(container: Instance, position: int, child: Value) -> bool:
     """Whether the container's constructor call shows what is at a position."""
     call, function = container.made.node, container.made.function
     if type(call) is not nodes.Call or container.cls or not call.arguments:
@@ -210,6 +218,12 @@ def _is_spelled_out(container: Instance, position: int) -> bool:
             if type(first) is nodes.Comprehension and all(map(_takes_a_turn, first.clauses))
             else []
         )
-    return position < len(items) and all(
-        is_fixed_call(item, function.node if function else None) for item in items[: position + 1]
+    makers = [place.node for place in child.made.stack()] if type(child) is Instance else []
+    return (
+        position < len(items)
+        and items[position] in makers
+        and all(
+            is_fixed_call(item, function.node if function else None)
+            for item in items[: position + 1]
+        )
     )

@@ -1,5 +1,6 @@
 """Where in its function a call is written."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -56,3 +57,23 @@ def is_in_loop(place: Place) -> bool:
 def is_local(name: str, place: Place) -> bool:
     """Whether assigning to a name there changes the variable that reading it gives."""
     return place.function is None or name in place.frame.scope.variables
+
+
+def always_evaluated(node: nodes.Node) -> Iterator[nodes.Node]:
+    """A node, and those of its parts that run whenever it does."""
+    yield node
+    match node:
+        case nodes.If() | nodes.Conditional() | nodes.While():
+            parts = [node.test]
+        case nodes.Boolean():
+            parts = [node.left]
+        case nodes.For():
+            parts = [node.iterable]
+        case nodes.Comprehension():
+            parts = [node.clauses[0].iterable]
+        case nodes.Function() | nodes.Try():
+            parts = []
+        case _:
+            parts = nodes.children(node)
+    for part in parts:
+        yield from always_evaluated(part)

@@ -31,7 +31,8 @@ def implicit_modes(context: Context) -> Iterator[Finding]:
         edit = context.edit.expression(call, codemods.set_keyword("use_reentrant", "True"))
         yield Finding(
             call,
-            f"{_PROBLEM}; pass use_reentrant=False, or True to keep today's behaviour",
+            f"{_PROBLEM}; pass use_reentrant=True to keep today's behaviour, or try False, which "
+            "torch recommends",
             fix=make_fix("pass `use_reentrant=True`", edit, safe=torch.surely_from(since)),
         )
 

@@ -78,12 +78,13 @@ def _fix(
     old: RemovedKeyword,
     always_raises: bool,
 ) -> Fix | None:
-    if old.replacement:
+    value = given.value
+    # The old keywords took None for their default, which a new one may refuse.
+    if old.replacement and not (type(value) is nodes.Literal and value.value is None):
         rename = Edit(given.start, given.start + len(old.keyword), old.replacement)
         is_taken = call.keyword(old.replacement) is not None
         is_safe = always_raises and not call.keyword("**")
         return make_fix(f"pass `{old.replacement}`", None if is_taken else rename, safe=is_safe)
-    value = given.value
     is_safe = type(value) is nodes.Literal and (always_raises or not value.value)
     edit = context.edit.expression(call, codemods.drop_keyword(old.keyword))
     return make_fix(f"drop `{old.keyword}`", edit, safe=is_safe)

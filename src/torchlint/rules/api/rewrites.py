@@ -78,10 +78,8 @@ def _autocast(rewrite: Rewrite, call: nodes.Call | None) -> Edits:
     positional = [given for given in call.arguments if not given.keyword]
     if len(positional) > 1:
         return [None]  # the order has changed between releases
-    enabled = positional[0] if positional else call.keyword("enabled")
-    is_off = enabled and type(enabled.value) is nodes.Literal and not enabled.value.value
     code = rewrite.device
-    if not is_off and not call.keyword("dtype"):
+    if not call.keyword("dtype"):
         code += ", dtype=" + rewrite.spell("torch.float16" if "cuda" in code else "torch.bfloat16")
     edit = _prepend(rewrite, call, code)
     if positional and type(positional[0].value) is nodes.Assign:

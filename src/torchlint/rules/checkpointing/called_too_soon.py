@@ -22,8 +22,8 @@ checkpoint(layer, x, use_reentrant=False).sum().backward()
 
 ## Fix safety
 
-The fix moves the positional arguments out of the inner call. It is safe where every call of it
-gives a tensor, since the checkpoint then always raises.
+The fix moves the positional arguments out of the inner call. It is unsafe, because the call has
+never run under a checkpoint: if no argument requires grad, the layer silently stops training.
 
 ## Known misses
 
@@ -45,7 +45,7 @@ from torchlint.rules.rule import rule
     "TL214",
     "checkpoint-of-a-result",
     __doc__,
-    fix="safe",
+    fix="unsafe",
     errors=(r"'Tensor' object is not callable",),
 )
 def check(context: Context) -> Iterator[Finding]:
@@ -78,5 +78,4 @@ def _defer(context: Context, segment: Segment) -> Fix | None:
         return None
     parts = ", ".join(map(context.text, [inner.function, *inner.arguments]))
     edit = Edit(inner.start, inner.end, parts)
-    safe = all(type(twin.function) is Tensor for twin in context.segments.twins(segment))
-    return make_fix("pass the function and its arguments", edit, safe=safe)
+    return make_fix("pass the function and its arguments", edit, safe=False)

@@ -24,8 +24,8 @@ assert torch.equal(x.grad, y)
 
 ## Fix safety
 
-`preserve_rng_state=True` is safe in place of a literal, and unsafe in place of a variable, which is
-the caller's to set. It costs a copy of the generator's state for each call.
+`preserve_rng_state=True` is unsafe. It changes what later code draws, also where the function seeds
+itself and its gradients were right. It costs a copy of the generator's state for each call.
 
 ## Known misses
 
@@ -38,14 +38,13 @@ from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
-from torchlint.rules.checkpointing.modes import is_literal
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _OPTION = "preserve_rng_state"
 
 
-@rule("TL217", "dropout-without-random-state", __doc__, fix="safe")
+@rule("TL217", "dropout-without-random-state", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     for segment in context.segments.checked():
         if segment.keeps_random_state:
@@ -68,4 +67,4 @@ def _preserve(context: Context, call: nodes.Node) -> Fix | None:
     if given is None:
         return None
     edit = context.edit.expression(call, codemods.set_keyword(_OPTION, "True"))
-    return make_fix("pass `preserve_rng_state=True`", edit, safe=is_literal(given))
+    return make_fix("pass `preserve_rng_state=True`", edit, safe=False)

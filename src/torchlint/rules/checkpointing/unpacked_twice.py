@@ -60,6 +60,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from torchlint.analysis.model.events import Application, Event
+from torchlint.analysis.query.statements import always_evaluated
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -124,24 +125,5 @@ def _read_once(context: Context, read: Event) -> Fix | None:
         "read it once",
         context.edit.line_before(first, f"saved_tensors = {spelled}"),
         *edits,
-        safe=any(node in reads for node in _always_evaluated(first)),
+        safe=any(node in reads for node in always_evaluated(first)),
     )
-
-
-def _always_evaluated(node: nodes.Node) -> Iterator[nodes.Node]:
-    yield node
-    match node:
-        case nodes.If() | nodes.Conditional() | nodes.While():
-            parts = [node.test]
-        case nodes.Boolean():
-            parts = [node.left]
-        case nodes.For():
-            parts = [node.iterable]
-        case nodes.Comprehension():
-            parts = [node.clauses[0].iterable]
-        case nodes.Function() | nodes.Try():
-            parts = []
-        case _:
-            parts = nodes.children(node)
-    for part in parts:
-        yield from _always_evaluated(part)

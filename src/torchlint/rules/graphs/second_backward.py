@@ -104,8 +104,8 @@ def _shared(context: Context, reuse: Reuse, anchor: Place, made: Place) -> Findi
         )
     else:
         cause = (
-            f"{context.quote(first)} ({context.line(first)}) freed; detach() the shared tensor, "
-            "add the losses, or pass retain_graph=True to the first"
+            f"{context.quote(first)} ({context.line(first)}) freed; compute it under "
+            "torch.no_grad() if it is not to be trained, or add the losses for one backward"
         )
     return Finding(
         anchor.node,
