@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from tests.command.samples import FAULTY
+from torchlint.analysis.model.events import Write
 from torchlint.rules import registry
+from torchlint.rules.context import Finding
 
 LAYER = """
 class Net{n}(nn.Module):
@@ -55,3 +57,17 @@ def test_a_rules_exception_costs_only_that_rule(workspace, monkeypatch):
     run = workspace.run()
     assert run.codes == ["TL006", "TL101"]
     assert "not checked by TL102" in run.out
+
+
+def test_a_query_that_never_ends_is_cut_off_and_keeps_what_it_found(workspace, monkeypatch):
+    def endless(context):
+        yield Finding(context.events(Write)[0].place.node, "found in time")
+        while context.events(Write):
+            pass
+
+    monkeypatch.setattr("torchlint.rules.context.QUERY_STEPS", 10_000)
+    monkeypatch.setitem(registry.RULES, "TL102", replace(registry.RULES["TL102"], check=endless))
+    workspace.write("m.py", FAULTY)
+    assert sorted(workspace.run("--extend-select", "TL091").codes) == ["TL091", "TL101", "TL102"]
+    # It may also be the first rule to need the entries.
+    assert "cut short in 1 place" in workspace.run("--select", "TL102").err

@@ -77,6 +77,8 @@ FILLING = {
     "torch.distributed.recv_object_list": (0, "object_list"),
     "accelerate.utils.broadcast_object_list": (0, "object_list"),
 }
+# These exchange no tensors.
+BARRIERS = frozenset({"barrier", "monitored_barrier", "wait_for_everyone"})
 GATHERS = (
     "torch.distributed.all_gather",
     "torch.distributed.all_gather_into_tensor",

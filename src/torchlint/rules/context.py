@@ -1,7 +1,8 @@
 """What a rule is given, and what it gives back."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,8 @@ from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.modules import LoadedModule, Project
 
 _LONGEST_QUOTE = 60
+# What one rule may do with one journal. A step is about what it costs to look at an event.
+QUERY_STEPS, QUERY_STEPS_PER_EVENT = 3_000_000, 50
 Subject = Place | Site | nodes.Node
 
 
@@ -90,6 +93,7 @@ class Context(File):
         self.environment = environment
         self.edit = Editor(lambda node: self.at(node).module.source)
         self.analysis_failed = False
+        self._running_rule: ExitStack | None = None
         self._files: dict[LoadedModule, File] = {module: self}
 
     def at(self, subject: Subject) -> File:
@@ -117,7 +121,24 @@ class Context(File):
         self.analysis_failed = True
         self.journal = analyse(self.module, self.project)
         self.analysis_failed = False
+        self._start_budget()
         return self.journal
+
+    @contextmanager
+    def budget(self) -> Iterator[None]:
+        """The budget of one rule, which ends the code inside when spent and counts a cut-off."""
+        try:
+            with ExitStack() as self._running_rule:
+                self._start_budget()
+                yield
+        finally:
+            self._running_rule = None
+
+    def _start_budget(self) -> None:
+        """The entries run when a rule first needs them, and have budgets of their own."""
+        if self._running_rule and self.has_journal:
+            steps = QUERY_STEPS + QUERY_STEPS_PER_EVENT * self.journal.size
+            self._running_rule.enter_context(self.journal.logic.query(steps))
 
     @property
     def cut_offs(self) -> dict[nodes.Node, str]:

@@ -81,7 +81,7 @@ def _run(
     failures = []
     for rule in [*selected, cut_off.check]:
         try:
-            for finding in rule.check(context) if rule.check else ():
+            for finding in _findings(context, rule):
                 key = rule.code, context.at(finding.node).module, finding.node.start
                 group, terms = (
                     found.setdefault(key, []),
@@ -99,6 +99,15 @@ def _run(
             start = context.module.source.locate(0, 0)
             failures.append(Diagnostic(Cause.INTERNAL.value, message, start))
     return failures
+
+
+def _findings(context: Context, rule: Rule) -> list[Finding]:
+    """Those that the rule gives before its budget is spent."""
+    found: list[Finding] = []
+    with context.budget():
+        for finding in rule.check(context) if rule.check else ():
+            found.append(finding)
+    return found
 
 
 def _diagnostic(context: Context, rule: Rule, finding: Finding) -> Diagnostic:

@@ -222,10 +222,8 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         previous = owner.members.setdefault(name, Unknown(parent=owner, name=name))
         m.store(owner.members, name, value, TRUE)
         m.journal.add(Store(place, m.path, m.tick(), owner, name, value, previous))
-    elif type(owner) is Tensor and "grad" in name:
-        store = m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
-        may_need_grad = owner.history.needs_grad or owner.history.is_uncertain
-        store.has_no_grad = bool(owner.storage.place) and not (may_need_grad or owner.storage.role)
+    elif type(owner) is Tensor:
+        m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
     elif isinstance(owner, Class | Namespace):
         scopes.member(m, owner.scope, name)
         m.store(owner.scope.variables, name, value, owner.scope.born)

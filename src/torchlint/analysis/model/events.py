@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
+from functools import cached_property
+from itertools import pairwise, takewhile
+from operator import itemgetter
+from sys import maxsize
 from typing import Any, TypeVar
 
-from torchlint.analysis.model.frames import Scope
+from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
@@ -130,7 +134,6 @@ class Store(Event):
     previous: Value | None
     is_registered: bool = False  # by register_buffer and the like
     earlier: Store | None = None  # to the same attribute
-    has_no_grad: bool = False  # the owner is a tensor that is known not to require grad
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -244,6 +247,31 @@ class Definition(Event):
 
 
 E = TypeVar("E", bound=Event)
+Key = TypeVar("Key", bound=Hashable)
+Span = tuple[int, int]  # from one time until before another
+
+
+def grouped(events: Iterable[E], key: Callable[[E], Key]) -> defaultdict[Key, list[E]]:
+    found: defaultdict[Key, list[E]] = defaultdict(list)
+    for event in events:
+        found[key(event)].append(event)
+    return found
+
+
+def place_of(event: Event) -> Place:
+    return event.place
+
+
+def node_of(event: Event) -> nodes.Node:
+    return event.place.node
+
+
+def frame_of(event: Event) -> Frame:
+    return event.place.frame
+
+
+def time_of(event: Event) -> int:
+    return event.time
 
 
 class Journal:
@@ -260,13 +288,57 @@ class Journal:
         self.questions: defaultdict[Unknown, dict[object, Guard]] = defaultdict(dict)
         self.modules: dict[LoadedModule, None] = {}  # those that an entry has looked into
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
+        self._indexes: dict[object, dict[Any, list[Any]]] = {}
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._events.values()))
 
     def add(self, event: E) -> E:
         self._events[type(event)].append(event)
         return event
 
     def all(self, kind: type[E]) -> list[E]:
+        """The events of a kind. A query is charged for each."""
+        self.logic.spend(len(self._events[kind]))
         return self._events[kind]
+
+    def by(self, kind: type[E], key: Callable[[E], Key]) -> Mapping[Key, list[E]]:
+        """The events of a finished journal, grouped once for each kind and function."""
+        if (kind, key) not in self._indexes:
+            self._indexes[kind, key] = dict(grouped(self.all(kind), key))
+        return self._indexes[kind, key]
+
+    def during(self, kind: type[E], start: int, end: int) -> list[E]:
+        """The events from one time to another, both included."""
+        events = self._events[kind]
+        first, last = (
+            bisect_left(events, start, key=time_of),
+            bisect_right(events, end, key=time_of),
+        )
+        self.logic.spend(max(last - first, 0))
+        return events[first:last]
+
+    def around(self, kind: type[E], time: int) -> list[E]:
+        """The events of the entries that can be in one run with what happens at a time."""
+        spans = self.spans_around(time)
+        return [event for start, end in spans for event in self.during(kind, start, end - 1)]
+
+    def spans_around(self, time: int) -> list[Span]:
+        """The times of those entries."""
+        times = self.entry_times
+        start, first = times[bisect_right(times, time, key=itemgetter(0)) - 1]
+        spans = self._spans_by_machine[first]
+        if start == first:  # a constructor, which any method may follow
+            return spans
+        return [spans[0], spans[bisect_left(spans, start, key=itemgetter(0))]]
+
+    @cached_property
+    def _spans_by_machine(self) -> dict[int, list[Span]]:
+        found = defaultdict(list)
+        for (start, first), (end, _) in pairwise([*self.entry_times, (maxsize, 0)]):
+            found[first].append((start, end))
+        return found
 
     def since(self, time: int, kind: type[E]) -> Iterator[E]:
         """The events of a kind from that time on, newest first."""

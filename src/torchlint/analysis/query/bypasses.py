@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Builtin, Value
-from torchlint.analysis.query import wrapped
-from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.model.values import Value
+from torchlint.analysis.query import callees, wrapped
 from torchlint.analysis.query.chronology import Chronology
 from torchlint.analysis.query.collectives import collectives
 from torchlint.ir import nodes
+from torchlint.knowledge.distributed import BARRIERS
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,26 +50,28 @@ def _site(wrapping: Wrapping) -> tuple[object, ...]:
 
 def _is_optimized(journal: Journal, parts: set[Value]) -> bool:
     """A teacher or a perceptual loss may be wrapped too, and nobody wants its gradients."""
-    return any(
-        type(event.callee) is Builtin
-        and event.callee.name in ("parameters", "named_parameters")
-        and event.callee.receiver in parts
-        for event in journal.all(Invocation)
-    )
+    calls = callees.calls(journal, ".parameters", ".named_parameters")
+    return any(callees.receiver(call) in parts for call in calls)
 
 
 def _may_be_averaged(journal: Journal, step: wrapped.Step) -> bool:
     """Whether the program reduces gradients by hand, or gives the wrapper to unseen code."""
     for event in collectives(journal):
-        place = event.place
-        around = place.function.node if place.function else place.node
-        if event.time > step.backward.time and "grad" in map(last_name, nodes.walk(around)):
-            return True
+        if event.time > step.backward.time and callees.name(event) not in BARRIERS:
+            if any(map(_reads_gradients, event.place.stack())):
+                return True
     turn = Chronology(journal).turn(step.backward)
     start = turn.time if turn else step.wrapping.time
     assert step.wrapping.wrapper
     return any(
-        start < event.time < step.backward.time
-        and wrapped.is_handed_over(event, {step.wrapping.wrapper})
-        for event in journal.all(Invocation)
+        wrapped.is_handed_over(event, {step.wrapping.wrapper})
+        for event in journal.during(Invocation, start + 1, step.backward.time - 1)
     )
+
+
+def _reads_gradients(place: Place) -> bool:
+    """Whether its function has a `.grad`. What is reduced may be a flat copy, of unknown origin."""
+    if type(place.node) in (nodes.Function, nodes.Class):
+        return False  # an entry, and no call
+    around = place.function.node if place.function else place.node
+    return any(type(node) is nodes.Attribute and node.name == "grad" for node in nodes.walk(around))

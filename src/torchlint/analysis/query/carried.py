@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Load, Store
+from torchlint.analysis.model.events import Load, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import GraphNode, Instance, Unknown
-from torchlint.analysis.query import evidence, queries
+from torchlint.analysis.query import callees, evidence, queries
 from torchlint.analysis.query.graph import Graph, Reuse
 from torchlint.ir import nodes
 
@@ -44,8 +44,7 @@ def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
     layer = evidence.supposed_layer(node)
     if layer is None or type(layer.parent) is not Unknown:
         return False
-    calls = graph.journal.all(Invocation)
-    return any(call.callee is layer and call.place.in_forward for call in calls)
+    return any(call.place.in_forward for call in callees.calls_of(graph.journal, layer))
 
 
 def is_built_by_module(place: Place) -> bool:

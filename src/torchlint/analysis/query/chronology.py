@@ -4,14 +4,10 @@ Every list of events here is sorted, and each question is a look-up or a bisecti
 """
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from heapq import merge
-from itertools import pairwise
-from operator import itemgetter
 from sys import maxsize
-from typing import TypeVar
 
 from torchlint.analysis.model.events import (
     E,
@@ -20,30 +16,18 @@ from torchlint.analysis.model.events import (
     Journal,
     Operation,
     Turn,
+    grouped,
+    place_of,
+    time_of,
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
-    Bound,
-    Builtin,
-    External,
     Unknown,
     Value,
 )
-from torchlint.analysis.query.queries import contents, holders
+from torchlint.analysis.query import callees
+from torchlint.analysis.query.queries import contents, holders, identity
 from torchlint.ir import nodes
-
-Key = TypeVar("Key", bound=Hashable)
-Span = tuple[int, int]  # from one time until before another
-
-
-def receiver(call: Invocation) -> Value:
-    """What a method is called on, or else what is called."""
-    return call.callee.receiver if isinstance(call.callee, Builtin | Bound) else call.callee
-
-
-def identity(value: Value) -> object:
-    """What an unknown module shares with the result of its `to()`."""
-    return (value.network or value) if type(value) is Unknown else value
 
 
 def origin(value: Value | None) -> str:
@@ -78,24 +62,12 @@ def anchor_of(place: Place, *others: Place) -> Place | None:
     return anchor if anchor.is_checked and is_own else None
 
 
-def grouped(events: Iterable[E], key: Callable[[E], Key]) -> defaultdict[Key, list[E]]:
-    found: defaultdict[Key, list[E]] = defaultdict(list)
-    for event in events:
-        found[key(event)].append(event)
-    return found
+def _receiver(call: Invocation) -> object:
+    return identity(callees.receiver(call))
 
 
-def _time(event: Event) -> int:
-    return event.time
-
-
-def _name(call: Invocation) -> str:
-    callee = call.callee
-    if type(callee) is Bound:
-        return "." + callee.function.node.name
-    if type(callee) is Builtin:
-        return "." + callee.name
-    return callee.name if type(callee) is External else ""
+def _operator(operation: Operation) -> str:
+    return operation.name
 
 
 class Chronology:
@@ -103,37 +75,36 @@ class Chronology:
         self.journal, self.logic = journal, journal.logic
         self._invocations, self._turns = journal.all(Invocation), journal.all(Turn)
         self._calls: dict[tuple[str, ...], list[Invocation]] = {}
+        self._by_receiver: dict[str, dict[object, list[Invocation]]] = {}
 
     # Calls
 
-    @cached_property
-    def calls_by_name(self) -> dict[str, list[Invocation]]:
-        """A library function has its dotted name, and a method a dot and its name."""
-        return grouped(self._invocations, _name)
-
     def calls(self, *names: str) -> list[Invocation]:
+        """A library function has its dotted name, and a method a dot and its name."""
         if names not in self._calls:
-            groups = [self.calls_by_name.get(name, ()) for name in names]
-            self._calls[names] = list(merge(*groups, key=_time))
+            self._calls[names] = callees.calls(self.journal, *names)
         return self._calls[names]
 
     def calls_of(self, callee: Value) -> list[Invocation]:
         """The calls of a module, or of anything else that is called itself."""
-        return self._calls_by_callee.get(identity(callee), [])
+        return callees.calls_of(self.journal, callee)
 
     def calls_on(self, subject: Value, *names: str) -> list[Invocation]:
         """The calls of these methods, each with its dot, on one value."""
-        groups = [self._calls_by_method.get((identity(subject), name), []) for name in names]
-        return groups[0] if len(groups) == 1 else list(merge(*groups, key=_time))
+        for name in names:
+            if name not in self._by_receiver:
+                self._by_receiver[name] = grouped(self.calls(name), _receiver)
+        groups = [self._by_receiver[name].get(identity(subject), []) for name in names]
+        return groups[0] if len(groups) == 1 else list(merge(*groups, key=time_of))
 
     def calls_at(self, place: Place) -> list[Invocation]:
         """What one execution of a call turned out to call."""
-        return self._calls_by_place.get(place, [])
+        return self.journal.by(Invocation, place_of).get(place, [])
 
     def calls_under(self, outer: Invocation) -> Iterator[Invocation]:
         """A call, and those that it makes, directly or not."""
         calls = self._invocations
-        for index in range(bisect_left(calls, outer.time, key=_time), len(calls)):
+        for index in range(bisect_left(calls, outer.time, key=time_of), len(calls)):
             stack = calls[index].place.stack()
             if outer.place in stack:
                 yield calls[index]
@@ -141,22 +112,9 @@ class Chronology:
                 if not calls[index].place.in_constructor:  # those run when they are first needed
                     return
 
-    @cached_property
-    def _calls_by_callee(self) -> dict[object, list[Invocation]]:
-        return grouped(self.calls_by_name.get("", ()), lambda call: identity(call.callee))
-
-    @cached_property
-    def _calls_by_method(self) -> dict[tuple[object, str], list[Invocation]]:
-        methods = (c for c in self._invocations if type(c.callee) in (Builtin, Bound))
-        return grouped(methods, lambda call: (identity(receiver(call)), _name(call)))
-
-    @cached_property
-    def _calls_by_place(self) -> dict[Place, list[Invocation]]:
-        return grouped(self._invocations, lambda call: call.place)
-
     def operations(self, names: Iterable[str]) -> list[Operation]:
-        wanted = set(names)
-        return [event for event in self.journal.all(Operation) if event.name in wanted]
+        by_name = self.journal.by(Operation, _operator)
+        return list(merge(*(by_name.get(name, ()) for name in sorted(set(names))), key=time_of))
 
     # Order
 
@@ -165,10 +123,10 @@ class Chronology:
     ) -> Iterator[E]:
         """Those that can happen after one event and before another. None leaves that end open."""
         ends = [event for event in (first, last) if event]
-        spans = self._spans_around(ends[-1]) if ends and events else [(0, maxsize)]
+        spans = self.journal.spans_around(ends[-1].time) if ends and events else [(0, maxsize)]
         for since, until in reversed(spans) if latest_first else spans:
-            start = bisect_left(events, max(since, first.time + 1) if first else since, key=_time)
-            end = bisect_left(events, min(until, last.time) if last else until, key=_time)
+            start = bisect_left(events, max(since, first.time + 1) if first else since, key=time_of)
+            end = bisect_left(events, min(until, last.time) if last else until, key=time_of)
             if start < end:
                 guard = self.logic.all_of(*(event.guard for event in ends))
                 # Blurred ends may seem to meet only in runs that do not exist, and lack all else.
@@ -176,22 +134,6 @@ class Chronology:
                 for index in reversed(range(start, end)) if latest_first else range(start, end):
                     if is_blurred or self.logic.overlap(guard, events[index].guard):
                         yield events[index]
-
-    def _spans_around(self, event: Event) -> list[Span]:
-        """The times of the entries that can be in one run with an event."""
-        times = self.journal.entry_times
-        start, first = times[bisect_right(times, event.time, key=itemgetter(0)) - 1]
-        spans = self._spans_by_machine[first]
-        if start == first:  # a constructor, which any method may follow
-            return spans
-        return [spans[0], spans[bisect_left(spans, start, key=itemgetter(0))]]
-
-    @cached_property
-    def _spans_by_machine(self) -> dict[int, list[Span]]:
-        found = defaultdict(list)
-        for (start, first), (end, _) in pairwise([*self.journal.entry_times, (maxsize, 0)]):
-            found[first].append((start, end))
-        return found
 
     def between(self, events: list[E], first: Event | None, last: Event | None) -> list[E]:
         return list(self.each_between(events, first, last))
@@ -214,13 +156,13 @@ class Chronology:
     # Loops
 
     def within(self, events: list[E], turn: Turn) -> list[E]:
-        start = bisect_right(events, turn.time, key=_time)
-        return events[start : bisect_right(events, turn.end, key=_time)]
+        start = bisect_right(events, turn.time, key=time_of)
+        return events[start : bisect_right(events, turn.end, key=time_of)]
 
     def turn(self, event: Event) -> Turn | None:
         """The innermost turn that an event is inside of."""
         turns = self._turns
-        index = bisect_left(turns, event.time, key=_time)
+        index = bisect_left(turns, event.time, key=time_of)
         turn = turns[index - 1] if index else None
         while turn and turn.end < event.time:
             turn = self._outer_turns[turn]

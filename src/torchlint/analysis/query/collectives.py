@@ -6,38 +6,38 @@ from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.values import (
     NONE,
-    Builtin,
     External,
     Instance,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import queries
-from torchlint.analysis.query.wrapped import called_name
+from torchlint.analysis.query import callees, queries
 from torchlint.knowledge import distributed
+
+_METHODS = sorted(
+    f".{name}"
+    for name in distributed.COLLECTIVE_METHODS
+    | distributed.COLLECTIVE_IN_FRAMEWORKS
+    | distributed.COLLECTIVE_IN_FSDP
+)
 
 
 def collectives(journal: Journal) -> Iterator[Invocation]:
     """Of any group."""
     sharded = {found.wrapper for found in journal.all(Wrapping) if found.kind == "fsdp"}
-    for event in journal.all(Invocation):
-        callee = event.callee
-        if type(callee) is External:
-            if callee.name in distributed.COLLECTIVES:
-                yield event
-        elif isinstance(callee, Builtin | Unknown):
-            owner = callee.receiver if isinstance(callee, Builtin) else callee.parent
-            name = called_name(event)
-            if (
-                name in distributed.COLLECTIVE_METHODS
-                or (name in distributed.COLLECTIVE_IN_FRAMEWORKS and _is_framework(owner))
-                or (name in distributed.COLLECTIVE_IN_FSDP and owner in sharded)
-            ):
-                yield event
+    for event in callees.calls(journal, *distributed.COLLECTIVES, *_METHODS):
+        name, owner = callees.method(event), callees.receiver(event)
+        if not callees.function(event) and (
+            not name
+            or name in distributed.COLLECTIVE_METHODS
+            or (name in distributed.COLLECTIVE_IN_FRAMEWORKS and _is_framework(owner))
+            or (name in distributed.COLLECTIVE_IN_FSDP and owner in sharded)
+        ):
+            yield event
 
 
 def is_for_all_ranks(event: Invocation) -> bool:
-    name = event.callee.name if type(event.callee) is External else ""
+    name = callees.library_name(event)
     group = event.call.get(distributed.COLLECTIVES.get(name, -1), "group") or NONE
     return not (name and event.call.more_keywords) and all(
         option is NONE or (type(option) is External and option.name.endswith(".WORLD"))

@@ -55,5 +55,5 @@ def _has_grad_on(journal: Journal, event: Conversion) -> bool:
         return True
     return any(
         backward.kind != "assumed" and journal.logic.overlap(backward.guard, event.guard)
-        for backward in journal.all(Backward)
+        for backward in journal.around(Backward, event.time)
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Discarded, Event, Invocation, Operation
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor, Unknown, Value
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.queries import is_module, known_tensor, tensor_of
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.ir import nodes

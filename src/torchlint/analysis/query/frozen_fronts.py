@@ -22,8 +22,8 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.query import hugging_face, queries
-from torchlint.analysis.query.switches import Switch, method_of, switches
+from torchlint.analysis.query import callees, hugging_face, queries
+from torchlint.analysis.query.switches import Switch, switches
 from torchlint.analysis.semantics.transformers import EMBEDDINGS, WRAPPED
 from torchlint.knowledge import fine_tuning
 
@@ -83,7 +83,7 @@ class _Model:
     def _start_of_training(self, switch: Switch) -> float | None:
         """None if it is not trained here: whoever gets the model may yet see to its embeddings."""
         if switch.is_trainer:
-            starts: list[Event] = [call for call in self._calls if _method_name(call) == "train"]
+            starts: list[Event] = [call for call in self._calls if callees.method(call) == "train"]
         else:
             starts = [event for event in self._journal.all(Backward) if event.kind != "assumed"]
         times = (
@@ -95,9 +95,12 @@ class _Model:
 
     def _may_unfreeze_the_input(self, call: Invocation) -> bool:
         callee = call.callee
-        if _method_name(call) in fine_tuning.HOOKING_CALLS or "inputs_embeds" in call.call.keywords:
+        if (
+            callees.method(call) in fine_tuning.HOOKING_CALLS
+            or "inputs_embeds" in call.call.keywords
+        ):
             return True
-        if type(callee) is External and callee.name.endswith(".get_peft_model"):
+        if callees.library_name(call).endswith(".get_peft_model"):
             # peft sees to the embeddings of a model whose checkpointing is already on.
             return any(
                 switch.place.time < call.time and self._logic.overlap(switch.guard, call.guard)
@@ -137,7 +140,7 @@ class _Model:
         return [
             (question[1], answer.guard)
             for call in self._calls
-            if _method_name(call) == "named_parameters"
+            if callees.method(call) == "named_parameters"
             for name in queries.contents(call.place.result or Unknown())
             if type(name) is Unknown
             for question, answer in name.members.items()
@@ -178,11 +181,6 @@ class _Model:
         """The names in which this text is found, and none of the others."""
         others = (self._logic.negate(test) for _, test in tests if test != found)
         return self._logic.all_of(found, *others)
-
-
-def _method_name(call: Invocation) -> str:
-    method = method_of(call.callee)
-    return method[1] if method else ""
 
 
 def _parts(whole: Unknown, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Unknown]]:

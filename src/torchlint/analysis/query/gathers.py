@@ -6,8 +6,8 @@ from torchlint.analysis.model.distribution import Gathering
 from torchlint.analysis.model.events import Backward, Discarded, Invocation, Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import Reach, leading_to, walk
-from torchlint.analysis.model.values import External, GraphNode
-from torchlint.analysis.query import queries
+from torchlint.analysis.model.values import GraphNode
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import last_name, sources
 from torchlint.ir import nodes
 from torchlint.knowledge import distributed, training
@@ -21,7 +21,7 @@ def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place, Place]]:
     """Each `all_gather` whose results a loss uses, after the place to report and before its use."""
     logic = journal.logic
     for gathering in journal.all(Gathering):
-        for backward in journal.all(Backward):
+        for backward in journal.around(Backward, gathering.time):
             if backward.time < gathering.time or not logic.overlap(backward.guard, gathering.guard):
                 continue
             reach = walk(logic, backward.roots)
@@ -62,16 +62,16 @@ def _is_put_back(gather: GraphNode, users: Reach) -> bool:
 def discarded_results(journal: Journal) -> Iterator[Invocation]:
     """Calls of collectives that return their result, where nothing takes it."""
     discarded = {event.place.node for event in journal.all(Discarded)}
-    for event in _calls_of(journal, *distributed.FUNCTIONAL):
+    for event in callees.calls(journal, *distributed.FUNCTIONAL):
         if event.place.node in discarded:
             yield event
 
 
 def slices_reduced(journal: Journal) -> Iterator[tuple[Place, nodes.Node]]:
     """In the backward of a gather, each `all_reduce` of the rank's own slice, with that slice."""
-    gathers = (event.place.function for event in _calls_of(journal, *distributed.GATHERS))
+    gathers = (event.place.function for event in callees.calls(journal, *distributed.GATHERS))
     classes = {function.owner.node for function in gathers if function and function.owner}
-    for event in _calls_of(journal, "torch.distributed.all_reduce"):
+    for event in callees.calls(journal, "torch.distributed.all_reduce"):
         function, call = event.place.function, event.place.node
         if not (function and function.owner and function.owner.node in classes):
             continue
@@ -95,9 +95,3 @@ def _is_own_slice(node: nodes.Node, backward: nodes.Function) -> bool:
         and bool(chosen_by)
         and not loops
     )
-
-
-def _calls_of(journal: Journal, *names: str) -> Iterator[Invocation]:
-    for event in journal.all(Invocation):
-        if type(event.callee) is External and event.callee.name in names:
-            yield event

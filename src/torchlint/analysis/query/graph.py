@@ -1,6 +1,5 @@
 """What each backward pass runs into, worked out from the journal."""
 
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -51,7 +50,6 @@ class Graph:
         self._places: dict[Backward, set[Place | None]] = {}
         self._behind: dict[Backward, set[GraphNode]] = {}
         self._searched: defaultdict[Backward, Reach] = defaultdict(dict)
-        self._backwards, self._segments = journal.all(Backward), journal.all(Segment)
 
     def walk(self, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents) -> Reach:
         return walk(self.logic, roots, parents_of)
@@ -88,13 +86,12 @@ class Graph:
         return self._behind[backward]
 
     def backwards_after(self, time: int, guard: Guard) -> Iterator[Backward]:
-        start = bisect_right(self._backwards, time, key=lambda backward: backward.time)
-        return (b for b in self._backwards[start:] if self.logic.overlap(b.guard, guard))
+        backwards = self.journal.around(Backward, time)
+        return (b for b in backwards if b.time > time and self.logic.overlap(b.guard, guard))
 
     def segment_at(self, time: int) -> Segment | None:
         """The outermost checkpoint that was running."""
-        self.logic.spend(len(self._segments))
-        return next((segment for segment in self._segments if segment.holds(time)), None)
+        return next((s for s in self.journal.around(Segment, time) if s.holds(time)), None)
 
     @cached_property
     def overwrites(self) -> list[Overwrite]:
@@ -131,7 +128,7 @@ class Graph:
         leaf = step.tensor.history.node
         return self.logic.any_of(
             self.logic.both(backward.guard, self.walk_of(backward).get(leaf, FALSE))
-            for backward in self.journal.all(Backward)
+            for backward in self.journal.around(Backward, step.time)
             if leaf and backward.time < step.time and backward.kind == "backward"
         )
 
@@ -143,12 +140,11 @@ class Graph:
     @cached_property
     def reuses(self) -> list[Reuse]:
         found = []
-        explicit = [
-            backward for backward in self.journal.all(Backward) if backward.kind != "assumed"
-        ]
-        for position, second in enumerate(explicit):
-            for first in reversed(explicit[:position]):
-                if first.frees and (reuse := self._reuse(first, second)):
+        for second in self.journal.all(Backward):
+            around = self.journal.around(Backward, second.time) if second.kind != "assumed" else []
+            for first in reversed(around):
+                is_earlier = first.time < second.time and first.kind != "assumed"
+                if is_earlier and first.frees and (reuse := self._reuse(first, second)):
                     found.append(reuse)
                     break
         return found

@@ -16,7 +16,8 @@ def misused(journal: Journal) -> Iterator[tuple[Place, Place, InferenceUse]]:
         if not mode or not place or not place.is_checked:
             continue
         # A caller out of sight may be in inference mode too, unless it trains.
-        is_trained = any(logic.overlap(one.guard, use.guard) for one in journal.all(Backward))
+        backwards = journal.around(Backward, use.time)
+        is_trained = any(logic.overlap(backward.guard, use.guard) for backward in backwards)
         is_script = not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
         if (is_script or is_trained) and logic.can_happen(place.guard, use.guard):
             yield place, mode, use

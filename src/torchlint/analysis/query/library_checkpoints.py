@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cache
 
 from torchlint.analysis.model.distribution import Wrapping
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Unknown, Value
 from torchlint.analysis.query import wrapped
-from torchlint.analysis.query.switches import Switch, makes_a_trainer, switches
+from torchlint.analysis.query.switches import Switch, switches, trainers
 from torchlint.analysis.semantics.transformers import WRAPPED, members_of
 from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
 
@@ -24,18 +24,15 @@ class SearchedCheckpoint:
 
 
 def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
-    reentrant = [switch for switch in switches(journal) if switch.is_reentrant]
-    calls = journal.all(Invocation) if reentrant else []
-    trainers = [call for call in calls if makes_a_trainer(call.callee)]
     parts = cache(lambda whole: {part for part in wrapped.parts(whole) if type(part) is Unknown})
-    for switch in reentrant:
+    for switch in (switch for switch in switches(journal) if switch.is_reentrant):
         for wrapping in journal.all(Wrapping):
             if wrapping.finds_unused and wrapping.static_graph is False:
                 if switch.model in parts(wrapping.module) and journal.logic.can_happen(
                     wrapping.guard, switch.guard
                 ):
                     yield SearchedCheckpoint(switch, wrapping.place, False)
-        for event in trainers:
+        for event in trainers(journal):
             model = event.call.get(0, "model")
             if (
                 model

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Event, Store, Turn
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import NONE, Const, Instance, Unknown, Value
-from torchlint.analysis.query.chronology import anchor_of, origin, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, origin
 from torchlint.analysis.query.queries import alternatives, contents, holders
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.knowledge import training

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
-from operator import attrgetter
 from typing import NamedTuple
 
-from torchlint.analysis.model.events import Event, Invocation, Journal
+from torchlint.analysis.model.events import Event, Invocation, Journal, grouped, time_of
 from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Builtin, External, Network, Value
-from torchlint.analysis.query import queries
-from torchlint.analysis.query.chronology import grouped, receiver
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics import casts
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -62,17 +60,16 @@ class Moves:
         if model not in self._by_model:
             networks = {_network(holder) for holder in queries.holders(model)} if model else set()
             calls = [call for net in networks if net for call in self._by_network.get(net, ())]
-            self._by_model[model] = sorted(calls, key=attrgetter("time"), reverse=True)
+            self._by_model[model] = sorted(calls, key=time_of, reverse=True)
         for call in self._by_model[model]:
             if call.time < use.time and self._journal.logic.overlap(call.guard, use.guard):
-                assert type(call.callee) is Builtin
-                yield call.callee.name, call
+                yield callees.name(call), call
 
     @cached_property
     def _by_network(self) -> dict[Network | None, list[Invocation]]:
-        calls = self._journal.all(Invocation)
-        moves = (c for c in calls if type(c.callee) is Builtin and c.callee.name in names.MOVES)
-        return grouped(moves, lambda call: _network(receiver(call)))
+        calls = callees.calls(self._journal, *(f".{name}" for name in sorted(names.MOVES)))
+        moves = (call for call in calls if type(call.callee) is Builtin)
+        return grouped(moves, lambda call: _network(callees.receiver(call)))
 
 
 def _network(module: Value) -> Network | None:

@@ -8,7 +8,7 @@ from torchlint.analysis.model.events import Event, Invocation, Journal
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor
-from torchlint.analysis.query import wrapped
+from torchlint.analysis.query import callees, wrapped
 from torchlint.analysis.query.collectives import collectives, is_for_all_ranks
 from torchlint.analysis.query.ranks import RANKS, Ranks
 from torchlint.analysis.query.unseen import is_unseen
@@ -38,9 +38,8 @@ def may_be_uneven(journal: Journal) -> bool:
     """Whether the file lets ranks take different numbers of steps."""
     wrappers = {call.wrapping.wrapper for call in journal.all(WrapperCall)}
     return any(
-        name != "join" or getattr(event.callee, "parent", None) in wrappers
-        for event in journal.all(Invocation)
-        if (name := wrapped.called_name(event)) in distributed.UNEVEN_STEPS
+        callees.name(event) != "join" or callees.receiver(event) in wrappers
+        for event in callees.calls(journal, *sorted(distributed.UNEVEN_STEPS))
     )
 
 

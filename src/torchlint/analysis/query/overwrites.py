@@ -71,7 +71,7 @@ def _may_be_for_inference(logic: Logic, anchor: Place, found: Overwrite) -> bool
     if is_callers:
         return not logic.is_usual(anchor.guard)
     place = found.write.place
-    is_layer = place.function is not None and place.function.node.name == "forward"
+    is_layer = place.frame.forward is place.frame
     return not (is_layer or logic.is_usual(place.frame.guard))
 
 

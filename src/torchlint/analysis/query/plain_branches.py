@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Journal, Segment
+from torchlint.analysis.model.events import Invocation, Journal, Segment, frame_of
 from torchlint.analysis.model.values import (
+    Function,
     Mapping,
     Tensor,
     Unknown,
@@ -17,24 +18,30 @@ from torchlint.ir import nodes
 
 def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invocation, str]]:
     """Each plain call, with a variable whose tensor it passes and the checkpointed one does not."""
-    calls = [call for call in journal.all(Invocation) if call.place.is_checked]
-    inside = {code_of(call.callee): call for call in reversed(calls) if call.segment is segment}
-    for plain in calls:
-        if plain.place.function is segment.place.function and plain.segment is None:
+    calls = journal.during(Invocation, segment.time, segment.end)
+    inside = {
+        code_of(call.callee): call
+        for call in reversed(calls)
+        if call.segment is segment and call.place.is_checked
+    }
+    for plain in journal.by(Invocation, _function).get(segment.place.function, ()):
+        if plain.place.is_checked and plain.segment is None:
             identity = code_of(plain.callee)
             if identity and identity in inside and _is_other_branch(journal, segment, plain):
                 yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
+
+
+def _function(call: Invocation) -> Function | None:
+    return call.place.function
 
 
 def _is_other_branch(journal: Journal, segment: Segment, plain: Invocation) -> bool:
     if plain.place.shares_call_with(segment.place):
         return not journal.logic.both(plain.guard, segment.guard)
     # With the flag known, each call of the function takes one branch.
-    return not any(
-        other.place.shares_call_with(plain.place) for other in journal.all(Segment)
-    ) and not any(
-        call.place.shares_call_with(segment.place) and call.place.node is plain.place.node
-        for call in journal.all(Invocation)
+    beside = journal.by(Invocation, frame_of).get(segment.place.frame, ())
+    return plain.place.frame not in journal.by(Segment, frame_of) and not any(
+        call.place.node is plain.place.node for call in beside
     )
 
 

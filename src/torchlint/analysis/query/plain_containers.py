@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.model.events import Invocation, Journal, Load, Store
+from torchlint.analysis.model.events import Journal, Load, Store
 from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.replication import Kept, each_kept_for_forward
 from torchlint.analysis.query.statements import is_in_loop
+from torchlint.analysis.query.wrapped import parts
 
 # The tables in which a module registers its children and its parameters.
 _REGISTERS = ("_modules", "_parameters")
@@ -21,8 +22,11 @@ class PlainContainer:
 
 
 def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
+    found = set()
     for kept in each_kept_for_forward(journal):
         container, store = kept.value, kept.store
+        if (container, store) in found:
+            continue
         if not isinstance(container, Sequence | Mapping) or not store.place.in_constructor:
             continue
         held = [
@@ -40,6 +44,8 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
             and len(container.items) == 1
             and not any(_is_one_of_a_series(part, store) for part in held)
         )
+        if held:
+            found.add((container, store))
         if held and not (is_missed and (is_hidden_on_purpose or _registers_unseen(journal, store))):
             yield PlainContainer(kept, type(held[0]) is Tensor, not is_missed)
 
@@ -49,10 +55,9 @@ def _runs_after(journal: Journal, part: Value, load: Load) -> bool:
     if type(part) is Tensor:
         return part.storage.group is None  # those from `parameters()` are registered
     return any(
-        call.time > load.time
-        and part in queries.holders(call.callee)
-        and any(place.frame is load.place.frame for place in call.place.stack())
-        for call in journal.all(Invocation)
+        call.time > load.time and any(p.frame is load.place.frame for p in call.place.stack())
+        for layer in parts(part)
+        for call in callees.calls_of(journal, layer)
     )
 
 

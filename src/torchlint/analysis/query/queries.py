@@ -30,6 +30,11 @@ def alternatives(value: Value) -> list[Value]:
     return [option for _, option in options_of(value)]
 
 
+def identity(value: Value) -> object:
+    """What an unknown module shares with the result of its `to()`."""
+    return (value.network or value) if type(value) is Unknown else value
+
+
 def contents(value: Value, depth: int = 0) -> Iterator[Value]:
     """A value's alternatives, and everything in those that are containers or plain objects."""
     for option in alternatives(value):

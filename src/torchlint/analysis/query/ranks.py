@@ -4,10 +4,10 @@ import operator
 from collections.abc import Iterator
 from functools import cached_property
 
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.logic import TRUE, Guard
-from torchlint.analysis.model.values import Builtin, External, Unknown, Value
-from torchlint.analysis.query import queries
+from torchlint.analysis.model.values import Unknown, Value
+from torchlint.analysis.query import callees, queries
 from torchlint.ir import nodes
 from torchlint.knowledge import distributed
 
@@ -51,17 +51,15 @@ class Ranks:
         return answers
 
     def _given_as_ranks(self) -> Iterator[Value]:
-        for event in self._journal.all(Invocation):
-            if type(event.callee) is External and event.callee.name in distributed.TAKES_A_RANK:
-                if given := event.call.get(*distributed.TAKES_A_RANK[event.callee.name]):
-                    yield from queries.contents(given)
+        for event in callees.calls(self._journal, *distributed.TAKES_A_RANK):
+            if given := event.call.get(*distributed.TAKES_A_RANK[callees.library_name(event)]):
+                yield from queries.contents(given)
 
     def _given_as_devices(self) -> Iterator[Value]:
         """A device that is compared with a number is the index of the rank's own GPU."""
-        for event in self._journal.all(Invocation):
-            if type(event.callee) is Builtin and event.callee.name in ("to", "cuda"):
-                if given := event.call.get(0, "device"):
-                    yield from queries.alternatives(given)
+        for event in callees.calls(self._journal, ".to", ".cuda"):
+            if not callees.function(event) and (given := event.call.get(0, "device")):
+                yield from queries.alternatives(given)
 
 
 def _is_rank(value: Unknown) -> bool:

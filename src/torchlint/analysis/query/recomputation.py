@@ -7,14 +7,13 @@ from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.values import (
     Bound,
     Const,
-    External,
     Function,
     Mapping,
     Unknown,
     Value,
     options_of,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import known_tensor
 from torchlint.ir import nodes
@@ -56,10 +55,10 @@ class Recomputation:
 
     def _tells_the_runs_apart(self) -> bool:
         """In a reentrant checkpoint, grad is on only in the second run."""
-        return self._segment.reentrant is not False and any(
-            type(call.callee) is External and call.callee.name == "torch.is_grad_enabled"
-            for call in self._graph.journal.all(Invocation)
-            if self._segment.holds(call.time)
+        segment = self._segment
+        inside = self._graph.journal.during(Invocation, segment.time, segment.end)
+        return segment.reentrant is not False and any(
+            callees.library_name(call) == "torch.is_grad_enabled" for call in inside
         )
 
     def _done_to(self, effect: Effect) -> set[str]:
@@ -92,19 +91,18 @@ class Recomputation:
     def counters(self) -> Iterator[Store]:
         """Numbers on an object that the function advances, and also reads for something else."""
         segment, journal = self._segment, self._graph.journal
-        for store in journal.all(Store):
+        for store in journal.during(Store, segment.time, segment.end):
             statement = store.place.node
             if (
-                not segment.holds(store.time)
-                or store.place.in_constructor
+                store.place.in_constructor
                 or queries.kind_of(store.value) != "number"
                 or not isinstance(statement, nodes.Assign | nodes.AugAssign)
             ):
                 continue
             is_in_statement = {
                 statement.start <= load.place.node.start < statement.end
-                for load in journal.all(Load)
-                if segment.holds(load.time) and (load.owner, load.name) == (store.owner, store.name)
+                for load in journal.during(Load, segment.time, segment.end)
+                if (load.owner, load.name) == (store.owner, store.name)
             }
             if len(is_in_statement) == 2 and self._logic.can_happen(segment.guard, store.guard):
                 yield store
@@ -143,9 +141,9 @@ class Recomputation:
     def rebound_attributes(self) -> Iterator[tuple[Load, Store]]:
         """The tensors that the function reads from a module, and that are replaced by backward."""
         logic, segment = self._logic, self._segment
-        for load in self._graph.journal.all(Load):
+        for load in self._graph.journal.during(Load, segment.time, segment.end):
             is_older = load.store and load.store.time <= segment.time
-            if not (segment.holds(load.time) and is_older and known_tensor(load.value)):
+            if not (is_older and known_tensor(load.value)):
                 continue
             for backward, reached in self._graph.reaching(segment.output_nodes):
                 store = load.owner.stores.get(load.name)

@@ -62,11 +62,14 @@ def wrapped_twins(journal: Journal, module: Value) -> list[Instance]:
     cls = module.cls if type(module) is Instance else None
     return [
         twin
-        for store in journal.all(Store)
-        if is_wrapper(store.owner)
+        for store in journal.by(Store, _is_on_wrapper).get(True, ())
         for twin in queries.alternatives(store.value)
         if cls and type(twin) is Instance and twin.cls and twin.cls.node is cls.node
     ]
+
+
+def _is_on_wrapper(store: Store) -> bool:
+    return is_wrapper(store.owner)
 
 
 def _spans_gpus(module: Instance) -> bool:

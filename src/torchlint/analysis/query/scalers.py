@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Const, Unknown, Value
-from torchlint.analysis.query.chronology import receiver, varies_with
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import varies_with
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.ir import nodes

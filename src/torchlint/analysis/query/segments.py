@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.analysis.model.events import Backward, Segment, Write
+from torchlint.analysis.model.events import Backward, Segment, Write, node_of
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.reach import Reach
 from torchlint.analysis.model.values import Edges, GraphNode, Value
@@ -50,8 +50,7 @@ class Segments:
 
     def twins(self, segment: Segment) -> list[Segment]:
         """Every execution of the same call, this one included."""
-        everything = self.graph.journal.all(Segment)
-        return [other for other in everything if other.place.node is segment.place.node]
+        return self.graph.journal.by(Segment, node_of)[segment.place.node]
 
     def is_backpropagated(self, segment: Segment) -> bool:
         return any(self.graph.reaching(segment.output_nodes))

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Builtin, External, Optimizer, Tensor, Value
-from torchlint.analysis.query import queries, wrapped
+from torchlint.analysis.model.values import Builtin, Optimizer, Tensor, Value
+from torchlint.analysis.query import callees, queries
 
 _PLAIN_CLIPS = ("torch.nn.utils.clip_grad_norm_", "torch.nn.utils.clip_grad.clip_grad_norm_")
 
@@ -32,14 +32,13 @@ def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
 def plain_clips(journal: Journal) -> Iterator[tuple[Place, Place]]:
     """Unless the wrapper's own method is called too, so that the code tells them apart."""
     wrappings = [found for found in journal.all(Wrapping) if found.shards_gradients]
-    calls = journal.all(Invocation) if wrappings else []
-    clips = [call for call in calls if wrapped.called_name(call) == "clip_grad_norm_"]
+    clips = callees.calls(journal, "clip_grad_norm_") if wrappings else []
     if any(type(event.callee) is Builtin for event in clips):
         return
     for wrapping in wrappings:
         for event in clips:
             given = event.call.get(0, "parameters")
-            if type(event.callee) is External and event.callee.name in _PLAIN_CLIPS and given:
+            if callees.library_name(event) in _PLAIN_CLIPS and given:
                 if any(_is_of(tensor, wrapping) for tensor in queries.tensors(given)):
                     if event.time > wrapping.time and journal.logic.can_happen(
                         wrapping.guard, event.guard

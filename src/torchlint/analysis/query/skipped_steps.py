@@ -8,8 +8,7 @@ from torchlint.analysis.model.distribution import Branch, WrapperCall
 from torchlint.analysis.model.events import Backward, Invocation, Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
-from torchlint.analysis.model.values import Builtin
-from torchlint.analysis.query import queries, wrapped
+from torchlint.analysis.query import callees, queries, wrapped
 from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.chronology import Chronology
 from torchlint.analysis.query.collectives import collectives
@@ -58,12 +57,9 @@ def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
 
 def _after_no_sync(journal: Journal) -> Iterator[Backward]:
     """Those through a model that is out of sight, but has a wrapper's `no_sync`."""
-    calls = journal.all(Invocation)
-    wrappers = {
-        call.callee.receiver
-        for call in calls
-        if type(call.callee) is Builtin and call.callee.name == "no_sync" and not call.call.values()
-    }
+    pauses = callees.calls(journal, ".no_sync")
+    wrappers = {callees.receiver(c) for c in pauses if not (callees.function(c) or c.call.values())}
+    calls = journal.all(Invocation) if wrappers else []
     forwards = {call.place for call in calls if call.callee in wrappers}
     for backward in journal.all(Backward) if forwards else ():
         if backward.kind == "backward":

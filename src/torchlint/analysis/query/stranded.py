@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
+from torchlint.analysis.model.events import (
+    Invocation,
+    Journal,
+    Load,
+    Operation,
+    Store,
+    frame_of,
+    place_of,
+)
 from torchlint.analysis.model.values import Const, Sequence, Tensor, Unknown, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.replication import (
@@ -45,9 +53,10 @@ def saved_devices(journal: Journal) -> Iterator[Kept]:
 
 def _is_passed(journal: Journal, load: Load) -> bool:
     return any(
-        call.place.shares_call_with(load.place)
-        and any(node is load.place.node for node, _ in (call.place.inputs or [])[1:])
-        for call in (*journal.all(Operation), *journal.all(Invocation))
+        node is load.place.node
+        for kind in (Operation, Invocation)
+        for call in journal.by(kind, frame_of).get(load.place.frame, ())
+        for node, _ in (call.place.inputs or [])[1:]
     )
 
 
@@ -67,12 +76,8 @@ def _names_one_gpu(value: Value) -> bool:
 
 
 def _mixed_use(journal: Journal, load: Load, tensor: Tensor) -> Operation | None:
-    for operation in journal.all(Operation):
-        if (
-            operation.time >= load.time
-            and operation.place.frame is load.place.frame
-            and operation.name not in _TRANSFERS
-        ):
+    for operation in journal.by(Operation, frame_of).get(load.place.frame, ()):
+        if operation.time >= load.time and operation.name not in _TRANSFERS:
             others = [
                 other
                 for other in operation.operands
@@ -100,10 +105,8 @@ def _is_on_replica(tensor: Tensor, load: Load) -> bool:
 def _may_be_scalar(journal: Journal, tensor: Tensor) -> bool:
     """Follow the operations that made a tensor back to one that gives it dimensions."""
     for _ in range(8):
-        maker = next(
-            (event for event in journal.all(Operation) if event.place is tensor.storage.place),
-            None,
-        )
+        made = tensor.storage.place
+        maker = next(iter(journal.by(Operation, place_of).get(made, ())), None) if made else None
         if maker is None:
             return tensor.storage.made_by not in ("FloatTensor", "LongTensor", "Tensor")
         if maker.name in ("tensor", "sum", "mean", "norm", "max", "min"):

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import merge
 from typing import Any
 
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import Invocation, Journal, time_of
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     NONE,
-    Bound,
     Builtin,
     Class,
     Const,
@@ -20,7 +20,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.ir import nodes
 from torchlint.knowledge.fine_tuning import OPTIONS, PLAIN_TRAINER, SWITCHES
 from torchlint.knowledge.hugging_face import ENABLERS
@@ -50,41 +50,36 @@ class Switch:
         return type(mode) is Const and mode.value is True
 
 
-def method_of(callee: Value) -> tuple[Value, str] | None:
-    """The receiver and the name of a method, whether or not its code is in sight."""
-    match callee:
-        case Bound():
-            return callee.receiver, callee.function.node.name
-        case Builtin():
-            return callee.receiver, callee.name
-        case Unknown(parent=Value() as receiver):
-            return receiver, callee.name
-    return None
-
-
 def switches(journal: Journal) -> Iterator[Switch]:
-    for event in journal.all(Invocation):
-        call, method = event.call, method_of(event.callee)
-        if method and method[1] in ENABLERS:
+    enablers = callees.calls(journal, *(f".{name}" for name in sorted(ENABLERS)))
+    for event in merge(enablers, trainers(journal), key=time_of):
+        call = event.call
+        if callees.method(event) in ENABLERS:
             options = call.get(0) or _first(call.keywords, OPTIONS)
             options = options or (Unknown() if call.more_keywords else NONE)
-            yield Switch(event.place, event.guard, method[0], options, is_trainer=False)
-        elif makes_a_trainer(event.callee) and (model := call.get(0, "model")):
+            yield Switch(
+                event.place, event.guard, callees.receiver(event), options, is_trainer=False
+            )
+        elif model := call.get(0, "model"):
             for guard, arguments in options_of(call.get(1, "args") or NONE):
                 if options := _options_of_trainer(arguments):
                     guard = journal.logic.both(event.guard, guard)
                     yield Switch(event.place, guard, model, options, is_trainer=True)
 
 
-def makes_a_trainer(callee: Value) -> bool:
-    names = []
-    match callee:
-        case External():
-            names = [callee.name]
-        case Builtin(name="__init__", receiver=Instance() as trainer):
-            names = queries.library_bases(trainer.cls)
-        case Class() if not _has_constructor(callee):
-            names = queries.library_bases(callee)
+def trainers(journal: Journal) -> list[Invocation]:
+    """The calls that run the constructor of transformers' Trainer."""
+    return journal.by(Invocation, _makes_a_trainer).get(True, [])
+
+
+def _makes_a_trainer(call: Invocation) -> bool:
+    callee = call.callee
+    if type(callee) is Builtin and callee.name == "__init__" and type(callee.receiver) is Instance:
+        names = queries.library_bases(callee.receiver.cls)
+    elif type(callee) is Class:
+        names = [] if _has_constructor(callee) else queries.library_bases(callee)
+    else:
+        return type(callee) is External and bool(PLAIN_TRAINER.fullmatch(callee.name))
     return any(map(PLAIN_TRAINER.fullmatch, names))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.values import External, Instance
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.queries import contents, has_parameters, holders
 from torchlint.analysis.query.timeline import Timeline
 

@@ -12,6 +12,7 @@ from torchlint.analysis.model.events import (
     Event,
     Invocation,
     Store,
+    grouped,
 )
 from torchlint.analysis.model.values import (
     NONE,
@@ -20,9 +21,10 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import unseen
-from torchlint.analysis.query.chronology import Chronology, grouped, identity, origin, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import Chronology, origin
 from torchlint.analysis.query.provenance import Provenance
-from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.queries import alternatives, identity
 from torchlint.knowledge import training
 
 

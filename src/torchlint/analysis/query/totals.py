@@ -14,7 +14,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.query.chronology import receiver
+from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import alternatives, tensor_of
 from torchlint.analysis.query.timeline import Timeline

@@ -7,18 +7,18 @@ from torchlint.analysis.model.values import (
     Bound,
     Builtin,
     External,
-    Function,
     Instance,
     Unknown,
     Value,
 )
-from torchlint.analysis.query.queries import alternatives, contents
+from torchlint.analysis.query import callees
+from torchlint.analysis.query.queries import alternatives, contents, library_bases
 from torchlint.knowledge import training
 
 
 def is_unseen(call: Invocation) -> bool:
-    callee = call.callee.function if type(call.callee) is Bound else call.callee
-    if type(callee) is Function:
+    callee = call.callee
+    if callees.function(call):
         return not call.place.is_followed
     if type(callee) is External:
         name = callee.name
@@ -30,7 +30,15 @@ def is_unseen(call: Invocation) -> bool:
             and not (subject.kind or subject.origin.startswith(training.PASSIVE))
             and callee.name not in training.PASSIVE_METHODS
         )
-    return type(callee) is Unknown
+    return type(callee) is Unknown and not _is_inherited_from_torch(callee)
+
+
+def _is_inherited_from_torch(method: Unknown) -> bool:
+    """As a scheduler's `step` is. What a module lacks may rather be a subclass's."""
+    owner = method.parent
+    bases = library_bases(owner.cls) if type(owner) is Instance and not owner.network else []
+    is_torchs = bool(bases) and all(base.startswith("torch.") for base in bases)
+    return is_torchs and method.name in training.PASSIVE_METHODS
 
 
 def arguments(call: Invocation) -> list[Value]:

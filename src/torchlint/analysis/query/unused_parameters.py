@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Class, External, Function, Instance, Value
-from torchlint.analysis.query import queries, wrapped
+from torchlint.analysis.model.values import Class, External, Instance, Value
+from torchlint.analysis.query import callees, queries, wrapped
 from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.dropped_results import DroppedResults
 from torchlint.analysis.semantics.networks import is_stand_in
@@ -64,8 +64,8 @@ class _Search:
         self._functions = {
             function.node: function
             for call in self._calls
-            for function in (call.place.function, getattr(call.callee, "function", call.callee))
-            if type(function) is Function
+            for function in (call.place.function, callees.function(call))
+            if function
         }
 
     def within(self, module: Instance, prefix: str, seen: set[Value]) -> Iterator[Unused]:
@@ -105,8 +105,8 @@ class _Search:
         return not any(
             wrapped.is_handed_over(call, whole) for call in (*self._before, *self._calls)
         ) and not any(
-            wrapped.called_name(call) in _REFLECTION
-            and not whole.isdisjoint([getattr(call.callee, "receiver", None), *call.call.values()])
+            callees.name(call) in _REFLECTION
+            and not whole.isdisjoint([callees.receiver(call), *call.call.values()])
             for call in self._calls
         )
 

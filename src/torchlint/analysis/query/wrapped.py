@@ -6,20 +6,17 @@ from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
-from torchlint.analysis.model.events import Backward, Invocation, Journal
+from torchlint.analysis.model.events import Backward, Invocation, Journal, grouped
 from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.reach import Reach, behind, walk
 from torchlint.analysis.model.values import (
-    Builtin,
-    External,
     GraphNode,
     Instance,
     Tensor,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import queries, unseen
-from torchlint.analysis.query.chronology import grouped
+from torchlint.analysis.query import callees, queries, unseen
 from torchlint.knowledge.distributed import FRAMEWORK_METHODS
 
 
@@ -88,16 +85,9 @@ def leaves(module: Value) -> dict[GraphNode, Tensor]:
     }
 
 
-def called_name(event: Invocation) -> str:
-    """The last name of a library's function, or of a method that is out of sight."""
-    callee = event.callee
-    return (
-        callee.name.rpartition(".")[2] if isinstance(callee, External | Builtin | Unknown) else ""
-    )
-
-
 def is_handed_over(event: Invocation, values: set[Value]) -> bool:
     """Whether code out of sight, other than a framework's, gets hold of one of these."""
-    if not unseen.is_unseen(event) or called_name(event) in FRAMEWORK_METHODS:
+    is_frameworks = callees.name(event) in FRAMEWORK_METHODS and not callees.function(event)
+    if is_frameworks or not unseen.is_unseen(event):
         return False
     return any(not values.isdisjoint(queries.contents(given)) for given in unseen.arguments(event))

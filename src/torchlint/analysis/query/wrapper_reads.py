@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.model.distribution import Wrapping
-from torchlint.analysis.model.events import Invocation, Journal, Load
-from torchlint.analysis.query import queries
+from torchlint.analysis.model.events import Invocation, Journal, Load, frame_of
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import last_name, sources
 from torchlint.analysis.query.replication import is_wrapper
-from torchlint.analysis.query.wrapped import called_name
 from torchlint.ir import nodes
 from torchlint.knowledge import wrappers
 
@@ -77,12 +76,10 @@ def _raises(journal: Journal, load: Load) -> bool:
 
 def _is_for_one_process(journal: Journal, load: Load) -> bool:
     """Whether another branch of the function unwraps the model, so that this one need not."""
+    reads = journal.by(Load, frame_of).get(load.place.frame, [])
+    calls = journal.by(Invocation, frame_of).get(load.place.frame, [])
     unwrappings = [
-        *(read for read in journal.all(Load) if read.owner is load.owner and read.name == "module"),
-        *(call for call in journal.all(Invocation) if called_name(call) == "unwrap_model"),
+        *(read for read in reads if read.owner is load.owner and read.name == "module"),
+        *(call for call in calls if callees.name(call) == "unwrap_model"),
     ]
-    return any(
-        other.place.shares_call_with(load.place)
-        and not journal.logic.overlap(other.guard, load.guard)
-        for other in unwrappings
-    )
+    return any(not journal.logic.overlap(other.guard, load.guard) for other in unwrappings)

@@ -2,6 +2,10 @@
 
 from functools import cached_property, lru_cache
 
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import Class, External, Instance
+from torchlint.analysis.query import callees
+from torchlint.analysis.query.saved_files.definitions import Definitions
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.project.modules import LoadedModule, Project
@@ -10,6 +14,7 @@ from torchlint.project.modules import LoadedModule, Project
 class Zeroers:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self._project, self._around = project, project.around(module.source)
+        self._definitions = Definitions(module, project)
 
     @cached_property
     def exist(self) -> bool:
@@ -20,11 +25,32 @@ class Zeroers:
         """Whether the project has a function of this name, whatever it does."""
         return bool(self._around.files_defining(name))
 
-    def include(self, name: str) -> bool:
-        """Whether a function of this name zeroes gradients on behalf of its caller."""
+    def may_run(self, call: Invocation) -> bool:
+        """Whether a call that is not followed may run one that zeroes on behalf of its caller."""
+        if function := callees.function(call):
+            return function.node in _zeroers_in(function.scope.module.ir)
+        name, subject = callees.method(call), callees.receiver(call)
+        if type(subject) is Instance and not _has_unresolved_base(subject):
+            return self.overrides(call)
+        return bool(name) and self.any_named(name)
+
+    def overrides(self, call: Invocation) -> bool:
+        """Whether the method zeroes in some subclass of the receiver's class."""
+        name, subject = callees.method(call), callees.receiver(call)
+        cls = subject.cls if type(subject) is Instance else None
+        if not (cls and name and self.any_named(name)):
+            return False
+        subclasses = self._definitions.subclasses(cls.scope.module, cls.node)
+        methods = filter(None, (self._definitions.method(each, name) for each in subclasses))
+        return any(method.node in _zeroers_in(method.module.ir) for method in methods)
+
+    def any_named(self, name: str) -> bool:
+        """Whether one has this name. A receiver of unknown class may have it as a method."""
         paths = self._files.intersection(self._around.files_defining(name)) if self._files else ()
-        modules = map(self._project.module_at, sorted(paths))
-        return any(module is None or name in _zeroers_in(module.ir) for module in modules)
+        return any(
+            module is None or any(node.name == name for node in _zeroers_in(module.ir))
+            for module in map(self._project.module_at, sorted(paths))
+        )
 
     @cached_property
     def _files(self) -> set[str]:
@@ -37,9 +63,21 @@ class Zeroers:
         }
 
 
+def _has_unresolved_base(instance: Instance) -> bool:
+    """Whether it may inherit from a class of the project that the analysis did not find."""
+    return any(
+        not base.name.startswith(("torch.", "builtins.", "abc.", "typing."))
+        if type(base) is External
+        else type(base) is not Class
+        for base in (instance.cls and instance.cls.lineage) or ()
+    )
+
+
 def zeroes(definition: nodes.Node) -> bool:
     """Whether a function or a class has code that zeroes or replaces gradients."""
-    return any(map(_is_zeroing, nodes.walk(definition)))
+    code = list(nodes.walk(definition))
+    attributes = {node.name for node in code if type(node) is nodes.Attribute}
+    return any(map(_is_zeroing, code)) or attributes >= {"grad", "zero_"}
 
 
 def _is_zeroing(node: nodes.Node) -> bool:
@@ -48,13 +86,11 @@ def _is_zeroing(node: nodes.Node) -> bool:
             return True
         case nodes.Assign(targets=targets):
             return any(type(t) is nodes.Attribute and t.name == "grad" for t in targets)
-        case nodes.Attribute(name="zero_", value=subject):
-            return "grad" in nodes.names_in(subject)
     return False
 
 
 @lru_cache(maxsize=32)
-def _zeroers_in(root: nodes.Module) -> set[str]:
+def _zeroers_in(root: nodes.Module) -> set[nodes.Function]:
     """A function that runs a backward is left out, since it zeroes for that."""
     mentions = {
         node: names
@@ -62,9 +98,10 @@ def _zeroers_in(root: nodes.Module) -> set[str]:
         if type(node) is nodes.Function
         if training.BACKWARD_METHODS.isdisjoint(names := nodes.names_in(*node.body))
     }
-    found: set[str] = set()
-    new = {node.name for node in mentions if zeroes(node)}
+    found: set[nodes.Function] = set()
+    new = set(filter(zeroes, mentions))
     while new:
         found |= new
-        new = {node.name for node, names in mentions.items() if names & new} - found
+        called = {node.name for node in new}
+        new = {node for node, names in mentions.items() if names & called} - found
     return found

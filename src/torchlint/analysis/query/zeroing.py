@@ -9,25 +9,17 @@ from torchlint.analysis.model.events import Backward, Definition, Event, Invocat
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
 from torchlint.analysis.model.values import (
-    Bound,
     Builtin,
     Class,
     External,
-    Function,
-    Instance,
     Optimizer,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import unseen
-from torchlint.analysis.query.chronology import (
-    anchor_of,
-    identity,
-    is_in_script,
-    receiver,
-    varies_with,
-)
-from torchlint.analysis.query.queries import holders, is_module, tensor_of
+from torchlint.analysis.query import callees, unseen
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, is_in_script, varies_with
+from torchlint.analysis.query.queries import holders, identity, is_module, tensor_of
 from torchlint.analysis.query.statements import is_periodic
 from torchlint.analysis.query.timeline import Step, Timeline, modules_of
 from torchlint.analysis.query.zeroers import Zeroers, zeroes
@@ -125,7 +117,7 @@ class Zeroing:
         if self._timeline.calls(*training.GRADIENT_HOOKS) or self._timeline.is_run_by_deepspeed:
             return True
         if type(optimizer) is not Optimizer:
-            return self._zeroers.include("step")
+            return self._zeroers.any_named("step")
         makers = [call.callee for call in self._timeline.calls_at(optimizer.made)]
         lineage = [base for maker in makers if type(maker) is Class for base in maker.lineage or ()]
         return any(
@@ -141,11 +133,8 @@ class Zeroing:
     ) -> bool:
         timeline, logic = self._timeline, self._logic
         calls = timeline.between(timeline.unseen, first, last)
-        # A subclass may override a method that is followed here.
         methods = timeline.between(self._calls_on_self, first, last)
-        if any(
-            map(self._zeroers.include, sorted({_name(call) for call in (*calls, *methods)} - {""}))
-        ):
+        if any(map(self._zeroers.may_run, calls)) or any(map(self._zeroers.overrides, methods)):
             return True
         if any(type(call.callee) is Unknown and call.callee.is_lost for call in calls):
             return True
@@ -167,10 +156,9 @@ class Zeroing:
         specimens = {event.instance for event in self._timeline.journal.all(Definition)}
         return [
             call
-            for call in self._timeline.journal.all(Invocation)
-            if type(call.callee) is Bound and call.callee.receiver is call.place.receiver
+            for call in (self._timeline.journal.all(Invocation) if specimens else ())
+            if receiver(call) in specimens and receiver(call) is call.place.receiver
             if not call.place.in_forward and not call.place.in_constructor
-            if call.callee.receiver in specimens
         ]
 
     def _keepers(self, optimizer: Value, before: Event) -> set[object]:
@@ -186,23 +174,13 @@ class Zeroing:
         """The project's own code is none, if it has no function that zeroes for its caller."""
         if type(call.callee) is External or self._zeroers.exist:
             return True
-        name = _name(call)
+        name = callees.name(call) if callees.function(call) else callees.method(call)
         return bool(name) and not self._zeroers.is_defined(name)
-
-
-def _name(call: Invocation) -> str:
-    """That of the function or method that is called, as far as it can be the project's."""
-    callee = call.callee.function if type(call.callee) is Bound else call.callee
-    if type(callee) is Function:
-        return callee.node.name
-    if type(callee) is Unknown:
-        return callee.name if type(callee.parent) is Instance else ""  # an inherited method
-    return callee.name if type(callee) is Builtin else ""
 
 
 def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool:
     parts = [part for given in unseen.arguments(call) for part in unseen.reachable(given)]
-    if any(identity(part) in keepers for part in (receiver(call), *parts)):
+    if any(identity(part) in keepers for part in (call.callee, receiver(call), *parts)):
         return True
     if type(call.callee) is Builtin:
         return False  # an average of the weights, a logger and the like take a model to read it

@@ -37,8 +37,10 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Invocation, Turn
-from torchlint.analysis.query.chronology import anchor_of, identity, is_in_script, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, is_in_script
 from torchlint.analysis.query.modes import builds_idle_graph
+from torchlint.analysis.query.queries import identity
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

@@ -51,7 +51,8 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
-from torchlint.analysis.query.chronology import anchor_of, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.modes import depends_on_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

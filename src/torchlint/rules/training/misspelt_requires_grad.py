@@ -35,7 +35,7 @@ Unsafe: the assignment takes effect, which changes what is trained.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
-from torchlint.analysis.model.values import Const
+from torchlint.analysis.model.values import Const, Tensor
 from torchlint.analysis.query.queries import tensor_of
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
@@ -50,7 +50,7 @@ def check(context: Context) -> Iterator[Finding]:
     for store in context.events(Store):
         if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.is_checked:
             tensor = tensor_of(store.owner)
-            if store.has_no_grad and type(store.value) is Const and store.value.value is False:
+            if _changes_nothing(store):
                 continue
             if tensor and (tensor.storage.is_tensor or tensor.storage.role):
                 yield Finding(
@@ -59,6 +59,15 @@ def check(context: Context) -> Iterator[Finding]:
                     "whether the tensor is trained; write `requires_grad`",
                     fix=_respell(context, store),
                 )
+
+
+def _changes_nothing(store: Store) -> bool:
+    """Whether it would only turn grad off for a tensor that is known to need none."""
+    tensor, is_off = store.owner, type(store.value) is Const and store.value.value is False
+    if not is_off or type(tensor) is not Tensor or not tensor.storage.place:
+        return False
+    is_parameter = tensor.storage.role == "parameter"
+    return not (tensor.history.needs_grad or tensor.history.is_uncertain or is_parameter)
 
 
 def _respell(context: Context, store: Store) -> Fix | None:

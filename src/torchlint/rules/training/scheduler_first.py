@@ -48,7 +48,8 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Turn
 from torchlint.analysis.model.values import Unknown
-from torchlint.analysis.query.chronology import anchor_of, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.timeline import Step
 from torchlint.knowledge import training

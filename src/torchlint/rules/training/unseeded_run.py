@@ -34,7 +34,9 @@ There is no fix: where to seed, and whether each process needs its own seed, is 
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Function, Optimizer
+from torchlint.analysis.query import callees
 from torchlint.analysis.query.chronology import is_in_script
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -47,7 +49,7 @@ def check(context: Context) -> Iterator[Finding]:
     step = next((step for step in timeline.steps if is_in_script(step.place)), None)
     if not step or not timeline.backwards or type(step.optimizer) is not Optimizer:
         return
-    if any(map(training.SEEDING.fullmatch, timeline.calls_by_name)):
+    if any(map(training.SEEDING.fullmatch, context.journal.by(Invocation, callees.name))):
         return
     earlier = timeline.between(timeline.unseen, None, step)
     anchor = step.optimizer.made.nearest_checked()

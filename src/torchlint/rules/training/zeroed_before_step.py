@@ -41,7 +41,9 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Invocation, Turn
 from torchlint.analysis.model.values import Const, Optimizer, Unknown, Value
-from torchlint.analysis.query.chronology import anchor_of, identity, origin, receiver
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, origin
+from torchlint.analysis.query.queries import identity
 from torchlint.analysis.query.statements import is_periodic
 from torchlint.analysis.query.timeline import Step, modules_of
 from torchlint.knowledge import training

@@ -45,6 +45,16 @@ class Definitions:
                     found.append(defined)
         return found
 
+    def subclasses(self, module: LoadedModule, base: nodes.Class) -> Iterator[Site]:
+        """The project's classes that extend this one, directly or not."""
+        elsewhere = self.around.subclasses(base.name, module.source.path)
+        paths = tuple(dict.fromkeys(path for path, _ in elsewhere))
+        for file in (self._file_of(module), *self.files(paths)):
+            for site in (Site(file, node) for node in file.parents if type(node) is nodes.Class):
+                is_listed = (file.module.source.path, getattr(site.node, "name", "")) in elsewhere
+                if is_listed or any(each.node is base for each in self.lineage(site)[1:]):
+                    yield site
+
     def method(self, owner: Site, name: str) -> Site | None:
         for each in self.lineage(owner):
             for member in getattr(each.node, "body", ()):
