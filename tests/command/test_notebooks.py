@@ -85,7 +85,7 @@ def test_moving_cells_moves_a_cached_finding(workspace):
         "if True:\n    !echo it's here\nelse:\n    %cd ..",
         "files = !ls\nhome, name = %env HOME\n",
         "nn.Linear?\n??torch.relu\ntorch.*norm*?",
-        "pip install torch\ncd /content\nls -l",
+        "pip install torch\ncd /content\nls -l\nls *.py\nrm *\ncd /\ncat {path}",
         "%%bash\necho $HOME's\ny = 0",
         "#@title Notes\n\n%%writefile notes.txt\ny = 0 or not",
         "%%capture\n!pip install timm",

@@ -1,5 +1,6 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -49,6 +50,9 @@ def wraps(surroundings):
         (NN + "def f(m: nn.DataParallel | None): isinstance(m, (nn.DataParallel, int))", "test"),
         (NN + "print 'Python 2'\nm = nn.DataParallel(m)", "call"),
         (NN + "print 'nn.DataParallel(m)'  # nn.DataParallel(m)", ""),
+        (NN + "half_typed(\nif a: pass\nelif nn.DataParallel(m):  # why", "call"),
+        (NN + "%timeit -n 3 nn.DataParallel(\n m)", "call"),
+        (NN + "class Mine[T](nn.DataParallel): pass", "subclass"),
         (NN + "# nn.DataParallel(m)\n'''nn.DataParallel(m)'''", ""),
         ("from torch.nn.parallel import DistributedDataParallel as DataParallel", ""),
         ("import paddle\npaddle.DataParallel(m)", ""),
@@ -182,12 +186,40 @@ def test_importers_users_and_subclasses(family):
         ("build().fc(x)", "fc", "call"),
         ("model.fc.weight.zero_()", "fc", "read"),
         ("'model.fc = new'", "fc", None),
+        ('f"{d["a"]}"\nsetattr(model, "fc", new)', "fc", "store"),
     ],
 )
 def test_attributes(tree, code, name, kind):
     found = around(tree({".git": "", "a.py": code}) / "m.py")
     for asked in ("store", "own-store", "call", "read"):
         assert names(found.files_with_attribute(name, asked)) == ["a.py"] * (asked == kind)
+
+
+def test_line_that_is_not_python_may_do_anything_to_its_attributes(tree):
+    found = around(tree({".git": "", "a.py": "model.fc = nn.Linear(4,"}) / "m.py")
+    assert names(found.files_with_attribute("fc", "store")) == ["a.py"]
+
+
+def test_newer_syntax_gives_the_outline_that_python_would():
+    code = """import torch.nn as N, os.path
+from . import a as b
+from .c import *
+wrap = N.DataParallel if many else N.Identity
+@b.register(name="x", **more)
+class Net(N.Module, b.Base[int]):
+    size: N.Parameter = None
+    def f(me, x: N.Linear = b.y, *rest):
+        me.fc, (x.p, *x.q) = [k.r for k.s in x.t]
+        me.count += 1
+        del x._modules[name]
+        with b.open() as x.file:
+            return lambda z: isinstance(z, (N.ReLU, int)) and f"{x.u!r:{x.v}}"
+if __name__ == "__main__":
+    for os.w in wrap({1: b.k}): setattr(N, "Linear", None)
+"""
+    old, new = (outlining.make_outline(SourceFile("", code + end)) for end in ("", "type T[U] = 1"))
+    assert sorted(new.uses) == sorted(old.uses)
+    assert replace(new, uses=[]) == replace(old, uses=[])
 
 
 def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, monkeypatch):

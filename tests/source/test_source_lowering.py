@@ -6,8 +6,11 @@ import libcst
 import pytest
 
 import torchlint
+from torchlint.core.limits import Limits
 from torchlint.ir import expressions, lowering, nodes, serialization
 from torchlint.source.errors import SourceError
+from torchlint.source.file import SourceFile
+from torchlint.source.parsing import parse
 
 SOURCES = sorted(Path(torchlint.__file__).parent.glob("ir/*.py"))
 RARE_SYNTAX = """
@@ -91,3 +94,13 @@ def test_syntax_of_a_later_libcst_is_refused_by_name(table, kind, place, monkeyp
     with pytest.raises(SourceError, match=kind.__name__) as refusal:
         lower("a = 1\ndel b[a]\n")
     assert (refusal.value.line, refusal.value.column) == place
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("last", ["", "type T = int"])
+def test_indentation_may_mix_tabs_and_spaces(newline, last):
+    lines = ["if a:", "        \tif b:", "\t            f('''", "\t''')", last]
+    text = newline.join(lines)
+    module = lowering.lower(parse(SourceFile("", text), Limits()), text)
+    [call] = [node for node in nodes.walk(module) if type(node) is nodes.Call]
+    assert text[call.start : call.end] == f"f('''{newline}\t''')"

@@ -20,7 +20,7 @@ TRANSPARENT_MAGICS = ("capture", "debug", "prun", "time")
 AUTOMAGIC = re.compile(
     r"[ \t]*(?=(?:autoreload|cat|cd|conda|config|cp|env|history|less|load|load_ext|ls|mamba|man"
     r"|matplotlib|micromamba|mkdir|more|mv|pip|prun|pylab|reload_ext|reset|rm|rmdir|run|set_env"
-    r"|store|tensorboard|time|timeit|uv|who|whos) +(?:[\w.~'\"$]|[-/][^\s=]))"
+    r"|store|tensorboard|time|timeit|uv|who|whos) +(?:[\w.~'\"${]|[-/*](?!=| +\S)))"
 )
 ESCAPE = re.compile(r"[ \t]*(?=[%!?/,;]|[\w.*\[\]]+\?\??[ \t]*(?:[\r\n]|\Z))")
 COMMAND = re.compile(r"(?:\\\r?\n|[^\r\n])+")
@@ -96,14 +96,14 @@ def _python_end(cell: str, start: int) -> tuple[int, bool]:
     """Where the Python of the statement at `start` ends, and whether a command follows."""
     if escape := ESCAPE.match(cell, start):
         return escape.end(), True
-    end, is_assigned_command = _statement_end(cell, start)
+    end, is_assigned_command = statement_end(cell, start)
     automagic = AUTOMAGIC.match(cell, start)
     if automagic and not compiles(SourceFile("", cell[automagic.end() : end])):
         return automagic.end(), True
     return end, is_assigned_command
 
 
-def _statement_end(cell: str, start: int) -> tuple[int, bool]:
+def statement_end(cell: str, start: int) -> tuple[int, bool]:
     """Within brackets and strings, a line that starts with `%` or `!` is Python."""
     depth = 0
     for token_start, token_end in tokens(TOKEN, cell, start, len(cell)):

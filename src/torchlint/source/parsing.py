@@ -10,6 +10,7 @@ from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.invisible import INVISIBLE, describe
 from torchlint.source.lexical import COMMENT, STRING
+from torchlint.source.python_ast import parse_ast
 from torchlint.source.tokens import tokens
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)
 LONE_BACKSLASH = re.compile(r"^([ \t]*)\\(?=\r?$)", re.MULTILINE)
 INVISIBLE_OR_TEXT = re.compile(f"{STRING}|{COMMENT}|{INVISIBLE.pattern}")
+INDENT_OR_TEXT = re.compile(rf"{STRING}|{COMMENT}|(?<![^\r\n\f])[ \t]+")
 PARSER_JARGON = re.compile(r"^(?:parser|tokenizer) error: | at byte range \d+\.\.\d+")
 
 
@@ -53,18 +55,38 @@ def _parse_or_explain(source: SourceFile) -> "libcst.Module":
     import libcst
 
     try:
-        try:
-            return libcst.parse_module(source.text)
-        except libcst.ParserSyntaxError as error:
-            if "line continuation" not in error.message:
-                raise
-            # LibCST rejects a backslash on a line of its own. A space keeps every offset.
-            return libcst.parse_module(LONE_BACKSLASH.sub(r"\1 ", source.text))
+        return _parse_leniently(source.text)
     except libcst.ParserSyntaxError as error:
         reason = PARSER_JARGON.sub("", error.message)
         raise _explain(source, reason, error.raw_line, error.raw_column + 1) from error
     except (libcst.CSTValidationError, TypeError) as error:
         raise _explain(source, "an unsupported construct", 1, 1) from error
+
+
+def _parse_leniently(text: str) -> "libcst.Module":
+    """LibCST rejects some whitespace that Python takes. Spaces in its place keep every offset."""
+    import libcst
+
+    try:
+        return libcst.parse_module(text)
+    except libcst.ParserSyntaxError as error:
+        plain = text
+        if "line continuation" in error.message:
+            plain = LONE_BACKSLASH.sub(r"\1 ", text)
+        elif "outer block" in error.message or ("\t" in text and parse_ast(text)):
+            plain = _indented_by_spaces(text)
+        if plain == text:
+            raise
+        return _parse_leniently(plain)
+
+
+def _indented_by_spaces(text: str) -> str:
+    """Python takes tabs only where the blocks are the same if each counts as one space."""
+    characters = list(text)
+    for start, end in tokens(INDENT_OR_TEXT, text, 0, len(text)):
+        if text[start] in " \t":
+            characters[start:end] = " " * (end - start)
+    return "".join(characters)
 
 
 def _explain(source: SourceFile, reason: str, line: int, column: int) -> SourceError:

@@ -1,14 +1,16 @@
-"""Making a file's outline with Python's own parser."""
+"""Making a file's outline, with Python's own parser wherever that knows the syntax."""
 
 import ast
 import builtins
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from torchlint.project.index.fragments import fragments
+from torchlint.ir.newer_syntax import parse_newer_syntax
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, Keywords, Outline, UseKind
 from torchlint.source.file import SourceFile
 from torchlint.source.python_ast import parse_ast
+from torchlint.source.recovery import recover_statements
 
 # Methods of a module that store the attribute which their first argument names.
 REGISTERING = frozenset({"add_module", "register_module", "register_parameter", "register_buffer"})
@@ -25,12 +27,14 @@ LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, a
 
 def make_outline(source: SourceFile) -> Outline:
     reader = _Reader()
-    tree = parse_ast(source.text)
+    tree = parse_ast(source.text) or parse_newer_syntax(source)
     if tree:
         reader.read(tree)
-    for statement, line in fragments(source.unread if tree else f"{source.text}\n{source.unread}"):
-        if part := parse_ast(statement):
-            reader.read(ast.increment_lineno(part, line - 1))
+    for part in recover_statements(source.unread if tree else f"{source.text}\n{source.unread}"):
+        if isinstance(part, str):
+            reader.read_words(part)
+        else:
+            reader.read(part)
     return reader.outline()
 
 
@@ -91,6 +95,12 @@ class _Reader:
         else:
             self._note(node)
             self._read_all(ast.iter_child_nodes(node), "test" if kind == "test" else "read")
+
+    def read_words(self, line: str) -> None:
+        """A line that is not Python may do anything to the names in it."""
+        self._variables.update(re.findall(r"\w+", line))
+        for kind in ("store", "call", "read"):
+            self._attributes[kind].update(re.findall(r"\.(\w+)", line))
 
     def _read_all(self, nodes: Iterable[ast.AST | None], kind: UseKind = "read") -> None:
         for node in nodes:

@@ -4,6 +4,8 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
+from torchlint.ir.newer_syntax import parse_newer_syntax
+from torchlint.source.file import SourceFile
 from torchlint.source.python_ast import parse_ast
 
 KEYWORD = "install_requires"
@@ -11,7 +13,7 @@ KEYWORD = "install_requires"
 
 def setup_strings(text: str) -> tuple[list[str], list[str]]:
     """Those that flow into `install_requires`, and all others."""
-    tree = parse_ast(text)
+    tree = parse_ast(text) or parse_newer_syntax(SourceFile("setup.py", text))
     if tree is None:
         return [], []
     sources = defaultdict(list)
