@@ -1,5 +1,6 @@
 """Finding an environment, and reading the libraries in it."""
 
+import os
 import sys
 
 import pytest
@@ -167,6 +168,31 @@ def test_first_environment_with_torch_is_taken(tree, monkeypatch, with_torch, ex
 def test_layouts(tree, python, site):
     root = tree({python: "", f"{site}/a.py": ""})
     assert sites(root, str(root / python)) == [site]
+
+
+@pytest.mark.parametrize("prefix", ["p/venv", "p/.pixi/envs/default", "p/.pixi/envs/gpu", ".venv"])
+def test_environments_of_the_project_and_its_workspace(tree, monkeypatch, prefix):
+    monkeypatch.setattr(os, "environ", {})
+    files = {"pyproject.toml": "tool.uv.workspace.members = ['p']", "p/pyproject.toml": ""}
+    assert sites(tree({**files, f"{prefix}/{SITE}/a.py": ""})) == [f"{prefix}/{SITE}"]
+
+
+def test_hook_finds_the_environment_that_was_active(tree, monkeypatch):
+    root = tree({f"{name}/{SITE}/torch/a.py": "" for name in ("mine", "conda")})
+    tree({f"hook/{SITE}/a.py": "", "hook/pyvenv.cfg": "", "mine/pyvenv.cfg": ""})
+    variables = {"VIRTUAL_ENV": f"{root}/hook", "CONDA_PREFIX": f"{root}/conda", "PRE_COMMIT": "1"}
+    path = os.pathsep.join(f"{root}/{name}/bin" for name in ("hook", "mine", "conda"))
+    monkeypatch.setattr(os, "environ", {**variables, "PATH": path})
+    assert sites(root) == [f"mine/{SITE}"]
+
+
+def test_folder_left_by_an_uninstall_does_not_hide_an_editable_library(root, tmp_path):
+    site = root / ".venv" / SITE
+    (tmp_path / "clone").mkdir()
+    (site / "shelf").rename(tmp_path / "clone/shelf")
+    (site / "shelf/__pycache__").mkdir(parents=True)
+    (site / "shelf.pth").write_text(str(tmp_path / "clone"))
+    assert found(root, user()) == [(13, "TL101")]
 
 
 def test_path_files_and_the_system_packages_count(tree):

@@ -8,6 +8,9 @@ from torchlint.source.file import SourceFile
 POETRY = "[tool.poetry.dependencies]\n"
 WHEEL = "https://example.org/cu111/torch-1.8.1%2Bcu111-cp38-cp38-linux_x86_64.whl"
 LOCKED = '[[package]]\nname = "torch"\nversion = "2.5.1+cpu"\n'
+PYLOCKED = LOCKED.replace("package", "packages")
+IN_GROUP = "marker = \"'a' in dependency_groups\""
+CONDA = "https://example.org/linux-64"
 MEMBER = '[[package]]\nname = "p"\nsource = {editable = "."}\n'
 
 
@@ -98,6 +101,18 @@ def test_pip_files(tree, content, expected):
         ("environment.yaml", "dependencies:\n- pip:\n  - torch==2.0.1", "2.0-2.1"),
         ("environment.yaml", "dependencies:\n- pip:\n  - -r pins.txt", "1.5-1.6"),
         ("environment.yml", "dependencies: [", "-"),
+        ("setup.py", "def f[T](): ...\nsetup(install_requires=['torch>=1.6'])", "1.6-"),
+        ("requirements/a-1-py3-none-any.whl", "torch==1.8", "-"),
+        ("pixi.toml", '[dependencies]\npytorch-gpu = {version = "1.8.*"}', "1.8-1.9"),
+        ("pixi.toml", '[target.win-64.pypi-dependencies]\ntorch = ">=2.1,<3"', "2.1-3.0"),
+        ("pixi.toml", '[feature.cuda.dependencies]\npytorch = ">=2.1"', "- 2.1-"),
+        ("pyproject.toml", '[tool.pixi.dependencies]\npytorch = "==2.1.2"', "2.1-2.2"),
+        ("pixi.lock", f"- conda: {CONDA}/pytorch-2.1.0-py3.10_cuda12.1_0.tar.bz2", "2.1-2.2"),
+        ("pixi.lock", f"- conda: {CONDA}/pytorch-cuda-12.1-h0.conda\n- pypi: {WHEEL}", "1.8-1.9"),
+        ("pylock.toml", PYLOCKED, "2.5-2.6"),
+        ("pylock.gpu.toml", PYLOCKED, "2.5-2.6"),
+        ("pylock.toml", PYLOCKED + "marker = \"'gpu' in extras\"", "- 2.5-2.6"),
+        ("pylock.toml", f"default-groups = ['a']\n{PYLOCKED}{IN_GROUP}", "2.5-2.6"),
     ],
 )
 def test_other_files(tree, name, content, expected):
@@ -175,3 +190,28 @@ def test_file_is_parsed_again_only_when_it_changes(tree, tmp_path, monkeypatch):
             patch.delattr(formats, "read_declarations")
             assert releases(root, store=store) == cold
         assert written(cold) == expected
+
+
+@pytest.mark.parametrize(
+    ("workspace", "expected"),
+    [
+        ("members = ['packages/*']", "2.5-2.6"),
+        ("members = ['./packages/app/']", "2.5-2.6"),
+        ("members = ['packages/*']\nexclude = ['packages/app']", "-"),
+        ("members = ['libs/*']", "-"),
+    ],
+)
+def test_member_of_a_workspace_has_its_lock_file(tree, workspace, expected):
+    files = {"pyproject.toml": f"[tool.uv.workspace]\n{workspace}", "uv.lock": LOCKED}
+    root = tree({**files, "packages/app/pyproject.toml": ""})
+    assert written(releases(root, file="packages/app/src/m.py")) == expected
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", " \n"])
+@pytest.mark.parametrize(
+    ("listed", "expected"), [("'torch==1.8.1'", "1.8-1.9"), ("'torch'", "2.1-"), ("[", "2.1-")]
+)
+def test_metadata_of_a_script_comes_first(tree, listed, expected, newline):
+    lines = ["#!/bin/uv", "# /// script", "# dependencies = [", "#", f"#  {listed}", "# ]", "# ///"]
+    source = SourceFile(str(tree({"requirements.txt": "torch>=2.1"}) / "m.py"), newline.join(lines))
+    assert written(Environments().of(source).releases()) == expected

@@ -27,7 +27,7 @@ class Environments:
         self, source: SourceFile, target_torch: Version | None = None, python: str | None = None
     ) -> Environment:
         folder = os.path.dirname(source.path)
-        declared = self._versions.around(folder)
+        declared = self._versions.of(source)
         if target_torch:
             declared = declared | {"torch": Releases((Span(target_torch, None),), is_setting=True)}
         prefixes = (prefix_of(python),) if python else self._likely_prefixes(folder)

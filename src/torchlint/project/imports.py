@@ -25,6 +25,18 @@ from torchlint.source.file import SourceFile
 LIBRARIES = frozenset(
     {"accelerate", "deepspeed", "diffusers", "numpy", "timm", "torchvision", "transformers"}
 )
+# A module beside the script comes before the standard library. But torch would fail if one of these
+# were hidden, so a file of such a name is never on the path, or has been loaded already.
+IMPORTED_BY_TORCH = frozenset(
+    """__future__ abc argparse array ast asyncio atexit base64 binascii bisect builtins bz2 calendar
+    cmath codecs collections concurrent contextlib contextvars copy copyreg csv ctypes dataclasses
+    datetime difflib dis email encodings enum errno fnmatch functools gc gettext glob gzip hashlib
+    heapq http importlib inspect io itertools json keyword linecache locale logging lzma marshal
+    math mmap multiprocessing numbers operator os pathlib pickle pkgutil platform pprint queue
+    random re runpy select selectors shutil signal site socket ssl stat string struct subprocess sys
+    tarfile tempfile textwrap threading time timeit token tokenize traceback types typing
+    unicodedata unittest urllib uuid warnings weakref zipfile zlib""".split()  # noqa: SIM905
+)
 
 
 # The importer's path, and the name and level in `from {"." * level}{name} import ...`.
@@ -58,7 +70,7 @@ class Resolver:
             return self._find_module(folder, parts)
         if not parts:
             return importer
-        if parts[0] in sys.stdlib_module_names:
+        if parts[0] in IMPORTED_BY_TORCH:
             return None
         return self._absolute(importer, parts)
 
@@ -75,7 +87,7 @@ class Resolver:
             if os.path.isfile(found):
                 return found
             # As in Python, a real module anywhere on the path beats a bare folder.
-            if namespace is None and not is_library:
+            if namespace is None and not is_library and parts[0] not in sys.stdlib_module_names:
                 namespace = found
         return namespace
 

@@ -4,9 +4,11 @@ import os
 import sys
 
 from torchlint.project.layout import holds, list_folder, project_folders, read_text
+from torchlint.project.workspaces import workspace_root
 
 SITE_NAMES = ("site-packages", "dist-packages")
 VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX")
+LOCAL_NAMES = (".venv", "venv", "env")
 
 
 def prefix_of(python: str) -> str:
@@ -31,9 +33,27 @@ def is_in_site_folder(path: str) -> bool:
 
 def likely_prefixes(folder: str) -> tuple[str, ...]:
     """The environments that a file in `folder` may run in, if the user names none."""
-    active = filter(None, map(os.environ.get, VARIABLES))
-    local = (os.path.join(path, ".venv") for path in project_folders(folder))
-    return tuple(os.path.abspath(path) for path in (*active, *local) if os.path.isdir(path))
+    folders = project_folders(folder)
+    if workspace := workspace_root(folders[-1]):
+        folders.append(workspace)
+    local = (prefix for path in folders for prefix in _local_prefixes(path))
+    candidates = (*_active_prefixes(), *local)
+    return tuple(os.path.abspath(path) for path in candidates if os.path.isdir(path))
+
+
+def _active_prefixes() -> list[str]:
+    named = list(filter(None, map(os.environ.get, VARIABLES)))
+    if "PRE_COMMIT" not in os.environ:
+        return named
+    # pre-commit puts its own environment in VIRTUAL_ENV, but leaves the user's on the PATH.
+    on_path = (prefix_of(os.path.join(path, "python")) for path in os.get_exec_path() if path)
+    return [*(prefix for prefix in on_path if holds(prefix, "pyvenv.cfg")), *named]
+
+
+def _local_prefixes(folder: str) -> list[str]:
+    pixi = os.path.join(folder, ".pixi", "envs")
+    usual = [os.path.join(folder, name) for name in LOCAL_NAMES]
+    return [*usual, os.path.join(pixi, "default"), *list_folder(pixi)]
 
 
 def best_site_folders(prefixes: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 REPOSITORY_MARKERS = (".git", ".hg")
 PACKAGING_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg")
+REQUIREMENT_MARKERS = ("requirements.txt", "pylock.toml")
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -26,7 +27,7 @@ def is_package(folder: str) -> bool:
 
 def is_project(folder: str) -> bool:
     # A setup.py inside a package builds one extension of a larger project.
-    return holds(folder, *REPOSITORY_MARKERS, "pyproject.toml") or (
+    return holds(folder, *REPOSITORY_MARKERS, "pyproject.toml", "pixi.toml") or (
         holds(folder, *PACKAGING_MARKERS) and not is_package(folder)
     )
 
@@ -37,7 +38,7 @@ def find_root(folder: str) -> str | None:
     # A home folder that is a repository holds dotfiles, not one project.
     candidates = [path for path in ancestors(folder) if path not in (home, os.path.dirname(path))]
     return next(filter(is_project, candidates), None) or next(
-        (path for path in candidates if holds(path, "requirements.txt", *PACKAGING_MARKERS)), None
+        (path for path in candidates if holds(path, *REQUIREMENT_MARKERS, *PACKAGING_MARKERS)), None
     )
 
 

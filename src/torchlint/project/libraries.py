@@ -92,10 +92,18 @@ class Libraries:
         if parts[0] in NEVER_READ:
             return Found(".".join(parts), ())
         tried: list[Lookup] = []
+        bare_folders = []
         for site in self.sites:
             tried.append((os.path.join(site, "__init__.py"), parts[0], 1))
             if path := self._resolve(tried[-1]):
-                return _after(tried, self._member(path, parts[1:], steps))
+                if os.path.isfile(path):
+                    return _after(tried, self._member(path, parts[1:], steps))
+                bare_folders.append(path)
+        # As in Python, bare folders count only if no module has the name, and then all of them do.
+        for path in bare_folders:
+            if (found := self._member(path, parts[1:], steps)).target:
+                return _after(tried, found)
+            tried += found.lookups
         return Found(None, tuple(tried))
 
     def _member(self, path: str, parts: list[str], steps: int) -> Found:

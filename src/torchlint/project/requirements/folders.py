@@ -13,15 +13,20 @@ from torchlint.project.requirements.declarations import Declarations
 from torchlint.project.requirements.prose import instructions, named_releases
 from torchlint.project.requirements.spans import allowed
 from torchlint.project.store import Store, digest
+from torchlint.project.workspaces import workspace_root
+from torchlint.source.file import SourceFile
 
 MAIN_FILE = re.compile(
-    r"pyproject\.toml|setup\.(?:py|cfg)|Pipfile(?:\.lock)?|(?:uv|poetry|pdm)\.lock"
-    r"|(?i:requirements\.(?:txt|in)|environment\.ya?ml)"
+    r"pyproject\.toml|setup\.(?:py|cfg)|Pipfile(?:\.lock)?|(?:uv|poetry|pdm|pixi)\.lock"
+    r"|(?:pixi|pylock)\.toml|(?i:requirements\.(?:txt|in)|environment\.ya?ml)"
 )
 OTHER_FILE = re.compile(
-    r".*requirements.*\.(?:txt|in|ya?ml)|(?:.*[-_.])?(?:env|environment|conda)(?:[-_.].*)?\.ya?ml",
+    r".*requirements.*\.(?:txt|in|ya?ml)|(?:.*[-_.])?(?:env|environment|conda)(?:[-_.].*)?\.ya?ml"
+    r"|pylock\.[^.]+\.toml",
     re.IGNORECASE,
 )
+# People keep wheels and archives in `requirements/` too, for installing without a network.
+LISTING_SUFFIXES = ("", ".txt", ".in", ".pip", ".lock", ".yml", ".yaml")
 OPTIONAL_WORD = re.compile(
     r"(?<![a-z])(?:dev|devel|develop|developer|development|docs?|tests?|testing|lint|linting"
     r"|ci|build|optional|extras?)(?![a-z])",
@@ -45,7 +50,19 @@ class DeclaredVersions:
         self._read = cache(self._read_file)
         self._in_folder = cache(self._read_folder)
         self._in_prose = cache(self._read_prose)
-        self.around = cache(self._around)
+        self._by_folder = cache(self._around)
+
+    def of(self, source: SourceFile) -> dict[str, Releases]:
+        """A script's own metadata (PEP 723) is nearer than any folder."""
+        declared = self._by_folder(os.path.dirname(source.path))
+        if "# /// script" not in source.text:
+            return declared
+        from torchlint.project.requirements.formats import script_requirements
+
+        own = allowed(script_requirements(source.text)).items()
+        return declared | {
+            name: Releases(tuple(spans)) for name, spans in own if set(spans) != {ANY}
+        }
 
     def _around(self, folder: str) -> dict[str, Releases]:
         """For each package, what the nearest folder with a bound on it says."""
@@ -122,6 +139,14 @@ def _packaging_files(folder: str) -> Iterator[tuple[str, Role]]:
         if MAIN_FILE.fullmatch(name):
             yield path, Role.MAIN
         elif name == "requirements" or OTHER_FILE.fullmatch(name):
-            for file in list_folder(path) if name == "requirements" else [path]:
+            for file in (
+                filter(_is_listing, list_folder(path)) if name == "requirements" else [path]
+            ):
                 is_optional = OPTIONAL_WORD.search(os.path.basename(file))
                 yield file, Role.OPTIONAL if is_optional else Role.VARIANT
+    if workspace := workspace_root(folder):
+        yield os.path.join(workspace, "uv.lock"), Role.MAIN
+
+
+def _is_listing(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in LISTING_SUFFIXES

@@ -16,14 +16,29 @@ COMMENT = re.compile(r"(?:^|\s)#.*")
 INCLUDE = re.compile(r"(?:-[rc]|--requirement|--constraint)[\s=]*(.+)")
 # What `conda list --export` writes, often to a requirements.txt.
 CONDA_PIN = re.compile(r"[\w.-]+ *= *\d")
+CONDA_ADDRESS = re.compile(r"/([\w.-]+)-(\d[\w.]*)-[\w.]+\.(?:conda|tar\.bz2)\b")
+EXTRA_OR_GROUP = re.compile(r"""["']([\w.-]+)["'] +in +(?:extras|dependency_groups)""")
 
 
 def read_declarations(path: str, text: str) -> Declarations:
-    reader = _conda if path.endswith((".yml", ".yaml")) else _pip
+    name = os.path.basename(path)
+    reader = READERS.get(name) or READERS.get(os.path.splitext(name)[1].lower(), _pip)
     try:
-        return READERS.get(os.path.basename(path), reader)("\n".join(text.splitlines()))
+        return reader("\n".join(text.splitlines()))
     except (ValueError, RecursionError, configparser.Error):
         return Declarations()
+
+
+def script_requirements(text: str) -> list[Requirement]:
+    """From the block of comments in which a script lists its dependencies (PEP 723)."""
+    lines = [line.rstrip() for line in text.splitlines()]
+    try:
+        start = lines.index("# /// script") + 1
+        block = lines[start : lines.index("# ///", start)]
+        document = parse_toml("\n".join(line.removeprefix("#") for line in block))
+    except ValueError:
+        return []
+    return from_pip(_strings(document.get("dependencies")))
 
 
 def _pip(text: str) -> Declarations:
@@ -93,6 +108,44 @@ def _pyproject(text: str) -> Declarations:
         *(lookup(group, "dependencies") for group in groups),
     ):
         found.optional.extend(_entries(table))
+    pixi = _pixi_manifest(lookup(tool, "pixi"))
+    return Declarations(
+        found.required + pixi.required, found.optional + pixi.optional, found.includes
+    )
+
+
+def _pixi_manifest(document: object) -> Declarations:
+    def listed(table: object) -> list[Requirement]:
+        return _entries(lookup(table, "dependencies")) + _entries(
+            lookup(table, "pypi-dependencies")
+        )
+
+    def with_platforms(table: object) -> list[Requirement]:
+        platforms = _table(lookup(table, "target")).values()
+        on_some = (found for platform in platforms for found in listed(platform))
+        return listed(table) + [found._replace(is_conditional=True) for found in on_some]
+
+    features = _table(lookup(document, "feature")).values()
+    optional = [found for feature in features for found in with_platforms(feature)]
+    return Declarations(with_platforms(document), optional)
+
+
+def _pixi_lock(text: str) -> Declarations:
+    """The address of each package holds its version, so megabytes of YAML need not be loaded."""
+    conda = (f"{name}={version}" for name, version in CONDA_ADDRESS.findall(text))
+    pins = [found for line in conda for found in from_conda(line)]
+    pins += from_pip(word for word in text.split() if ".whl" in word)
+    return Declarations([found._replace(is_conditional=True) for found in dict.fromkeys(pins)])
+
+
+def _pylock(text: str) -> Declarations:
+    """The standard lock file (PEP 751), in which a marker puts a package in an extra or a group."""
+    document, found = parse_toml(text), Declarations()
+    defaults = set(_strings(document.get("default-groups")))
+    for package in map(_table, _list(document.get("packages"))):
+        chosen = EXTRA_OR_GROUP.findall(str(package.get("marker")))
+        pins = from_constraint(str(package.get("name")), f"=={package.get('version')}", True)
+        (found.optional if chosen and defaults.isdisjoint(chosen) else found.required).extend(pins)
     return found
 
 
@@ -108,7 +161,7 @@ def _pipfile_lock(text: str) -> Declarations:
 
 
 def _entries(table: object) -> list[Requirement]:
-    """From Poetry's or Pipenv's table of names, each with a constraint, a table or several."""
+    """From Poetry's, Pipenv's or pixi's names, each with a constraint, a table or several."""
     found = []
     for name, value in _table(table).items():
         for choice in _list(value):
@@ -162,6 +215,7 @@ def _strings(value: object) -> Iterator[str]:
     return (item for item in _list(value) if isinstance(item, str))
 
 
+# By name, or else by suffix.
 READERS: dict[str, Callable[[str], Declarations]] = {
     "pyproject.toml": _pyproject,
     "setup.py": _setup_py,
@@ -171,4 +225,9 @@ READERS: dict[str, Callable[[str], Declarations]] = {
     "uv.lock": _lock,
     "poetry.lock": _lock,
     "pdm.lock": _lock,
+    "pixi.toml": lambda text: _pixi_manifest(parse_toml(text)),
+    "pixi.lock": _pixi_lock,
+    ".toml": _pylock,
+    ".yml": _conda,
+    ".yaml": _conda,
 }
