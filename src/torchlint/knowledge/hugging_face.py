@@ -5,6 +5,9 @@ from torchlint.core.environment import Version
 FLAG = "gradient_checkpointing"
 FUNCTION = "_gradient_checkpointing_func"
 SETTER = "_set_gradient_checkpointing"
+PRETRAINED_MODEL = ("transformers.PreTrainedModel", "transformers.modeling_utils.PreTrainedModel")
+# The class attribute without which a pretrained model does not get the fused attention kernel.
+SUPPORTS_FUSED = "_supports_sdpa"
 # The method that works in every release.
 ENABLER = {
     "transformers": "gradient_checkpointing_enable",

@@ -49,6 +49,11 @@ LIBRARY_MODEL = re.compile(
     rf"{HUGGING_FACE_MODEL.pattern}|torchvision\.models\.(\w+\.)?[A-Za-z]\w*(?<!Weights)"
     r"|timm\.(models\.)?create_model|torch\.hub\.load|.*\.LightningModule"
 )
+# The bases of enumerations, whose calls look a member up.
+ENUM = re.compile(
+    r"(enum|aenum|strenum)\.\w+|transformers\.utils\.(generic\.)?ExplicitEnum"
+    r"|lightning_utilities\.(core\.enums\.)?StrEnum"
+)
 OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )

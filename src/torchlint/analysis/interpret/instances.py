@@ -1,5 +1,7 @@
 """Make instances of the project's classes, and run their constructors when they are needed."""
 
+import builtins
+
 from torchlint.analysis.interpret import attributes, classes, libraries, scopes
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
@@ -11,6 +13,7 @@ from torchlint.analysis.model.values import (
     Mapping,
     Network,
     Optimizer,
+    Sequence,
     Unknown,
     Value,
 )
@@ -20,6 +23,11 @@ from torchlint.knowledge import names
 from torchlint.knowledge.libraries import OUTPUTS
 
 _DICTS = frozenset({"builtins.dict", "collections.OrderedDict"})
+_NOT_MODELLED = {"torch.nn.Parameter"} | {
+    f"builtins.{name}"
+    for name, kind in vars(builtins).items()
+    if isinstance(kind, type) and issubclass(kind, BaseException)
+}
 
 
 def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
@@ -28,10 +36,7 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
         return collections.named_tuple(m, tuple(field.name for field in _fields(m, cls)), call_)
     if not OUTPUTS.isdisjoint(bases):
         return libraries.output(m, tuple(field.name for field in _fields(m, cls)), call_)
-    if any(
-        base.endswith(("Enum", "Error", "Exception")) or base == "torch.nn.Parameter"
-        for base in bases
-    ):
+    if any(base in _NOT_MODELLED or names.ENUM.fullmatch(base) for base in bases):
         return Unknown()
     if any(names.OPTIMIZER.fullmatch(base) for base in bases) and call_.place.node is not cls.node:
         return training.optimizer(m, call_)
@@ -40,13 +45,17 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     if m.on_instance:
         m.on_instance(instance)
     # A constructor that gets other objects may change them, so it cannot wait.
-    is_urgent = m.grad != TRUE or any(
-        isinstance(given, Instance | Optimizer) for given in call_.values()
-    )
+    is_urgent = m.grad != TRUE or any(map(_holds_objects, call_.values()))
     is_near = cls.scope.module is m.module or _is_dataclass(cls)
     if is_urgent or (not network and (is_near or _sets_grad_mode(m, cls))):
         m.grad = _construct(m, instance, m.grad)
     return instance
+
+
+def _holds_objects(given: Value) -> bool:
+    parts = [item for _, item in given.items] if type(given) is Sequence else [given]
+    parts += given.slots.values() if type(given) is Mapping else ()
+    return any(isinstance(part, Instance | Optimizer) for part in parts)
 
 
 def build(m: Machine, instance: Instance) -> None:

@@ -6,19 +6,15 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import (
-    External,
     Function,
     GraphNode,
     Unknown,
     Value,
-    options_of,
 )
 from torchlint.analysis.semantics import autograd
-from torchlint.ir import nodes
-from torchlint.knowledge import training
+from torchlint.analysis.semantics.losses import is_loss as is_loss
 
 _SUMS = frozenset({"__add__", "__iadd__", "add", "add_"})
-_LONGEST_DETOUR = 3  # operations after a loss's reduction, as in `-weight * terms.mean()`
 
 
 def assume_backward(
@@ -39,30 +35,6 @@ def let_input_need_grad(m: Machine, call: Call) -> Guard:
         history = autograd.as_tensor(first).history
         history.node, history.needs_grad = GraphNode("input", call.place, 0, TRUE, []), atom
     return atom
-
-
-def is_loss(result: Value) -> bool:
-    """Whether a result is reduced to a number that keeps its graph."""
-    tensors = (autograd.known_tensor(option) for _, option in options_of(result))
-    return any(_is_reduced(tensor.history.node, _LONGEST_DETOUR) for tensor in tensors if tensor)
-
-
-def _is_reduced(node: GraphNode | None, detour: int) -> bool:
-    if node is None or node.place is None:
-        return False
-    if node.operation in ("mean", "sum"):
-        written = node.place.node
-        return type(written) is nodes.Call and len(written.arguments) <= _operand_count(node)
-    if training.LOSS.fullmatch(node.operation):
-        return True
-    is_arithmetic = node.operation.startswith("__") and bool(detour and node.parents)
-    return is_arithmetic and all(_is_reduced(parent, detour - 1) for _, parent in node.parents)
-
-
-def _operand_count(node: GraphNode) -> int:
-    """Any further argument names the dimensions that are reduced."""
-    inputs = (node.place and node.place.inputs) or []
-    return sum(type(subject) is External for _, subject in inputs[:1])
 
 
 def is_fed_activations(m: Machine, call: Call, result: Value) -> bool:

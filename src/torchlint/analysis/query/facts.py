@@ -4,9 +4,10 @@ A fact is about a resolved class or function. Only a file that uses the definiti
 so a file alone is told the same facts as with its folder.
 """
 
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import Invocation, Journal, Store
 from torchlint.analysis.model.values import Bound, Class, Function
 from torchlint.analysis.query.hugging_face import given_to_trainers
+from torchlint.analysis.query.plain_containers import with_called_items
 from torchlint.core.diagnostics import Fact
 
 CALLED_WITHOUT_GRAD = "called without grad"
@@ -19,6 +20,12 @@ def about(kind: str, subject: Class | Function) -> Fact:
     return Fact(kind, subject.scope.module.source.path, name)
 
 
+def items_called(store: Store) -> Fact:
+    """A forward calls the items of the attribute that a constructor sets."""
+    assert store.place.function
+    return about(f"has the items of `{store.name}` called", store.place.function)
+
+
 def recorded(journal: Journal) -> set[Fact]:
     without_grad = {
         call.callee.function
@@ -28,4 +35,5 @@ def recorded(journal: Journal) -> set[Fact]:
     return {
         *(about(CALLED_WITHOUT_GRAD, method) for method in without_grad),
         *(about(GIVEN_TO_TRAINER, cls) for cls in given_to_trainers(journal)),
+        *(items_called(store) for store in with_called_items(journal) if store.place.function),
     }

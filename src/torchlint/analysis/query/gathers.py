@@ -9,11 +9,10 @@ from torchlint.analysis.model.reach import Reach, leading_to, walk
 from torchlint.analysis.model.values import GraphNode
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import last_name, sources
+from torchlint.analysis.semantics.losses import is_part_of_criterion
 from torchlint.ir import nodes
-from torchlint.knowledge import distributed, training
+from torchlint.knowledge import distributed
 
-# What a loss is made with if it is written by hand.
-_LOGARITHMS = frozenset({"log", "log_softmax", "logsumexp", "logsigmoid", "softplus"})
 _JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "item assignment", "copy_"})
 
 
@@ -31,19 +30,15 @@ def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place, Place]]:
             ):
                 continue
             users = leading_to(reach, [gathering.node])
-            is_loss = backward.kind == "backward" or any(map(_is_loss, users))
+            is_loss = backward.kind == "backward" or any(map(is_part_of_criterion, users))
             if is_loss and not _is_put_back(gathering.node, users):
                 uses = [node.place for node in reversed(users) if node.place]
-                losses = (node.place for node in reversed(users) if node.place and _is_loss(node))
+                losses = (n.place for n in reversed(users) if n.place and is_part_of_criterion(n))
                 meeting = gathering.place.beside(next(losses, backward.place))
                 # A helper that gathers may serve metrics too, so another file's is not at fault.
                 anchor = gathering.place.last_in(meeting.module)
                 if anchor and anchor.is_checked:
                     yield anchor, gathering.place, next(iter(uses), backward.place)
-
-
-def _is_loss(node: GraphNode) -> bool:
-    return node.operation in _LOGARITHMS or bool(training.LOSS.fullmatch(node.operation))
 
 
 def _is_put_back(gather: GraphNode, users: Reach) -> bool:

@@ -7,7 +7,7 @@ from torchlint.analysis.model.values import NONE, Const, Instance, Storage, opti
 from torchlint.analysis.query.queries import tensor_of
 from torchlint.analysis.query.runs import Case, Runs
 from torchlint.analysis.query.timeline import Timeline
-from torchlint.knowledge import training
+from torchlint.analysis.semantics.losses import is_criterion
 
 
 def made_by(runs: Runs, loss: Operation, matches: Callable[[str], object]) -> Storage | None:
@@ -25,7 +25,7 @@ def made_by(runs: Runs, loss: Operation, matches: Callable[[str], object]) -> St
 def starts_from_a_mean(timeline: Timeline, backward: Backward) -> bool:
     """Whether it starts right at a loss of torch's that does not grow with its batch."""
     roots = [root for _, root in backward.roots]
-    if not roots or not all(training.LOSS.fullmatch(root.operation) for root in roots):
+    if not roots or not all(is_criterion(root.operation) for root in roots):
         return False
     for call in (call for root in roots if root.place for call in timeline.calls_at(root.place)):
         given = call.callee.arguments if type(call.callee) is Instance else call.call.keywords

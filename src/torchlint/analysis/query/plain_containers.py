@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.model.events import Journal, Load, Store
-from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Value
-from torchlint.analysis.query import callees, queries
-from torchlint.analysis.query.replication import Kept, each_kept_for_forward
+from torchlint.analysis.model.events import Invocation, Journal, Load, Store
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Instance, Mapping, Sequence, Tensor, Unknown, Value
+from torchlint.analysis.query import callees, queries, unseen
+from torchlint.analysis.query.replication import each_kept_for_forward
 from torchlint.analysis.query.statements import is_in_loop
-from torchlint.analysis.query.wrapped import parts
+from torchlint.analysis.query.wrapped import leaves, parts
 
 # The tables in which a module registers its children and its parameters.
 _REGISTERS = ("_modules", "_parameters")
@@ -16,13 +17,15 @@ _REGISTERS = ("_modules", "_parameters")
 
 @dataclass(frozen=True, slots=True)
 class PlainContainer:
-    kept: Kept
+    store: Store
+    container: Value
+    load: Load | None  # in forward. None if the program runs none, and the class must show it.
     holds_parameters: bool  # rather than layers
     is_registered: bool  # what it holds is also registered, under other names
 
 
 def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
-    found = set()
+    found, forgotten = set(), list(_given_and_forgotten(journal))
     for kept in each_kept_for_forward(journal):
         container, store = kept.value, kept.store
         if (container, store) in found:
@@ -35,7 +38,7 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
             if isinstance(part, Instance | Tensor) and queries.has_parameters(part)
             if _runs_after(journal, part, kept.load)
         ]
-        is_missed = any(
+        is_missed = (container, store) in forgotten or any(
             not _is_registered(journal, part) and _is_made_for(part, store) for part in held
         )
         is_hidden_on_purpose = (
@@ -47,7 +50,77 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
         if held:
             found.add((container, store))
         if held and not (is_missed and (is_hidden_on_purpose or _registers_unseen(journal, store))):
-            yield PlainContainer(kept, type(held[0]) is Tensor, not is_missed)
+            yield PlainContainer(
+                store, container, kept.load, type(held[0]) is Tensor, not is_missed
+            )
+    for container, store in forgotten:
+        if (container, store) not in found:
+            yield PlainContainer(store, container, None, False, False)
+
+
+def with_called_items(journal: Journal) -> set[Store]:
+    """The attributes from a constructor whose unknown items a forward calls with grad on."""
+    called = {
+        holder
+        for call in journal.by(Invocation, _calls_unknown_in_forward).get(True, ())
+        for holder in queries.holders(call.callee)
+    }
+    kept = {(k.value, k.store) for k in each_kept_for_forward(journal)} if called else set()
+    return {
+        store
+        for value, store in kept
+        if store.place.in_constructor and not callees.calls_of(journal, value)
+        if not called.isdisjoint(queries.contents(value))
+    }
+
+
+def _calls_unknown_in_forward(call: Invocation) -> bool:
+    return type(call.callee) is Unknown and call.place.in_forward and bool(call.grad)
+
+
+def _given_and_forgotten(journal: Journal) -> Iterator[tuple[Value, Store]]:
+    """Containers of several layers that a constructor is given, and that nothing else looks after.
+
+    The program asks the module for its parameters, so it means to train what that holds.
+    """
+    for store in journal.all(Store):
+        container, place = store.value, store.place
+        if not isinstance(container, Sequence | Mapping):
+            continue
+        if not (place.is_checked and place.in_constructor and place.function):
+            continue
+        if not queries.is_module(store.owner):
+            continue
+        layers = {p for p in queries.contents(container) if type(p) is Instance and p.network}
+        if any(queries.holder_of(layer) or _is_made_for(layer, store) for layer in layers):
+            continue
+        if sum(map(_is_trainable, layers)) < 2 or _registers_unseen(journal, store):
+            continue
+        asked = map(callees.receiver, callees.calls(journal, ".parameters", ".named_parameters"))
+        is_trained = not set(queries.holders(store.owner)).isdisjoint(asked)
+        if is_trained and not _is_looked_after(journal, {*layers}):
+            yield container, store
+
+
+def _is_trainable(layer: Value) -> bool:
+    weights = leaves(layer).values()  # none until something has used them
+    is_frozen = bool(weights) and not any(weight.history.needs_grad for weight in weights)
+    return queries.has_parameters(layer) and not is_frozen
+
+
+def _is_looked_after(journal: Journal, layers: set[Value]) -> bool:
+    """Whether the program does more with the layers than call them, or lets unseen code."""
+    inside = {part for layer in layers for part in parts(layer)}
+    uses: list[tuple[Place, Value]] = [(load.place, load.owner) for load in journal.all(Load)]
+    for call in journal.all(Invocation):
+        if callees.method(call) not in ("", "forward"):
+            uses.append((call.place, callees.receiver(call)))
+        if unseen.is_unseen(call):
+            uses += [(call.place, p) for v in call.call.values() for p in queries.contents(v)]
+    return any(
+        used in inside and not any(caller.receiver in inside for caller in place.stack())
+        for place, used in uses
+    )
 
 
 def _runs_after(journal: Journal, part: Value, load: Load) -> bool:

@@ -2,14 +2,23 @@
 
 from torchlint.analysis.model.logic import FALSE
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import NONE, Const, Tensor, Unknown, Value
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import (
+    NONE,
+    Class,
+    Const,
+    External,
+    Namespace,
+    Tensor,
+    Unknown,
+    Value,
+)
 from torchlint.analysis.semantics import autograd, layouts
 from torchlint.analysis.semantics.conditions import settled
 from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import models
 from torchlint.ir import nodes
-from torchlint.knowledge import operators
+from torchlint.knowledge import hugging_face, operators
 
 _NAME = "torch.nn.functional.scaled_dot_product_attention"
 _TABLE = "transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS"
@@ -45,21 +54,30 @@ def _attend(m: Machine, call: Call) -> Value:
 @models(f"{_TABLE}.get_interface", f"{_TABLE}.get")
 def _choose_attention(m: Machine, call: Call) -> Value:
     """Hugging Face models train with the fused kernel, or with a function of their own."""
-    is_fused = m.fact(_TABLE) if _may_be_fused(call.place.module.ir) else FALSE
+    is_fused = m.fact(_TABLE) if _may_be_fused(m, call.place) else FALSE
     return m.branch(is_fused, lambda: m.external(_DEFAULT), lambda: call.get(1) or Unknown())
 
 
-def _may_be_fused(module: nodes.Module) -> bool:
-    """A pretrained model gets the fused kernel only if its class says that it supports it."""
-    classes = [node for node in module.body if type(node) is nodes.Class]
-    roots = [node for node in classes if "PreTrainedModel" in nodes.names_in(*node.bases)]
-    return not roots or any(
-        "_supports_sdpa" in nodes.names_in(*statement.targets)
-        and getattr(statement.value, "value", True)
-        for node in classes
-        for statement in node.body
-        if type(statement) is nodes.Assign
-    )
+def _may_be_fused(m: Machine, place: Place) -> bool:
+    """A pretrained model gets the fused kernel only if its class says that it supports it.
+
+    A layer may run without its model, so any of the file's models counts.
+    """
+    file = Namespace(m.module_scopes[place.module])
+    written = [node for node in place.module.ir.body if type(node) is nodes.Class]
+    answers = []
+    for cls in (m.attribute(file, node.name, place.node) for node in written):
+        if type(cls) is not Class:
+            continue
+        if flag := m.class_member(cls, hugging_face.SUPPORTS_FUSED):
+            usual = flag.default if type(flag) is Unknown else flag
+            answers.append(type(usual) is not Const or bool(usual.value))
+        elif any(
+            type(base) is External and base.name in hugging_face.PRETRAINED_MODEL
+            for base in cls.lineage or ()
+        ):
+            answers.append(False)
+    return not answers or any(answers)
 
 
 @models("transformers.modeling_utils.get_interface")

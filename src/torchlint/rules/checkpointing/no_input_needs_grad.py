@@ -37,7 +37,7 @@ the input is no general cure: it raises for token ids.
 
 ## Known misses
 
-- Arguments of `forward`, unless a caller in the same file shows that they need no grad.
+- Arguments of `forward`, unless a caller in the project shows that they need no grad.
 - A library's model that is made in one program and trained in another, or whose parameters are
   picked by anything but `in` on their names.
 """

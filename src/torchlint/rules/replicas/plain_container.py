@@ -40,15 +40,16 @@ Unsafe: `nn.ModuleList` adds keys to `state_dict()`, so old checkpoints no longe
 
 ## Known misses
 
-- A list of one module, or of modules that the constructor was given. Those are usually hidden on
-  purpose.
+- A list of one module, which is usually hidden on purpose.
+- Modules that the constructor was given, unless the program asks their holder for its parameters
+  and does nothing else with them. It may train or freeze them apart.
 """
 
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.values import Mapping, Sequence
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import facts, queries
 from torchlint.analysis.query.plain_containers import plain_containers
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -74,16 +75,17 @@ def check(context: Context) -> Iterator[Finding]:
             harm = "DataParallel replicas will use the originals on the first GPU"
         else:
             continue
-        kept = container.kept
+        store, load = container.store, container.load
         held, kind = (
             ("parameters", "Parameter") if container.holds_parameters else ("layers", "Module")
         )
-        kind += "List" if type(kept.value) is Sequence else "Dict"
+        kind += "List" if type(container.container) is Sequence else "Dict"
         yield Finding(
-            kept.store.place.node,
-            f"`{kept.store.name}` keeps {held} in a plain container, so {harm}; use nn.{kind}",
-            [(kept.load.place, "used in forward")],
-            _wrap(context, kept.store, f"torch.nn.{kind}"),
+            store.place.node,
+            f"`{store.name}` keeps {held} in a plain container, so {harm}; use nn.{kind}",
+            [(load.place if load else None, "used in forward")],
+            _wrap(context, store, f"torch.nn.{kind}"),
+            needs=[] if load else [facts.items_called(store)],
         )
 
 
