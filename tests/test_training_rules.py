@@ -76,6 +76,33 @@ DEFAULT = {
         for x, _ in loader:
             update(model, tuner, x)
     """,
+    "totals_that_span_one_step": """
+        def under_accelerate(accelerator):
+            window, history = [], []
+            for x, y in loader:
+                with accelerator.accumulate(model):
+                    loss = F.cross_entropy(model(x), y)
+                    window.append(loss)
+                    history.append(loss)  # TL401
+                    accelerator.backward(loss)
+                    optimizer.step()
+                    optimizer.zero_grad()
+                if accelerator.sync_gradients:
+                    window = []
+        def by_hand():
+            window, running = 0, 0
+            for count, (x, y) in enumerate(loader):
+                loss = F.cross_entropy(model(x), y)
+                loss.backward()
+                window += loss
+                running += loss  # TL401
+                if count % 4 == 3:
+                    optimizer.step()
+                    optimizer.zero_grad()
+                    window = 0
+                if count % 100 == 99:
+                    running = 0
+    """,
     "total_without_grad": """
         total = 0
         for x, y in loader:
@@ -979,3 +1006,30 @@ def test_state_that_a_lightning_module_carries_into_the_next_batch(tmp_path):
     programs.write(tmp_path, {"carried": module, "detached": module + hook})
     found = programs.lint(tmp_path, "--select", "TL1")
     assert {name: [code for _, code, _ in found[name]] for name in found} == {"carried": ["TL104"]}
+
+
+def test_a_missing_no_grad_gets_one_report(tmp_path):
+    loop = PRELUDE + "model.eval()\nfor x, _ in loader:\n    print(model(x){})\n"
+    programs.write(tmp_path, {"raises": loop.format(".numpy()"), "wastes": loop.format("")})
+    found = programs.lint(tmp_path, "--select", "TL1,TL411")
+    codes = {name: [code for _, code, _ in found[name]] for name in found}
+    assert codes == {"raises": ["TL108"], "wastes": ["TL411"]}
+
+
+def test_whether_lightning_searches_for_unused_parameters_goes_by_its_release(tmp_path):
+    module = dedent("""
+        import lightning, torch
+        class Net(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.fc, self.spare = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
+            def training_step(self, batch, index):
+                return self.fc(batch).sum()
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters())
+        lightning.Trainer(strategy="ddp").fit(Net())
+    """)
+    programs.write(tmp_path, {"1.9.5": module, "2.1.0": module})
+    for release in ("1.9.5", "2.1.0"):
+        (tmp_path / release / "requirements.txt").write_text(f"lightning=={release}\n")
+    assert list(programs.lint(tmp_path, "--select", "TL601")) == ["2.1.0"]

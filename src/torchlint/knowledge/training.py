@@ -50,6 +50,7 @@ ACCELERATORS = frozenset({
     "lightning.fabric.Fabric",
 })  # fmt: skip
 
+SYNC_FLAG = "sync_gradients"  # of an accelerator: this iteration's step is a real one
 DATA_LOADER = "torch.utils.data.DataLoader"
 DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
 BATCH_SAMPLER = "torch.utils.data.BatchSampler"

@@ -47,6 +47,7 @@ def defaults() -> dict[str, bool]:
         "TL216": True,
         "TL217": True,
         "TL218": True,
+        "TL219": True,
         "TL301": True,
         "TL302": True,
         "TL303": True,

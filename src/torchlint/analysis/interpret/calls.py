@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeGuard
 
-from torchlint.analysis.interpret import classes, following, instances, scopes
+from torchlint.analysis.interpret import classes, following, instances, scopes, skipping
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -165,7 +165,10 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if following.is_followed(m, function, call_):
         return _run(m, function, call_, receiver, is_forward)
     layer = receiver if is_forward and type(receiver) is Instance else None
-    return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
+    result = networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
+    if m.budget.is_spent:
+        skipping.allow_for_effects(m, function, call_, result)
+    return result
 
 
 def _decorated(m: Machine, function: Function) -> Function:

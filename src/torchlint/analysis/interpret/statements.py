@@ -191,6 +191,8 @@ def _loop(
             event = m.journal.add(Turn(place, m.path, m.tick(), source))
             m.execute(node.body)
             event.end = m.tick()
+            if backwards and backwards[-1].time > event.time:
+                event.variables = dict(frame.scope.variables)
             m.path = m.logic.either(m.path, frame.continued)
 
     backwards = m.journal.all(Backward)

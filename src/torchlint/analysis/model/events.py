@@ -124,6 +124,7 @@ class Turn(Event):
 
     source: Value | None  # what a `for` loops over
     end: int = 0
+    variables: dict[object, Value] | None = None  # the locals at its end, if it ran a backward
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -24,6 +24,7 @@ _TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
 # How many conjunctions one operation may work out.
 AMPLE, SCANT = 10_000, 40
 _FOR_A_QUESTION = 20_000
+_FOR_DETAILS = 5_000
 _STEPS_PER_CONJUNCTION = 8  # it takes about as long as looking at that many events
 _NO_ATOM = -1
 _FEW_ATOMS = 3  # a guard with no more is never made coarser
@@ -61,7 +62,8 @@ class Logic:
         self._answers: dict[tuple[Guard, Guard], bool] = {}  # of `can_happen`
         self._supports: dict[Guard, frozenset[int]] = {}
         self._coarse: dict[Guard, Guard] = {}
-        self._blurs: set[int] = set()  # the atoms that stand for the details of a guard
+        self._blurs: dict[int, Guard] = {}  # the guard whose details each such atom stands for
+        self._exact: dict[Guard, Guard] = {}  # blurred guards with their details put back
         self._hulls: dict[Guard, Guard] = {}
         self._limit = 0.0
         self._forgotten = 0
@@ -244,7 +246,7 @@ class Logic:
             coarse = guard
             if sum(atom > _TRAINING for atom in self._support(guard)) > _FEW_ATOMS:
                 may, must = self._hull(guard), self._hull(guard ^ 1) ^ 1
-                self._blurs.add(len(self._standings))
+                self._blurs[len(self._standings)] = guard
                 self._standings.append("doubtful")
                 coarse = self._node(len(self._standings) - 1, must, may)
             self._coarse[guard], self._coarse[guard ^ 1] = coarse, coarse ^ 1
@@ -252,7 +254,30 @@ class Logic:
 
     def is_blurred(self, guard: Guard) -> bool:
         """Whether a guard has lost details, so that it may allow runs that do not exist."""
-        return bool(self._blurs) and not self._blurs.isdisjoint(self._support(guard))
+        return bool(self._blurs) and any(atom in self._blurs for atom in self._support(guard))
+
+    def _real_runs(self, context: Guard) -> Guard:
+        """The runs of a context that exist. There are none if its details cannot be put back."""
+        if not self.is_blurred(context):
+            return context
+        self._limit = len(self._conjunctions) + _FOR_DETAILS
+        try:
+            return self._with_details(context)
+        except _TooComplex:
+            self.losses += 1
+            return FALSE
+
+    def _with_details(self, guard: Guard) -> Guard:
+        atom, low, high = self._parts(guard)
+        if atom < next(iter(self._blurs)):
+            return guard
+        if guard not in self._exact:
+            details = self._blurs.get(atom)
+            test = self._with_details(details) if details else self._node(atom, FALSE, TRUE)
+            then = self._both(test, self._with_details(high))
+            otherwise = self._both(test ^ 1, self._with_details(low))
+            self._exact[guard] = self._both(then ^ 1, otherwise ^ 1) ^ 1
+        return self._exact[guard]
 
     def _hull(self, guard: Guard) -> Guard:
         """For which answers of the oldest atoms a guard can hold, if the given atoms do."""
@@ -316,7 +341,7 @@ class Logic:
     def _is_sure(self, context: Guard, condition: Guard) -> bool:
         """Whether some run of `context` meets `condition`, whichever way the doubts go."""
         if self.implies(context, condition):
-            return context != FALSE
+            return self._real_runs(context) != FALSE
         if self.is_blurred(context):
             return False  # the lost details may rule out just the runs that meet it
 
@@ -337,7 +362,7 @@ class Logic:
         if not self.overlap(context, condition):
             return False
         context = self._with_defaults(context, condition)
-        return context != FALSE and self.implies(context, condition)
+        return self.implies(context, condition) and self._real_runs(context) != FALSE
 
     def is_usual(self, guard: Guard) -> bool:
         """Whether it can hold while every default does."""

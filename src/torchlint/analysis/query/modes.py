@@ -3,7 +3,10 @@
 from functools import lru_cache
 
 from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
+from torchlint.analysis.query import conversions
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import alternatives, holders, is_module, tensors
 from torchlint.analysis.query.references import References
@@ -72,6 +75,16 @@ def builds_idle_graph(timeline: Timeline, graph: Graph, call: Invocation) -> boo
         and timeline.provenance.is_torch(call.place, built)
         and not _may_differentiate(call)
         and not any(graph.reaching([node for _, node in built]))
+    )
+
+
+def ends_in_error(timeline: Timeline, call: Invocation) -> bool:
+    """Whether NumPy refuses a module's result for its graph, which is reported by itself."""
+    result = call.place.result
+    built = {tensor.history.node for tensor in (tensors(result) if result else ())}
+    return any(
+        event.node and event.time > call.time and not built.isdisjoint(behind([(TRUE, event.node)]))
+        for event in conversions.of_tracked(timeline.journal)
     )
 
 

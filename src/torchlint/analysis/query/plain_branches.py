@@ -12,12 +12,15 @@ from torchlint.analysis.model.values import (
     code_of,
 )
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.refused_calls import refusals
 from torchlint.analysis.semantics.autograd import as_tensor
 from torchlint.ir import nodes
 
 
 def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invocation, str]]:
     """Each plain call, with a variable whose tensor it passes and the checkpointed one does not."""
+    if any(refusals(journal, segment)):
+        return  # it raises, and computes nothing else
     calls = journal.during(Invocation, segment.time, segment.end)
     inside = {
         code_of(call.callee): call

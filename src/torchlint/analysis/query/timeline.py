@@ -14,6 +14,7 @@ from torchlint.analysis.model.events import (
     Store,
     grouped,
 )
+from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.values import (
     NONE,
     Optimizer,
@@ -92,6 +93,14 @@ class Timeline(Chronology):
             if type(option) is Unknown and (is_scaler or self._is_optimizer(option)):
                 return Step(call.place, call.guard, call.time, option, len(given) > 1)
         return None
+
+    def acting(self, step: Step) -> Guard:
+        """The runs in which a step changes the weights. Under `accumulate`, most do not."""
+        block = self.previous(self.calls(".accumulate"), step)
+        accelerator = receiver(block) if block else NONE
+        flag = accelerator.members.get(training.SYNC_FLAG) if type(accelerator) is Unknown else None
+        answers = self.journal.questions.get(flag, {}) if type(flag) is Unknown else {}
+        return self.logic.both(step.guard, answers.get("true", TRUE))
 
     def _is_optimizer(self, value: Value) -> bool:
         if type(value) is not Unknown:

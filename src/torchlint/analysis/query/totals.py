@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from torchlint.analysis.model.events import Backward, Event, Invocation, Turn
 from torchlint.analysis.model.logic import FALSE, Guard
 from torchlint.analysis.model.values import (
     NONE,
+    Const,
     GraphNode,
     Sequence,
     Tensor,
@@ -34,8 +36,27 @@ class Addition:
 
 
 def additions(timeline: Timeline) -> Iterator[Addition]:
-    yield from _sums(timeline)
-    yield from _appends(timeline)
+    for addition in chain(_sums(timeline), _appends(timeline)):
+        if not _is_dropped_at_each_step(timeline, addition):
+            yield addition
+
+
+def _is_dropped_at_each_step(timeline: Timeline, addition: Addition) -> bool:
+    """Whether the total only spans the batches of one step, as with gradient accumulation."""
+    event, turn, logic = addition.event, addition.turn, timeline.logic
+    variable = event.place.inputs[0][0] if event.place.inputs else None
+    if type(variable) is not nodes.Name or not event.place.shares_call_with(turn.place):
+        return False
+    options = options_of((turn.variables or {}).get(variable.name, NONE))
+    anew = logic.any_of(guard for guard, value in options if _is_new_total(value, event))
+    if len(options) == 1 or not anew:
+        return False
+    steps = logic.any_of(map(timeline.acting, timeline.within(timeline.steps, turn)))
+    return bool(steps) and logic.implies(logic.both(event.guard, steps), anew)
+
+
+def _is_new_total(value: Value, after: Event) -> bool:
+    return type(value) is Const or (type(value) is Sequence and value.time > after.time)
 
 
 def _sums(timeline: Timeline) -> Iterator[Addition]:

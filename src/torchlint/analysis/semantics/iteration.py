@@ -1,8 +1,11 @@
 """Python's builtins that make, combine and consume iterables."""
 
+from typing import Any
+
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
+    NO,
     NONE,
     Choice,
     Condition,
@@ -103,6 +106,19 @@ def _reversed(m: Machine, call: Call) -> Value:
             "iterator", [containers.counter(False), containers.counter(False)], exact=False
         )
     return Sequence("iterator", source.items[::-1], source.exact, m.clock, reading=source.reading)
+
+
+@models("sorted")
+def _sorted(m: Machine, call: Call) -> Value:
+    """Items that are all numbers or all texts are put in order. Others are not known."""
+    values = containers.exact_values(m, _items(m, call)) or []
+    keys: list[Any] = [value.value for value in values if type(value) is Const]
+    kinds, reverse = set(map(conditions.kind_of, values)), call.keywords.get("reverse", NO)
+    is_plain = len(keys) == len(values) and kinds in ({"number"}, {"text"})
+    if is_plain and type(reverse) is Const and "key" not in call.keywords:
+        return m.sequence("list", [Const(key) for key in sorted(keys, reverse=bool(reverse.value))])
+    doubtful = any(type(given) is Unknown and given.doubtful for given in call.positional)
+    return Unknown(origin="builtins.sorted", doubtful=doubtful)
 
 
 @models("itertools.repeat")

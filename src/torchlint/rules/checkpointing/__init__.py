@@ -16,6 +16,7 @@ from torchlint.rules.checkpointing import (
     no_input_needs_grad,
     non_tensor_argument,
     non_tensor_saved,
+    refused_call,
     side_effect,
     statistics_updated_twice,
     unpacked_twice,
@@ -40,4 +41,5 @@ RULES = (
     enable_signature.check,
     lost_random_state.check,
     statistics_updated_twice.check,
+    refused_call.check,
 )

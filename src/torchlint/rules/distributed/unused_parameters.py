@@ -122,8 +122,10 @@ def check(context: Context) -> Iterator[Finding]:
 def _may_be_harmless(context: Context, unused: Unused) -> bool:
     """An older Lightning searches by default, and the script that fits the model may freeze it."""
     around = context.surroundings
-    is_recent = around.files_using("lightning.*", kinds=("call",)) or context.environment.releases(
-        "pytorch-lightning"
-    ).surely_from(_LIGHTNING_SEARCHED_BEFORE)
+    releases = context.environment.releases
+    is_recent = releases("pytorch-lightning").surely_from(_LIGHTNING_SEARCHED_BEFORE) or (
+        around.files_using("lightning.*", kinds=("call",))
+        and releases("lightning").may_be_from(_LIGHTNING_SEARCHED_BEFORE)
+    )
     readers = around.files_with_attribute(unused.path.rpartition(".")[2], "read", "call")
     return not is_recent or bool(readers and not unused.dropped_at) or len(readers) > 1

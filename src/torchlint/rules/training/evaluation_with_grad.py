@@ -31,6 +31,7 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 ## Known misses
 
 - Functions that nothing in the file calls, since their caller may turn gradients off.
+- Loops that hand the result to NumPy. They raise, which TL108 reports.
 - Evaluation without a call of `eval()`.
 """
 
@@ -39,7 +40,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Backward, Invocation, Turn
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script
-from torchlint.analysis.query.modes import builds_idle_graph
+from torchlint.analysis.query.modes import builds_idle_graph, ends_in_error
 from torchlint.analysis.query.queries import identity
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
@@ -63,6 +64,8 @@ def check(context: Context) -> Iterator[Finding]:
             and builds_idle_graph(timeline, context.graph, call)
         ):
             reported.add(turn.place.node)
+            if ends_in_error(timeline, call):
+                continue
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "
