@@ -153,17 +153,22 @@ def test_row_is_reported_and_its_fix_keeps_the_result(name, style, table):
     _, found, fixed = table
     old, key, before = ROWS[name], f"{name}-{style}", program(name, style)
     assert {code for _, code, _ in found[key]} == {f"TL50{STATUSES.index(old.status) + 1}"}
-    if old.rewrite:
+    # A removed name's import has to go too, which is unsafe.
+    if old.rewrite and (old.status != "removed" or old.rewrite == "name" or style == "dotted"):
         assert fixed[key] != before
         assert run(fixed[key]) == (FORMER_RESULTS.get(name) or run(before)[0], [])
     else:
         assert fixed[key] == before
 
 
-def test_fixes_leave_no_import_unused_or_missing(table):
+def test_fixes_leave_no_import_missing_and_unsafe_ones_none_unused(table, tmp_path):
+    sources = {f"{name}-{style}": program(name, style) for name, style in STYLED}
+    programs.write(tmp_path, sources)
+    programs.lint(tmp_path, "--select", CODES, "--fix", "--unsafe-fixes", "--target-torch", "2.13")
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "F"]
-    result = subprocess.run([*command, table[0]], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+    for arguments in ([table[0], "--ignore", "F401"], [tmp_path]):
+        result = subprocess.run([*command, *arguments], capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout
 
 
 CHECKPOINT = "import torch\nfrom torch.utils.checkpoint import checkpoint, checkpoint_sequential\n"
@@ -265,7 +270,7 @@ KEPT = {
 FIXED = {
     "import-swapped": (
         "def f():\n    from torch.cuda import amp\n    amp.GradScaler(), amp.autocast(False)\n",
-        "def f():\n    import torch\n"
+        "def f():\n    import torch\n    from torch.cuda import amp\n"
         '    torch.amp.GradScaler("cuda"), '
         'torch.amp.autocast("cuda", dtype=torch.float16, enabled=False)\n',
     ),
@@ -276,24 +281,7 @@ FIXED = {
     ),
     "import-added-once": (
         "from torch import qr, ger\nqr(a), ger(a, a)\n",
-        "import torch\ntorch.linalg.qr(a), torch.outer(a, a)\n",
-    ),
-    "import-exported": (
-        "import torch\nfrom torch import qr\n__all__ = ['qr']\nqr(a)\n",
-        "import torch\nfrom torch import qr\n__all__ = ['qr']\ntorch.linalg.qr(a)\n",
-    ),
-    "import-in-comment": (
-        "import torch\nfrom torch import qr\nqr(a)  # qr\n",
-        "import torch\ntorch.linalg.qr(a)  # qr\n",
-    ),
-    "import-in-annotation": (
-        "import torch\nfrom torch.cuda import amp\ndef f() -> 'amp.GradScaler': amp.GradScaler()\n",
-        "import torch\nfrom torch.cuda import amp\n"
-        "def f() -> 'amp.GradScaler': torch.amp.GradScaler(\"cuda\")\n",
-    ),
-    "import-alone-in-block": (
-        "import torch\nif x:\n    from torch import qr\nqr(a)\n",
-        "import torch\nif x:\n    from torch import qr\ntorch.linalg.qr(a)\n",
+        "import torch\nfrom torch import qr, ger\ntorch.linalg.qr(a), torch.outer(a, a)\n",
     ),
     "import-too-late": (
         "from torch import qr\nqr(a)\nimport torch\n",
@@ -493,7 +481,37 @@ def test_name_without_a_fix_is_reported_once():
     source = "from torch.nn.utils import weight_norm\n" + "weight_norm(layer)\n" * 3
     [found] = torchlint.check_source(source, select=["TL502"])
     assert found.location.line == 2
-    assert [place.location.line for place in found.related] == [3, 4, 1]
+    assert [place.location.line for place in found.related] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stays"),
+    [
+        ("", "  # qr", False),
+        ("__all__ = ['qr']\n", "", True),
+        ("def f() -> 'qr.Result': pass\n", "", True),
+        ("", "\nqr(b)  # noqa: TL502", True),
+    ],
+)
+def test_only_an_unsafe_fix_removes_an_import_that_it_frees(before, after, stays):
+    source = f"import torch\nfrom torch import qr\n{before}qr(a){after}\n"
+    kept = source.replace("\nqr(a)", "\ntorch.linalg.qr(a)")
+    assert torchlint.fix_source(source, target_torch="2.4").source == kept
+    expected = kept if stays else kept.replace("from torch import qr\n", "")
+    assert torchlint.fix_source(source, target_torch="2.4", unsafe_fixes=True).source == expected
+
+
+def test_an_import_alone_in_its_block_stays():
+    source = "import torch\nif x:\n    from torch import qr\nqr(a)\n"
+    fixed = torchlint.fix_source(source, target_torch="2.4", unsafe_fixes=True).source
+    assert fixed == source.replace("\nqr(a)", "\ntorch.linalg.qr(a)")
+
+
+def test_an_imported_name_is_reported_once_and_fixed_everywhere():
+    source = "import torch\nfrom torch.cuda.amp import autocast\n" + "autocast()\n" * 3
+    [found] = torchlint.check_source(source, target_torch="2.4")
+    assert [found.location.line, *(place.location.line for place in found.related)] == [3, 4, 5]
+    assert torchlint.fix_source(source, target_torch="2.4").source.count("torch.amp.autocast(") == 3
 
 
 def test_to_tensor_becomes_two_transforms(tmp_path):

@@ -20,6 +20,7 @@ CURED = {
 }
 SOURCES = TEMPTING | CURED
 WITHOUT_SAFE_FIX = {
+    "bind-before-defined",
     "first-param-called-in-init",
     "first-param-method-swaps-identity",
     "first-param-modules-spectral",

@@ -5,12 +5,6 @@ import nbformat
 import pytest
 from samples import FAULTY
 
-from torchlint.core.diagnostics import Candidate, Diagnostic, Edit, Fix
-from torchlint.engine.cells import check_cells
-from torchlint.project.modules import Project
-from torchlint.rules.registry import Outcome
-from torchlint.source.decoding import decode
-
 SETUP = "import torch\nfrom torch import nn"
 FORWARD = "layer = nn.Linear(4, 4)\ny = torch.sigmoid(layer(torch.randn(2, 4)))"
 WRITE = "y += 1\ny.sum().backward()"
@@ -204,31 +198,28 @@ def test_no_safe_fix_overlooks_a_use_that_was_skipped(workspace, name, writer, u
     ]
     workspace.configure('target-torch = "2.4"')
     workspace.write(name, writer(*cells, use.format("other")))
-    workspace.run("--fix")
+    workspace.run("--fix", "--unsafe-fixes")
     fixed = workspace.read(name).decode()
     assert imports not in fixed and "y = y + 1" in fixed
     workspace.write(name, writer(*cells, use.format("autocast"), use.format("kept")))
     workspace.run("--fix")
     fixed = workspace.read(name).decode()
     assert imports in fixed and "y = y + 1" not in fixed
+    workspace.write(name, writer(*cells, use.format("autocast")))
+    workspace.run("--fix", "--unsafe-fixes")
+    assert imports in workspace.read(name).decode()
 
 
 @pytest.mark.parametrize(
-    ("magic", "old", "new", "is_safe"),
-    [
-        ("%timeit relu(x)", "relu", "gelu", False),
-        ("%timeit model.fc", "None", "self.fc.weight", False),
-        ("%timeit model.fc.weight", "None", "self.head.weight", True),
-        ("!pip install torch", "relu", "gelu", True),
-    ],
+    ("magic", "is_safe"), [("%timeit prune(model.fc)", False), ("%timeit model.forward", True)]
 )
-def test_any_rules_fix_is_unsafe_if_a_magic_may_see_it(magic, old, new, is_safe):
-    code = "from torch import relu\ndef build(self):\n    self.fc = self.head = None"
-    source = decode("/n.ipynb", jupyter(code, magic).encode())
-    edit = Edit(source.text.index(old), source.text.index(old) + len(old), new)
-    finding = Diagnostic("TL101", "", source.locate(0, 0), fix=Fix("", (edit,), safe=True))
-    [found], _ = check_cells(source, Project(), lambda module: Outcome([Candidate(finding)], ()))
-    assert found.diagnostic.fix.safe == is_safe
+def test_a_fix_is_unsafe_if_a_magic_uses_an_attribute_that_it_names(workspace, magic, is_safe):
+    code = (
+        "class Net(nn.Module):\n    def __init__(self):\n        self.fc = nn.Linear(4, 4)\n"
+        "    def forward(self, x):\n        return x.to(next(self.parameters()).dtype)"
+    )
+    workspace.write("n.ipynb", jupyter(SETUP, code, magic))
+    assert workspace.run("--fix", "--select", "TL301").codes == ([] if is_safe else ["TL301"])
 
 
 def test_a_noqa_in_a_broken_cell_is_not_taken_for_unused(workspace):

@@ -117,30 +117,30 @@ def test_unsaved_texts_take_the_place_of_their_files(tree):
 @pytest.mark.parametrize(
     ("name", "code", "expected"),
     [
-        ("a.py", "from p.utils import x as y, z", "x z"),
-        ("a.py", "from p.utils import *", "*"),
-        ("a.py", "import p.utils\np.utils.x.y()", "x"),
-        ("a.py", "from p import utils as u\nu.x = 1", "x"),
-        ("a.py", "from p import helpers\nhelpers.x", "x"),
-        ("a.py", "from p import utils\ngetattr(utils, name)", "*"),
-        ("a.py", "import sys\nsys.path.append('p')\nfrom utils import x", "x"),
-        ("a.py", "import p.utils  # from p.utils import x", ""),
-        ("a.py", "from torch.utils import x", ""),
-        ("q/a.py", "from utils import x", ""),
-        ("p/a.py", "from .utils import x", "x"),
-        ("p/r/a.py", "from .. import utils\nutils.x", "x"),
-        ("a.ipynb", notebook("from p.utils import x"), "x"),
+        ("a.py", "from p.utils import x as y, z\ny()", True),
+        ("a.py", "from p.utils import *\nx()", True),
+        ("a.py", "import p.utils\np.utils.x.y()", True),
+        ("a.py", "from p import utils as u\nu.x = 1", True),
+        ("a.py", "from p import helpers\nhelpers.x", True),
+        ("a.py", "import sys\nsys.path.append('p')\nfrom utils import x\nx()", True),
+        ("a.py", "import p.utils  # from p.utils import x", False),
+        ("a.py", "from torch.utils import x\nx()", False),
+        ("q/a.py", "from utils import x\nx()", False),
+        ("p/a.py", "from .utils import x\nx()", True),
+        ("p/r/a.py", "from .. import utils\nutils.x", True),
+        ("a.ipynb", notebook("from p.utils import x\nx()"), True),
     ],
 )
-def test_names_that_other_files_take(tree, name, code, expected):
+def test_who_uses_a_name_of_a_file(tree, name, code, expected):
     files = {"p/__init__.py": "from . import utils as helpers", "p/utils.py": "", "q/utils.py": ""}
     root = tree({".git": "", **files, name: code})
-    assert list(around(root / "p/utils.py").taken_names()) == expected.split()
+    assert around(root / "p/utils.py").users("x") == (str(root / name),) * expected
 
 
-def test_names_taken_from_a_package(tree):
+def test_importers_of_a_package(tree):
     files = {"p/__init__.py": "", "p/a.py": "from . import x", "b.py": "from p import y"}
-    assert around(tree({".git": "", **files}) / "p/__init__.py").taken_names() == ("x", "y")
+    root = tree({".git": "", **files})
+    assert around(root / "p/__init__.py").importers() == (str(root / "b.py"), str(root / "p/a.py"))
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 """Findings and their fixes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 # The label of a related place where the same finding occurs again.
 ALSO_HERE = "also here"
@@ -45,6 +45,8 @@ class Fix:
     title: str
     edits: tuple[Edit, ...]
     safe: bool
+    # What is left to tidy, which is unsafe even where the fix is safe: an import that it frees.
+    cleanup: tuple[Edit, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,10 @@ class Diagnostic:
     location: Location
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+
+
+def as_unsafe(found: Diagnostic) -> Diagnostic:
+    return replace(found, fix=replace(found.fix, safe=False)) if found.fix else found
 
 
 @dataclass(frozen=True, slots=True)

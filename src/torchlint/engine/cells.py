@@ -1,21 +1,16 @@
 """Checking a file of cells: one that is not Python costs only itself."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from torchlint.core.diagnostics import Candidate, Diagnostic, Edit
+from torchlint.core.diagnostics import Candidate, Diagnostic
 from torchlint.core.limits import Limits
-from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 from torchlint.rules.registry import Outcome
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
 from torchlint.source.magics import blank
 from torchlint.source.parsing import parse
-
-ATTRIBUTE = re.compile(r"\.(\w+)")
-WORD = re.compile(r"\w+")
 
 
 def check_cells(
@@ -29,10 +24,10 @@ def check_cells(
         if not is_divisible or not (faults := dict(_faults(source, project.limits))):
             raise
     else:
-        return _with_care(check(module), module)
+        return check(module)
     try:
         module = project.load(_without(source, list(faults)))
-        found, facts = _with_care(check(module), module)
+        found, facts = check(module)
         return Outcome([*map(Candidate, faults.values()), *found], facts)
     finally:
         # Python cannot import the file, so to its importers it stays unknown.
@@ -55,36 +50,3 @@ def _without(source: SourceFile, broken: list[tuple[int, int]]) -> SourceFile:
     unread = "\n".join([source.unread, *(cells[span] for span in broken)])
     cells |= {span: blank(cells[span]) for span in broken}
     return replace(source, text="".join(cells.values()), unread=unread)
-
-
-def _with_care(outcome: Outcome, module: LoadedModule) -> Outcome:
-    """A fix is unsafe if the unread text uses an import or an attribute that it concerns."""
-    source = module.source
-    if not source.unread_names:
-        return outcome
-    imports = [
-        node
-        for node in nodes.walk(module.ir)
-        if type(node) is nodes.Import and node.name in source.unread_names
-    ]
-    assigned = {
-        target.name
-        for node in nodes.walk(module.ir)
-        if type(node) is nodes.Assign
-        for target in node.targets
-        if type(target) is nodes.Attribute
-    }
-    attributes = assigned.intersection(ATTRIBUTE.findall(source.unread))
-
-    def may_be_seen(edit: Edit) -> bool:
-        return not attributes.isdisjoint(WORD.findall(edit.text)) or any(
-            edit.start < node.end and node.start < edit.end for node in imports
-        )
-
-    def cautious(each: Diagnostic) -> Diagnostic:
-        if each.fix and each.location.path == source.path and any(map(may_be_seen, each.fix.edits)):
-            return replace(each, fix=replace(each.fix, safe=False))
-        return each
-
-    found = [replace(each, diagnostic=cautious(each.diagnostic)) for each in outcome.candidates]
-    return Outcome(found, outcome.facts)

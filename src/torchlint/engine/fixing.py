@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-from torchlint.core.diagnostics import Diagnostic, Edit
+from torchlint.core.diagnostics import Diagnostic, Edit, Fix, as_unsafe
 from torchlint.core.settings import Settings
 from torchlint.engine.holding import shown
 from torchlint.engine.reports import Change, is_applicable
@@ -59,7 +59,8 @@ def fix_file(
                 for each, origins in zip(now.left, now.origins, strict=True)
                 if is_applicable(each, settings) and origins.isdisjoint(skipped)
             )
-            if not (fixes := compatible(each.fix for each in wanted if each.fix)):
+            fixes = compatible(_whole(d.fix, now.source, settings) for d in wanted if d.fix)
+            if not fixes:
                 # LibCST accepts more than Python does, such as a keyword argument given twice.
                 if breaks_syntax(source, now.source):
                     raise _faulty_fix("does not compile")
@@ -90,7 +91,7 @@ def fix_file(
             best, kept = outcome, chosen
         elif len(group) > 1:
             groups += [group[len(group) // 2 :], group[: len(group) // 2]]
-    left = [_as_unsafe(each) for each in best.left]
+    left = [as_unsafe(each) for each in best.left]
     if best.data == data:
         return left, None
     # One fix may cure several findings, and an unsafe one may bring another to light.
@@ -106,8 +107,12 @@ def _is_cure(outcome: _Outcome, chosen: set[int]) -> bool:
     )
 
 
-def _as_unsafe(found: Diagnostic) -> Diagnostic:
-    return replace(found, fix=replace(found.fix, safe=False)) if found.fix else found
+def _whole(fix: Fix, source: SourceFile, settings: Settings) -> Fix:
+    """With its cleanup, if unsafe edits are wanted."""
+    if not fix.cleanup or not settings.unsafe_fixes:
+        return fix
+    edits = source.fitted(tuple(sorted((*fix.edits, *fix.cleanup))))
+    return replace(fix, edits=edits) if all(map(source.can_edit, edits)) else fix
 
 
 def _starts(found: list[Diagnostic], source: SourceFile) -> list[int]:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
-from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack
+from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack, as_unsafe
 from torchlint.engine.analyses import Analysis
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.project.store import digest
 from torchlint.source.file import SourceFile
 
+ABOUT_OLD_API = "TL5"
 Spot = tuple[int | None, int, int]  # a cell, a line and a column
 
 
@@ -57,7 +58,13 @@ class Routes:
         for (code, spot), (first, *_) in list(groups.items()):
             for replaced in first.replaces if code in codes else ():
                 groups.pop((replaced, spot), None)
-        return [found for group in groups.values() for found in _merged(group, source.path)]
+        # torch's warning about an old call may be all that tells of a bug in it.
+        bugs = {spot for code, spot in groups if not code.startswith(ABOUT_OLD_API)}
+        return [
+            as_unsafe(found) if code.startswith(ABOUT_OLD_API) and spot in bugs else found
+            for (code, spot), group in groups.items()
+            for found in _merged(group, source.path)
+        ]
 
     def _holds(self, found: Candidate) -> bool:
         is_needed = not found.needs or not self.facts.isdisjoint(found.needs)
@@ -69,12 +76,10 @@ def _spot(found: Diagnostic) -> Spot:
 
 
 def _merged(group: list[Candidate], path: str) -> list[Diagnostic]:
-    """One finding for a group, whose fix is unsafe if any entry takes its own for unsafe."""
+    """One finding for a group, whose fix is safe only if each entry has that safe fix."""
     found = [candidate.diagnostic for candidate in group]
     if found[0].code.startswith(UNCHECKED_FILES):
         return list(dict.fromkeys(found))  # several rules may have failed
     shown = [each for each in found if not isinstance(each, HeldBack)] or found
     first = replace(shown[0], location=replace(shown[0].location, path=path))
-    if first.fix and any(each.fix and not each.fix.safe for each in shown):
-        first = replace(first, fix=replace(first.fix, safe=False))
-    return [first]
+    return [first if all(each.fix == first.fix for each in shown) else as_unsafe(first)]

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from torchlint.core.diagnostics import Edit, Fix
+from torchlint.core.diagnostics import Edit
+from torchlint.fixes.proposals import Offer as Offer
+from torchlint.fixes.proposals import make_fix as make_fix
 from torchlint.ir.nodes import Node
 from torchlint.source.file import SourceFile
 
@@ -23,17 +24,6 @@ else:
             return getattr(codemods, name)
 
     codemods = _OnFirstUse("codemods")
-
-# A finding's fix, or what builds it: many events may give one finding, whose fix is built once.
-Offer = Fix | Callable[[], Fix | None] | None
-
-
-def make_fix(title: str, *edits: Edit | None, safe: bool) -> Fix | None:
-    """A fix of these edits, unless one could not be made or two overlap."""
-    made = sorted({edit for edit in edits if edit})
-    if None in edits or not made or any(a.end > b.start for a, b in pairwise(made)):
-        return None
-    return Fix(title, tuple(made), safe)
 
 
 class Editor:

@@ -14,3 +14,12 @@ MIXED_DTYPES = (
     r"(must|to) have the same (dtype|scalar type)|expected scalar type \w+ but found"
     r"|Input type \(\S+\) and (weight|bias) type \(\S+\) should be the same"
 )
+
+# A handler for these catches none of the errors that a finding predicts.
+NOT_FROM_FAULTS = frozenset({
+    "KeyboardInterrupt", "SystemExit", "OSError", "IOError", "FileNotFoundError", "ImportError",
+    "ModuleNotFoundError", "KeyError", "MemoryError", "OutOfMemoryError",
+})  # fmt: skip
+OUT_OF_MEMORY = "out of memory"
+# Context managers that catch what their block raises.
+CATCHING_MANAGERS = frozenset({"suppress", "raises", "assertRaises", "assertRaisesRegex"})

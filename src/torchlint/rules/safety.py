@@ -1,10 +1,113 @@
-"""Building a finding's fix, and deciding whether it is safe."""
+"""Building a finding's fix, and deciding whether it is safe.
 
+A fix is unsafe unless its rule claims that it keeps the meaning, and each of `_CONDITIONS` holds.
+The engine adds what needs the other findings, and checks the result (`engine/fixing.py`).
+"""
+
+import re
+from collections.abc import Iterable
+
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.derived import derived
+from torchlint.analysis.query.layer_changes import LayerChanges
+from torchlint.analysis.query.regions import regions_of
+from torchlint.analysis.query.sure_tensors import SureTensors
 from torchlint.core.diagnostics import Fix
+from torchlint.fixes.proposals import Alternatives, Proposal
+from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
+
+_TENSORS_MEMBER = re.compile(r"\.(?:clone|cpu|detach|device)\b")
+_ATTRIBUTE = re.compile(r"\.(\w+)")
+_VARIABLE = re.compile(r"(?<![\w.])\w+")
+_WORD = re.compile(r"\w+")
 
 
 def settle(context: Context, finding: Finding) -> tuple[str, Fix | None]:
     """The finding's message and its fix, as they are reported."""
-    fix = finding.fix() if callable(finding.fix) else finding.fix
-    return finding.message, fix
+    offer, message = finding.fix, finding.message
+    if not isinstance(offer, Alternatives):
+        return message, _choose(context, finding, [offer() if callable(offer) else offer])[0]
+    fix, preferred = _choose(context, finding, offer.build())
+    advice = fix.title if fix else offer.advice
+    if preferred and preferred.caveat:
+        advice += f", or {preferred.title} {preferred.caveat}"
+    return f"{message}; {advice}", fix
+
+
+def _choose(
+    context: Context, finding: Finding, offered: Iterable[Fix | None]
+) -> tuple[Fix | None, Proposal | None]:
+    """The fix, and the unsafe one that most people would prefer to it."""
+    first = None
+    for fix in offered:
+        if isinstance(fix, Proposal):
+            if fix.safe and all(holds(context, finding, fix) for holds in _CONDITIONS):
+                return Fix(fix.title, fix.edits, True, fix.cleanup), first
+            first = first or fix
+    return first and Fix(first.title, first.edits, False, first.cleanup), None
+
+
+def _needs_only_tensors(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """What it treats as a tensor is bound there, and is a tensor for every caller."""
+    if fix.tensors:
+        tensors = derived(context.journal, SureTensors)
+        return all(tensors.holds(place, subject) for place, subject in fix.tensors)
+    text = context.at(finding.node).module.source.text
+    return all(
+        len(_TENSORS_MEMBER.findall(edit.text))
+        <= len(_TENSORS_MEMBER.findall(text[edit.start : edit.end]))
+        for edit in fix.edits
+    )
+
+
+def _keeps_imports(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """Any code may take a name from a file, so each stays bound."""
+    regions = regions_of(context.at(finding.node).module)
+    replaced = {name for edit in fix.edits for name in regions.imports_in(edit.start, edit.end)}
+    written = (_VARIABLE.findall(edit.text) for edit in fix.edits)
+    return not replaced.difference(*written)
+
+
+def _names_a_fixed_layer(context: Context, finding: Finding, fix: Proposal) -> bool:
+    module = context.at(finding.node).module
+    return not fix.path or not LayerChanges(module, context.project).may_change(fix.path)
+
+
+def _edits_plain_code(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """An f-string may print its code, and a `**` argument may hold any keyword already."""
+    regions = regions_of(context.at(finding.node).module)
+    return not any(
+        regions.is_in_string(edit.start) or regions.is_beside_unpacking(edit.start, edit.end)
+        for edit in fix.edits
+    )
+
+
+def _ends_no_handled_error(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """A program that catches the error works today, and would take another path."""
+    subjects = [*(subject for subject, _ in finding.related), *(at for at, _ in fix.tensors)]
+    places = [at for subject in subjects if isinstance(subject, Place) for at in subject.stack()]
+    spots = [(context.at(finding.node).module, finding.node), *((p.module, p.node) for p in places)]
+    return not any(regions_of(module).is_handled(node.start) for module, node in spots)
+
+
+def _escapes_unread_code(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """A notebook's magics and skipped cells use no attribute that it writes and the file sets."""
+    module = context.at(finding.node).module
+    used = set(_ATTRIBUTE.findall(module.source.unread))
+    written = {word for edit in fix.edits for word in _WORD.findall(edit.text)} & used
+    return not written or not any(
+        type(target) is nodes.Attribute and target.name in written
+        for node in nodes.walk(module.ir)
+        for target in getattr(node, "targets", ())
+    )
+
+
+_CONDITIONS = (
+    _edits_plain_code,
+    _keeps_imports,
+    _ends_no_handled_error,
+    _escapes_unread_code,
+    _needs_only_tensors,
+    _names_a_fixed_layer,
+)

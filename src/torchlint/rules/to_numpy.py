@@ -12,5 +12,7 @@ def call_first(context: Context, conversion: Place, method: str, safe: bool) -> 
     subject = next(
         (node for node, value in (conversion.inputs or [])[:2] if is_tensor(value)), None
     )
-    edit = context.edit.expression(subject, codemods.call_method(method)) if subject else None
-    return make_fix(f"add `.{method}()`", edit, safe=safe)
+    if subject is None:
+        return None
+    edit = context.edit.expression(subject, codemods.call_method(method))
+    return make_fix(f"add `.{method}()`", edit, safe=safe, tensors=[(conversion, subject)])

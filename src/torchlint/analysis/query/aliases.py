@@ -31,11 +31,14 @@ def is_tensor(value: Value | None) -> bool:
     return value is not None and all(map(queries.known_tensor, queries.alternatives(value)))
 
 
-def spans_to_clone(save: Save, write: Write) -> list[nodes.Node]:
-    """The expressions whose copies keep a write from the saved tensor, and from nothing else."""
+def spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
+    """The expressions whose copies keep a write from the saved tensor, and from nothing else.
+
+    Each comes with the operation that it is, or is a part of.
+    """
     saver, storage = save.node.place, save.storage
     if saver is None or save.role.startswith("running_"):
-        return []  # normalisation updates its statistics without saying so
+        return {}  # normalisation updates its statistics without saying so
     stack = saver.stack()
     stack = stack[stack.index(saver.beside(write.place)) :]
     for place in stack:
@@ -45,7 +48,7 @@ def spans_to_clone(save: Save, write: Write) -> list[nodes.Node]:
         if storage.time > place.time:
             is_alone = place is saver or not storage.is_exposed
             if is_alone and write not in written_inside and _is_tensor_on(place.result, storage):
-                return [place.node]
+                return {place.node: place}
         elif place is stack[0] or save.role != "other":
             given = [node for node, value in _inputs(place) if _is_tensor_on(value, storage)]
             if (
@@ -54,15 +57,15 @@ def spans_to_clone(save: Save, write: Write) -> list[nodes.Node]:
                 and save.role not in ("input", "result")
                 and not written_inside[0].by
             ):
-                return given[1:]  # the first is what is written to
+                return dict.fromkeys(given[1:], place)  # the first is what is written to
             if (
                 given
                 and not written_inside
                 and (place is saver or not storage.is_exposed)
                 and not shares(place.result, storage)
             ):
-                return given
-    return []
+                return dict.fromkeys(given, place)
+    return {}
 
 
 def _inputs(place: Place) -> Iterator[tuple[nodes.Node, Value]]:

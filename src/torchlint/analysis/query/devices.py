@@ -5,8 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
-from torchlint.analysis.model.placement_events import Mixture
+from torchlint.analysis.model.events import (
+    Invocation,
+    Journal,
+    Load,
+    Operation,
+    Store,
+    frame_of,
+    place_of,
+)
+from torchlint.analysis.model.placement_events import Conversion, Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Builtin,
@@ -214,25 +222,53 @@ def _is_on_cpu(source: Value) -> bool:
     return type(tensor) is Tensor and queries.placement_of(tensor).device in ("default", "cpu")
 
 
-def lender(journal: Journal, stray: Stray) -> str | None:
-    """A variable that holds a tensor on the right device where the stray is made."""
+def is_only_computed_with(journal: Journal, stray: Stray) -> bool:
+    """Whether the stray and its results reach only operators. Other code may need the CPU."""
+
+    def holds_it(value: Value) -> bool:
+        return any(
+            queries.placement_of(t).device_from is stray.made for t in queries.tensors(value)
+        )
+
+    known = journal.by(Operation, place_of)
+    return not any(
+        holds_it(value)
+        for call in journal.around(Invocation, stray.made.time)
+        if call.place not in known
+        and not call.place.is_followed
+        and not (type(call.callee) is Builtin and not queries.tensor_of(call.callee.receiver))
+        for value in call.call.values()
+    ) and not any(
+        event.placement.device_from is stray.made
+        for event in journal.around(Conversion, stray.made.time)
+    )
+
+
+def lenders(journal: Journal, stray: Stray) -> list[str]:
+    """The variables that hold a tensor on the right device where the stray is made, best first."""
     made, meeting = stray.made, stray.mixture.place.beside(stray.made)
     if made.function is None:
-        return None
-    places = [event.place for event in (*journal.all(Operation), *journal.all(Invocation))]
+        return []
+    operations, calls = journal.by(Operation, frame_of), journal.by(Invocation, frame_of)
     near = sorted(
-        (place for place in places if place.shares_call_with(made)),
+        (event.place for event in (*operations.get(made.frame, ()), *calls.get(made.frame, ()))),
         key=lambda place: (place is not meeting, abs(place.time - made.time)),
     )
-    bindings = _bindings(made.function.node)
+    bindings, found = _bindings(made.function.node), []
+    out_of_scope = {
+        name
+        for node in nodes.walk(made.function.node)
+        if type(node) is nodes.Comprehension and not node.start < made.node.start < node.end
+        for name in nodes.names_in(*(clause.target for clause in node.clauses))
+    }
     for place in near:
         for node, value in place.inputs or []:
             if type(node) is nodes.Name and _is_beside(value, stray.mixture.other):
                 first, last = sorted((node.start, made.node.start))
                 if not any(name == node.name and first < at <= last for name, at in bindings):
                     if journal.logic.implies(made.guard, place.guard):
-                        return node.name
-    return None
+                        found.append(node.name)
+    return [name for name in dict.fromkeys(found) if name not in out_of_scope]
 
 
 def _is_beside(value: Value, other: Tensor) -> bool:

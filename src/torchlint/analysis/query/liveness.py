@@ -4,6 +4,7 @@ It goes by the IR, so it covers branches that did not run and holders that are n
 """
 
 from collections.abc import Container
+from functools import lru_cache
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.semantics.tensors import DESCRIPTIONS
@@ -18,7 +19,7 @@ class Position:
 
     def __init__(self, place: Place) -> None:
         function, self.node = place.function, place.node
-        self._nodes = list(nodes.walk(*(function.node.body if function else place.module.ir.body)))
+        self._nodes = _nodes_of(function.node if function else place.module.ir)
         # A notebook's magics and skipped cells can read what its top level binds.
         self._unread = frozenset() if function else place.module.source.unread_names
         around = [node for node in self._nodes if _holds(node, self.node)]
@@ -68,6 +69,11 @@ class Position:
 
     def _mentions(self, name: object) -> list[nodes.Name]:
         return [node for node in self._nodes if type(node) is nodes.Name and node.name == name]
+
+
+@lru_cache(maxsize=8)
+def _nodes_of(scope: nodes.Function | nodes.Module) -> list[nodes.Node]:
+    return list(nodes.walk(*scope.body))
 
 
 def _holds(outer: nodes.Node, inner: nodes.Node) -> bool:

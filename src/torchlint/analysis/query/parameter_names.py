@@ -123,6 +123,9 @@ def _by_constructor(store: Store | None) -> Store | None:
     """What a constructor left. A method that swaps a layer later keeps its name."""
     while store and not store.place.frame.constructor:
         store = store.earlier
+    # So does a subclass that makes the same kind of layer anew.
+    while store and store.earlier and _kind(store.earlier.value) == _kind(store.value):
+        store = store.earlier
     return store
 
 

@@ -1,13 +1,15 @@
 """A statement or call that writes in place, and whether anything would miss that write."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
-from torchlint.analysis.model.events import Journal, Operation, Write
+from torchlint.analysis.model.events import Event, Journal, Operation, Write, node_of, place_of
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
 from torchlint.analysis.query import aliases, callers, queries, twins
 from torchlint.analysis.query.liveness import Position
+from torchlint.analysis.query.pass_throughs import PassThroughs
 from torchlint.ir import nodes
 
 
@@ -15,11 +17,16 @@ class WriteSite:
     """A place of the checked file, with every write that its code was seen to do."""
 
     def __init__(
-        self, journal: Journal, place: Place, is_used_elsewhere: Callable[[str], bool]
+        self,
+        journal: Journal,
+        place: Place,
+        is_used_elsewhere: Callable[[str], bool],
+        pass_throughs: PassThroughs,
     ) -> None:
+        self._pass_throughs = pass_throughs
         self._is_used_elsewhere = is_used_elsewhere  # whether another file has a name of this one
         self._journal, self.place, self.node = journal, place, place.node
-        self.writes = [write for write in journal.all(Write) if write.place.node is place.node]
+        self.writes = journal.by(Write, node_of).get(place.node, [])
         self._position = Position(place)
         self.statement = self._position.statement
         self.is_dropped = (
@@ -57,12 +64,12 @@ class WriteSite:
 
     def has_exact_twin(self, writes: list[Write] | None = None) -> bool:
         """Whether the out-of-place form gives the same dtype and strides."""
-        operations = self._journal.all(Operation)
+        operations = self._journal.by(Operation, place_of)
         return all(
             twins.is_interchangeable(write, operation)
             for write in writes or self.writes
-            for operation in operations
-            if operation.place is write.place and operation.name == write.operation
+            for operation in operations.get(write.place, ())
+            if operation.name == write.operation
         )
 
     def makes_one_of(self, saves: list[Save]) -> bool:
@@ -103,10 +110,16 @@ class WriteSite:
 
     def is_unseen(self, rebound: str | None) -> bool:
         """Whether no name but the one that a fix rebinds would miss the write."""
-        places = [event.place for event in self._journal.all(Operation)]
-        places += [place for write in self.writes for place in write.place.stack()]
+        places = [place for write in self.writes for place in write.place.stack()]
+        operations = self._journal.by(Operation, _function_of)
+        functions = {place.function.node if place.function else None for place in places}
+        places += [event.place for function in functions for event in operations.get(function, ())]
         operands = {node for place in places for node, _ in place.inputs or []}
-        return all(self._is_unseen(write, rebound, operands) for write in self.writes)
+        return all(
+            self._is_unseen(replace(write, tensor=tensor), rebound, operands)
+            for write in self.writes
+            for tensor in self._pass_throughs.linked(write.tensor)
+        )
 
     def _is_unseen(self, write: Write, rebound: str | None, operands: set[nodes.Node]) -> bool:
         tensor, storage = write.tensor, write.tensor.storage
@@ -160,3 +173,7 @@ class WriteSite:
             type(value) is Unknown and value.is_input and value.tensor is write.tensor
             for value in variables.values()
         )
+
+
+def _function_of(event: Event) -> nodes.Function | None:
+    return event.place.function.node if event.place.function else None

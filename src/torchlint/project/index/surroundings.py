@@ -95,19 +95,6 @@ class Surroundings:
         return False
 
     @question
-    def taken_names(self) -> tuple[str, ...]:
-        """The names that other files take from this one, with ANY_NAME if one may take them all."""
-        return tuple(
-            sorted(
-                {
-                    use.name.partition(".")[0] or ANY_NAME
-                    for use in self._index.uses_of_module(self.path)
-                    if use.path != self.path and (use.name or use.kind != "import")
-                }
-            )
-        )
-
-    @question
     def users(self, name: str, path: str = "") -> tuple[str, ...]:
         """The other files that do more than import `name` of this file, or of that at `path`."""
         path = path or self.path

@@ -29,14 +29,14 @@ assert not caught
 
 ## Fix safety
 
-A fix is offered only where it gives the same results. It adds the import that it needs, and removes
-one that it leaves unused. An import stays in an `__init__.py`, and where another file or notebook
-of the project may take it. The fix is unsafe unless a declared floor has the replacement, or every
-torch has it. It is also unsafe when the file passes the old class around, as to `isinstance`.
+A fix is offered only where it gives the same results. It adds the import that it needs. An import
+that it leaves unused is removed only with `--unsafe-fixes`, since other code may take the name from
+this file. The fix is unsafe unless a declared floor has the replacement, or every torch has it. For
+a class it is also unsafe when the project does more than call the old one, as with `isinstance`.
 
-`torch.cuda.amp.autocast()` always means float16, while `torch.amp.autocast("cuda")` takes the dtype
-of an enclosing autocast, so the fix writes the dtype out. The new class also follows an enclosing
-`cache_enabled=False`, which the fix lets it do.
+`torch.cuda.amp.autocast()` always sets float16, even when it is off, while
+`torch.amp.autocast("cuda")` takes the dtype of an enclosing autocast, so the fix writes the dtype
+out. The new class also follows an enclosing `cache_enabled=False`, which the fix lets it do.
 
 ## Known misses
 

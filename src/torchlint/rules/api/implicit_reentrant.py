@@ -30,7 +30,8 @@ assert not caught
 
 The fix adds `use_reentrant=True`, which is what the call does today. It is safe when a declared
 floor has the keyword. torch recommends `False`, which can break working code. There is no fix where
-the reentrant mode is itself a bug that a TL2 rule finds, even if that rule is not selected.
+the reentrant mode is itself a bug that a TL2 rule finds, even if that rule is not selected, and it
+is unsafe on a call that any other rule reports, since it would end torch's warning.
 
 ## Known misses
 

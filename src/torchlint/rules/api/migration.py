@@ -1,48 +1,69 @@
 """Fixing the uses of one import together, so that imports are added and removed to match."""
 
 import os
+from collections.abc import Iterator
+from functools import lru_cache
 
 from torchlint.analysis.query.references import PACKAGES, Reference, meaning
-from torchlint.core.diagnostics import Fix
+from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import make_fix
 from torchlint.fixes.imports import add_import, is_read_exactly, move_import, remove_import
 from torchlint.ir import nodes
 from torchlint.knowledge.api import OldName
-from torchlint.project.index.outline import ANY_NAME
 from torchlint.rules.api.rewrites import REWRITES, Edits, Rewrite, is_in_string
 from torchlint.rules.context import Context
+from torchlint.source.file import SourceFile
 from torchlint.source.suppression import Suppressions
 
 
 def fixes(
     context: Context, references: list[Reference], table: dict[str, OldName]
-) -> dict[nodes.Node, Fix | None]:
-    """The fixes for references that have one origin, by their nodes."""
-    origin = references[0].origin
-    unsafe = {use.name for use in references if not _is_safe(context, use, table[use.name])}
-    is_safe = not unsafe
-    title = f"use `{table[references[0].name].replacement}`"
-    moved = table.get(meaning(origin))
-    if moved and moved.rewrite == "name" and not _is_renamed(origin, moved):
-        edits = move_import(context.module.source, origin, moved.replacement)
-        fix = make_fix(title, *edits, safe=is_safe)
-        return {use.node: fix for use in references}
-
+) -> Iterator[tuple[list[Reference], Fix | None]]:
+    """References that have one origin, in groups that each take one decision, with its fix."""
+    origin, source = references[0].origin, context.module.source
+    unsafe = {use.name for use in references if not _is_safe(context, use, table)}
+    imported = table.get(meaning(origin))
+    if imported and imported.rewrite == "name" and not _is_renamed(origin, imported):
+        edits = move_import(source, origin, imported.replacement)
+        yield references, make_fix(f"use `{imported.replacement}`", *edits, safe=not unsafe)
+        return
     rewrites = [Rewrite(context, use) for use in references if use.node is not origin]
-    made = [_edits(rewrite, table[rewrite.reference.name]) for rewrite in rewrites]
-    found = {
-        use.node: make_fix(
-            f"use `{table[use.name].replacement}`", *edits, safe=use.name not in unsafe
-        )
-        for use, edits in zip((rewrite.reference for rewrite in rewrites), made, strict=True)
+    made = {each.reference: _edits(each, table[each.reference.name]) for each in rewrites}
+
+    def fix(uses: list[Reference], *more: Edit | None, cleanup: Edit | None = None) -> Fix | None:
+        title = f"use `{table[uses[0].name].replacement}`"
+        edits = [edit for use in uses for edit in made.get(use, ())]
+        safe = unsafe.isdisjoint(use.name for use in uses)
+        return make_fix(title, *edits, *more, safe=safe, cleanup=(cleanup,) if cleanup else ())
+
+    # The fix of one finding must not rewrite another that is suppressed.
+    commented = _commented_lines(source)
+    alone = {
+        use
+        for use in references
+        if source.position(use.node.start)[0] in commented or None in made.get(use, ())
     }
-    if all(found.values()) and _frees_import(context, origin, rewrites):
-        removal = remove_import(context.module.source, origin)
-        together = [edit for edits in made for edit in edits]
-        # Each use could carry it, but then the findings would grow as the square of their number.
-        if fix := make_fix(title, *together, removal, safe=is_safe):
-            found |= {origin: fix, rewrites[0].reference.node: fix}
-    return found
+    together = [use for use in made if use not in alone]
+    is_freed = not alone and _frees_import(context, origin, rewrites)
+    removal = remove_import(source, origin) if is_freed else None
+    gone = [use for use in references if use.node is origin and table[use.name].status == "removed"]
+    if gone and (origin.member or origin.aliased):
+        yield references, fix(together, removal) if together else None
+    elif imported:
+        # The import itself works and does not warn.
+        yield from [(together, fix(together, cleanup=removal))] if together else ()
+        yield from (([use], fix([use])) for use in made if use in alone)
+    else:
+        yield from (([use], None) for use in gone)
+        # Each use could carry the others, but the findings would then grow quadratically.
+        for use in made:
+            is_leader = removal and use is together[0]
+            yield [use], fix(together, cleanup=removal) if is_leader else fix([use])
+
+
+@lru_cache(maxsize=1)
+def _commented_lines(source: SourceFile) -> set[int | None]:
+    return {directive.line for directive in Suppressions(source).directives}
 
 
 def _is_renamed(origin: nodes.Import, old: OldName) -> bool:
@@ -51,15 +72,17 @@ def _is_renamed(origin: nodes.Import, old: OldName) -> bool:
     return not is_same and not origin.aliased and old.status != "removed"
 
 
-def _is_safe(context: Context, reference: Reference, old: OldName) -> bool:
-    # A class that is handed on may be for `isinstance`, which the replacement would not pass.
-    is_handed_on = isinstance(reference.parent, nodes.Argument | nodes.Display)
-    is_class = old.rewrite in ("device", "autocast") or old.name.rpartition(".")[2][0].isupper()
+def _is_safe(context: Context, reference: Reference, table: dict[str, OldName]) -> bool:
+    old = table[reference.name]
+    if old.rewrite in ("device", "autocast") or old.name.rpartition(".")[2][0].isupper():
+        # An object of the new class would not pass a test for the old one, in any file.
+        names = [other.name for other in table.values() if other.replacement == old.replacement]
+        if context.surroundings.files_using(*names, kinds=("test", "read", "subclass")):
+            return False
     torch = context.environment.releases()
     # With no release declared, a removed name is taken to be broken, as it is today.
     is_broken = old.status == "removed" and not torch.is_declared
-    is_there = not old.available or torch.surely_from(old.available) or is_broken
-    return is_there and not (is_class and is_handed_on)
+    return not old.available or torch.surely_from(old.available) or is_broken
 
 
 def _edits(rewrite: Rewrite, old: OldName) -> Edits:
@@ -94,20 +117,11 @@ def _first_import(context: Context, origin: nodes.Import) -> nodes.Import:
 
 
 def _frees_import(context: Context, origin: nodes.Import, rewrites: list[Rewrite]) -> bool:
-    """Whether these uses are all that the import is for, and may be fixed as one."""
-    source, holder = context.module.source, context.references.imports[origin]
-    if (
-        not rewrites
-        or any(origin.name in rewrite.variables for rewrite in rewrites)
-        or not isinstance(holder, nodes.Module | nodes.Function)
-        or os.path.basename(source.path) == "__init__.py"
-        or not is_read_exactly(source, origin.name, len(rewrites))
-    ):
-        return False
-    # The fix of one finding must not rewrite another that is suppressed.
-    places = [origin, *(rewrite.reference.node for rewrite in rewrites)]
-    lines = {source.position(node.start)[0] for node in places}
-    if any(directive.line in lines for directive in Suppressions(source).directives):
-        return False
-    taken = context.surroundings.taken_names() if type(holder) is nodes.Module else ()
-    return {origin.name, ANY_NAME}.isdisjoint(taken)
+    """Whether these uses are all that the file has the import for."""
+    source = context.module.source
+    return (
+        not any(origin.name in rewrite.variables for rewrite in rewrites)
+        and isinstance(context.references.imports[origin], nodes.Module | nodes.Function)
+        and os.path.basename(source.path) != "__init__.py"
+        and is_read_exactly(source, origin.name, len(rewrites))
+    )

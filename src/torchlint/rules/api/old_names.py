@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
-from torchlint.core.diagnostics import ALSO_HERE
+from torchlint.core.diagnostics import ALSO_HERE, Fix
 from torchlint.core.environment import Releases
 from torchlint.ir import nodes
 from torchlint.knowledge.api import GONE_AS_FUNCTIONS, OldName, old_names
@@ -30,19 +30,24 @@ def findings(context: Context, status: str) -> Iterator[Finding]:
     for reference in plain_references(context.references, context.project, table):
         if _is_use(reference, table[reference.name]):
             by_origin[reference.origin].append(reference)
-    undecided = defaultdict(list)
+    undecided: defaultdict[str, list[Reference]] = defaultdict(list)
     for references in by_origin.values():
-        made = fixes(context, references, table)
-        for reference in references:
-            if (fix := made.get(reference.node)) or status == "removed":
-                yield Finding(reference.node, _message(context, table[reference.name]), fix=fix)
+        for group, fix in fixes(context, references, table):
+            if fix or status == "removed":
+                yield _finding(context, group, table, fix)
             else:
-                undecided[reference.name].append(reference.node)
+                undecided[group[0].name] += group
     # Working code that no fix can rewrite takes one decision, however often it uses the name.
-    for name, uses in undecided.items():
-        first, *others = sorted(uses, key=lambda node: (type(node) is nodes.Import, node.start))
-        related = [(other, ALSO_HERE) for other in others]
-        yield Finding(first, _message(context, table[name]), related)
+    for uses in undecided.values():
+        yield _finding(context, uses, table, None)
+
+
+def _finding(
+    context: Context, group: list[Reference], table: dict[str, OldName], fix: Fix | None
+) -> Finding:
+    first, *others = sorted(group, key=lambda reference: reference.node.start)
+    related = [(other.node, ALSO_HERE) for other in others]
+    return Finding(first.node, _message(context, table[first.name]), related, fix)
 
 
 def _table(torch: Releases, status: str) -> dict[str, OldName]:

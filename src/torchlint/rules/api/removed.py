@@ -26,7 +26,7 @@ assert torch.linalg.matrix_rank(torch.eye(3)) == 3
 ## Fix safety
 
 Offered only where the replacement takes the same arguments and gives the same result, and safe
-unless the project's requirements allow a torch that lacks the replacement.
+unless the project's requirements allow a torch that lacks the replacement, or an import has to go.
 `solve`, `lstsq`, `eig`, `symeig` and the Fourier transforms do not, so the message says what
 differs.
 

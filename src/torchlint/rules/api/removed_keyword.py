@@ -26,10 +26,10 @@ scheduler = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, patience=2)
 
 ## Fix safety
 
-The fix renames the keyword, or drops one that has no successor. It is safe where the requirements
-allow only releases on which the call raises, and for `verbose=False`. Otherwise it is unsafe, since
-an older torch stops printing and an older torchvision may lack the new name. Dropping a value that
-is computed is unsafe too.
+The fix renames the keyword, or drops one that is None or has no successor. It is safe where the
+requirements allow only releases on which the call raises, and for `verbose=False`. Otherwise it is
+unsafe, since an older torch stops printing and an older torchvision may lack the new name. Dropping
+a value that is computed is unsafe too.
 
 ## Known misses
 
@@ -83,8 +83,9 @@ def _fix(
     if old.replacement and not (type(value) is nodes.Literal and value.value is None):
         rename = Edit(given.start, given.start + len(old.keyword), old.replacement)
         is_taken = call.keyword(old.replacement) is not None
-        is_safe = always_raises and not call.keyword("**")
-        return make_fix(f"pass `{old.replacement}`", None if is_taken else rename, safe=is_safe)
+        return make_fix(
+            f"pass `{old.replacement}`", None if is_taken else rename, safe=always_raises
+        )
     is_safe = type(value) is nodes.Literal and (always_raises or not value.value)
     edit = context.edit.expression(call, codemods.drop_keyword(old.keyword))
     return make_fix(f"drop `{old.keyword}`", edit, safe=is_safe)

@@ -21,7 +21,6 @@ def pretrained_flags(context: Context) -> Iterator[Finding]:
     for reference in plain_references(context.references, context.project, builders):
         if (call := reference.call) is None:
             continue
-        is_safe = bool(has_weights) and not call.keyword("**")
         for flag, weights in legacy_weights(reference.name).items():
             given = call.keyword(flag) or (_by_position(call) if flag == "pretrained" else None)
             if given is None:
@@ -39,7 +38,7 @@ def pretrained_flags(context: Context) -> Iterator[Finding]:
                 given,
                 f"`{flag}` was deprecated in torchvision 0.13, so it warns and may be removed; "
                 f"pass {keyword}={advice}",
-                fix=make_fix(f"pass `{keyword}`", edit, safe=is_safe),
+                fix=make_fix(f"pass `{keyword}`", edit, safe=bool(has_weights)),
             )
 
 

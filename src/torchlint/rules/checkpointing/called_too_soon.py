@@ -31,6 +31,7 @@ never run under a checkpoint: if no argument requires grad, the layer silently s
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.values import Tensor
@@ -55,7 +56,7 @@ def check(context: Context) -> Iterator[Finding]:
                 segment.place.node,
                 "checkpoint gets a tensor where it expects a function, so it will raise "
                 "TypeError; write checkpoint(layer, x), not checkpoint(layer(x))",
-                fix=_defer(context, segment),
+                fix=partial(_defer, context, segment),
             )
 
 

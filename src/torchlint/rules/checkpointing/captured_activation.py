@@ -41,6 +41,7 @@ code, which that mode can break.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.knowledge.errors import FREED
 from torchlint.rules.checkpointing.modes import consequence, or_other_mode, reveal_hidden_inputs
@@ -61,5 +62,5 @@ def check(context: Context) -> Iterator[Finding]:
                     f"({context.line(made)}) without getting it as an argument, so "
                     f"{consequence(hidden)}; {or_other_mode(segment, 'pass it as one')}",
                     [(made, "this activation has history")],
-                    reveal_hidden_inputs(context, segment),
+                    partial(reveal_hidden_inputs, context, segment),
                 )

@@ -35,6 +35,7 @@ torch.autograd.grad(y.sum(), x)
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
@@ -61,5 +62,5 @@ def check(context: Context) -> Iterator[Finding]:
                         (backward.place, "asks for chosen gradients"),
                         (segment.place, "reentrant checkpoint"),
                     ],
-                    leave_reentrant_mode(context, segment) if is_own else None,
+                    partial(leave_reentrant_mode, context, segment) if is_own else None,
                 )

@@ -47,6 +47,7 @@ There is no fix for the override, since deleting it loses transformers 4.34 and 
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.query import hugging_face, queries
@@ -78,7 +79,7 @@ def check(context: Context) -> Iterator[Finding]:
                 f"setting `gradient_checkpointing` by hand on a {library} module gives it no "
                 "`_gradient_checkpointing_func`, so training will raise AttributeError or "
                 f"silently not checkpoint; call {ENABLER[library]}() on the model",
-                fix=_enable(context, store, ENABLER[library]),
+                fix=partial(_enable, context, store, ENABLER[library]),
             )
     for cls, method in hugging_face.methods(context.journal, SETTER):
         library = hugging_face.library_of(cls)

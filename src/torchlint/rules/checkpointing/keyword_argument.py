@@ -36,6 +36,7 @@ cure: an activation among them brings TL205.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.values import Const
@@ -69,7 +70,11 @@ def check(context: Context) -> Iterator[Finding]:
                 node,
                 f"a reentrant checkpoint does not accept `{rejected[0]}=`, so this call will "
                 f"raise ValueError; {advice}",
-                fix=leave_reentrant_mode(
-                    context, segment, is_broken=is_broken, needs=_KEYWORDS_SINCE
+                fix=partial(
+                    leave_reentrant_mode,
+                    context,
+                    segment,
+                    is_broken=is_broken,
+                    needs=_KEYWORDS_SINCE,
                 ),
             )

@@ -38,6 +38,7 @@ them may be an activation and the checkpoint may be reentrant.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Capture, Segment
 from torchlint.analysis.query import queries
@@ -73,7 +74,7 @@ def check(context: Context) -> Iterator[Finding]:
                 "gradients will be silently wrong; pass it as an argument, or bind it with "
                 f"`{capture.name}={capture.name}`",
                 [(capture.place, _READ), (rebinding.place, _CHANGED)],
-                _bind(context, segment, list(stale)),
+                partial(_bind, context, segment, list(stale)),
             )
 
 

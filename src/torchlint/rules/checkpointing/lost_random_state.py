@@ -33,6 +33,7 @@ itself and its gradients were right. It costs a copy of the generator's state fo
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.core.diagnostics import Fix
@@ -58,7 +59,7 @@ def check(context: Context) -> Iterator[Finding]:
                 f"the checkpointed function applies dropout ({context.line(dropout.place)}) but "
                 "its random state is not kept, so the gradients will be silently wrong; " + advice,
                 [(dropout.place, "dropout")],
-                _preserve(context, segment.place.node),
+                partial(_preserve, context, segment.place.node),
             )
 
 

@@ -39,6 +39,7 @@ assert x.grad == 5
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import FieldRead
 from torchlint.analysis.query import queries
@@ -63,7 +64,7 @@ def check(context: Context) -> Iterator[Finding]:
                         (lost.node.place, "this result is nested"),
                         (lost.user.place if lost.user else None, "and feeds the loss here"),
                     ],
-                    leave_reentrant_mode(context, segment),
+                    partial(leave_reentrant_mode, context, segment),
                 )
         outputs = queries.alternatives(segment.place.result) if segment.place.result else []
         for read in context.events(FieldRead):
@@ -74,5 +75,5 @@ def check(context: Context) -> Iterator[Finding]:
                     f"{context.quote(read.place)} ({context.line(read.place)}) will raise "
                     f"AttributeError; {or_other_mode(segment, 'unpack it')}",
                     [(read.place, "read by name here")],
-                    leave_reentrant_mode(context, segment),
+                    partial(leave_reentrant_mode, context, segment),
                 )

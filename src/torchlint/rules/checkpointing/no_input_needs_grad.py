@@ -43,6 +43,7 @@ the input is no general cure: it raises for token ids.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query.frozen_fronts import FrozenFront, frozen_fronts
 from torchlint.core.environment import Releases
@@ -65,7 +66,7 @@ def check(context: Context) -> Iterator[Finding]:
                 segment.place.node,
                 "no argument of this reentrant checkpoint requires grad, so the parameters "
                 f"inside it will get no gradient; {advice}",
-                fix=leave_reentrant_mode(context, segment),
+                fix=partial(leave_reentrant_mode, context, segment),
             )
     for front in frozen_fronts(context.journal):
         if _is_a_fault_on(context.environment.releases("transformers"), front):

@@ -57,6 +57,7 @@ pass a tensor in their place.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.values import Value
@@ -113,7 +114,7 @@ def _with_history(context: Context, segment: Segment) -> Iterator[Finding]:
                 f"reentrant checkpoint, so {consequence(hidden)}; "
                 + or_other_mode(segment, "pass the tensors one by one"),
                 [(hidden.node.place, "its history starts here")],
-                reveal_hidden_inputs(context, segment),
+                partial(reveal_hidden_inputs, context, segment),
             )
 
 
@@ -126,7 +127,7 @@ def _on_unknown_torch(context: Context, segment: Segment) -> Iterator[Finding]:
                 f"{_name(context, segment, container)} is a container of tensors, which "
                 "checkpoint rejects on torch 1.8 and older; pass the tensors one by one, pass "
                 "use_reentrant=False (torch 1.11 and newer), or set target-torch",
-                fix=leave_reentrant_mode(context, segment),
+                fix=partial(leave_reentrant_mode, context, segment),
             )
 
 
@@ -142,7 +143,7 @@ def _on_old_torch(context: Context, segment: Segment) -> Iterator[Finding]:
             f"{_name(context, segment, next(iter(plain.values())))} is not a tensor, so "
             "checkpoint will raise on torch 1.8 and older, which this project targets; bind it "
             "into the callable, or pass its tensors one by one",
-            fix=_bind(context, segment, plain),
+            fix=partial(_bind, context, segment, plain),
         )
 
 

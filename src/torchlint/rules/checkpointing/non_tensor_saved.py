@@ -57,6 +57,7 @@ them too: a subclass, a helper that gets `ctx`, or a Function that borrows a met
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Application
 from torchlint.analysis.model.places import Place
@@ -88,7 +89,7 @@ def check(context: Context) -> Iterator[Finding]:
                     f"{context.quote(node.arguments[plain[0]]) if is_spelled else 'an argument'} "
                     "is not a tensor, so save_for_backward will raise TypeError in training; "
                     "keep it as an attribute of ctx",
-                    fix=_move_to_context(context, application, saved.place, plain)
+                    fix=partial(_move_to_context, context, application, saved.place, plain)
                     if is_spelled
                     else None,
                 )

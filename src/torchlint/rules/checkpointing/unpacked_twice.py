@@ -57,6 +57,7 @@ only where the first read happens in every run.
 """
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 
 from torchlint.analysis.model.events import Application, Event
@@ -85,7 +86,7 @@ def check(context: Context) -> Iterator[Finding]:
                         f"{context.line(first.place)}, so backward will raise under a "
                         "non-reentrant checkpoint; read it once into a local",
                         [(first.place, "first read")],
-                        _read_once(context, second),
+                        partial(_read_once, context, second),
                     )
                 break
 

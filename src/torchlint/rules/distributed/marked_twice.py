@@ -74,6 +74,7 @@ this one accepts.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query.library_checkpoints import searched_checkpoints
 from torchlint.analysis.query.marked_twice import marked_twice
@@ -119,7 +120,7 @@ def _own_checkpoints(context: Context) -> Iterator[Finding]:
                     (found.wrapped_at, "wrapped here"),
                     (found.other, "used again"),
                 ],
-                leave_reentrant_mode(context, found.segment) if is_own else None,
+                partial(leave_reentrant_mode, context, found.segment) if is_own else None,
             )
 
 

@@ -25,7 +25,8 @@ scores.detach().numpy()
 
 ## Fix safety
 
-Adding `.detach()` is safe. There is no fix where NumPy gets a list.
+Adding `.detach()` is safe where the value is a tensor for every caller. There is no fix where NumPy
+gets a list.
 
 ## Known misses
 
@@ -35,6 +36,7 @@ Adding `.detach()` is safe. There is no fix where NumPy gets a list.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query import conversions
 from torchlint.rules.context import Context, Finding
@@ -52,5 +54,5 @@ def check(context: Context) -> Iterator[Finding]:
             f"{context.quote(event.place)} gets a tensor that requires grad, so it will raise; "
             "call .detach() first, or compute it under torch.no_grad()",
             [(event.node.place if event.node else None, "computed with grad on")],
-            call_first(context, event.place, "detach", safe=True),
+            partial(call_first, context, event.place, "detach", safe=True),
         )

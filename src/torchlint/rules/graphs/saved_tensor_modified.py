@@ -36,10 +36,13 @@ y.sum().backward()
 The fix is the out-of-place form if no other name would miss the write, and if the result keeps its
 dtype and strides in float32, in half precision and under autocast. `half += single` stays float16
 while `half + single` is float32, so a mask, a parameter or the result of a layer that is out of
-sight may change it. A write to an argument also needs every caller to be in the same file.
+sight may change it. A write to an argument also needs every caller to be in the same file. Dropout
+returns its input in eval mode, and so may a layer that the project replaces, so the names on both
+sides of one count.
 
-Otherwise the fix is a `.clone()` that keeps the saved tensor apart from the written one. Where
-neither can be shown to keep the meaning, the out-of-place form is offered as an unsafe fix.
+Otherwise the fix is a `.clone()` that keeps the saved tensor apart from the written one, and the
+message gives the out-of-place form too. Where neither can be shown to keep the meaning, the
+out-of-place form is offered as an unsafe fix.
 
 ## Known misses
 

@@ -38,9 +38,13 @@ form, or a `.clone()` first where that form might change the dtype or the stride
 """
 
 from collections.abc import Iterator
+from functools import partial
 
-from torchlint.analysis.model.values import Instance
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Instance, Restriction
 from torchlint.analysis.query.forbidden_writes import stale_views, view_writes
+from torchlint.core.diagnostics import Fix
+from torchlint.fixes.proposals import Alternatives
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import copy_first, out_of_place
@@ -57,20 +61,16 @@ _ERRORS = (r"is a view and (is being|its base)", r"view was created in no_grad m
 @rule("TL106", "restricted-view-modified", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for place, write, restriction in view_writes(context.journal):
-        fixes = [out_of_place(context, place), copy_first(context, place, [])]
-        # Under no_grad, a write that other names would miss was meant for the base.
-        usable = [fix for fix in fixes if fix and (fix.safe or restriction.cause != "no_grad")]
-        fix = max(usable, key=lambda fix: fix.safe, default=None)
+        fixes = partial(_fixes, context, place, restriction)
         if restriction.cause == "hook" and type(write.by) is Instance and write.by.made.is_checked:
             place = write.by.made  # an in-place layer, which is fine until the hook is added
         yield Finding(
             place.node,
             f"{context.quote(place)} writes in place to "
             f"{_VIEWS[restriction.cause].format(restriction.operation)} "
-            f"({context.line(restriction.place)}), so it will raise; "
-            f"{fix.title if fix else 'clone() the view first'}",
+            f"({context.line(restriction.place)}), so it will raise",
             [(restriction.place, "the view is made here"), (write.place, "written here")],
-            fix,
+            Alternatives(fixes, "clone() the view first"),
         )
     for place, use in stale_views(context.journal):
         views = use.restriction
@@ -82,3 +82,9 @@ def check(context: Context) -> Iterator[Finding]:
             "afterwards",
             [(views.place, "the views are made here"), (use.place, "used here")],
         )
+
+
+def _fixes(context: Context, place: Place, restriction: Restriction) -> list[Fix]:
+    fixes = [out_of_place(context, place), copy_first(context, place, [])]
+    # Under no_grad, a write that other names would miss was meant for the base.
+    return [fix for fix in fixes if fix and (fix.safe or restriction.cause != "no_grad")]

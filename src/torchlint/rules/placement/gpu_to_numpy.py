@@ -29,7 +29,8 @@ scores.cpu().numpy()
 
 ## Fix safety
 
-There is no fix where NumPy gets a list. Adding `.cpu()` is safe, as it does nothing on the CPU.
+`.cpu()` does nothing on the CPU, so adding it is safe where the value is a tensor for every caller.
+There is no fix where NumPy gets a list.
 
 ## Known misses
 
@@ -38,6 +39,7 @@ There is no fix where NumPy gets a list. Adding `.cpu()` is safe, as it does not
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query import conversions
 from torchlint.rules.context import Context, Finding
@@ -53,5 +55,5 @@ def check(context: Context) -> Iterator[Finding]:
             f"{context.quote(event.place)} will raise on a GPU, as it gets a tensor on the device "
             f"that {context.line(move)} chose; call .cpu() first",
             [(move, "moved here")],
-            call_first(context, event.place, "cpu", safe=True),
+            partial(call_first, context, event.place, "cpu", safe=True),
         )

@@ -37,9 +37,10 @@ Ramp(4, 4).to("meta")(torch.ones(2, 4, device="meta"))
 
 ## Fix safety
 
-The fix takes the device from a tensor that the function has at hand. It is safe if every run that
-makes the tensor also combines it, since those runs fail today on any other device. It is unsafe for
-a random draw, because another device has another generator.
+The fix takes the device from a variable that is a tensor for every caller. It is safe if every run
+that makes the tensor also combines it, since those runs fail today on any other device. It is
+unsafe for a random draw, because another device has another generator, and where the tensor also
+reaches code that may need it on the CPU, such as `pack_padded_sequence`.
 
 ## Known misses
 
@@ -50,10 +51,12 @@ a random draw, because another device has another generator.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query import devices
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
+from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
@@ -67,26 +70,36 @@ def check(context: Context) -> Iterator[Finding]:
     project = habits(context)
     for stray in devices.made_in_models(context.journal):
         if project.moves_models and not project.sets_default_device:
-            use, fix = stray.mixture.place, _fix(context, stray)
+            use = stray.mixture.place
             yield Finding(
                 stray.made.node,
                 f"{context.quote(stray.made)} is made on the CPU wherever the model is, so "
-                f"{context.quote(use)} ({context.line(use)}) will raise on a GPU; "
-                f"{fix.title if fix else 'give it the device of the tensor that it meets'}",
+                f"{context.quote(use)} ({context.line(use)}) will raise on a GPU",
                 [(use, "meets a tensor on the model's device")],
-                fix,
+                Alternatives(
+                    partial(_fixes, context, stray),
+                    "give it the device of the tensor that it meets",
+                ),
             )
 
 
-def _fix(context: Context, stray: devices.Stray) -> Fix | None:
-    node, lender = stray.made.node, devices.lender(context.journal, stray)
-    if lender is None or type(node) is not nodes.Call or node.keyword("device"):
-        return None
-    name, device = getattr(node.function, "name", ""), f"{lender}.device"
-    is_sure = context.runs.implies(stray.made, stray.mixture)
-    if name.endswith(facts.DEVICELESS_FACTORIES) or node.keyword("generator"):
-        edit = context.edit.expression(node, codemods.call_method("to", device))
-        return make_fix(f"add `.to({device})`", edit, safe=is_sure)
-    edit = context.edit.expression(node, codemods.set_keyword("device", device))
-    safe = is_sure and name not in facts.RANDOM_FACTORIES
-    return make_fix(f"pass `device={device}`", edit, safe=safe)
+def _fixes(context: Context, stray: devices.Stray) -> Iterator[Fix | None]:
+    node = stray.made.node
+    if type(node) is not nodes.Call or node.keyword("device"):
+        return
+    name = getattr(node.function, "name", "")
+    is_moved = name.endswith(facts.DEVICELESS_FACTORIES) or node.keyword("generator")
+    safe = (
+        context.runs.implies(stray.made, stray.mixture)
+        and bool(is_moved or name not in facts.RANDOM_FACTORIES)
+        and devices.is_only_computed_with(context.journal, stray)
+    )
+    for lender in devices.lenders(context.journal, stray):
+        device = f"{lender}.device"
+        title, codemod = f"pass `device={device}`", codemods.set_keyword("device", device)
+        if is_moved:
+            title, codemod = f"add `.to({device})`", codemods.call_method("to", device)
+        edit = context.edit.expression(node, codemod)
+        yield make_fix(title, edit, safe=safe, tensors=[(stray.made, lender)])
+        if not safe:
+            return

@@ -51,9 +51,10 @@ nn.DataParallel(Encoder())(torch.randn(2, 4))
 
 The fix names a parameter that the constructor always makes. It is unsafe when another may come
 before it, or when anything in the project may change a layer on the way to it: an assignment of
-another kind of layer, a subclass that is built otherwise, `setattr` over a model's children, or any
-use of quantization, pruning, reparametrization, adapters or FSDP. There is no fix in a helper
-function, or in a method that the constructor runs too.
+another kind of layer, a subclass that is built otherwise, `setattr` over a model's children,
+`set_submodule`, or any use of quantization, pruning, reparametrization, adapters or FSDP. An index
+is safe only into a container that the project does no more than call, index and loop over. There
+is no fix in a helper function, or in a method that the constructor runs too.
 
 ## Known misses
 
@@ -62,12 +63,13 @@ function, or in a method that the constructor runs too.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query.first_parameters import named_parameter
-from torchlint.analysis.query.layer_changes import LayerChanges
 from torchlint.analysis.query.parameter_reads import EmptyRead, empty_reads
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
+from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.signs import rule_out_replicas
@@ -93,29 +95,24 @@ def check(context: Context) -> Iterator[Finding]:
             sites[read.anchor.node].append(read)
     for node, reads in sites.items():
         read = reads[0]
-        fix = _name_it(context, reads) if read.anchor is read.place else None
         outcome = f"raise {read.error}" if read.error else "always give the default"
         yield Finding(
             node,
             f"{context.quote(node)} takes the first of parameters() during forward, which is "
-            f"empty in a DataParallel replica, so it will {outcome} on several GPUs; "
-            f"{fix.title if fix else 'name a parameter, as in `self.layer.weight`'}",
+            f"empty in a DataParallel replica, so it will {outcome} on several GPUs",
             [
                 (read.place, "parameters() is read here"),
                 (read.forward, "reached from forward here"),
             ],
-            fix,
+            Alternatives(
+                partial(_name_it, context, reads), "name a parameter, as in `self.layer.weight`"
+            ),
         )
 
 
-def _name_it(context: Context, reads: list[EmptyRead]) -> Fix | None:
-    named = named_parameter(context.journal, reads)
-    if named is None:
-        return None
-    code = context.text(named.module) + named.path
-    changes = LayerChanges(reads[0].place.module, context.project)
-    return make_fix(
-        f"write `{code}`",
-        context.edit.expression(reads[0].place.node, codemods.replace_with(code)),
-        safe=named.steps is not None and not changes.may_change(named.steps),
-    )
+def _name_it(context: Context, reads: list[EmptyRead]) -> Iterator[Fix | None]:
+    place = reads[0].place
+    if reads[0].anchor is place and (named := named_parameter(context.journal, reads)):
+        code = context.text(named.module) + named.path
+        edit = context.edit.expression(place.node, codemods.replace_with(code))
+        yield make_fix(f"write `{code}`", edit, safe=bool(named.steps), path=named.steps or ())

@@ -25,9 +25,10 @@ print(model.module.out_features)
 
 ## Fix safety
 
-Going through `.module` is safe where the value is always a wrapper, and no code of the project
-gives another object an attribute of that name, which might be the wrapper. Where it is wrapped only
-sometimes there is no fix.
+Going through `.module` is safe where the value is always a DataParallel wrapper, and no code of the
+project may give another object an attribute of that name. It is unsafe for DistributedDataParallel,
+because a step that goes around that wrapper does not synchronise its gradients. Where the model is
+wrapped only sometimes there is no fix.
 
 ## Known misses
 
@@ -39,6 +40,8 @@ from collections.abc import Iterator
 from torchlint.analysis.query.wrapper_reads import missing_attributes
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
+from torchlint.knowledge.wrappers import DATA_PARALLEL
+from torchlint.project.index.outline import ANY_NAME
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -61,7 +64,11 @@ def check(context: Context) -> Iterator[Finding]:
             else f"; write `.module.{name}`"
         )
         edit = Edit(node.end - len(name), node.end, f"module.{name}")
-        fix = make_fix("go through `.module`", edit, safe=not _is_set_on_any_object(context, name))
+        # Whatever goes around DDP's wrapper trains without synchronising its gradients.
+        safe = wrapper.layer == DATA_PARALLEL and not any(
+            _is_set_on_any_object(context, each) for each in (name, ANY_NAME)
+        )
+        fix = make_fix("go through `.module`", edit, safe=safe)
         yield Finding(
             node,
             f"{context.quote(node)} is read on the {wrapper.layer.rpartition('.')[2]} wrapper "

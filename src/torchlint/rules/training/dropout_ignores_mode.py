@@ -38,6 +38,7 @@ Unsafe: `training=self.training` changes what the model computes, which is the p
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Load
 from torchlint.analysis.model.places import Place
@@ -68,7 +69,7 @@ def check(context: Context) -> Iterator[Finding]:
                 event.place.node,
                 f"{context.quote(event.place)} is not told the module's mode, so {harm}; pass "
                 "training=self.training",
-                fix=_pass_mode(context, event.place),
+                fix=partial(_pass_mode, context, event.place),
             )
 
 

@@ -44,6 +44,7 @@ Unsafe: `.detach()` keeps every value, but code out of sight may ask the total f
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query.chronology import anchor_of
@@ -66,7 +67,7 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{context.quote(anchor)} keeps a tensor with its graph after the step is "
                 "over, so memory grows with every step; keep its .detach() or .item()",
                 [(backward.place, "the graph is not needed after this")],
-                _detach(context, place) if anchor is place else None,
+                partial(_detach, context, place) if anchor is place else None,
             )
 
 

@@ -33,6 +33,7 @@ Unsafe: the assignment takes effect, which changes what is trained.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.values import Const, Tensor
@@ -57,7 +58,7 @@ def check(context: Context) -> Iterator[Finding]:
                     store.place.node,
                     f"assigning to `{store.name}` only adds an attribute, so it does not change "
                     "whether the tensor is trained; write `requires_grad`",
-                    fix=_respell(context, store),
+                    fix=partial(_respell, context, store),
                 )
 
 

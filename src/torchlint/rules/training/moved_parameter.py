@@ -38,6 +38,7 @@ Unsafe: the parameter starts to train, and `state_dict()` gains a key that old c
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.places import Place
@@ -73,7 +74,7 @@ def check(context: Context) -> Iterator[Finding]:
                     f"`.{moved.storage.made_by}()` turns the parameter into a plain tensor when "
                     f"it copies, so `{store.name}` is neither trained nor saved; move the data "
                     "inside nn.Parameter(...)",
-                    fix=_move_inside(context, move.node, storage.place.node),
+                    fix=partial(_move_inside, context, move.node, storage.place.node),
                 )
 
 

@@ -4,13 +4,17 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Save
 from torchlint.analysis.query import aliases, twins
 from torchlint.analysis.query.graph import Overwrite
+from torchlint.analysis.query.layer_changes import LayerChanges
 from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
+from torchlint.analysis.query.pass_throughs import PassThroughs
 from torchlint.analysis.query.write_sites import WriteSite
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 from torchlint.rules.context import Context, quoted
+
+_CAVEAT = "if that keeps the dtype and nothing else needs the write"
 
 
 def out_of_place(context: Context, place: Place) -> Fix | None:
@@ -35,7 +39,12 @@ def out_of_place(context: Context, place: Place) -> Fix | None:
 
 
 def _site(context: Context, place: Place) -> WriteSite:
-    return WriteSite(context.journal, place, context.at(place).surroundings.is_mentioned)
+    is_mentioned = context.at(place).surroundings.is_mentioned
+    return WriteSite(context.journal, place, is_mentioned, _pass_throughs(context, place))
+
+
+def _pass_throughs(context: Context, place: Place) -> PassThroughs:
+    return PassThroughs(context.journal, LayerChanges(place.module, context.project))
 
 
 def _expanded(context: Context, site: WriteSite, node: nodes.AugAssign) -> Fix | None:
@@ -60,7 +69,7 @@ def _rewrite(context: Context, span: nodes.Node, edit: Edit | None, safe: bool) 
     advice = quoted(context.edit.preview(span, edit))
     if advice == context.quote(span):
         advice = "it out of place"  # the change lies past the end of the quotation
-    return make_fix(f"write {advice}", edit, safe=safe)
+    return make_fix(f"write {advice}", edit, safe=safe, caveat=_CAVEAT)
 
 
 def _copying_call(site: WriteSite, node: nodes.Call) -> "codemods.Codemod | None":
@@ -100,6 +109,7 @@ def _layer_that_copies(context: Context, site: WriteSite) -> Fix | None:
         f"pass `inplace=False` to the layer ({context.line(layer.made)})",
         context.edit.expression(constructor, codemod),
         safe=site.is_layer_unseen(layer),
+        caveat=_CAVEAT,
     )
 
 
@@ -113,12 +123,14 @@ def copy_first(context: Context, place: Place, saves: list[Save]) -> Fix | None:
         return None
     code = f"{name} = {name}.clone()"
     edit = context.edit.line_before(site.statement, code)
-    return make_fix(f"write `{code}` first", edit, safe=site.is_unseen(name))
+    return make_fix(
+        f"write `{code}` first", edit, safe=site.is_unseen(name), tensors=[(place, name)]
+    )
 
 
 def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     """Give each saving operation a tensor of its own. Every name still sees the write."""
-    spans: set[nodes.Node] = set()
+    spans: dict[nodes.Node, Place] = {}
     for found in overwrites:
         more = aliases.spans_to_clone(found.save, found.write)
         if not more or found.write.in_backward_of:
@@ -136,4 +148,10 @@ def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     edits = [context.edit.expression(span, codemods.call_method("clone")) for span in inner]
     first = min(inner, key=lambda span: span.start)
     line = context.line(first)
-    return make_fix(f"add `.clone()` to {context.quote(first)} ({line})", *edits, safe=True)
+    calls = _pass_throughs(context, spans[first])
+    return make_fix(
+        f"add `.clone()` to {context.quote(first)} ({line})",
+        *edits,
+        safe=not any(calls.may_return_input(spans[span]) for span in inner),
+        tensors=[(spans[span], span) for span in inner],
+    )

@@ -1,18 +1,20 @@
 """The report of a write to a tensor that backward needs."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from torchlint.analysis.model.values import Save
 from torchlint.analysis.query import facts
 from torchlint.analysis.query.overwrites import Spoiler, spoilers
 from torchlint.core.diagnostics import Fact, Fix
+from torchlint.fixes.proposals import Alternatives
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
     for spoiler in spoilers(context.graph, concerns):
-        first, fix = spoiler.overwrites[0], _fix(context, spoiler)
+        first = spoiler.overwrites[0]
         operation, what = first.save.node.operation, "it"
         if first.save.role == "result":
             what = "its result"
@@ -22,12 +24,14 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
             spoiler.place.node,
             f"{context.quote(spoiler.place)} changes a tensor in place after {operation} "
             f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise"
-            f"{when}; {fix.title if fix else 'write to a clone, or use the out-of-place form'}",
+            f"{when}",
             [
                 (first.saver, f"{operation} saves the tensor"),
                 (first.write.place, "changed in place"),
             ],
-            fix,
+            Alternatives(
+                partial(_fixes, context, spoiler), "write to a clone, or use the out-of-place form"
+            ),
             unless=_signs_of_inference(spoiler),
         )
 
@@ -39,11 +43,7 @@ def _signs_of_inference(spoiler: Spoiler) -> list[Fact]:
     return [facts.about(facts.CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
 
 
-def _fix(context: Context, spoiler: Spoiler) -> Fix | None:
-    plain = out_of_place(context, spoiler.place)
-    if plain and plain.safe:
-        return plain
-    if copy := save_a_copy(context, spoiler.overwrites):
-        return copy
-    first = copy_first(context, spoiler.place, [found.save for found in spoiler.overwrites])
-    return first if first and (first.safe or not plain) else plain
+def _fixes(context: Context, spoiler: Spoiler) -> Iterator[Fix | None]:
+    yield out_of_place(context, spoiler.place)
+    yield save_a_copy(context, spoiler.overwrites)
+    yield copy_first(context, spoiler.place, [found.save for found in spoiler.overwrites])

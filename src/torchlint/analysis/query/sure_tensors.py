@@ -1,0 +1,326 @@
+"""Which expressions are tensors whoever calls their function.
+
+A journal holds only some of a function's callers, so a value that was seen proves nothing. What
+counts is what made it, how its function uses it, and its annotation.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Invocation, Journal, Load, Operation
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    External,
+    Function,
+    Instance,
+    Sequence,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.aliases import is_tensor
+from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
+from torchlint.analysis.query.statements import always_evaluated
+from torchlint.ir import nodes
+from torchlint.ir.nodes import Node
+from torchlint.knowledge import operands, operators
+
+# The variables that are bound to tensors at some point. None if no run gets there.
+Known = frozenset[str] | None
+
+_EXITS = (nodes.Return, nodes.Jump, nodes.Assert, nodes.Yield)
+
+
+class SureTensors:
+    def __init__(self, journal: Journal) -> None:
+        self._places: defaultdict[Node, list[Place]] = defaultdict(list)
+        self._callees: defaultdict[Node, list[Value]] = defaultdict(list)
+        self._operations: dict[Node, Operation] = {}
+        self._loads: defaultdict[Node, list[Value]] = defaultdict(list)
+        for call in journal.all(Invocation):
+            self._places[call.place.node].append(call.place)
+            if type(call.callee) is not Builtin:
+                self._callees[call.place.node].append(call.callee)
+        for operation in journal.all(Operation):
+            self._places[operation.place.node].append(operation.place)
+            self._operations.setdefault(operation.place.node, operation)
+        for load in journal.all(Load):
+            self._loads[load.place.node].append(load.value)
+        self._flows: dict[Node, _Flow] = {}
+
+    def holds(self, place: Place, subject: Node | str) -> bool:
+        """For an expression of a place's statement, or a variable as that statement begins."""
+        scope = place.function.node if place.function else place.module.ir
+        if scope not in self._flows:
+            self._flows[scope] = _Flow(self, scope)
+        flow = self._flows[scope]
+        statement = flow.statement_of(place.node)
+        known = flow.before.get(statement, frozenset()) - _bound_within(statement)
+        if isinstance(subject, str):
+            return subject in known
+        if type(statement) is nodes.Assign and statement.value is subject:
+            if any(_variable(target) in flow.used_after[statement] for target in statement.targets):
+                return True
+        return subject in self.demands(place.node) or self.gives_tensor(subject, known)
+
+    def demands(self, node: Node) -> list[Node]:
+        """The parts of an operation that can be nothing but tensors."""
+        if type(node) is not nodes.Call:
+            return []
+        found, callees = [], self._callees.get(node, [])
+        called = [callee.name for callee in callees if type(callee) is External]
+        if type(method := node.function) is nodes.Attribute and not callees:
+            called = [f"Tensor.{method.name}"]
+            if method.name in operands.SHARED_METHODS:
+                return []
+            found += [method.value] if operators.operator(called[0]) else []
+        operation = self._operations.get(node)
+        if operation and not any(map(_takes_other_data, callees)):
+            facts = filter(None, map(operators.operator, called))
+            numbers = {name for each in facts for form in each.forms for name in form.scalars}
+            required = [operation.arguments.get(name) for name in operands.REQUIRED - numbers]
+            given = (operation.place.inputs or [])[1:]
+            found += [part for part, value in given if value in required and is_tensor(value)]
+        return found
+
+    def gives_tensor(self, node: Node | None, known: frozenset[str]) -> bool:
+        match node:
+            case nodes.Name():
+                return node.name in known
+            case nodes.Binary() | nodes.Compare() if node.operator not in (
+                "is",
+                "is not",
+                "in",
+                "not in",
+            ):
+                return self.gives_tensor(node.left, known) or self.gives_tensor(node.right, known)
+            case nodes.Unary() if node.operator != "not":
+                return self.gives_tensor(node.operand, known)
+            case nodes.Conditional():
+                return all(self.gives_tensor(arm, known) for arm in (node.then, node.otherwise))
+            case nodes.Subscript():
+                position = node.index.value if type(node.index) is nodes.Literal else None
+                return self.gives_tensor(node.value, known) or (
+                    type(position) is int and self.gives_item(node.value, position, known)
+                )
+            case nodes.Attribute():
+                if node.name in operands.VIEW_PROPERTIES:
+                    return self.gives_tensor(node.value, known)
+                # torch lets nothing but a tensor take the place of a parameter or a buffer.
+                held = [queries.known_tensor(value) for value in self._loads.get(node, ())]
+                return bool(held) and all(tensor and tensor.storage.role for tensor in held)
+            case nodes.Call():
+                results = self._results(node, known)
+                return bool(results) and all(map(is_tensor, results))
+        return False
+
+    def gives_item(self, node: Node | None, position: int, known: frozenset[str]) -> bool:
+        """Whether an item of a tuple or a list is a tensor."""
+        if type(node) is nodes.Display:
+            is_placed = nodes.Starred not in map(type, node.items) and position < len(node.items)
+            return is_placed and self.gives_tensor(node.items[position], known)
+        if self.gives_tensor(node, known):
+            return True
+        results = self._results(node, known) if type(node) is nodes.Call else []
+        return bool(results) and all(
+            type(result) is Sequence
+            and bool(
+                items := result.items[position : position + 1] if result.exact else result.items
+            )
+            and all(is_tensor(item) for _, item in items)
+            for result in results
+        )
+
+    def _results(self, call: nodes.Call, known: frozenset[str]) -> list[Value | None]:
+        """What a call was seen to give, if it gives every caller the same kind of thing."""
+        places, callees = self._places.get(call, []), self._callees.get(call, [])
+        receiver = call.function.value if type(call.function) is nodes.Attribute else None
+        if not callees:
+            is_settled = receiver in self.demands(call) or self.gives_tensor(receiver, known)
+        else:
+            has_sure_inputs = all(
+                self.gives_tensor(part, known)
+                for place in places[:1]
+                for part, value in (place.inputs or [])[1:]
+                if queries.tensors(value)
+            )
+            is_module = type(callees[0]) is Instance
+            is_settled = all(_is_settled(each, has_sure_inputs, is_module) for each in callees)
+        return [place.result for place in places] if is_settled else []
+
+
+def _takes_other_data(callee: Value) -> bool:
+    return type(callee) is Instance and callee.layer in operands.TAKE_OTHER_DATA
+
+
+def _is_settled(callee: Value, has_sure_inputs: bool, is_module: bool) -> bool:
+    """Whether the type of a callee's result depends neither on its flags nor on unknown data."""
+    function = callee.function if type(callee) is Bound else callee
+    if type(function) is Function and not _returns_one_kind(function.node):
+        return False
+    is_torch = type(callee) is External and callee.name.startswith("torch.")
+    return has_sure_inputs or is_torch or (is_module and not _takes_other_data(callee))
+
+
+def _returns_one_kind(function: nodes.Function) -> bool:
+    returned = [type(node.value) for node in nodes.walk(function) if type(node) is nodes.Return]
+    others = (type(None), nodes.Literal, nodes.Display, nodes.DictDisplay)
+    return (
+        _ends_in_return(function.body)
+        and nodes.Conditional not in returned
+        and (len(returned) == 1 or set(returned).isdisjoint(others))
+    )
+
+
+def _ends_in_return(block: list[Node]) -> bool:
+    last = block[-1] if block else None
+    if type(last) is nodes.If:
+        return _ends_in_return(last.body) and _ends_in_return(last.otherwise)
+    if type(last) is nodes.With:
+        return _ends_in_return(last.body)
+    return isinstance(last, nodes.Return | nodes.Jump)
+
+
+class _Flow:
+    """The variables that hold tensors before each statement of one function."""
+
+    def __init__(self, tensors: SureTensors, scope: nodes.Function | nodes.Module) -> None:
+        self._tensors, self._parents = tensors, nodes.parents(scope)
+        self.before: dict[Node, frozenset[str]] = {}
+        # Those that the code after a statement is sure to use as only a tensor can be.
+        self.used_after: defaultdict[Node, frozenset[str]] = defaultdict(frozenset)
+        self._shared = {name for node in nodes.walk(scope) for name in getattr(node, "outer", ())}
+        self._lost: defaultdict[Node, frozenset[str]] = defaultdict(frozenset)
+        self._jumps: list[Known] = []
+        parameters = getattr(scope, "parameters", ())
+        self._block(scope.body, frozenset(p.name for p in parameters if _is_declared(p)))
+
+    def statement_of(self, node: Node) -> Node:
+        while node not in self.before and node in self._parents:
+            node = self._parents[node]
+        return node
+
+    def _block(self, block: list[Node], known: Known, ahead: frozenset[str] = frozenset()) -> Known:
+        """`ahead` are the variables that the code after the block uses as tensors."""
+        used: dict[Node, frozenset[str]] = {}
+        for statement in reversed(block):
+            self.used_after[statement] = ahead
+            may_leave = any(isinstance(node, _EXITS) for node in nodes.walk(statement))
+            ahead = frozenset() if may_leave else ahead - _bound(statement)
+            used[statement] = ahead = ahead | self._used_by(statement)
+        for statement in block:
+            if known is None:
+                break
+            self.before[statement] = known = (known | used[statement]) - self._shared
+            known = self._after(statement, known)
+        return known
+
+    def _used_by(self, statement: Node) -> frozenset[str]:
+        head = statement if isinstance(statement, SIMPLE_STATEMENTS) else None
+        head = head or getattr(statement, "test", None) or getattr(statement, "iterable", None)
+        parts = always_evaluated(head) if head else ()
+        demanded = (_variable(part) for node in parts for part in self._tensors.demands(node))
+        return frozenset(filter(None, demanded)) - _bound_within(statement)
+
+    def _after(self, statement: Node, known: frozenset[str]) -> Known:
+        known -= _bound_within(statement)
+        match statement:
+            case nodes.Assign(value=value) if value:
+                gained = {
+                    n for target in statement.targets for n in self._set(target, value, known)
+                }
+                return (known - _bound(statement)) | gained
+            case nodes.Assign() | nodes.AugAssign():
+                return known
+            case nodes.Return():
+                return None
+            case nodes.Jump():
+                self._jumps.append(None if statement.kind == "raise" else known)
+                return None
+            case nodes.If():
+                arms = (statement.body, statement.otherwise)
+                return _common(
+                    *(self._block(arm, known, self.used_after[statement]) for arm in arms)
+                )
+            case nodes.With():
+                known -= _targets(statement.target)
+                return self._block(statement.body, known, self.used_after[statement])
+            case nodes.For() | nodes.While():
+                return self._loop(statement, known)
+            case nodes.Try():
+                self._block(statement.body, known)
+                known -= _bound(statement)
+                handlers = (handler.body for handler in statement.handlers)
+                for block in (*handlers, statement.otherwise, statement.final):
+                    self._block(block, known)
+        return known - _bound(statement)
+
+    def _set(self, target: Node, value: Node, known: frozenset[str]) -> Iterator[str]:
+        if type(target) is nodes.Name and self._tensors.gives_tensor(value, known):
+            yield target.name
+        elif type(target) is nodes.Display and nodes.Starred not in map(type, target.items):
+            for position, item in enumerate(target.items):
+                if type(item) is nodes.Name and self._tensors.gives_item(value, position, known):
+                    yield item.name
+
+    def _loop(self, loop: nodes.For | nodes.While, known: frozenset[str]) -> Known:
+        target, gained = None, frozenset[str]()
+        if type(loop) is nodes.For:
+            target = loop.target
+            if type(target) is nodes.Name and self._tensors.gives_tensor(loop.iterable, known):
+                gained = frozenset({target.name})
+        outer = self._jumps
+        while True:
+            # What an earlier pass lost stays lost, or nested loops would take exponential time.
+            start, self._jumps = known - self._lost[loop], []
+            end = self._block(loop.body, (start - _targets(target)) | gained)
+            kept = _common(start, end, *self._jumps) or frozenset()
+            if kept == start:
+                break
+            self._lost[loop] |= start - kept
+        self._jumps = outer
+        return _common(start, self._block(loop.otherwise, start))
+
+
+def _common(*states: Known) -> Known:
+    reached = [state for state in states if state is not None]
+    return frozenset.intersection(*reached) if reached else None
+
+
+def _is_declared(parameter: nodes.Parameter) -> bool:
+    written = last_name(parameter.annotation) if parameter.annotation else ""
+    is_single = parameter.kind not in ("*", "**") and parameter.default is None
+    return is_single and written in operands.TENSOR_TYPES
+
+
+def _variable(node: Node) -> str:
+    return node.name if type(node) is nodes.Name else ""
+
+
+def _targets(*targets: Node | None) -> frozenset[str]:
+    """The variables that these targets bind."""
+    found = set()
+    for target in targets:
+        if type(target) is nodes.Name:
+            found.add(target.name)
+        elif isinstance(target, nodes.Display | nodes.Starred):
+            found |= _targets(*nodes.children(target))
+    return frozenset(found)
+
+
+def _bound(statement: Node) -> frozenset[str]:
+    """The variables that a statement may bind or delete."""
+    found: set[str] = set()
+    for node in nodes.walk(statement):
+        if isinstance(node, nodes.Import | nodes.Function | nodes.Class):
+            found.add(node.name)
+        found |= _targets(*getattr(node, "targets", ()), getattr(node, "target", None))
+    return frozenset(found)
+
+
+def _bound_within(statement: Node) -> frozenset[str]:
+    """Those that the expressions of a statement bind, in a comprehension or with `:=`."""
+    parts = (getattr(statement, field, None) for field in ("value", "test", "iterable", "manager"))
+    return frozenset().union(*(_bound(part) for part in parts if isinstance(part, Node)))
