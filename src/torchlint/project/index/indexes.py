@@ -18,7 +18,7 @@ class Indexes:
     def __init__(self, limits: Limits, outlines: Outlines, buffers: Mapping[str, str]) -> None:
         self._outlines, self._buffers = outlines, buffers
         self._scope = cache(scope_of)
-        self._saved = cache(partial(SavedTexts, limits=limits))
+        self._saved = cache(partial(SavedTexts, limits=limits, store=outlines.store))
         # For each scope, the index of its saved files, and the latest one with unsaved texts.
         self._indexes: dict[tuple[Scope, bool], Index] = {}
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 from torchlint.project.imports import LIBRARIES
 from torchlint.project.index.outline import ANY_NAME, Keywords, Outline, Outlines, UseKind
-from torchlint.project.index.texts import STAR, Texts
+from torchlint.project.index.texts import Texts
+from torchlint.project.index.words import STAR
 from torchlint.project.layout import module_name
 
 FOREIGN = sys.stdlib_module_names | LIBRARIES | {"torch"}

@@ -48,7 +48,7 @@ class Outlines:
     """Outlines by content, so that each text is parsed once, in this run or an earlier one."""
 
     def __init__(self, store: Store | None = None) -> None:
-        self._store = store
+        self.store = store
         self._latest: dict[str, tuple[str, Outline]] = {}
 
     def of(self, source: SourceFile) -> Outline:
@@ -59,11 +59,11 @@ class Outlines:
 
     def _read(self, source: SourceFile, key: str) -> Outline:
         slot = f"outline {source.path}"
-        if self._store and (stored := self._store.read(slot, key, Outline.load)):
+        if self.store and (stored := self.store.read(slot, key, Outline.load)):
             return stored
         from torchlint.project.index.outlining import make_outline
 
         outline = make_outline(source)
-        if self._store:
-            self._store.write(slot, key, outline.dump)
+        if self.store:
+            self.store.write(slot, key, outline.dump)
         return outline

@@ -1,26 +1,22 @@
 """The files of a project, and which of them hold a word."""
 
-import re
-import string
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+import codecs
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from torchlint.core.limits import Limits
 from torchlint.project.files import python_files
+from torchlint.project.index.words import WordTable, words_in
 from torchlint.project.layout import find_root, list_folder, project_folders, top_package
-from torchlint.project.store import digest
-from torchlint.source.decoding import NOTEBOOK_SUFFIX, decode, read_bytes
+from torchlint.project.store import Store, digest
+from torchlint.source.decoding import NOTEBOOK_SUFFIX, decode, encoding_of, read_bytes
 from torchlint.source.errors import SourceError
 from torchlint.source.file import SourceFile
 
 SUFFIXES = (".py", NOTEBOOK_SUFFIX)
-# The word of a text that may hold a star import.
-STAR = "*"
-STAR_IMPORT = re.compile(r"import[\s\\]*\*")
-SEPARATORS = (string.punctuation.replace("_", "") + string.whitespace).encode()
-TO_SPACES = bytes.maketrans(SEPARATORS, b" " * len(SEPARATORS))
+# The stored table of words is made anew once more than this share of the files has changed.
+MOST_CHANGED = 0.05
 
 
 class Scope(NamedTuple):
@@ -37,29 +33,35 @@ def scope_of(folder: str) -> Scope:
 class SavedTexts:
     """A scope's files as they are on disk."""
 
-    def __init__(self, scope: Scope, limits: Limits) -> None:
-        self._limits = limits
-        self.paths = dict.fromkeys(sorted(_files(scope)))
-        self.fingerprint = digest(repr([(path, digest(self._bytes(path))) for path in self.paths]))
+    def __init__(self, scope: Scope, limits: Limits, store: Store | None = None) -> None:
+        self._limits, self._store, self._slot = limits, store, f"words {scope}"
+        # Each with the digest of its content.
+        self.paths = {path: digest(self._bytes(path)) for path in sorted(_files(scope))}
+        self.fingerprint = digest(repr(self.paths))
 
     def source(self, path: str) -> SourceFile:
-        data = self._bytes(path)
-        try:
-            return decode(path, data)
-        except SourceError:
-            # Whatever is wrong with it, the names that it uses can still be picked out.
-            return SourceFile(path, data.decode(errors="replace").replace("\\n", "\n"))
+        return _decoded(path, self._bytes(path))
 
     def holding(self, word: str) -> list[str]:
-        return self._by_word.get(_encoded(word), [])
+        stored, fresh = (table.holding(_encoded(word)) for table in self._tables)
+        unchanged = [path for path, version in stored if self.paths.get(path) == version]
+        return unchanged + [path for path, _ in fresh]
 
     @cached_property
-    def _by_word(self) -> dict[bytes, list[str]]:
-        found = defaultdict(list)
-        for path in self.paths:
-            for word in _words(self.source(path)):
-                found[word].append(path)
-        return found
+    def _tables(self) -> tuple[WordTable, WordTable]:
+        """The table of an earlier run, and one of the files that have changed since."""
+        if self._store and (stored := self._store.read(self._slot, "", WordTable.load)):
+            changed = self.paths.items() - stored.versions
+            if len(changed) <= MOST_CHANGED * len(self.paths):
+                return stored, self._table_of(path for path, _ in changed)
+        whole = self._table_of(self.paths)
+        if self._store:
+            self._store.write(self._slot, "", whole.dump)
+        return self._table_of(()), whole
+
+    def _table_of(self, paths: Iterable[str]) -> WordTable:
+        contents = ((path, self._bytes(path)) for path in paths)
+        return WordTable.build((path, data, _saved_code(path, data)) for path, data in contents)
 
     def _bytes(self, path: str) -> bytes:
         try:
@@ -73,8 +75,8 @@ class Texts:
 
     def __init__(self, saved: SavedTexts, unsaved: Mapping[str, SourceFile]) -> None:
         self._saved, self.unsaved = saved, unsaved
-        self._unsaved_words = {path: _words(source) for path, source in unsaved.items()}
-        self.paths = saved.paths | dict.fromkeys(unsaved) if unsaved else saved.paths
+        self._unsaved_words = {path: words_in(_code(source)) for path, source in unsaved.items()}
+        self.paths = saved.paths | dict.fromkeys(unsaved, "") if unsaved else saved.paths
 
     @cached_property
     def fingerprint(self) -> str:
@@ -97,10 +99,23 @@ def _files(scope: Scope) -> Iterator[str]:
         yield from python_files(scope.tree, suffixes=SUFFIXES)
 
 
-def _words(source: SourceFile) -> set[bytes]:
-    text = f"{source.text}\n{source.unread}"
-    words = set(_encoded(text).translate(TO_SPACES).split())
-    return words | {_encoded(STAR)} if STAR_IMPORT.search(text) else words
+def _decoded(path: str, data: bytes) -> SourceFile:
+    try:
+        return decode(path, data)
+    except SourceError:
+        # Whatever is wrong with it, the names that it uses can still be picked out.
+        return SourceFile(path, data.decode(errors="replace").replace("\\n", "\n"))
+
+
+def _saved_code(path: str, data: bytes) -> bytes:
+    """A script in UTF-8 has its words as they are, so most files need no decoding."""
+    if path.endswith(NOTEBOOK_SUFFIX) or encoding_of(data) != "utf-8":
+        return _code(_decoded(path, data))
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def _code(source: SourceFile) -> bytes:
+    return _encoded(f"{source.text}\n{source.unread}")
 
 
 def _encoded(text: str) -> bytes:

@@ -1,0 +1,63 @@
+"""Which files hold each word, in a form that a later run can load instead of work out."""
+
+import json
+import re
+import string
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import accumulate, chain, pairwise
+
+from torchlint.project.store import digest
+
+# The word of a text that may hold a star import.
+STAR = "*"
+STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
+SEPARATORS = (string.punctuation.replace("_", "") + string.whitespace).encode()
+TO_SPACES = bytes.maketrans(SEPARATORS, b" " * len(SEPARATORS))
+
+
+def words_in(code: bytes) -> set[bytes]:
+    words = set(code.translate(TO_SPACES).split())
+    return words | {STAR.encode()} if STAR_IMPORT.search(code) else words
+
+
+class WordTable:
+    """`versions` has each file's path and digest. `holders` lists positions in it, word by word."""
+
+    def __init__(
+        self,
+        versions: list[tuple[str, str]],
+        words: list[bytes],
+        counts: Iterable[int],
+        holders: "array[int]",
+    ) -> None:
+        self.versions = versions
+        self._holders = holders
+        self._spans = dict(zip(words, pairwise(accumulate(counts, initial=0)), strict=True))
+
+    @classmethod
+    def build(cls, files: Iterable[tuple[str, bytes, bytes]]) -> "WordTable":
+        """From each file's path, its content and the code in it."""
+        versions, found = [], defaultdict(list)
+        for position, (path, content, code) in enumerate(files):
+            versions.append((path, digest(content)))
+            for word in words_in(code):
+                found[word].append(position)
+        holders = array("I", chain.from_iterable(found.values()))
+        return cls(versions, list(found), map(len, found.values()), holders)
+
+    def holding(self, word: bytes) -> list[tuple[str, str]]:
+        start, end = self._spans.get(word, (0, 0))
+        return [self.versions[position] for position in self._holders[start:end]]
+
+    def dump(self) -> bytes:
+        counts = [end - start for start, end in self._spans.values()]
+        header = json.dumps([self.versions, counts]).encode()
+        return b"\n".join([header, b" ".join(self._spans), self._holders.tobytes()])
+
+    @classmethod
+    def load(cls, data: bytes) -> "WordTable":
+        header, words, holders = data.split(b"\n", 2)
+        versions, counts = json.loads(header)
+        return cls(list(map(tuple, versions)), words.split(), counts, array("I", holders))
