@@ -6,6 +6,7 @@ from samples import FAULTY
 
 import torchlint
 from torchlint.rules import registry
+from torchlint.source import garbage
 
 
 class Cycle:
@@ -13,7 +14,7 @@ class Cycle:
         self.itself = self
 
 
-def test_what_a_file_leaves_behind_is_freed_before_the_next(workspace, monkeypatch):
+def test_what_a_file_leaves_behind_is_freed_once_memory_calls_for_it(workspace, monkeypatch):
     cycles, alive = weakref.WeakSet(), []
 
     def check(*arguments):
@@ -22,6 +23,7 @@ def test_what_a_file_leaves_behind_is_freed_before_the_next(workspace, monkeypat
         return original(*arguments)
 
     original = registry.check
+    monkeypatch.setattr(garbage, "MOST_YOUNG_OBJECTS", 0)
     monkeypatch.setattr(registry, "check", check)
     for name in "abc":
         workspace.write(f"{name}.py", FAULTY)

@@ -45,6 +45,7 @@ class Interrupted(KeyboardInterrupt):
         self.reports = reports
 
 
+@collection_paused()
 def check_all(
     targets: Sequence[Target], fix: bool, execution: Execution, unsaved: Unsaved | None = None
 ) -> list[Report]:

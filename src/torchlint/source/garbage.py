@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+MOST_YOUNG_OBJECTS = 1_000_000  # about 200 MB
+
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
@@ -18,8 +20,12 @@ def collection_paused() -> Iterator[None]:
 
 
 def collect_young_objects() -> None:
-    """What has outlived a file before is code and the IR, which need no second look."""
-    gc.collect(0)
+    """Only once memory calls for it, so that a small run never pays.
+
+    What has outlived a collection before is code and the IR, which need no second look.
+    """
+    if gc.get_count()[0] > MOST_YOUNG_OBJECTS:
+        gc.collect(0)
 
 
 @contextmanager

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TypeGuard
 
-from torchlint.analysis.interpret import classes, following, instances, scopes, skipping
+from torchlint.analysis.interpret import classes, following, instances, scopes, skipping, summaries
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -163,7 +164,8 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if m.reuse and function.scope.module is not m.module and (result := m.reuse(function, call_)):
         return result
     if following.is_followed(m, function, call_):
-        return _run(m, function, call_, receiver, is_forward)
+        follow = partial(_run, m, function, call_, receiver, is_forward)
+        return summaries.run(m, function, call_, receiver, follow)
     layer = receiver if is_forward and type(receiver) is Instance else None
     result = networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
     if m.budget.is_spent:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from torchlint.analysis.interpret import items, registries, scopes
+from torchlint.analysis.interpret import following, items, registries, scopes
 from torchlint.analysis.interpret.targets import assign
 from torchlint.analysis.model.frames import Scope
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
@@ -80,8 +80,8 @@ def _call(m: Machine, node: nodes.Call) -> Value:
     function = node.function
     subject_node = function.value if type(function) is nodes.Attribute else function
     subject = m.evaluate(subject_node)
-    if type(subject) is Function and m.defer and (deferred := m.defer(subject, node)):
-        return deferred
+    if type(subject) is Function and following.is_left_to_its_own_entry(m, subject, node):
+        return Unknown()
     inputs = [(subject_node, subject)]
     for argument in node.arguments:
         inputs.append((argument.value, m.evaluate(argument.value)))

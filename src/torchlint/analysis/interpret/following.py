@@ -5,6 +5,7 @@ from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
+    NONE,
     Choice,
     Class,
     Condition,
@@ -18,6 +19,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.ir import nodes
 from torchlint.knowledge import libraries
 
 _DEEPEST_CONTAINER = 8
@@ -27,6 +29,38 @@ def is_followed(m: Machine, function: Function, call: Call) -> bool:
     if _recurs(m.frame, function, call) or _keeps_books(m, function):
         return False
     return m.budget.allows_call(m.frame.depth)
+
+
+def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -> bool:
+    """Whether a function's entry just ends by handing plain data to another file's function.
+
+    The arguments are not even evaluated, as they may be whole tables of configurations.
+    """
+    frame = m.frame
+    if not m.is_speculative or function.scope.module is m.module or frame.receiver:
+        return False
+    site: nodes.Node = node
+    while frame.called_at:
+        if not (frame.function and _is_last_call(frame.function.node, site)):
+            return False
+        site, frame = frame.called_at.node, frame.called_at.frame
+    variables = m.frame.scope.variables
+    return all(
+        is_plain(variables.get(part.name, NONE))
+        if type(part) is nodes.Name
+        else type(part) is not nodes.Function
+        and (type(part) is not nodes.Call or type(part.function) is nodes.Name)
+        for part in nodes.walk(*node.arguments)
+    )
+
+
+def _is_last_call(function: nodes.Function, call: nodes.Node) -> bool:
+    match function.body[-2:]:
+        case [*_, nodes.Return(value=value)] if value is call:
+            return True
+        case [nodes.Assign(targets=[nodes.Name(name=name)], value=value), nodes.Return() as end]:
+            return value is call and type(end.value) is nodes.Name and end.value.name == name
+    return False
 
 
 def _keeps_books(m: Machine, function: Function) -> bool:

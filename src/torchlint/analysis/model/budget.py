@@ -1,34 +1,76 @@
-"""How much work one entry may do."""
+"""How much work one entry may do, and all the entries of a file together."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
+from torchlint.analysis.model.values import Instance
+from torchlint.ir import nodes
 
-STEPS = 60_000  # statements
+STEPS = 40_000  # statements, for a script
+# Any other entry has these whatever the others have used, so that none is left with nothing.
+OWN_STEPS = 2_000
+SHARED_STEPS = 30_000
 CONJUNCTIONS_PER_STEP = 3
 DEEPEST_CALL = 32
 RESERVE = 1 / 8  # of what is left, which a caller keeps so that no call can use it all
 
 
+@dataclass(slots=True)
+class Summary:
+    """What the calls of one kind have cost so far, and whether their results need gradients."""
+
+    steps: float = 0
+    is_tracked: bool = False
+    stores: dict[tuple[Instance, str], None] = field(default_factory=dict)  # that they set
+
+
+Summaries = dict[nodes.Function, dict[Hashable, Summary]]
+
+
+@dataclass(slots=True)
+class FileBudget:
+    """The steps that a file's classes and functions share, beyond their own."""
+
+    steps: float = SHARED_STEPS
+    summaries: Summaries = field(default_factory=dict)
+
+    def grant(self) -> float:
+        return OWN_STEPS + self.steps / 2
+
+    def charge(self, used: float) -> None:
+        self.steps = max(self.steps - max(used - OWN_STEPS, 0), 0)
+
+
 class Budget:
     """While it is spent, calls are not followed, loops are cut short and guards grow coarse."""
 
-    def __init__(self, logic: Logic, steps: int = STEPS) -> None:
+    def __init__(self, logic: Logic, steps: float = STEPS) -> None:
         self._logic, self._work, self._losses = logic, logic.work, logic.losses
-        self._steps: float = steps
+        self._steps = steps
         self._reason = ""
+        self.used = 0.0
         self.is_spent = False
+        self.summaries: Summaries = {}
         logic.allowance = AMPLE
 
     def spend(self, steps: int) -> None:
         work = self._logic.work
-        self._steps -= steps + (work - self._work) / CONJUNCTIONS_PER_STEP
+        cost = steps + (work - self._work) / CONJUNCTIONS_PER_STEP
         self._work = work
+        self.used += cost
+        self._steps -= cost
         if self._steps < 0:
             self._steps, self._reason = 0, "it runs too much code"
             self.is_spent, self._logic.allowance = True, SCANT
 
+    def note(self, reason: str) -> None:
+        """Count the entry as cut off, because some other limit has left code out."""
+        self._reason = self._reason or reason
+
     def allows_call(self, depth: int) -> bool:
         if depth >= DEEPEST_CALL:
-            self._reason = self._reason or "its calls nest too deeply"
+            self.note("its calls nest too deeply")
         return depth < DEEPEST_CALL and not self.is_spent
 
     def reserve(self) -> float:

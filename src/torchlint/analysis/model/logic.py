@@ -22,7 +22,7 @@ TRUE: Guard = 1
 _SELECTOR_BITS = 16
 _TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
 # How many conjunctions one operation may work out.
-AMPLE, SCANT = 10_000, 40
+AMPLE, SCANT = 1_000, 40
 _FOR_A_QUESTION = 20_000
 _FOR_DETAILS = 5_000
 _STEPS_PER_CONJUNCTION = 8  # it takes about as long as looking at that many events

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from torchlint.analysis.model.budget import Budget
+from torchlint.analysis.model.budget import Budget, FileBudget
 from torchlint.analysis.model.events import Application, Effect, Journal, Segment
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE, Guard, Standing
@@ -79,11 +79,10 @@ class Machine(ABC):
         # When the innermost loop began whose turns are only sampled; 0 outside any.
         self.sampled_since = 0
         self.repeats = 1  # how often the loops around it run the current code
-        self.budget = Budget(self.logic)
+        self.budget, self.file_budget = Budget(self.logic), FileBudget()
         # These give the result of a layer and of a function without running it, if they can.
         self.step_over: Callable[[Instance, Call], Value | None] | None = None
         self.reuse: Callable[[Function, Call], Value | None] | None = None
-        self.defer: Callable[[Function, nodes.Call], Value | None] | None = None
         self.on_instance: Callable[[Instance], None] | None = None
         self.sought: set[tuple[Mapping, str]] = set()  # in registries
         self.has_read_rank = False  # from the environment
@@ -181,9 +180,6 @@ class Machine(ABC):
         if guard is None:
             guard = self._facts[key] = self.logic.atom(standing)
         return guard
-
-    def was_asked_about(self, value: Value) -> bool:
-        return any(type(key) is tuple and key[0] is value for key in self._facts)
 
     def note_effect(self, kind: str, place: Place, target: Value | None = None) -> None:
         if self.segment:

@@ -17,7 +17,6 @@ from torchlint.analysis.model.values import Class, Const, Function, Instance, Un
 from torchlint.analysis.plan import (
     builders,
     configurations,
-    deferral,
     definitions,
     objectives,
     signatures,
@@ -41,7 +40,7 @@ def analyse(module: LoadedModule, project: Project) -> Journal:
     waiting: Waiting = {}
     for top in tops:
         if type(top) is nodes.Function:
-            waiting[top] = partial(deferral.enter, entries, top, partial(_call_function, top))
+            waiting[top] = partial(_enter_function, entries, top)
         for *around, node in [(top,), *definitions.within(top, top)]:
             if type(node) is nodes.Class:
                 waiting |= _enter_class(entries, around, node)
@@ -64,12 +63,13 @@ def _enter_uncalled(entries: Entries, waiting: Waiting) -> None:
         mentions = {node: found for node, found in mentions.items() if node not in entries.visited}
 
 
-def _call_function(node: nodes.Function, m: Machine) -> None:
-    if type(function := definitions.define(m, [], node)) is Function:
-        m.is_speculative = True
-        call = signatures.call_of(m, function, skip=0)
-        if objectives.is_loss(result := m.call(function, call)):
-            objectives.assume_backward(m, call, result)
+def _enter_function(entries: Entries, node: nodes.Function) -> None:
+    with entries.fresh(node) as m:
+        if type(function := definitions.define(m, [], node)) is Function:
+            m.is_speculative = True
+            call = signatures.call_of(m, function, skip=0)
+            if objectives.is_loss(result := m.call(function, call)):
+                objectives.assume_backward(m, call, result)
 
 
 def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) -> Waiting:

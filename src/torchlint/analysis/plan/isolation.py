@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
-from torchlint.analysis.model.budget import Budget
+from torchlint.analysis.model.budget import STEPS, Budget, FileBudget
 from torchlint.analysis.model.events import Journal, Write
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
@@ -32,6 +32,7 @@ class Entries:
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
         self.open_to_builders: set[nodes.Node] = set()
         self.rehearsals = Rehearsals(project)
+        self._budget = FileBudget()
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
 
@@ -46,11 +47,15 @@ class Entries:
 
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
-        m.clock, m.budget = self._clock, Budget(m.logic)
+        is_script = node is self.module.ir and not self.journal.entry_times
+        steps = STEPS if is_script else self._budget.grant()
+        m.clock, m.budget = self._clock, Budget(m.logic, steps)
+        m.file_budget = self._budget
         m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
         with scopes.out_of_turn(m, Frame(m.frame.scope, checked=True), path):
             yield m
+        self._budget.charge(0 if is_script else m.budget.used)
         if reason := m.budget.close():
             self.journal.cut_offs[node] = reason
         if node is not self.module.ir and _depends_on_layers(m, start):
