@@ -11,6 +11,7 @@ from functools import cache
 from torchlint.project.index.outline import Outline, Outlines
 from torchlint.project.layout import (
     ancestors,
+    files_matching,
     find_root,
     is_package,
     is_project,
@@ -44,6 +45,8 @@ IMPORTED_BY_TORCH = frozenset(
 Lookup = tuple[str, str, int]
 # Levels that lead nowhere. They note that the analysis used a library's name without seeing it.
 UNSEEN, UNSEEN_WITH_TENSORS = -1, -2
+# This level notes that the analysis looked for the files that match a glob, in place of a path.
+LISTING = -3
 
 
 class Resolver:
@@ -54,6 +57,7 @@ class Resolver:
         self._is_script_folder = cache(self._has_stray_init)
         self._find_module = cache(find_module)
         self.resolve = cache(self._resolve)
+        self.matching = cache(files_matching)
 
     def _resolve(self, lookup: Lookup) -> str | None:
         importer, name, level = lookup

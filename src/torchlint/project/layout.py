@@ -1,12 +1,15 @@
 """Where a file's project begins, and what its folders hold."""
 
 import codecs
+import glob
 import os
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 REPOSITORY_MARKERS = (".git", ".hg")
 PACKAGING_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg")
+_DEEPEST_MATCH, _MOST_MATCHES = 5, 2000
 REQUIREMENT_MARKERS = ("requirements.txt", "pylock.toml")
 
 
@@ -76,6 +79,14 @@ def list_folder(folder: str) -> list[str]:
         return [os.path.join(folder, name) for name in sorted(os.listdir(folder))]
     except OSError:
         return []
+
+
+def files_matching(pattern: str) -> list[str]:
+    """A final `**` goes only a few folders down, since links may form a cycle."""
+    stem, levels = (pattern[:-1], _DEEPEST_MATCH) if pattern.endswith("**") else (pattern, 1)
+    patterns = (os.path.join(stem, *["*"] * level) for level in range(levels))
+    found = (path for each in patterns for path in sorted(glob.iglob(each)))
+    return [] if "\0" in pattern else list(islice(filter(os.path.isfile, found), _MOST_MATCHES))
 
 
 def module_name(path: str) -> str:

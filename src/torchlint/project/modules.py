@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from torchlint.core.limits import Limits
-from torchlint.project.imports import UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
+from torchlint.project.imports import LISTING, UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
 from torchlint.project.index.callers import Callers, callers_of
 from torchlint.project.index.indexes import Indexes
 from torchlint.project.index.outline import Outlines
@@ -164,7 +164,7 @@ class Project:
 
     def met_a_library(self) -> bool:
         """Whether the libraries that are being read explain a name that was met without them."""
-        unseen = [(name, level) for _, name, level in self.lookups if level < 0]
+        unseen = [(name, level) for _, name, level in self.lookups if LISTING < level < 0]
         return self.libraries is not None and any(
             self.installed(name, level == UNSEEN_WITH_TENSORS) for name, level in unseen
         )
@@ -172,6 +172,18 @@ class Project:
     def module_at(self, path: str) -> LoadedModule | None:
         """A file that the index names, which from now on counts as imported."""
         return self._look_up((path, "", 0))
+
+    def matching(self, pattern: str) -> list[str]:
+        """The files that match a glob. From now on the findings depend on which do."""
+        self.lookups[pattern, "", LISTING] = None
+        return self._resolver.matching(pattern)
+
+    def text_at(self, path: str) -> str:
+        """A configuration file, which from now on counts as imported. Empty if it is unreadable."""
+        self.lookups[path, "", 0] = path
+        source = self.read_source(path)
+        self._digests[path] = digest(source.text) if source else UNREADABLE
+        return source.text if source else ""
 
     def _look_up(self, lookup: Lookup) -> LoadedModule | None:
         path = self.lookups[lookup] = self._resolver.resolve(lookup)
@@ -192,9 +204,9 @@ class Project:
         """A digest of where the imports lead and of the text there. They count as looked up."""
         found = {lookup: self._resolver.resolve(lookup) for lookup in lookups}
         self.lookups.update(found)
-        return digest(
-            "\0".join([path + self.digest_of(path) if path else "" for path in found.values()])
-        )
+        texts = [path + self.digest_of(path) if path else "" for path in found.values()]
+        listings = [self._resolver.matching(glob) for glob, _, level in found if level == LISTING]
+        return digest("\0".join(texts) + repr(listings))
 
     def begin_file(self) -> None:
         """Start on another file. Only here are modules dropped to bound memory."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from lsprotocol import types
 
-# Modules, settings, and the files that may declare the version of torch.
+# Modules, settings, configurations, and the files that may declare the version of torch.
 USUAL_FILES = (
     *("**/*.py", "**/*.ipynb", "**/*.toml", "**/.gitignore", "**/setup.cfg", "**/Pipfile"),
-    *("**/*.lock", "**/*requirements*", "**/requirements/*", "**/*{env,conda}*.{yml,yaml}"),
+    *("**/*.lock", "**/*requirements*", "**/requirements/*", "**/*.{yml,yaml,json}"),
 )
 
 
