@@ -20,10 +20,6 @@ CHANGES = [
     rewrites.append_note,
 ]
 REPORT = re.compile(r"(?m)^([^/\n]+)/model\.py:(\d+):(\d+): (TL\d+) ")
-KNOWN_TO_DIFFER_WHEN_SPLIT = [
-    "TL305-tensor-or-none.good",  # it fails with another argument than the script's
-    "TL701-project-stays-on-the-cpu.good",  # a device from another file counts as a GPU
-]
 
 
 def without_script(source):
@@ -72,7 +68,7 @@ def test_fixtures_keep_their_verdict_when_the_script_is_another_file(tmp_path):
             (tmp_path / side / name / "train.py").write_text(script_alone(fixtures.SOURCES[name]))
         reports = re.findall(r"(?m)^([^/\n]+)/\S+ (TL\d+) ", programs.output(tmp_path / side))
         verdicts.append({name for name, code in reports if name.startswith(code)})
-    assert verdicts[0] ^ verdicts[1] == set(KNOWN_TO_DIFFER_WHEN_SPLIT)
+    assert verdicts[0] == verdicts[1]
 
 
 @pytest.mark.parametrize(

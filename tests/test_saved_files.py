@@ -71,13 +71,16 @@ def test_a_load_gets_one_report(tmp_path, files, codes):
 
 def test_older_rule_still_reports_where_it_is_selected_alone(tmp_path):
     [found] = check(tmp_path, OBJECT | {"requirements.txt": "torch>=2.2"}, ["TL5"])
-    assert found.code == "TL506" and "`options` (line 3)" in found.message
+    assert found.code == "TL506" and "`argparse.Namespace()` (main.py, line 4)" in found.message
 
 
 def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):
     files = {"requirements.txt": "torch==2.2", "other.py": FOREIGN}
     other = check(tmp_path, OBJECT | files)[-1].message
-    assert "if this is the file with `options`" in other and "save plain values" not in other
+    assert (
+        "if this is the file with `argparse.Namespace()`" in other
+        and "save plain values" not in other
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,6 +109,52 @@ def test_projects_side_by_side_are_not_paired(tmp_path):
     files = {"one/save.py": saving, "one/load.py": loading, "two/load.py": loading}
     [found] = check(tmp_path, files, ["TL711"])
     assert found.location.path == str(tmp_path / "one" / "load.py")
+
+
+@pytest.mark.parametrize(
+    ("saving", "count"),
+    [
+        ("net = torch.compile(net)\nsave(net.state_dict())", 1),
+        ("fast = torch.compile(net)\nsave(fast.state_dict())", 1),
+        ("fast = torch.compile(net)\nsave(net.state_dict())", 0),
+        ("raw = net\nnet = torch.compile(net)\nsave(raw.state_dict())", 0),
+        ("net = torch.compile(net)\nsave(net._orig_mod.state_dict())", 0),
+        ("net = torch.compile(net)\nsave(getattr(net, '_orig_mod', net).state_dict())", 0),
+        ("net = torch.nn.DataParallel(net)\nsave(net.state_dict())", 1),
+        ("net = torch.nn.DataParallel(net)\nsave((net.module if many() else net).state_dict())", 0),
+        ("state = torch.nn.DataParallel(net).state_dict()\nstrip(state)\nsave(state)", 0),
+    ],
+)
+def test_a_prefix_counts_only_where_the_wrapper_is_saved(tmp_path, saving, count):
+    start = "import functools, nets, torch\nnet = nets.Net()\n"
+    start += "save = functools.partial(torch.save, f=where())\n"
+    assert len(check(tmp_path, COMPILED | {"train.py": start + saving}, ["TL712"])) == count
+
+
+@pytest.mark.parametrize(
+    ("saving", "count"),
+    [
+        ("state['b'] = argparse.Namespace()\ntorch.save(state, 'run.pt')", 1),
+        ("torch.save(state, 'run.pt')\nstate['b'] = argparse.Namespace()", 0),
+        ("state['b'] = argparse.ArgumentParser().parse_args()\ntorch.save(state, 'run.pt')", 1),
+        ("state['b'] = torch.ones(2).numpy()\ntorch.save(state, f'{where()}/run.pt')", 1),
+        ("state['b'] = collections.defaultdict(list)\ntorch.save(state, open('run.pt', 'wb'))", 1),
+        ("state['b'] = torch.__version__\ntorch.save(state, 'run.pt')", 1),
+        ("state['b'] = str(torch.__version__)\ntorch.save(state, 'run.pt')", 0),
+    ],
+)
+def test_a_dict_is_saved_as_it_is_at_that_moment(tmp_path, saving, count):
+    files = {
+        "save.py": f"import argparse, collections, torch\nstate = {{'a': 1}}\n{saving}\n",
+        "load.py": "import torch\ntorch.load('run.pt')\n",
+    }
+    assert len(check(tmp_path, files, ["TL711"])) == count
+
+
+@pytest.mark.parametrize(("files", "name"), [(OBJECT, "store.py"), (COMPILED, "serve.py")])
+def test_a_file_that_loads_gets_the_same_report_alone(tmp_path, files, name):
+    [found] = check(tmp_path, files, ["TL7"])
+    assert list(torchlint.check_paths(tmp_path / name, select=["TL7"])) == [found]
 
 
 def resolve(name):

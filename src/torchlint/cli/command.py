@@ -58,6 +58,9 @@ class Command(click.Command):
     default=None,
     help="Let --fix and --diff make fixes that may change behaviour.",
 )
+@click.option(
+    "--show-held-back", is_flag=True, default=None, help="Report the findings that are held back."
+)
 @click.option("--add-noqa", is_flag=True, help="Silence each finding with a `noqa` comment.")
 @click.option(
     "--traceback", metavar="LOG", help="Find what causes the error in this log (- reads stdin)."

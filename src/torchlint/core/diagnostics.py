@@ -1,9 +1,12 @@
 """Findings and their fixes."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 # The label of a related place where the same finding occurs again.
 ALSO_HERE = "also here"
+# In a message, the place for the wording of the fact that the finding needs. No source holds it.
+EVIDENCE = "\0"
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -62,23 +65,40 @@ def as_unsafe(found: Diagnostic) -> Diagnostic:
     return replace(found, fix=replace(found.fix, safe=False)) if found.fix else found
 
 
+@dataclass(frozen=True, order=True, slots=True)
+class Fact:
+    """Something that a program does, such as wrapping a class of the project or saving a file."""
+
+    kind: str
+    path: str = ""  # of the file that it is about
+    name: str = ""  # of a definition there, qualified by its class if it is a method
+    # A finding that asks for a fact is answered by one with at least these traits.
+    traits: tuple[str, ...] = ()
+    # What a finding that needs it says in place of EVIDENCE, and the places that it then shows.
+    wording: str = field(default="", compare=False)
+    related: tuple[Related, ...] = field(default=(), compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Why a finding is likely to be moot, and so is only counted."""
+
+    reason: str  # it completes "Held back 3 findings about"
+    # The selectors that show it: its code or ALL, any that covers it, or none.
+    shown_by: Literal["code", "prefix", ""] = ""
+    unless: tuple[Fact, ...] = ()  # it is shown if one of them holds
+
+
 @dataclass(frozen=True, slots=True)
 class HeldBack(Diagnostic):
     """It is counted, and a `noqa` comment for it is in use, but it is neither shown nor fixed."""
+
+    hold: Hold | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class SilencedByFile(HeldBack):
     """A finding that only a comment for its whole file silences, which is easily overlooked."""
-
-
-@dataclass(frozen=True, order=True, slots=True)
-class Fact:
-    """Something that a program does to a definition of the project, such as wrapping a class."""
-
-    kind: str
-    path: str  # of the file that holds the definition
-    name: str  # qualified by its class, if it is a method
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,3 +109,4 @@ class Candidate:
     replaces: tuple[str, ...] = ()  # the codes whose findings at the same spot give way to it
     needs: tuple[Fact, ...] = ()  # if there are any, one of them must hold
     unless: tuple[Fact, ...] = ()  # none of them may hold
+    hold: Hold | None = None

@@ -61,10 +61,6 @@ class Environment:
     declared: Mapping[str, Releases] = field(default_factory=dict)
     # Where the libraries are installed, if an environment was found.
     site_folders: tuple[str, ...] = ()
-    # An error log shows that the code runs in DataParallel's replicas.
-    is_proven_replicated: bool = False
-    # The rules whose findings are only counted where they are likely to be moot.
-    may_be_held_back: tuple[str, ...] = ()
 
     def releases(self, package: str = "torch") -> Releases:
         return self.declared.get(package, Releases())

@@ -22,6 +22,7 @@ class Options:
     per_file_ignores: tuple[tuple[str, tuple[str, ...]], ...] = ()
     target_torch: Version | None = None
     unsafe_fixes: bool | None = None
+    show_held_back: bool = False
     max_file_size: int | None = None
     max_depth: int | None = None
     python: str | None = None
@@ -35,10 +36,9 @@ class Settings:
     target_torch: Version | None = None
     unsafe_fixes: bool = False
     limits: Limits = field(default_factory=Limits)
-    # A log can prove both that the code is replicated and that a silenced finding is real.
-    uses_data_parallel: bool = False
+    # A log can prove that a finding is real, although it is silenced or held back.
+    show_held_back: bool = False
     ignore_noqa: bool = False
-    # The rules whose findings are only counted in a project that makes no replicas.
-    may_be_held_back: tuple[str, ...] = ()
+    selectors: tuple[str, ...] = ()  # by which the user has asked for rules
     # The interpreter or the environment whose libraries are read, if the user names one.
     python: str | None = None

@@ -10,7 +10,7 @@ from torchlint.core.settings import Settings
 from torchlint.engine.analyses import Analyser, Job
 from torchlint.engine.failures import as_diagnostic
 from torchlint.engine.fixing import fix_file
-from torchlint.engine.holding import shown
+from torchlint.engine.holding import settled, shown
 from torchlint.engine.reports import (
     Change,
     Report,
@@ -31,7 +31,7 @@ from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
 from torchlint.source.suppression import Suppressions
 
-_LEFT_OUT = "{} scripts that import this file were not run for it; check their folder too"
+_LEFT_OUT = "{} scripts that may bear on this file were not run for it; check their folder too"
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,11 +105,7 @@ class Checker:
             source = decode(target.path, data)
             # Of a notebook, only this part counts.
             check_size(len(source.text), settings.limits)
-            environment = replace(
-                self._environments.of(source, settings.target_torch, settings.python),
-                is_proven_replicated=settings.uses_data_parallel,
-                may_be_held_back=() if settings.uses_data_parallel else settings.may_be_held_back,
-            )
+            environment = self._environments.of(source, settings.target_torch, settings.python)
         except Exception as error:
             failure = reportable([as_diagnostic(error, source)], source, settings)
             return _report(target, data, failure)
@@ -179,7 +175,7 @@ def report(routed: Routed, failure: BaseException | None = None) -> Report:
 
 def reportable(found: list[Diagnostic], source: SourceFile, settings: Settings) -> list[Diagnostic]:
     """The findings that are selected and not silenced, in reading order."""
-    selected = [diagnostic for diagnostic in found if diagnostic.code in settings.codes]
+    selected = [settled(each, settings) for each in found if each.code in settings.codes]
     if CUT_OFF not in settings.codes:
         cut_offs = (diagnostic for diagnostic in found if diagnostic.code == CUT_OFF)
         selected += [HeldBack(d.code, d.message, d.location) for d in cut_offs]
@@ -201,7 +197,7 @@ def _report(
         change,
         consulted,
         checked=fingerprint(data) if found else b"",
-        held_back=tuple(d.code for d in found if type(d) is HeldBack and d.code != CUT_OFF),
+        held_back=tuple((d.code, d.hold) for d in found if type(d) is HeldBack and d.hold),
         cut_offs=sum(diagnostic.code == CUT_OFF for diagnostic in found),
         silenced=sum(type(diagnostic) is SilencedByFile for diagnostic in found),
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torchlint.core.limits import Limits
 from torchlint.core.settings import ConfigurationError, Options, Settings
 from torchlint.engine.options import parse_options
-from torchlint.engine.selection import matching, may_be_held_back, selected_codes
+from torchlint.engine.selection import matching, named_selectors, selected_codes
 from torchlint.project.installed import prefix_of, site_folders
 from torchlint.project.layout import ancestors, read_text
 from torchlint.project.patterns import Patterns
@@ -23,7 +23,8 @@ class Configuration:
             for pattern, codes in options.per_file_ignores + overrides.per_file_ignores
         ]
         self._codes = selected_codes([options, overrides])
-        self._may_be_held_back = may_be_held_back([options, overrides])
+        self._selectors = named_selectors([options, overrides])
+        self._show_held_back = options.show_held_back or overrides.show_held_back
         self._target_torch = overrides.target_torch or options.target_torch
         self._python = _python(os.getcwd(), overrides.python, "--python") or _python(
             base, options.python, "the setting `python`"
@@ -47,7 +48,8 @@ class Configuration:
             self._target_torch,
             self._unsafe_fixes,
             self._limits,
-            may_be_held_back=self._may_be_held_back,
+            selectors=self._selectors,
+            show_held_back=self._show_held_back,
             python=self._python,
         )
 

@@ -110,6 +110,7 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "target-torch": _version,
     "python": _path,
     "unsafe-fixes": _boolean,
+    "show-held-back": _boolean,
     "max-file-size": _positive,
     "max-depth": _depth,
 }

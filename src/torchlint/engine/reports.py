@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 
-from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.diagnostics import Diagnostic, Hold
 from torchlint.core.settings import Settings
 from torchlint.source.file import SourceFile
 
@@ -42,7 +42,7 @@ class Report:
     consulted: frozenset[str] = frozenset()
     # The `fingerprint` of the bytes that were checked, if they have findings.
     checked: bytes = b""
-    held_back: tuple[str, ...] = ()  # the code of each finding that is not among the diagnostics
+    held_back: tuple[tuple[str, Hold], ...] = ()  # the code and the hold of each such finding
     cut_offs: int = 0  # in how many places the analysis lost precision
     cured_elsewhere: int = 0  # how many findings went with the fixes of other files
     silenced: int = 0  # how many findings only a `noqa` for the whole file hides

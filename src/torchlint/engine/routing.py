@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
-from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack, as_unsafe
+from torchlint.core.diagnostics import EVIDENCE, Candidate, Diagnostic, Fact, HeldBack, as_unsafe
 from torchlint.engine.analyses import Analysis
+from torchlint.engine.facts import Facts, citing
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.project.store import digest
 from torchlint.source.file import SourceFile
@@ -21,9 +22,12 @@ class Routes:
 
     def __init__(self, analyses: Iterable[Analysis], facts: Iterable[Fact] = ()) -> None:
         self.analyses = {analysis.path: analysis for analysis in analyses}
-        self.facts = set(facts).union(*(analysis.facts for analysis in self.analyses.values()))
+        recorded = (
+            fact for _, analysis in sorted(self.analyses.items()) for fact in analysis.facts
+        )
+        self._facts = Facts([*recorded, *sorted(facts)])
         self._facts_by_file: dict[str, list[Fact]] = defaultdict(list)
-        for fact in self.facts:
+        for fact in self._facts.all:
             self._facts_by_file[fact.path].append(fact)
         self._real_path = cache(os.path.realpath)  # an import may lead through a link
         self._by_file: dict[str, list[tuple[str, str, Candidate]]] = defaultdict(list)
@@ -37,7 +41,12 @@ class Routes:
         return {origin for origin, _, _ in self._by_file.get(self._real_path(path), ())}
 
     def facts_about(self, path: str) -> frozenset[Fact]:
-        return frozenset(self._facts_by_file.get(path, ()))
+        """Those about a file, and any others that decide its findings."""
+        routed = [found for _, _, found in self._by_file.get(self._real_path(path), ())]
+        answers = (
+            self._facts.first(asked) for each in routed for asked in (each.needs, each.unless)
+        )
+        return frozenset([*self._facts_by_file.get(path, ()), *filter(None, answers)])
 
     def reached_from(self, origin: str) -> set[str]:
         """The other files in which the entries of this one have given a finding."""
@@ -52,9 +61,10 @@ class Routes:
         groups: dict[tuple[str, Spot], list[Candidate]] = defaultdict(list)
         current = digest(source.text)
         # The file's own entries go first, so that no caller changes a finding's message.
-        for _, text, found in sorted(routed, key=lambda item: item[0] != source.path):
+        for origin, text, found in sorted(routed, key=lambda item: item[0] != source.path):
             if text == current and self._holds(found):
-                groups[found.diagnostic.code, _spot(found.diagnostic)].append(found)
+                key = found.diagnostic.code, _spot(found.diagnostic)
+                groups[key].append(self._completed(found, origin))
         for (code, spot), (first, *_) in list(groups.items()):
             for replaced in first.replaces if code in codes else ():
                 groups.pop((replaced, spot), None)
@@ -67,8 +77,21 @@ class Routes:
         ]
 
     def _holds(self, found: Candidate) -> bool:
-        is_needed = not found.needs or not self.facts.isdisjoint(found.needs)
-        return is_needed and self.facts.isdisjoint(found.unless)
+        is_needed = not found.needs or self._facts.first(found.needs) is not None
+        return is_needed and self._facts.first(found.unless) is None
+
+    def _completed(self, found: Candidate, origin: str) -> Candidate:
+        """With the evidence that it needs, and held back unless a fact shows that it matters."""
+        done = found.diagnostic
+        if EVIDENCE in done.message:
+            own = Facts(self.analyses[origin].facts).first(found.needs)
+            if fact := own or self._facts.first(found.needs):
+                done = citing(done, fact)
+        if found.hold and not self._facts.first(found.hold.unless):
+            done = HeldBack(
+                done.code, done.message, done.location, done.related, done.fix, found.hold
+            )
+        return replace(found, diagnostic=done)
 
 
 def _spot(found: Diagnostic) -> Spot:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from torchlint.core.diagnostics import Hold
 from torchlint.core.settings import Options
 from torchlint.rules.codes import defaults
 
@@ -9,10 +10,6 @@ ALL = "ALL"
 UNCHECKED_FILES = "TL00"
 UNUSED_NOQA = "TL090"
 CUT_OFF = "TL091"
-# These rules need no sight of DataParallel, but give way to signs that it is not used.
-ABOUT_REPLICAS = ("TL301", "TL302", "TL304")
-# Most loads are of a project's own files, so this rule needs sight of a download.
-ABOUT_LOADS = "TL506"
 
 
 def valid_selectors() -> list[str]:
@@ -42,16 +39,19 @@ def selected_codes(layers: Sequence[Options]) -> frozenset[str]:
     return frozenset(enabled)
 
 
-def may_be_held_back(layers: Sequence[Options]) -> tuple[str, ...]:
-    """As with a rule that is off by default, its exact code or ALL asks for it anywhere.
-
-    A prefix is enough for the rule about loads, so that a security check sees every one.
-    """
+def named_selectors(layers: Sequence[Options]) -> tuple[str, ...]:
+    """The selectors by which the user has asked for rules."""
     named: set[str] = set()
     for layer in layers:
         named = {*(named if layer.select is None else layer.select), *layer.extend_select}
-    codes = tuple(code for code in ABOUT_REPLICAS if named.isdisjoint((ALL, code)))
-    return codes if ABOUT_LOADS in matching(named) else (*codes, ABOUT_LOADS)
+    return tuple(sorted(named))
+
+
+def is_asked_for(code: str, hold: Hold, selectors: Sequence[str]) -> bool:
+    """Whether a selection shows a finding that would be held back."""
+    if hold.shown_by == "prefix":
+        return any(_names(selector, code) for selector in selectors)
+    return hold.shown_by == "code" and (ALL in selectors or code in selectors)
 
 
 def _names(selector: str, code: str) -> bool:

@@ -52,6 +52,11 @@ MOVERS = (
     "lightning.Trainer", "lightning.pytorch.Trainer", "pytorch_lightning.Trainer",
     "lightning.Fabric", "lightning.fabric.Fabric",
 )  # fmt: skip
+# Only a program that is meant for a GPU calls these.
+GPU_QUESTIONS = tuple(
+    f"torch.cuda.{name}"
+    for name in ("is_available", "device_count", "current_device", "set_device")
+)
 RANDOM_FACTORIES = frozenset({"rand", "randn", "randint", "randperm", "normal"})
 # Factories that take no `device=`, by the ends of their names.
 DEVICELESS_FACTORIES = ("from_numpy", "Tensor")
@@ -60,9 +65,6 @@ CONCATENATIONS = frozenset({"cat", "concat", "concatenate", "hstack", "vstack"})
 # A packed sequence's lengths are on the CPU, wherever its data is.
 PADDING_WITH_LENGTHS = ("torch.nn.utils.rnn.pad_packed_sequence",)
 ATTRIBUTES_ON_CPU = frozenset({"batch_sizes"})
-# Methods that only a module has, and those that give it back.
-MODULE_ONLY = frozenset({"eval", "train", "parameters", "load_state_dict", "state_dict"})
-MODULE_CHAIN = frozenset({"to", "cuda", "half", "bfloat16", "double", "eval", "train"})
 # Attributes by which code asks which device is in use.
 DEVICE_TESTS = frozenset({"cuda", "is_cuda"})
 DEVICE_NAME = re.compile(r"(cpu|cuda|mps|xpu)(:\d+)?")

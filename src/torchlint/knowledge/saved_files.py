@@ -8,7 +8,11 @@ KEYWORD_SINCE, SAFE_SINCE = (1, 13), (2, 6)
 ALLOWING = ("torch.serialization.add_safe_globals", "torch.serialization.safe_globals")
 # With this in the environment, a load that is given no `weights_only` accepts anything.
 LIFTING_VARIABLE = "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"
-ENVIRONMENT = ("os.environ.*", "os.putenv")
+# Calls that give a path or open a file, each with the position of the argument that ends the path.
+PATH_ARGUMENTS = {
+    **dict.fromkeys(("os.path.join", "pathlib.Path"), -1),
+    **dict.fromkeys(("builtins.open", "builtins.str", "os.path.abspath", "os.path.expanduser"), 0),
+}
 # Calls that fetch a file, which the project then has not written itself.
 DOWNLOADS = frozenset({
     "torch.hub.download_url_to_file", "torchvision.datasets.utils.download_url",
@@ -34,22 +38,19 @@ REFUSED = frozenset({
 })  # fmt: skip
 REFUSED_METHODS = frozenset({"parse_args", "numpy"})
 OPTIMIZERS = "torch.optim."
-NO_LAYERS = frozenset({"Parameter", "Buffer"})
+REFUSED_CONSTANTS = frozenset({"torch.__version__"})
+# A call of such a class makes a plain dict.
+TYPED_DICT = "typing.TypedDict"
 
+COMPILE = "torch.compile"
 # What each wrapper puts before the keys of its model, which is also the attribute that holds it.
 PREFIXES = {
-    "torch.compile": "_orig_mod",
+    COMPILE: "_orig_mod",
     "torch.nn.DataParallel": "module",
-    "torch.nn.parallel.DataParallel": "module",
-    "torch.nn.parallel.data_parallel.DataParallel": "module",
     "torch.nn.parallel.DistributedDataParallel": "module",
-    "torch.nn.parallel.distributed.DistributedDataParallel": "module",
 }
-# Methods of a module that return it, and functions that return a module with the same keys.
-SAME_MODEL_METHODS = frozenset({
-    "to", "cuda", "cpu", "half", "float", "double", "bfloat16", "eval", "train", "requires_grad_",
-})  # fmt: skip
-SAME_MODEL = frozenset({"copy.deepcopy", "torch.nn.SyncBatchNorm.convert_sync_batchnorm"})
+# The methods of accelerate and Fabric that may put a wrapper around a model.
+WRAPPING_METHODS = frozenset({"prepare", "prepare_model", "setup", "setup_module"})
 MODEL_BUILDERS = ("torchvision.models.", "timm.create_model")
 # A tensor and a dict have none of these.
 MODULE_METHODS = frozenset({
@@ -57,6 +58,11 @@ MODULE_METHODS = frozenset({
 })  # fmt: skip
 # It expects the keys of the plain model, whatever wraps the one that it is given.
 SET_STATE = "torch.distributed.checkpoint.state_dict.set_model_state_dict"
+# These leave the keys of a dict as they are.
+READING_METHODS = frozenset({"load_state_dict", "keys", "get"})
+READING_FUNCTIONS = frozenset(
+    {SET_STATE, *SAVES, *(f"builtins.{name}" for name in ("print", "len", "isinstance"))}
+)
 # A class with one of these methods, or a project that calls one of the hooks, may change keys.
 KEY_METHODS = ("state_dict", "load_state_dict", "_load_from_state_dict", "_save_to_state_dict")
 KEY_HOOKS = (

@@ -1,17 +1,14 @@
 """The closing lines of a run."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.engine.reports import Report, is_applicable
-from torchlint.engine.selection import ABOUT_LOADS, ABOUT_REPLICAS, CUT_OFF
+from torchlint.engine.selection import CUT_OFF
 from torchlint.output.text import counted, display_path, printable
 
 _MOST_PATHS = 10
-_HELD_BACK: dict[tuple[str, ...], str] = {
-    ABOUT_REPLICAS: "DataParallel, since the project uses several GPUs in another way",
-    (ABOUT_LOADS,): "`torch.load`, since the file is not seen to be a download",
-}
 
 
 def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bool = False) -> str:
@@ -44,13 +41,16 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
 
 def count_held_back(reports: Sequence[Report]) -> list[str]:
     """A line for each reason why findings were held back."""
-    held_back = [code for report in reports for code in report.held_back]
-    return [
-        f"Held back {counted(count, 'finding')} about {reason}: "
-        f"add --extend-select {','.join(codes)} to see all."
-        for codes, reason in _HELD_BACK.items()
-        if (count := sum(code in codes for code in held_back))
-    ]
+    by_reason = defaultdict(list)
+    for code, hold in (pair for report in reports for pair in report.held_back):
+        by_reason[hold.reason, bool(hold.shown_by)].append(code)
+    lines = []
+    for (reason, is_selectable), codes in sorted(by_reason.items()):
+        listed = ",".join(sorted(set(codes)))
+        option = f"--extend-select {listed}" if is_selectable else "--show-held-back"
+        count = counted(len(codes), "finding")
+        lines.append(f"Held back {count} about {reason}: add {option} to see all.")
+    return lines
 
 
 def count_elsewhere(found: Sequence[Diagnostic]) -> list[str]:

@@ -13,10 +13,9 @@ from torchlint.analysis.plan.entries import analyse
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.runs import Runs
-from torchlint.analysis.query.saved_files.sites import Site
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
-from torchlint.core.diagnostics import Fact
+from torchlint.core.diagnostics import Fact, Hold, Location
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor, Offer
 from torchlint.ir import nodes
@@ -26,7 +25,7 @@ from torchlint.project.modules import LoadedModule, Project
 _LONGEST_QUOTE = 60
 # What one rule may do with one journal. A step is about what it costs to look at an event.
 QUERY_STEPS, QUERY_STEPS_PER_EVENT = 3_000_000, 50
-Subject = Place | Site | nodes.Node
+Subject = Place | nodes.Node
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +34,7 @@ class Finding:
     message: str
     related: Sequence[tuple[Subject | None, str]] = ()
     fix: Offer = None
-    is_held_back: bool = False  # it is only counted
+    hold: Hold | None = None
     # It is reported only if the project's entries record one of these facts, and none of those.
     needs: Sequence[Fact] = ()
     unless: Sequence[Fact] = ()
@@ -186,6 +185,10 @@ class Context(File):
 
     def quote(self, subject: Subject) -> str:
         return quoted(self.text(subject))
+
+    def locate(self, subject: Subject) -> Location:
+        node = subject if isinstance(subject, nodes.Node) else subject.node
+        return self.at(subject).module.source.locate(node.start, node.end)
 
     def line(self, subject: Subject) -> str:
         """A line for a message, which `shortened` turns into "line 12" or "layers.py, line 12"."""

@@ -1,13 +1,13 @@
 """All rules, and running them on what the entries of one file have recorded."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import facts
-from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, HeldBack, Location, Related
+from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
-from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 from torchlint.rules import (
     api,
@@ -24,7 +24,7 @@ from torchlint.rules import (
     unreadable,
     unused_noqa,
 )
-from torchlint.rules.context import Context, Finding, Subject
+from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
 from torchlint.source.errors import Cause, describe_bug
 
@@ -49,6 +49,7 @@ RULES: dict[str, Rule] = {
 
 # A finding's code, its file and its offset there.
 Key = tuple[str, LoadedModule, int]
+T = TypeVar("T")
 
 
 class Outcome(NamedTuple):
@@ -65,31 +66,34 @@ def check(
     if cut_off.check.code in codes:
         context.analyse()
     selected = [rule for code, rule in RULES.items() if code in codes and rule is not cut_off.check]
-    failures = _run(context, selected, found)
+    recorded: list[Fact] = []
+    failures = _run(context, selected, found, recorded)
     if environment.site_folders and (deeper := [r for r in selected if installed.may_gain(r.code)]):
         with installed.second_look(context) as second:
-            failures += _run(second, deeper, found) if second else ()
+            failures += _run(second, deeper, found, []) if second else ()
     candidates = [candidate for group in found.values() for candidate in group]
-    recorded = tuple(sorted(facts.recorded(context.journal))) if context.has_journal else ()
-    return Outcome([*candidates, *map(Candidate, dict.fromkeys(failures))], recorded)
+    recorded += sorted(facts.recorded(context.journal)) if context.has_journal else ()
+    unchecked = map(Candidate, dict.fromkeys(failures))
+    return Outcome([*candidates, *unchecked], tuple(dict.fromkeys(recorded)))
 
 
 def _run(
-    context: Context, selected: list[Rule], found: dict[Key, list[Candidate]]
+    context: Context, selected: list[Rule], found: dict[Key, list[Candidate]], recorded: list[Fact]
 ) -> list[Diagnostic]:
-    """Adds to `found`, and gives a report for each rule that failed."""
-    failures = []
+    """Adds to `found` and to `recorded`, and gives a report for each rule that failed."""
+    failures, recorders = [], {rule.records for rule in selected}
     for rule in [*selected, cut_off.check]:
         try:
-            for finding in _findings(context, rule):
+            for finding in _within_budget(context, rule.check):
                 key = rule.code, context.at(finding.node).module, finding.node.start
-                group, terms = (
-                    found.setdefault(key, []),
-                    (tuple(finding.needs), tuple(finding.unless)),
-                )
-                if all((each.needs, each.unless) not in (terms, ((), ())) for each in group):
+                group = found.setdefault(key, [])
+                terms = tuple(finding.needs), tuple(finding.unless), finding.hold
+                if all((c.needs, c.unless, c.hold) not in (terms, ((), (), None)) for c in group):
                     diagnostic = _diagnostic(context, rule, finding)
                     group.append(Candidate(diagnostic, rule.replaces, *terms))
+            if rule.records in recorders:
+                recorders.remove(rule.records)
+                recorded += _within_budget(context, rule.records)
         except (RecursionError, MemoryError):
             raise
         except Exception as error:
@@ -101,29 +105,22 @@ def _run(
     return failures
 
 
-def _findings(context: Context, rule: Rule) -> list[Finding]:
-    """Those that the rule gives before its budget is spent."""
-    found: list[Finding] = []
+def _within_budget(context: Context, query: Callable[[Context], Iterable[T]] | None) -> list[T]:
+    """What a rule's query gives before its budget is spent."""
+    found: list[T] = []
     with context.budget():
-        for finding in rule.check(context) if rule.check else ():
-            found.append(finding)
+        for each in query(context) if query else ():
+            found.append(each)
     return found
 
 
 def _diagnostic(context: Context, rule: Rule, finding: Finding) -> Diagnostic:
-    def locate(subject: Subject) -> Location:
-        node = subject if isinstance(subject, nodes.Node) else subject.node
-        return context.at(subject).module.source.locate(node.start, node.end)
-
-    file, location = context.at(finding.node), locate(finding.node)
-    if rule.code in context.environment.may_be_held_back:
-        if finding.is_held_back or rule.held_back_if(file):
-            return HeldBack(rule.code, context.shortened(finding.message, file.module), location)
+    file, location = context.at(finding.node), context.locate(finding.node)
     listed = list(finding.related)
     if file is not context:
         calls = (s.last_in(context.module) for s, _ in listed if isinstance(s, Place))
         listed.append((next(filter(None, calls), None), "called from here"))
-    related = {locate(subject): label for subject, label in reversed(listed) if subject}
+    related = {context.locate(subject): label for subject, label in reversed(listed) if subject}
     others = tuple(
         Related(where, context.shortened(label, file.module))
         for where, label in reversed(related.items())

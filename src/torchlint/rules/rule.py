@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from torchlint.rules.context import Context, File, Finding
+    from torchlint.core.diagnostics import Fact
+    from torchlint.rules.context import Context, Finding
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +24,8 @@ class Rule:
     errors: tuple[str, ...] = ()
     # The codes whose reports it takes the place of, where both would be at the same spot.
     replaces: tuple[str, ...] = ()
-    # Whether its findings in a file are likely to be moot, and so are only counted by default.
-    held_back_if: "Callable[[File], bool]" = lambda file: False
+    # The facts that its findings in other entries go by. Several rules may share the function.
+    records: "Callable[[Context], Iterable[Fact]] | None" = None
 
     @property
     def summary(self) -> str:
@@ -40,9 +41,9 @@ def rule(
     default: bool = True,
     errors: tuple[str, ...] = (),
     replaces: tuple[str, ...] = (),
-    held_back_if: "Callable[[File], bool]" = lambda file: False,
+    records: "Callable[[Context], Iterable[Fact]] | None" = None,
 ) -> "Callable[[Callable[[Context], Iterable[Finding]]], Rule]":
     """Turn a query into a rule. `page` is the docstring of its file."""
     return lambda check: Rule(
-        code, name, page or "", check, fix, default, errors, replaces, held_back_if
+        code, name, page or "", check, fix, default, errors, replaces, records
     )

@@ -65,7 +65,7 @@ class Diagnosis:
             settings,
             codes=self.codes | unchecked,
             target_torch=self.old_torch or settings.target_torch,
-            uses_data_parallel=self.uses_data_parallel,
+            show_held_back=settings.show_held_back or self.uses_data_parallel,
             ignore_noqa=True,
         )
 

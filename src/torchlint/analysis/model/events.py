@@ -247,6 +247,14 @@ class Definition(Event):
     instance: Instance
 
 
+@dataclass(slots=True, eq=False, repr=False)
+class Serialization(Event):
+    """`torch.save` writes a value, whose dicts are copied as they are at that moment."""
+
+    value: Value
+    file: Value | None
+
+
 E = TypeVar("E", bound=Event)
 Key = TypeVar("Key", bound=Hashable)
 Span = tuple[int, int]  # from one time until before another

@@ -1,6 +1,6 @@
 """Tensors of a fixed dtype that reach an operator which wants the model's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Definition, Journal
@@ -10,7 +10,6 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Class
 from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
-from torchlint.knowledge import names
 from torchlint.knowledge import placement as facts
 
 
@@ -28,12 +27,17 @@ def doubles(journal: Journal) -> Iterator[Misfit]:
                 yield misfit
 
 
-def singles(journal: Journal, may_be_half: Callable[[], bool]) -> Iterator[Misfit]:
-    """They are harmless unless the model is in half precision: `cast` shows it, or the caller."""
+def singles(journal: Journal) -> Iterator[Misfit]:
+    """Those without a `cast` are harmless unless another program puts the model in half precision.
+
+    There is one for each expression and entry.
+    """
+    found = set()
     for misfit in _misfits(journal, WIDE):
-        cast = misfit.cast
-        if cast.dtype in HALVES if cast else _is_made_by_model(misfit) and may_be_half():
-            if _is_reached(journal, misfit):
+        cast, key = misfit.cast, (misfit.made.node, misfit.mixture.place.stack()[0].node)
+        if cast.dtype in HALVES if cast else _is_made_by_model(misfit):
+            if key not in found and _is_reached(journal, misfit):
+                found.add(key)
                 yield misfit
 
 
@@ -69,22 +73,12 @@ def _is_made_by_model(misfit: Misfit) -> bool:
     )
 
 
-def loaded_classes(journal: Journal) -> tuple[bool, bool]:
-    """Whether the file's models inherit a `from_pretrained`: a library's, or one with a dtype."""
+def is_loaded_with_dtype(journal: Journal) -> bool:
+    """Whether the file's models inherit a `from_pretrained` that takes a dtype."""
     classes = [found.cls for found in journal.all(Definition)]
     bases = {base for cls in classes for base in cls.lineage or () if type(base) is Class}
-    return (
-        any(
-            name.startswith(names.HUGGING_FACE)
-            for c in classes
-            for name in queries.library_bases(c)
-        ),
-        any(
-            type(node) is nodes.Function and node.name == "from_pretrained" and _sets_dtype(node)
-            for base in bases
-            for node in base.node.body
-        ),
-    )
+    loaders = (n for b in bases for n in (b.scope.definitions or {}).get("from_pretrained", ()))
+    return any(type(node) is nodes.Function and _sets_dtype(node) for node in loaders)
 
 
 def _sets_dtype(loader: nodes.Function) -> bool:

@@ -14,10 +14,10 @@ CALLED_WITHOUT_GRAD = "called without grad"
 GIVEN_TO_TRAINER = "given to a Trainer"
 
 
-def about(kind: str, subject: Class | Function) -> Fact:
+def about(kind: str, subject: Class | Function, *traits: str) -> Fact:
     owner = subject.owner if isinstance(subject, Function) else None
     name = f"{owner.node.name}.{subject.node.name}" if owner else subject.node.name
-    return Fact(kind, subject.scope.module.source.path, name)
+    return Fact(kind, subject.scope.module.source.path, name, traits)
 
 
 def items_called(store: Store) -> Fact:

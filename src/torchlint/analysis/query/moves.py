@@ -72,6 +72,16 @@ class Moves:
         return grouped(moves, lambda call: _network(callees.receiver(call)))
 
 
+def may_move_to_gpu(place: Place) -> bool:
+    """For a call of `to`, `cuda` or the like, on a tensor or a module."""
+    node = place.node
+    if type(node) is not nodes.Call or getattr(node.function, "name", "") != "to":
+        return True
+    given = zip(node.arguments, (place.inputs or [])[1:], strict=False)
+    targets = [value for argument, (_, value) in given if argument.keyword in ("", "device")]
+    return any(not casts.is_dtype(one) and casts.device_named(one) != "cpu" for one in targets[:1])
+
+
 def _network(module: Value) -> Network | None:
     return getattr(module, "network", None)
 

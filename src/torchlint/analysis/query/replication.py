@@ -53,19 +53,16 @@ def may_be_replicated(journal: Journal, module: Value) -> bool:
     holders = list(queries.holders(module))
     if is_wrapper(module) or _spans_gpus(module):
         return False
-    is_wrapped = any(map(is_wrapper, holders)) or bool(wrapped_twins(journal, module))
+    classes = {twin.cls.node for twin in wrapped_modules(journal) if twin.cls}
+    is_wrapped = any(map(is_wrapper, holders)) or bool(module.cls and module.cls.node in classes)
     return is_wrapped or any(map(queries.has_parameters, holders))
 
 
-def wrapped_twins(journal: Journal, module: Value) -> list[Instance]:
-    """The instances of a module's class that are seen to be wrapped."""
-    cls = module.cls if type(module) is Instance else None
-    return [
-        twin
-        for store in journal.by(Store, _is_on_wrapper).get(True, ())
-        for twin in queries.alternatives(store.value)
-        if cls and type(twin) is Instance and twin.cls and twin.cls.node is cls.node
-    ]
+def wrapped_modules(journal: Journal) -> list[Instance]:
+    """The modules that are seen to be put into a wrapper."""
+    stores = journal.by(Store, _is_on_wrapper).get(True, ())
+    options = (option for store in stores for option in queries.alternatives(store.value))
+    return [option for option in options if type(option) is Instance]
 
 
 def _is_on_wrapper(store: Store) -> bool:

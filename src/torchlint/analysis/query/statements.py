@@ -20,7 +20,7 @@ class Position:
 _parents = lru_cache(maxsize=8)(nodes.parents)
 
 
-def _ancestors(place: Place) -> list[nodes.Node]:
+def ancestors(place: Place) -> list[nodes.Node]:
     """What is around a place in its function or file, innermost first."""
     parents = _parents(place.function.node if place.function else place.module.ir)
     found = [place.node]
@@ -31,7 +31,7 @@ def _ancestors(place: Place) -> list[nodes.Node]:
 
 def position_of(discarded: Place) -> Position:
     """For a call that is a statement of its own."""
-    statement, holder = _ancestors(discarded)[:2]
+    statement, holder = ancestors(discarded)[:2]
     blocks = (getattr(holder, field, ()) for field in ("body", "otherwise", "final"))
     return Position(statement, holder, next(list(block) for block in blocks if statement in block))
 
@@ -40,7 +40,7 @@ def is_periodic(place: Place, since: Place) -> bool:
     """Whether a test of a remainder, written after `since`, decides if a place runs."""
     return any(
         type(part) is nodes.Binary and part.operator == "mod"
-        for node in _ancestors(place)
+        for node in ancestors(place)
         if type(node) is nodes.If and since.node.start < node.start
         for part in nodes.walk(node.test)
     )
@@ -49,8 +49,7 @@ def is_periodic(place: Place, since: Place) -> bool:
 def is_in_loop(place: Place) -> bool:
     """Whether it is written in a loop or a comprehension."""
     return any(
-        isinstance(node, nodes.For | nodes.While | nodes.Comprehension)
-        for node in _ancestors(place)
+        isinstance(node, nodes.For | nodes.While | nodes.Comprehension) for node in ancestors(place)
     )
 
 

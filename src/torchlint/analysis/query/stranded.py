@@ -7,7 +7,6 @@ from torchlint.analysis.model.events import (
     Journal,
     Load,
     Operation,
-    Store,
     frame_of,
     place_of,
 )
@@ -17,7 +16,6 @@ from torchlint.analysis.query.replication import (
     Kept,
     kept_for_forward,
     may_be_replicated,
-    wrapped_twins,
 )
 from torchlint.knowledge import names
 
@@ -33,14 +31,8 @@ def plain_tensors(journal: Journal) -> Iterator[tuple[Kept, Operation]]:
         if store.place.in_constructor and not store.is_registered:
             use = _mixed_use(journal, kept.load, tensor)
             if use and not _may_be_scalar(journal, tensor):
-                if may_be_replicated(journal, store.owner) and not _is_left_out(journal, store):
+                if may_be_replicated(journal, store.owner):
                     yield kept, use
-
-
-def _is_left_out(journal: Journal, store: Store) -> bool:
-    """Whether the instances that the file does wrap are all built without the tensor."""
-    values = [twin.attributes.get(store.name) for twin in wrapped_twins(journal, store.owner)]
-    return bool(values) and all(type(value) is Const for value in values)
 
 
 def saved_devices(journal: Journal) -> Iterator[Kept]:

@@ -5,7 +5,6 @@ from functools import cached_property, lru_cache
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Class, External, Instance
 from torchlint.analysis.query import callees
-from torchlint.analysis.query.saved_files.definitions import Definitions
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.project.modules import LoadedModule, Project
@@ -14,7 +13,6 @@ from torchlint.project.modules import LoadedModule, Project
 class Zeroers:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self._project, self._around = project, project.around(module.source)
-        self._definitions = Definitions(module, project)
 
     @cached_property
     def exist(self) -> bool:
@@ -40,9 +38,16 @@ class Zeroers:
         cls = subject.cls if type(subject) is Instance else None
         if not (cls and name and self.any_named(name)):
             return False
-        subclasses = self._definitions.subclasses(cls.scope.module, cls.node)
-        methods = filter(None, (self._definitions.method(each, name) for each in subclasses))
-        return any(method.node in _zeroers_in(method.module.ir) for method in methods)
+        home = cls.scope.module
+        subclasses = [(home, node) for node in _subclasses_in(home.ir, cls.node)]
+        for path, subclass in self._around.subclasses(cls.node.name, home.source.path):
+            if module := self._project.module_at(path):
+                subclasses += [(module, n) for n in _classes(module.ir) if n.name == subclass]
+        return any(
+            method.name == name and method in node.body
+            for module, node in subclasses
+            for method in _zeroers_in(module.ir)
+        )
 
     def any_named(self, name: str) -> bool:
         """Whether one has this name. A receiver of unknown class may have it as a method."""
@@ -61,6 +66,18 @@ class Zeroers:
                 self._around.files_with_attribute("zero_", "call")
             ),
         }
+
+
+def _classes(root: nodes.Module) -> list[nodes.Class]:
+    return [node for node in nodes.walk(root) if type(node) is nodes.Class]
+
+
+def _subclasses_in(root: nodes.Module, base: nodes.Class) -> list[nodes.Class]:
+    found = [base]
+    for node in sorted(_classes(root), key=lambda node: node.start):
+        if not nodes.names_in(*node.bases).isdisjoint(each.name for each in found):
+            found.append(node)
+    return found[1:]
 
 
 def _has_unresolved_base(instance: Instance) -> bool:

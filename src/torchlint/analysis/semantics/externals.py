@@ -24,6 +24,7 @@ from torchlint.analysis.semantics import (
     peft,
     python,
     reflection,
+    serialization,
     tensors,
     training,
     transforms,
@@ -34,7 +35,7 @@ from torchlint.analysis.semantics.registry import MODELS
 from torchlint.knowledge import names, operators
 
 # Importing these fills MODELS.
-_MODEL_SOURCES = (peft, transforms, iteration, python)
+_MODEL_SOURCES = (peft, transforms, iteration, python, serialization)
 
 _WITHOUT_GRADIENTS = (
     "numpy.",

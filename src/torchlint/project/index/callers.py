@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import NamedTuple
 
+from torchlint.knowledge.saved_files import LOADS, SAVES
 from torchlint.project.index.names import Index
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.project.layout import module_name
 
 # Through a package's `__init__.py`, every script of a large library imports every file of it.
 MOST_SCRIPTS = 16
+# A large library has hundreds of files that save something.
+MOST_SAVERS = 64
 
 
 class Callers(NamedTuple):
@@ -22,11 +25,42 @@ class Callers(NamedTuple):
 def callers_of(index: Index, paths: set[str]) -> Callers:
     """The files that use these, directly or not, and the nearest scripts that just import them.
 
-    Such a script can still get at a class through a registry.
+    Such a script can still get at a class through a registry. For a file that calls `torch.load`,
+    the nearest files that save, and their users, must run too.
     """
     if paths.issuperset(index.texts.paths):
         return Callers([], [])
+    folders = {folder for path in paths for folder in PurePath(path).parents}
+
+    def distance(path: str) -> tuple[int, str]:
+        return sum(folder not in folders for folder in PurePath(path).parents), path
+
     importers = _importers(index, paths)
+    users = _users(index, paths, importers)
+    scripts = sorted(
+        (p for p in importers - users if index.outline(p).has_main_guard), key=distance
+    )
+    savers = []
+    if any(_calls_load(index, path) for path in paths):
+        uses = index.uses_through("save").get("", ())
+        savers = sorted({use.path for use in uses if use.name in SAVES}, key=distance)
+        nearest = set(savers[:MOST_SAVERS])
+        others = _users(index, nearest, _importers(index, nearest)).union(savers)
+        savers = sorted(others.difference(users, scripts[:MOST_SCRIPTS]), key=distance)
+    running = sorted(users - paths) + scripts[:MOST_SCRIPTS] + savers[:MOST_SAVERS]
+    return Callers(running, sorted({*scripts, *savers}.difference(running)))
+
+
+def _calls_load(index: Index, path: str) -> bool:
+    outline = index.outline(path)
+    chains = {chain for chain, kind, _, _ in outline.uses if kind != "import"}
+    return path in index.holding("load") and any(
+        not home and name in LOADS for chain in chains for home, name in index.meanings(path, chain)
+    )
+
+
+def _users(index: Index, paths: set[str], importers: set[str]) -> set[str]:
+    """These files, and those of their importers that use them, directly or not."""
     users_of = defaultdict(list)
     for importer in importers:
         for used in _used_files(index, importer):
@@ -35,12 +69,7 @@ def callers_of(index: Index, paths: set[str]) -> Callers:
     for path in pending:
         pending += (new := set(users_of[path]) - users)
         users |= new
-    folders = {folder for path in paths for folder in PurePath(path).parents}
-    scripts = sorted(
-        (path for path in importers - users if index.outline(path).has_main_guard),
-        key=lambda path: (sum(folder not in folders for folder in PurePath(path).parents), path),
-    )
-    return Callers(sorted(users - paths) + scripts[:MOST_SCRIPTS], scripts[MOST_SCRIPTS:])
+    return users
 
 
 def _importers(index: Index, paths: set[str]) -> set[str]:

@@ -128,6 +128,11 @@ class Surroundings:
         )
 
     @question
+    def files_with_word(self, word: str) -> tuple[str, ...]:
+        """The files, this one included, that have a word anywhere in their text."""
+        return tuple(sorted(self._index.holding(word)))
+
+    @question
     def files_defining(self, name: str) -> tuple[str, ...]:
         """The files, this one included, with a function, a method or a class of this name."""
         paths = sorted(self._index.holding(name))

@@ -51,12 +51,13 @@ do for TL506.
 from collections.abc import Iterator
 
 from torchlint.knowledge.saved_files import SAFE_SINCE
+from torchlint.rules import pairing
 from torchlint.rules.api import loads
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False)
+@rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False, records=pairing.objects)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
     if not torch.surely_from(SAFE_SINCE) and not loads.is_known_to_run_code(torch):

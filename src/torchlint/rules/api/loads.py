@@ -1,18 +1,22 @@
 """The calls of `torch.load` that leave `weights_only` to torch."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
-from torchlint.analysis.query.saved_files.project_files import SavedFiles
-from torchlint.analysis.query.saved_files.sites import Site
+from torchlint.analysis.query.saved_files.downloads import is_downloaded
+from torchlint.analysis.query.saved_files.loads import loads
+from torchlint.core.diagnostics import EVIDENCE, Fact, Fix, Hold
 from torchlint.core.environment import Releases
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.saved_files import KEYWORD_SINCE, LOADS, SAFE_SINCE
+from torchlint.rules import pairing
 from torchlint.rules.context import Context, Finding
 
 _DECIDING = {"weights_only", "pickle_module", "*"}
+_NO_DOWNLOAD = "`torch.load`, since the file is not seen to be a download"
 
 
 def is_known_to_run_code(torch: Releases) -> bool:
@@ -20,49 +24,58 @@ def is_known_to_run_code(torch: Releases) -> bool:
     return torch.declared_before(SAFE_SINCE) and not torch.declared_before(KEYWORD_SINCE)
 
 
+def recorded(context: Context) -> Iterator[Fact]:
+    """The objects that are saved, and the loads whose file is downloaded."""
+    yield from pairing.objects(context)
+    for load in loads(context.journal) if context.has_journal else ():
+        if is_downloaded(load.origins, load.call):
+            yield _downloading(context, load.call.place.node)
+
+
 def findings(
     context: Context, problem: str, advice: str, *, only_downloads: bool = False
 ) -> Iterator[Finding]:
     """With `only_downloads`, the other loads are held back."""
-    files = SavedFiles(context.module, context.project)
-    has_keyword = not context.environment.releases().declared_before(KEYWORD_SINCE)
-    for reference in plain_references(context.references, context.project, LOADS):
-        if not (call := reference.call) or not is_left_to_default(context, reference, call):
+    names: dict[nodes.Node, list[frozenset[str]]] = {}
+    references = plain_references(context.references, context.project, LOADS)
+    for load in loads(context.journal) if references else ():
+        names.setdefault(load.call.place.node, []).append(load.names)
+    for reference in references:
+        if not (call := reference.call) or not _is_left_to_default(context, reference, call):
             continue
-        load = files.load(call)
-        if only_downloads and not load.is_downloaded():
-            yield Finding(call, problem, is_held_back=True)
-            continue
-        names = load.names
-        saved = [(save.names, save.refused) for save in files.saves if save.refused]
-        same = [part for others, part in saved if names & others]
-        refused = same or [part for others, part in saved if not (names and others)]
-        # Where the file may hold an object and may not, either value could be wrong.
-        value = "False" if same else None if refused else "True"
-        fix = None
-        if value and has_keyword:
-            edit = context.edit.expression(call, codemods.set_keyword("weights_only", value))
-            fix = make_fix(f"pass `weights_only={value}`", edit, safe=False)
-        instead = advice
+        # Any selector shows them all, so that a security check sees every one.
+        hold = Hold(_NO_DOWNLOAD, "prefix", (_downloading(context, call),))
+        finding = partial(Finding, call, hold=hold if only_downloads else None)
+        known = sorted(set().union(*names[call])) if all(names.get(call, [None])) else []
+        same = pairing.facts(pairing.SAVES_OBJECT, [(pairing.named(name),) for name in known])
+        perhaps = pairing.facts(pairing.SAVES_OBJECT, [(pairing.UNNAMED,) if known else ()])
         if same:
-            instead = _instead(context, same[0])
-        elif refused:
-            instead += f"; True raises if this is the file with {_named(context, refused[0])}"
-        yield Finding(call, f"{problem}; {instead}", fix=fix)
+            yield finding(
+                f"{problem}; the project saves {EVIDENCE}, which weights_only=True refuses, so "
+                "save plain values, or pass False for a file that you trust",
+                fix=_fix(context, call, "False"),
+                needs=same,
+            )
+        # Where the file may hold an object and may not, either value could be wrong.
+        caution = f"True raises if this is the file with {EVIDENCE}"
+        yield finding(f"{problem}; {advice}; {caution}", needs=perhaps, unless=same)
+        yield finding(
+            f"{problem}; {advice}", fix=_fix(context, call, "True"), unless=same + perhaps
+        )
 
 
-def _instead(context: Context, saved: Site) -> str:
-    return (
-        f"the project saves {_named(context, saved)}, which "
-        "weights_only=True refuses, so save plain values, or pass False for a file that you trust"
-    )
+def _downloading(context: Context, call: nodes.Node) -> Fact:
+    return Fact("loads a download", context.at(call).module.source.path, str(call.start))
 
 
-def _named(context: Context, saved: Site) -> str:
-    return f"{context.quote(saved)} ({context.line(saved)})"
+def _fix(context: Context, call: nodes.Call, value: str) -> Fix | None:
+    if context.environment.releases().declared_before(KEYWORD_SINCE):
+        return None
+    edit = context.edit.expression(call, codemods.set_keyword("weights_only", value))
+    return make_fix(f"pass `weights_only={value}`", edit, safe=False)
 
 
-def is_left_to_default(context: Context, reference: Reference, call: nodes.Call) -> bool:
+def _is_left_to_default(context: Context, reference: Reference, call: nodes.Call) -> bool:
     keywords = [given.keyword for given in call.arguments]
     return (
         _DECIDING.isdisjoint(keywords)

@@ -56,6 +56,7 @@ it may be.
 
 from collections.abc import Iterator
 
+from torchlint.core.diagnostics import Fact
 from torchlint.knowledge.saved_files import SAFE_SINCE
 from torchlint.rules.api import loads
 from torchlint.rules.api.targets import dotted
@@ -63,7 +64,12 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL506", "unrestricted-load", __doc__, fix="unsafe")
+def _records(context: Context) -> Iterator[Fact]:
+    if loads.is_known_to_run_code(context.environment.releases()):
+        yield from loads.recorded(context)
+
+
+@rule("TL506", "unrestricted-load", __doc__, fix="unsafe", records=_records)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
     if loads.is_known_to_run_code(torch):
@@ -73,5 +79,5 @@ def check(context: Context) -> Iterator[Finding]:
             f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "
             "`torch.load` will run any code in the file",
             "pass weights_only=True, or False if you trust it",
-            only_downloads="TL506" in context.environment.may_be_held_back,
+            only_downloads=True,
         )

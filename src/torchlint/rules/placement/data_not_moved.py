@@ -46,7 +46,7 @@ from collections.abc import Iterator
 from torchlint.analysis.query import devices
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement.habits import habits
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 
 
@@ -57,7 +57,7 @@ def check(context: Context) -> Iterator[Finding]:
         use = [place for place in meeting.stack() if not place.in_forward][-1]
         is_batch = devices.is_loader(made)
         shown = use if is_batch or not made.is_checked else made
-        if shown.is_checked and not habits(context).sets_default_device:
+        if shown.is_checked:
             subject = "a batch of " * is_batch + context.quote(made)
             where, there = (f" ({context.line(p)})" * (p is not shown) for p in (made, use))
             yield Finding(
@@ -66,4 +66,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"what {context.line(move)} moved, so it will raise on a GPU; move it to the same "
                 "device first",
                 [(made, "on the CPU"), (move, "moved here"), (meeting, "they meet here")],
+                hold=programs.under_default_device(context),
             )

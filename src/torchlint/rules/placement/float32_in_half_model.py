@@ -4,7 +4,7 @@
 float32 and not back, stays float32, and so does whatever it is added to. That is no error until a
 linear layer, a convolution or a matrix product gets it. Under autocast, those cast it themselves.
 
-The rule applies where the project casts a model to float16 or bfloat16, or loads it with a dtype.
+The rule applies if a program casts this model to float16 or bfloat16, or loads it with a dtype.
 
 ## Error
 
@@ -46,34 +46,27 @@ There is no fix. Where to round is a choice about precision.
 """
 
 from collections.abc import Iterator
-from functools import cache
 
 from torchlint.analysis.query import dtypes
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement.habits import habits
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 
 
-@rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,))
+@rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,), records=programs.casts)
 def check(context: Context) -> Iterator[Finding]:
-    project = habits(context)
-
-    @cache
-    def may_be_half() -> bool:
-        is_librarys, takes_dtype = dtypes.loaded_classes(context.journal)
-        return takes_dtype or (is_librarys and project.loads_with_dtype) or project.casts_to_half
-
-    for misfit in dtypes.singles(context.journal, may_be_half):
+    for misfit in dtypes.singles(context.journal):
         made, use, cast = misfit.made, misfit.mixture.place, misfit.cast
         if made.is_checked and not dtypes.keeps_layers_single(made.module.ir):
-            if misfit.mixture.fixed.dtypes[0] != "default" or not (
-                cast and project.sets_default_dtype
-            ):
-                yield Finding(
-                    made.node,
-                    f"{context.quote(made)} is float32 whatever the model is, so "
-                    f"{context.quote(use)} ({context.line(use)}) will raise in half precision; "
-                    "cast it to the model's dtype before that",
-                    [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
-                )
+            is_default = cast and misfit.mixture.fixed.dtypes[0] == "default"
+            is_half = cast or dtypes.is_loaded_with_dtype(context.journal)
+            yield Finding(
+                made.node,
+                f"{context.quote(made)} is float32 whatever the model is, so "
+                f"{context.quote(use)} ({context.line(use)}) will raise in half precision; "
+                "cast it to the model's dtype before that",
+                [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
+                hold=programs.under_default_dtype(context) if is_default else None,
+                needs=() if is_half else programs.done_to(programs.CASTS_TO_HALF, use),
+            )

@@ -2,7 +2,8 @@
 
 NumPy's floats are float64, and `torch.from_numpy` and `torch.tensor` keep that. Arithmetic promotes
 its other operand, but linear layers, convolutions and matrix products refuse mixed dtypes. The rule
-is silent in a project that casts a model to float64 or sets the default dtype.
+is silent if some program casts the model to float64, and a report is
+[held back](../configuration.md#findings-that-are-held-back) if the project sets the default dtype.
 
 ## Error
 
@@ -43,16 +44,22 @@ from torchlint.analysis.query import dtypes
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement.habits import habits
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 
 
-@rule("TL705", "float64-into-model", __doc__, fix="unsafe", errors=(MIXED_DTYPES,))
+@rule(
+    "TL705",
+    "float64-into-model",
+    __doc__,
+    fix="unsafe",
+    errors=(MIXED_DTYPES,),
+    records=programs.casts,
+)
 def check(context: Context) -> Iterator[Finding]:
-    project = habits(context)
     for misfit in dtypes.doubles(context.journal):
         made, use = misfit.made, misfit.mixture.place
-        if made.is_checked and not (project.sets_default_dtype or project.casts_to_double):
+        if made.is_checked:
             edit = context.edit.expression(made.node, codemods.call_method("float"))
             yield Finding(
                 made.node,
@@ -60,4 +67,6 @@ def check(context: Context) -> Iterator[Finding]:
                 "will raise with the model's weights; convert it with .float()",
                 [(use, "needs the model's dtype")],
                 make_fix("add `.float()`", edit, safe=False),
+                programs.under_default_dtype(context),
+                unless=programs.done_to(programs.CASTS_TO_DOUBLE, use),
             )

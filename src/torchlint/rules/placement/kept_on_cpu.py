@@ -1,7 +1,8 @@
 """A module keeps a tensor as a plain attribute, and `forward` combines it with the model's tensors.
 
-`model.to(device)` moves only parameters and buffers, so the attribute stays on the CPU. The rule
-applies in a project that moves something to a device and sets no default device.
+`model.to(device)` moves only parameters and buffers, so the attribute stays on the CPU. A report
+is [held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
+moved to a GPU, or if the project sets a default device.
 
 ## Error
 
@@ -57,17 +58,21 @@ from torchlint.analysis.query import devices
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement.habits import habits
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 
 
-@rule("TL702", "attribute-left-on-cpu", __doc__, fix="unsafe", errors=(MIXED_DEVICES,))
+@rule(
+    "TL702",
+    "attribute-left-on-cpu",
+    __doc__,
+    fix="unsafe",
+    errors=(MIXED_DEVICES,),
+    records=programs.devices,
+)
 def check(context: Context) -> Iterator[Finding]:
-    project = habits(context)
     for store, stray in devices.kept_as_attributes(context.journal):
-        if _is_replaced(context, store) or not project.moves_models:
-            continue
-        if not (project.sets_default_device or project.builds_on_device):
+        if not _is_replaced(context, store):
             use = stray.mixture.place
             yield Finding(
                 store.place.node,
@@ -76,6 +81,8 @@ def check(context: Context) -> Iterator[Finding]:
                 "register_buffer(..., persistent=False)",
                 [(use, "meets a tensor on the model's device")],
                 register_as_buffer(context, store),
+                programs.unless_moved(context, store.place),
+                unless=programs.done_to(programs.BUILDS_ON_DEVICE, store.place),
             )
 
 

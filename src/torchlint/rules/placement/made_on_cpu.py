@@ -2,8 +2,9 @@
 
 `model.to(device)` moves parameters and buffers. `torch.zeros(n)` is still made on the CPU, so the
 code works on a laptop and stops on a GPU. Tensors without dimensions, indices, and tensors that are
-moved before they are used do no harm. The rule applies in a project that moves something to a
-device and sets no default device.
+moved before they are used do no harm. A report is
+[held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
+moved to a GPU, or if the project sets a default device.
 
 ## Error
 
@@ -61,26 +62,32 @@ from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement.habits import habits
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 
 
-@rule("TL701", "tensor-made-on-cpu", __doc__, fix="safe", errors=(MIXED_DEVICES,))
+@rule(
+    "TL701",
+    "tensor-made-on-cpu",
+    __doc__,
+    fix="safe",
+    errors=(MIXED_DEVICES,),
+    records=programs.devices,
+)
 def check(context: Context) -> Iterator[Finding]:
-    project = habits(context)
     for stray in devices.made_in_models(context.journal):
-        if project.moves_models and not project.sets_default_device:
-            use = stray.mixture.place
-            yield Finding(
-                stray.made.node,
-                f"{context.quote(stray.made)} is made on the CPU wherever the model is, so "
-                f"{context.quote(use)} ({context.line(use)}) will raise on a GPU",
-                [(use, "meets a tensor on the model's device")],
-                Alternatives(
-                    partial(_fixes, context, stray),
-                    "give it the device of the tensor that it meets",
-                ),
-            )
+        use = stray.mixture.place
+        yield Finding(
+            stray.made.node,
+            f"{context.quote(stray.made)} is made on the CPU wherever the model is, so "
+            f"{context.quote(use)} ({context.line(use)}) will raise on a GPU",
+            [(use, "meets a tensor on the model's device")],
+            Alternatives(
+                partial(_fixes, context, stray),
+                "give it the device of the tensor that it meets",
+            ),
+            hold=programs.unless_moved(context, stray.mixture.place),
+        )
 
 
 def _fixes(context: Context, stray: devices.Stray) -> Iterator[Fix | None]:

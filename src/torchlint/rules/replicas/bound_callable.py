@@ -60,7 +60,7 @@ from collections.abc import Iterator
 from torchlint.analysis.query.bound_callables import bound_attributes, bound_hooks
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import rule_out_replicas
+from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
 
 _HARM = "so DataParallel replicas will call the original with its weights on the first GPU"
@@ -71,15 +71,17 @@ _HARM = "so DataParallel replicas will call the original with its weights on the
     "callable-bound-to-original",
     __doc__,
     errors=(OTHER_DEVICE,),
-    held_back_if=rule_out_replicas,
 )
 def check(context: Context) -> Iterator[Finding]:
     for call in bound_hooks(context.journal):
         yield Finding(
-            call.place.node, f"the hook is bound to this module, {_HARM}; do its work in forward"
+            call.place.node,
+            f"the hook is bound to this module, {_HARM}; do its work in forward",
+            hold=if_ruled_out(context, call.place),
         )
     for store in bound_attributes(context.journal):
         yield Finding(
             store.place.node,
             f"`{store.name}` is bound to this module, {_HARM}; make it a method of the class",
+            hold=if_ruled_out(context, store.place),
         )

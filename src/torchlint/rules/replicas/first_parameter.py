@@ -72,7 +72,7 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import rule_out_replicas
+from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
 
 # Until this release, a transformers model's `dtype` and `device` fall back to a replica's tensors.
@@ -85,7 +85,6 @@ _NO_FALLBACK_FROM = (5, 0)
     __doc__,
     fix="safe",
     errors=(r"Caught (StopIteration|IndexError) in replica", r"^StopIteration\b"),
-    held_back_if=rule_out_replicas,
 )
 def check(context: Context) -> Iterator[Finding]:
     has_no_fallback = context.environment.releases("transformers").may_be_from(_NO_FALLBACK_FROM)
@@ -107,6 +106,7 @@ def check(context: Context) -> Iterator[Finding]:
             Alternatives(
                 partial(_name_it, context, reads), "name a parameter, as in `self.layer.weight`"
             ),
+            if_ruled_out(context, node),
         )
 
 

@@ -1,7 +1,8 @@
 """`forward` leaves something on `self` for later, but a replica is thrown away after each call.
 
 A loss that the caller reads from the module, a counter and a rebound buffer all keep their old
-values under DataParallel. The rule applies only in a project that uses DataParallel.
+values under DataParallel. Unless the project uses DataParallel, a report is
+[held back](../configuration.md#findings-that-are-held-back).
 
 ## Example
 
@@ -43,7 +44,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.query.lost_state import lost_stores
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import uses_data_parallel
+from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
 
@@ -55,15 +56,15 @@ from torchlint.rules.rule import rule
 )
 def check(context: Context) -> Iterator[Finding]:
     for store, reader in lost_stores(context.journal):
-        if uses_data_parallel(context):
-            outcome = (
-                f"{context.line(reader.place)} will read a stale value; return the value instead"
-                if reader
-                else "the update will be lost; update a buffer in place instead"
-            )
-            yield Finding(
-                store.place.node,
-                f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so "
-                f"{outcome}",
-                [(reader.place if reader else None, "read here")],
-            )
+        outcome = (
+            f"{context.line(reader.place)} will read a stale value; return the value instead"
+            if reader
+            else "the update will be lost; update a buffer in place instead"
+        )
+        yield Finding(
+            store.place.node,
+            f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so "
+            f"{outcome}",
+            [(reader.place if reader else None, "read here")],
+            hold=unless_used(context, store.place),
+        )

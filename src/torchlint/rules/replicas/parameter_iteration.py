@@ -52,7 +52,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.query.parameter_reads import empty_reads
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import rule_out_replicas
+from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
 
 
@@ -61,7 +61,6 @@ from torchlint.rules.rule import rule
     "parameters-read-in-forward",
     __doc__,
     errors=(r"Caught (KeyError|AttributeError) in replica",),
-    held_back_if=rule_out_replicas,
 )
 def check(context: Context) -> Iterator[Finding]:
     for read in empty_reads(context.journal):
@@ -73,4 +72,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"DataParallel replica has none registered, so it will {outcome} on several GPUs; "
                 "name the parameters, or do this outside forward",
                 [(read.place, "parameters are read here")],
+                hold=if_ruled_out(context, read.anchor),
             )

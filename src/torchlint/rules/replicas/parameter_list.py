@@ -1,7 +1,8 @@
 """`forward` uses a ParameterList or a ParameterDict, which old torch leaves empty in a replica.
 
 The fault lasts until torch 1.11. The rule applies when the target torch is 1.11 or older
-and the project uses DataParallel.
+and is [held back](../configuration.md#findings-that-are-held-back) unless the project uses
+DataParallel.
 
 ## Example
 
@@ -49,7 +50,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.replication import kept_for_forward
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import uses_data_parallel
+from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
 _MENDED_IN = (1, 12)
@@ -65,11 +66,12 @@ def check(context: Context) -> Iterator[Finding]:
         return
     for kept in kept_for_forward(context.journal):
         store, layer = kept.store, kept.value.layer if type(kept.value) is Instance else ""
-        if layer.startswith("torch.nn.Parameter") and uses_data_parallel(context):
+        if layer.startswith("torch.nn.Parameter"):
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel "
                 "replicas on the torch that this project targets, so forward will fail on "
                 "several GPUs; use one stacked nn.Parameter, or a newer torch",
                 [(kept.load.place, "used in forward")],
+                hold=unless_used(context, store.place),
             )

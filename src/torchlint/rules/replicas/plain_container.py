@@ -2,7 +2,8 @@
 
 A module does not look inside those, so they are not trained, moved or saved. If they are also
 registered under other names, the list still points at the originals in a DataParallel replica. That
-second form is reported only in a project that uses DataParallel.
+second form is [held back](../configuration.md#findings-that-are-held-back) unless the project uses
+DataParallel.
 
 ## Example
 
@@ -56,7 +57,7 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import uses_data_parallel
+from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
 _ERRORS = (
@@ -69,13 +70,11 @@ _ERRORS = (
 @rule("TL303", "layers-in-plain-container", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
     for container in plain_containers(context.journal):
-        if not container.is_registered:
-            harm = "they will not be trained, moved or saved with the module"
-        elif uses_data_parallel(context):
+        store, load, hold = container.store, container.load, None
+        harm = "they will not be trained, moved or saved with the module"
+        if container.is_registered:
             harm = "DataParallel replicas will use the originals on the first GPU"
-        else:
-            continue
-        store, load = container.store, container.load
+            hold = unless_used(context, store.place)
         held, kind = (
             ("parameters", "Parameter") if container.holds_parameters else ("layers", "Module")
         )
@@ -85,6 +84,7 @@ def check(context: Context) -> Iterator[Finding]:
             f"`{store.name}` keeps {held} in a plain container, so {harm}; use nn.{kind}",
             [(load.place if load else None, "used in forward")],
             _wrap(context, store, f"torch.nn.{kind}"),
+            hold,
             needs=[] if load else [facts.items_called(store)],
         )
 

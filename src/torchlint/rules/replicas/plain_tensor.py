@@ -1,7 +1,8 @@
 """`forward` computes with a tensor attribute that is neither a parameter nor a buffer.
 
 DataParallel copies only parameters and buffers to each GPU, so a plain tensor stays where it was
-made. The rule applies only in a project that uses DataParallel.
+made. Unless the project uses DataParallel, a report is
+[held back](../configuration.md#findings-that-are-held-back).
 
 ## Error
 
@@ -49,24 +50,58 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import starmap
 
+from torchlint.analysis.model.values import Const, Instance
+from torchlint.analysis.query.facts import about
+from torchlint.analysis.query.replication import wrapped_modules
 from torchlint.analysis.query.stranded import plain_tensors
+from torchlint.core.diagnostics import Fact
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import uses_data_parallel
+from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
+_WRAPPED = "wrapped"
 
-@rule("TL305", "plain-tensor-attribute", __doc__, fix="unsafe", errors=(OTHER_DEVICE,))
+
+def _wrapped(context: Context) -> Iterator[Fact]:
+    """The attributes of each wrapped model, by whether they hold a constant such as None."""
+    for model in wrapped_modules(context.journal):
+        held = {str(name): type(value) is Const for name, value in model.attributes.items()}
+        if model.cls:
+            yield about(_WRAPPED, model.cls, *starmap(_trait, held.items()))
+
+
+def _trait(attribute: str, is_constant: bool) -> str:
+    return f"{attribute} is {'a' if is_constant else 'no'} constant"
+
+
+@rule(
+    "TL305",
+    "plain-tensor-attribute",
+    __doc__,
+    fix="unsafe",
+    errors=(OTHER_DEVICE,),
+    records=_wrapped,
+)
 def check(context: Context) -> Iterator[Finding]:
     for kept, use in plain_tensors(context.journal):
-        if uses_data_parallel(context):
-            yield Finding(
-                kept.store.place.node,
-                f"`{kept.store.name}` is a plain tensor, which DataParallel does not copy to each "
-                f"GPU, so {context.line(use.place)} will raise on several GPUs; use "
-                "register_buffer(..., persistent=False)",
-                [(use.place, "mixed with the replica's tensors")],
-                register_as_buffer(context, kept.store),
-            )
+        store = kept.store
+        finding = Finding(
+            store.place.node,
+            f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, so "
+            f"{context.line(use.place)} will raise on several GPUs; use "
+            "register_buffer(..., persistent=False)",
+            [(use.place, "mixed with the replica's tensors")],
+            register_as_buffer(context, store),
+            unless_used(context, store.place),
+        )
+        if type(store.owner) is Instance and (cls := store.owner.cls):
+            # It is harmless if the instances that are wrapped are all built without the tensor.
+            yield replace(finding, unless=[about(_WRAPPED, cls, _trait(store.name, True))])
+            yield replace(finding, needs=[about(_WRAPPED, cls, _trait(store.name, False))])
+        else:
+            yield finding

@@ -1,7 +1,8 @@
 """`forward` puts tensors on a particular GPU that was saved when the module was made.
 
 Each DataParallel replica runs on a GPU of its own. A bare "cuda" follows the replica and is fine;
-"cuda:0" does not. The rule applies only in a project that uses DataParallel.
+"cuda:0" does not. Unless the project uses DataParallel, a report is
+[held back](../configuration.md#findings-that-are-held-back).
 
 ## Error
 
@@ -50,19 +51,19 @@ from collections.abc import Iterator
 from torchlint.analysis.query.stranded import saved_devices
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import uses_data_parallel
+from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
 
 @rule("TL306", "device-saved-at-init", __doc__, errors=(OTHER_DEVICE,))
 def check(context: Context) -> Iterator[Finding]:
     for kept in saved_devices(context.journal):
-        if uses_data_parallel(context):
-            read, saved = kept.load.place, kept.store.place
-            yield Finding(
-                read.node,
-                f"{context.quote(read)} names one GPU ({context.line(saved)}), so the other "
-                "DataParallel replicas will raise on tensors from two devices; take the device "
-                "from an input or a weight",
-                [(saved, "saved here")],
-            )
+        read, saved = kept.load.place, kept.store.place
+        yield Finding(
+            read.node,
+            f"{context.quote(read)} names one GPU ({context.line(saved)}), so the other "
+            "DataParallel replicas will raise on tensors from two devices; take the device "
+            "from an input or a weight",
+            [(saved, "saved here")],
+            hold=unless_used(context, read),
+        )

@@ -1,14 +1,18 @@
-"""What the rules that need a sign of DataParallel share."""
+"""When findings about DataParallel's replicas are held back."""
 
+from torchlint.core.diagnostics import Hold
 from torchlint.project import replicas
-from torchlint.rules.context import Context, File
+from torchlint.rules.context import Context, Subject
 
 
-def uses_data_parallel(context: Context) -> bool:
-    """It may read the whole project, so ask it last."""
-    around = context.surroundings
-    return context.environment.is_proven_replicated or replicas.uses_data_parallel(around)
+def unless_used(context: Context, subject: Subject) -> Hold | None:
+    """For code that is common, and harmless without DataParallel."""
+    is_used = replicas.uses_data_parallel(context.at(subject).surroundings)
+    return None if is_used else Hold("DataParallel, since the project is not seen to use it")
 
 
-def rule_out_replicas(file: File) -> bool:
-    return replicas.rules_out_replicas(file.surroundings)
+def if_ruled_out(context: Context, subject: Subject) -> Hold | None:
+    """For code that a model's users may well wrap."""
+    if replicas.rules_out_replicas(context.at(subject).surroundings):
+        return Hold("DataParallel, since the project uses several GPUs in another way", "code")
+    return None

@@ -52,51 +52,115 @@ keys. To read those, call `torch.nn.modules.utils.consume_prefix_in_state_dict_i
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.saved_files.mismatches import Mismatch, exact_restores, mismatches
-from torchlint.analysis.query.saved_files.project_files import SavedFiles
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import YES, Const
+from torchlint.analysis.query import callees, statements
+from torchlint.analysis.query.saved_files.downloads import is_downloaded
+from torchlint.analysis.query.saved_files.loads import Load, Restore, loads
+from torchlint.analysis.query.saved_files.models import Model
+from torchlint.core.diagnostics import EVIDENCE, Fact
+from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
+from torchlint.rules import pairing
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _ERRORS = (r"(Unexpected|Missing) key\(s\) in state_dict: .(module|_orig_mod)\.",)
+_SAVES_STATE = "saves a state dict"
+# Traits: whether it has a prefix in some runs or in none, or may have any.
+_WRAPPED, _PLAIN, _UNKNOWN = "wrapped", "plain", "unknown"
 
 
-@rule("TL712", "state-dict-prefix", __doc__, errors=_ERRORS)
-def check(context: Context) -> Iterator[Finding]:
-    files, around = SavedFiles(context.module, context.project), context.surroundings
-    for _, call in context.references.calls(*facts.LOADS):
-        if not around.files_using(*facts.PREFIXES, kinds=("call",)):
-            return
-        if any(around.files_with_attribute(hook, "call") for hook in facts.KEY_HOOKS):
-            return
-        load = files.load(call)
-        if exact_restores(load) and load.may_be_paired:
-            for mismatch in mismatches(load, files.saves):
-                restore = mismatch.restore.call
-                yield Finding(
-                    restore.node if restore.module is context.module else call,
-                    _message(context, mismatch),
-                    [
-                        (mismatch.save.call, "saved here"),
-                        (mismatch.wrapper, "wrapped here"),
-                        (restore, "loaded here"),
-                    ],
+def _state_dicts(context: Context) -> Iterator[Fact]:
+    for save in pairing.saves_of(context):
+        traits = pairing.traits_of(context, save)
+        for keys, models in save.state_dicts():
+            wrapped = next((model for model in models if model.prefix), None)
+            own = [_WRAPPED if wrapped else _PLAIN, *(f"prefix {m.prefix}" for m in models)]
+            if not models or not all(model.identity or model.prefix for model in models):
+                own += [_UNKNOWN, pairing.model_at(keys, "")]
+            wording = f"saved ({context.line(save.place)}) without a wrapper"
+            places = [(save.place, "saved here")]
+            if wrapped:
+                wording = (
+                    f"saved ({context.line(save.place)}) through {_wrapper(context, wrapped)}, so "
+                    f"its keys start with `{wrapped.prefix}`"
                 )
+                places.append((wrapped.wrappers[0].place, "wrapped here"))
+            related = pairing.related(context, *places)
+            yield pairing.fact(_SAVES_STATE, (*traits, f"at {keys}", *own), wording, related)
 
 
-def _message(context: Context, mismatch: Mismatch) -> str:
-    receiver, saved = context.quote(mismatch.restore.receiver), mismatch.saved
-    where = context.line(mismatch.save.call)
-    wrapper = f"{mismatch.wrapper.callee.rpartition('.')[2]} ({context.line(mismatch.wrapper)})"
-    if saved.prefix:
-        return (
-            f"the state dict is saved ({where}) through {wrapper}, so its keys start with "
-            f"`{saved.prefix}` and {receiver} has none of them; save the state dict of the "
-            f"wrapper's `.{saved.prefix[:-1]}`, or take the prefix off before this load"
-        )
-    prefix = mismatch.restore.models[0].prefix
+@rule("TL712", "state-dict-prefix", __doc__, errors=_ERRORS, records=_state_dicts)
+def check(context: Context) -> Iterator[Finding]:
+    for load in loads(context.journal):
+        for restore in load.restores:
+            if _is_exact(context, load, restore) and not is_downloaded(load.origins, load.call):
+                yield from _findings(context, load, restore)
+
+
+def _findings(context: Context, load: Load, restore: Restore) -> Iterator[Finding]:
+    """A wrapper that is optional on both sides is taken to be on both or on neither."""
+    call, at = restore.calls[0], f"at {restore.keys}"
+    expected = sorted({model.prefix for model in restore.models})
+    wrong: list[pairing.Traits] = [(at,)] if any(expected) else [(at, _WRAPPED)]
+    right = [f"prefix {prefix}" for prefix in expected] if any(expected) else [_PLAIN]
+    identities = dict.fromkeys([*(model.identity for model in restore.models), ""])
+    alike: list[pairing.Traits] = [(pairing.model_at(restore.keys, one),) for one in identities]
+    by_name, by_content = pairing.pairings(context, load)
+    # A lenient load is how other people's weights are usually taken.
+    strict = [(by_content, alike[:-1])] if all(map(_is_strict, restore.calls)) else []
+    wrapper = next((model.wrappers[0].place for model in restore.models if model.prefix), None)
+    for paired, models in [(by_name, alike), *strict]:
+        # If any save may write what fits, that may be the file which is meant.
+        fitting = pairing.combined(paired.possible, alike, [(at, r) for r in (*right, _UNKNOWN)])
+        if paired.shown:
+            yield Finding(
+                (call if call.place.module is load.call.place.module else load.call).place.node,
+                _message(context, restore),
+                [(wrapper, "wrapped here"), (call.place, "loaded here")],
+                needs=pairing.facts(_SAVES_STATE, pairing.combined(paired.shown, models, wrong)),
+                unless=pairing.facts(_SAVES_STATE, fitting),
+            )
+
+
+def _is_exact(context: Context, load: Load, restore: Restore) -> bool:
+    """Whether it is into a known model, of keys that nothing may have rewritten since the load."""
+    around = context.at(load.call.place).surroundings
     return (
-        f"{receiver} comes from {wrapper} and expects keys that start with `{prefix}`, but the "
-        f"state dict is saved ({where}) without; load it into the wrapper's `.{prefix[:-1]}`, or "
-        "before wrapping"
+        bool(restore.models)
+        and all(model.identity for model in restore.models)
+        and not load.may_be_edited(restore.keys)
+        and not any(
+            type(outer) is nodes.Try
+            for call in restore.calls
+            for outer in statements.ancestors(call.place)
+        )
+        and not any(around.files_with_attribute(hook, "call") for hook in facts.KEY_HOOKS)
+    )
+
+
+def _is_strict(call: Invocation) -> bool:
+    strict = call.call.get(1 if callees.method(call) else -1, "strict") or YES
+    return type(strict) is Const and strict.value is True
+
+
+def _wrapper(context: Context, model: Model) -> str:
+    name, place = model.wrappers[0]
+    return f"{name.rpartition('.')[2]} ({context.line(place)})"
+
+
+def _message(context: Context, restore: Restore) -> str:
+    call = restore.calls[0]
+    written = (call.place.inputs or [])[0 if callees.method(call) else 1 :]
+    receiver = context.quote(written[0][0]) if written else "the model"
+    if wrapped := next((model for model in restore.models if model.prefix), None):
+        return (
+            f"{receiver} comes from {_wrapper(context, wrapped)} and expects keys that start with "
+            f"`{wrapped.prefix}`, but the state dict is {EVIDENCE}; load it into the wrapper's "
+            f"`.{wrapped.prefix[:-1]}`, or before wrapping"
+        )
+    return (
+        f"the state dict is {EVIDENCE} and {receiver} has none of them; save the state dict of "
+        "the model inside the wrapper, or take the prefix off before this load"
     )

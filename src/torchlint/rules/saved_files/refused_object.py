@@ -51,20 +51,23 @@ or where the project supports a torch before 1.13, which lacks the keyword.
 - A load that reads one key, unless that key holds the object or the state dict of the same class.
 - Objects whose making cannot be traced, such as a configuration that a framework hands in, or the
   result of NumPy arithmetic.
-- Files that a framework or another project writes.
+- Files that a framework or another project writes, and saves in an entry that is cut short.
 """
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.places import Call, Place
+from torchlint.analysis.model.values import Const
+from torchlint.analysis.query import statements
 from torchlint.analysis.query.fallbacks import plain_references
-from torchlint.analysis.query.references import Reference
-from torchlint.analysis.query.saved_files.project_files import SavedFiles
-from torchlint.core.diagnostics import Fix
+from torchlint.analysis.query.saved_files.downloads import is_downloaded
+from torchlint.analysis.query.saved_files.loads import loads
+from torchlint.core.diagnostics import EVIDENCE, Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
-from torchlint.rules.api.loads import is_left_to_default
-from torchlint.rules.context import Context, Finding
+from torchlint.rules import pairing
+from torchlint.rules.context import Context, File, Finding
 from torchlint.rules.rule import rule
 
 
@@ -75,49 +78,64 @@ from torchlint.rules.rule import rule
     fix="unsafe",
     errors=(r"Weights only load failed", r"WeightsUnpickler error"),
     replaces=("TL506", "TL512"),
+    records=pairing.objects,
 )
 def check(context: Context) -> Iterator[Finding]:
-    files = SavedFiles(context.module, context.project)
-    for call in _restricted_loads(context):
-        sources = files.sources(call)
-        if sources and all(save.refused for save in sources) and (part := sources[0].refused):
-            if not call.keyword("weights_only") and files.is_default_lifted:
-                continue
-            when = "with weights_only=True" if call.keyword("weights_only") else "from torch 2.6 on"
+    for load in loads(context.journal):
+        call, place = load.call.call, load.call.place
+        paired = [each for each in pairing.pairings(context, load) if each.shown]
+        if not paired or not _is_restricted(context, call) or _is_provided_for(context, place):
+            continue
+        is_asked_for = "weights_only" in call.keywords
+        when = "with weights_only=True" if is_asked_for else "from torch 2.6 on"
+        for each in () if is_downloaded(load.origins, load.call) else paired:
             yield Finding(
-                call,
-                f"the file holds the object {context.quote(part)} ({context.line(part)}), so this "
-                f"load raises {when}; save only tensors and plain values, or pass "
-                "weights_only=False for a file that you trust",
-                [(part, "the object"), (sources[0].call, "saved here")],
-                _fix(context, call),
+                place.node,
+                f"the file holds the object {EVIDENCE}, so this load raises {when}; save only "
+                "tensors and plain values, or pass weights_only=False for a file that you trust",
+                fix=None if is_asked_for else _fix(context, place.node),
+                needs=pairing.facts(pairing.SAVES_OBJECT, each.shown),
+                unless=pairing.facts(pairing.SAVES_PLAIN_VALUES, each.possible),
             )
 
 
-def _fix(context: Context, call: nodes.Call) -> Fix | None:
-    lacks_keyword = context.environment.releases().declared_before(facts.KEYWORD_SINCE)
-    if lacks_keyword or call.keyword("weights_only"):
+def _fix(context: Context, call: nodes.Node) -> Fix | None:
+    if context.environment.releases().declared_before(facts.KEYWORD_SINCE):
         return None
+    if type(call) is not nodes.Call or call.keyword("**"):
+        return None  # another caller may pass the keyword
     edit = context.edit.expression(call, codemods.set_keyword("weights_only", "False"))
     return make_fix("pass `weights_only=False`", edit, safe=False)
 
 
-def _restricted_loads(context: Context) -> Iterator[nodes.Call]:
+def _is_restricted(context: Context, call: Call) -> bool:
+    if given := call.keywords.get("weights_only"):
+        return type(given) is Const and given.value is True
+    if call.get(2, "pickle_module") or call.more_keywords or call.unplaced:
+        return False
+    around = context.at(call.place).surroundings
     is_default = context.environment.releases().may_be_from(facts.SAFE_SINCE)
-    for reference in plain_references(context.references, context.project, facts.LOADS):
-        if (call := reference.call) and not _expects_refusal(reference):
-            given = call.keyword("weights_only")
-            is_asked_for = given and getattr(given.value, "value", None) is True
-            if is_asked_for or (is_default and is_left_to_default(context, reference, call)):
-                allowing = context.surroundings.files_using(*facts.ALLOWING, kinds=("call",))
-                if not context.surroundings.runs_with(*allowing):
-                    yield call
+    return is_default and not around.runs_with(*around.files_with_word(facts.LIFTING_VARIABLE))
 
 
-def _expects_refusal(reference: Reference) -> bool:
-    return any(
-        handler.caught and "UnpicklingError" in nodes.names_in(handler.caught)
-        for outer in reference.path
-        if type(outer) is nodes.Try
-        for handler in outer.handlers
+def _is_provided_for(context: Context, place: Place) -> bool:
+    """Whether the program allows classes, expects the failure, or loads so only on an old torch."""
+    file = context.at(place)
+    allowing = file.surroundings.files_using(*facts.ALLOWING, kinds=("call",))
+    return (
+        file.surroundings.runs_with(*allowing)
+        or _is_fallback(file, place.node)
+        or any(
+            handler.caught and "UnpicklingError" in nodes.names_in(handler.caught)
+            for caller in place.stack()
+            for outer in statements.ancestors(caller)
+            if type(outer) is nodes.Try
+            for handler in outer.handlers
+        )
     )
+
+
+def _is_fallback(file: File, call: nodes.Node) -> bool:
+    written = [reference.call for reference in file.references.to(facts.LOADS)]
+    plain = plain_references(file.references, file.project, facts.LOADS)
+    return call in written and all(reference.call is not call for reference in plain)

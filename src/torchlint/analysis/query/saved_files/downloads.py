@@ -1,71 +1,66 @@
 """Whether a file comes from the network, so that the project has not written it itself."""
 
-from torchlint.analysis.query.saved_files.origins import Origins
-from torchlint.analysis.query.saved_files.sites import Site, text_of
-from torchlint.ir import nodes
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import Sequence, Unknown, Value
+from torchlint.analysis.query import callees
+from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.saved_files.origins import Origins, text_of
 from torchlint.knowledge import saved_files as facts
 
 
-def gives(origins: Origins, path: Site) -> bool:
-    """Whether a path is made from a download's result, or its function downloads to that path."""
-    parts = [part for site in (path, *origins.of(path)) for part in _parts(site)]
-    earlier = [site for part in parts if _is_variable(part) for site in origins.of(part)]
-    if any(_downloads(origins, site) for site in (*parts, *earlier)):
-        return True
-    beside = [site for site in _parts(path.at(path.function or path.path[0])) if _is_call(site)]
-    is_online = any(site.callee in facts.DOWNLOADS for site in beside)
-    words = _words(parts)
-    return any(
-        _downloads(origins, call) or (is_online and _writes(call))
-        for call in beside
-        if not words.isdisjoint(_words(_parts(call)))
-    )
-
-
-def _parts(site: Site) -> list[Site]:
-    return [site.at(node) for node in nodes.walk(site.node)]
-
-
-def _is_call(site: Site) -> bool:
-    return type(site.node) is nodes.Call
-
-
-def _is_variable(site: Site) -> bool:
-    bindings = site.bindings() if type(site.node) is nodes.Name else []
-    return any(not isinstance(each, nodes.Import | nodes.Function) for each in bindings)
-
-
-def _words(parts: list[Site]) -> set[str]:
-    """What two expressions for one path have in common: variables, attributes and file names."""
-    found = {word for part in parts for word in (text_of(part) or "").split() if "." in word}
-    for part in parts:
-        node, is_whole = part.node, type(part.parent.node) is not nodes.Attribute
-        is_called = getattr(part.parent.node, "function", None) is node
-        if type(node) is nodes.Name and is_whole and not is_called:
-            found.add(node.name)
-        elif type(node) is nodes.Attribute and is_whole:
-            owner = node.value if is_called else node  # `path.open()` concerns `path`
-            if part.file.references.name_of(owner, part.path) is None:
-                found.add(part.module.source.text[owner.start : owner.end])
-    return found
-
-
-def _downloads(origins: Origins, call: Site) -> bool:
-    """Itself, or in the project's function that it runs."""
-    if not _is_call(call):
+def is_downloaded(origins: Origins, load: Invocation) -> bool:
+    """Whether its path is made from a download's result, or something downloads to that path."""
+    journal, path = origins.journal, load.call.get(0, "f")
+    fetches = [
+        call
+        for call in callees.calls(journal, *sorted(facts.DOWNLOADS), *facts.SHELLS)
+        if call.time < load.time and journal.logic.overlap(call.guard, load.guard)
+        if callees.library_name(call) in facts.DOWNLOADS or _runs_downloader(origins, call)
+    ]
+    if not fetches or path is None:
         return False
-    target = origins.target(call)
-    is_function = target is not None and type(target.node) is nodes.Function
-    return any(map(_fetches, [call, *(_parts(target) if target and is_function else ())]))
+    results = {fetch.place.result for fetch in fetches}
+    if not results.isdisjoint(_ingredients(origins, [path], with_owners=True)):
+        return True
+    frames = {fetch.place.frame for fetch in fetches}
+    opened = callees.calls(journal, "open", ".write_bytes")
+    writes = [call for call in opened if call.place.frame in frames and _writes(call)]
+    targets = [given for call in (*fetches, *writes) for given in _operands(call)]
+    return not _words(origins, [path]).isdisjoint(_words(origins, targets))
 
 
-def _fetches(call: Site) -> bool:
-    if call.callee in facts.SHELLS:
-        command = call.module.source.text[call.node.start : call.node.end]
-        return facts.DOWNLOADER.search(command) is not None
-    return call.callee in facts.DOWNLOADS
+def _ingredients(origins: Origins, values: list[Value], with_owners: bool = False) -> list[Value]:
+    """The values, and those that they are computed from."""
+    found = dict.fromkeys(option for value in values for option in alternatives(value))
+    for value in (pending := list(found)):
+        parts = [given for call in origins.makers(value) for given in _operands(call)]
+        if type(value) is Sequence:
+            parts += [item for _, item in value.items]
+        elif type(value) is Unknown:
+            parts += [*value.operands, *([value.parent] if with_owners and value.parent else [])]
+        new = {
+            option: None for part in parts for option in alternatives(part) if option not in found
+        }
+        found |= new
+        pending += new
+    return pending
 
 
-def _writes(call: Site) -> bool:
-    is_opened = "open" in (call.callee, call.method) and "wb" in map(text_of, _parts(call))
-    return is_opened or call.method == "write_bytes"
+def _words(origins: Origins, values: list[Value]) -> set[object]:
+    """What two ways to write one path have in common: unknown values, and names of files."""
+    parts = _ingredients(origins, values)
+    names = {word for part in parts for word in text_of(part).split() if "." in word}
+    return {*names, *(part for part in parts if type(part) is Unknown)}
+
+
+def _operands(call: Invocation) -> list[Value]:
+    return [callees.receiver(call), *call.call.values()]
+
+
+def _runs_downloader(origins: Origins, shell: Invocation) -> bool:
+    texts = map(text_of, _ingredients(origins, shell.call.values()))
+    return any(map(facts.DOWNLOADER.search, texts))
+
+
+def _writes(call: Invocation) -> bool:
+    return callees.name(call) != "open" or "wb" in map(text_of, call.call.values())

@@ -1,107 +1,127 @@
-"""Which model an expression stands for, and what is wrapped around it."""
+"""Which model a state dict belongs to, and what its wrappers put before its keys."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
-from torchlint.analysis.query.saved_files.definitions import class_of_method
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Class, Instance, Unknown, Value
+from torchlint.analysis.query import callees, statements
+from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.saved_files.origins import Origins
-from torchlint.analysis.query.saved_files.sites import Site, text_of
 from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
 
-_MOST_STEPS = 8
+_MOST_WRAPPERS = 4
+
+
+class Wrapper(NamedTuple):
+    name: str  # dotted
+    place: Place
 
 
 class Model(NamedTuple):
-    # The project's class, or the call that builds a library's model. None if unknown.
-    kind: Site | None
-    wrappers: tuple[Site, ...] = ()  # their calls, the outermost first
-    # The prefixes that an unwrapping on its way takes off.
-    unwrapped: frozenset[str] = frozenset()
+    # The same in every entry for models that are built alike, and "" for an unknown one.
+    identity: str = ""
+    wrappers: tuple[Wrapper, ...] = ()  # the outermost first
 
     @property
     def prefix(self) -> str:
-        return "".join(f"{facts.PREFIXES[wrapper.callee]}." for wrapper in self.wrappers)
-
-    @property
-    def identity(self) -> object:
-        """Equal for two models that are built alike."""
-        if self.kind and self.kind.callee.startswith(facts.MODEL_BUILDERS):
-            return self.kind.callee
-        return self.kind and self.kind.node
+        return "".join(f"{facts.PREFIXES[wrapper.name]}." for wrapper in self.wrappers)
 
 
-def models(origins: Origins, site: Site, trail: tuple[Site, ...] = ()) -> list[Model]:
-    """All that it may be. None, which stands for no model yet, is left out."""
-    if len(trail) > _MOST_STEPS:
-        return [Model(None)]
-    found = [
-        model
-        for origin in origins.of(site)
-        if origin not in trail and type(origin.node) is not nodes.Literal
-        for model in _made(origins, origin, (*trail, origin))
-    ]
-    # Code that unwraps on one path is taken to do so wherever there is a wrapper.
-    gone = frozenset[str]().union(*(model.unwrapped for model in found))
-    return list(dict.fromkeys(_without(model, gone) for model in found))
+def receivers(origins: Origins, calls: list[Invocation]) -> list[Model]:
+    """The models that some alternative calls are made on.
+
+    Code that unwraps a model in some runs is taken to do so whenever there is a wrapper.
+    """
+    overlap, found = origins.journal.logic.overlap, []
+    for call in calls:
+        model = callees.receiver(call)
+        if not any(
+            callees.receiver(other) in _inside(model) and overlap(other.guard, model.born)
+            for other in calls
+            if type(model) is Instance and other.time > model.made.time
+        ):
+            found += models(origins, model, call.place)
+    return list(dict.fromkeys(found))
 
 
-def models_in_branch(origins: Origins, site: Site) -> list[Model]:
-    """The same, less the wrappers that a test around it sends another way."""
-    gone = set()
-    for outer, inner in pairwise(site.path):
-        if isinstance(outer, nodes.If | nodes.Conditional):
-            arms = outer.body if type(outer) is nodes.If else [getattr(outer, "then", outer)]
-            if inner in arms:
-                others = [part for part in nodes.children(outer)[1:] if part not in arms]
-            else:
-                others = arms
-                tested = (
-                    site.file.references.name_of(n, site.path) for n in nodes.walk(outer.test)
-                )
-                gone |= {facts.PREFIXES[name] for name in tested if name in facts.PREFIXES}
-            gone |= nodes.names_in(*others) & set(facts.PREFIXES.values())
-    return [_without(model, frozenset(gone)) for model in models(origins, site)]
-
-
-def is_layer(callee: str) -> bool:
-    name = callee.rpartition(".")[2]
-    return callee.startswith("torch.nn.") and name[0].isupper() and name not in facts.NO_LAYERS
-
-
-def _made(origins: Origins, site: Site, trail: tuple[Site, ...]) -> list[Model]:
-    node, callee = site.node, site.callee
-    if holder := _unwrapping(site):
-        return [_without(m, frozenset({holder[1]})) for m in models(origins, holder[0], trail)]
-    if type(node) is nodes.Parameter:
-        is_first = getattr(site.parent.node, "parameters", [])[0] is node
-        return [Model(class_of_method(site.parent) if is_first else None)]
-    if callee in facts.PREFIXES:
-        inner = site.argument(0, "model") or site.argument(0, "module")
-        inside = models(origins, inner, trail) if inner else []
-        return [Model(m.kind, (site, *m.wrappers)) for m in inside or [Model(None)]]
-    if callee in facts.SAME_MODEL and (inner := site.argument(0, "module")):
-        return models(origins, inner, trail)
-    if is_layer(callee) or callee.startswith(facts.MODEL_BUILDERS):
-        return [Model(site)]
-    if site.method in facts.SAME_MODEL_METHODS:
-        return models(origins, site.receiver, trail)
-    target = origins.target(site)
-    return [Model(target if target and type(target.node) is nodes.Class else None)]
-
-
-def _unwrapping(site: Site) -> tuple[Site, str] | None:
-    """For `model.module` and `getattr(model, "module", model)`, the wrapper and the attribute."""
-    if type(site.node) is nodes.Attribute:
-        holder: Site | None = site.at(site.node.value)
-        name: str | None = site.node.name
-    elif site.callee == "getattr":
-        holder, name = site.argument(0, ""), text_of(site.argument(1, ""))
+def models(origins: Origins, model: Value, place: Place, depth: int = 0) -> list[Model]:
+    """What a module that is used at a place may be."""
+    if type(model) is Instance and depth < _MOST_WRAPPERS and (inside := _inside(model)):
+        found = [
+            Model(each.identity, (Wrapper(model.layer, model.made), *each.wrappers))
+            for part in inside
+            for each in models(origins, part, model.made, depth + 1)
+        ]
     else:
-        return None
-    return (holder, name) if holder and name and name in facts.PREFIXES.values() else None
+        found = [Model(_identity(model))]
+    if _has_own_keys(model):
+        return [Model()]
+    logic = origins.journal.logic
+    # The interpreter lets some wrappers give back the model itself.
+    for call in origins.takers(model):
+        if call.time > place.time or not logic.overlap(call.guard, place.guard):
+            continue
+        name = callees.library_name(call)
+        if name == facts.COMPILE and _is_result_used(model, call.place, place):
+            outer = Wrapper(name, call.place)
+            compiled = [Model(each.identity, (outer, *each.wrappers)) for each in found]
+            return compiled if logic.implies(place.guard, call.guard) else compiled + found
+        if name == facts.COMPILE or callees.method(call) in facts.WRAPPING_METHODS:
+            return [Model()]
+    return found
 
 
-def _without(model: Model, gone: frozenset[str]) -> Model:
-    kept = tuple(each for each in model.wrappers if facts.PREFIXES[each.callee] not in gone)
-    return Model(model.kind, kept, model.unwrapped | gone)
+def _inside(model: Value) -> list[Value]:
+    is_wrapper = type(model) is Instance and model.layer in facts.PREFIXES
+    inner = model.attributes.get("module") if type(model) is Instance and is_wrapper else None
+    return alternatives(inner) if inner else []
+
+
+def _identity(model: Value) -> str:
+    if type(model) is Instance and model.cls:
+        return f"{model.cls.scope.module.source.path} {model.cls.node.name}"
+    if type(model) is Instance and "module" not in model.attributes:
+        return f"{model.made.module.source.path} {model.made.node.start}"
+    is_built = type(model) is Unknown and model.origin.startswith(facts.MODEL_BUILDERS)
+    return model.origin if type(model) is Unknown and is_built else ""
+
+
+def _has_own_keys(model: Value) -> bool:
+    lineage = model.cls.lineage if type(model) is Instance and model.cls else None
+    return any(
+        name in (base.scope.definitions or ())
+        for base in lineage or ()
+        if type(base) is Class
+        for name in facts.KEY_METHODS
+    )
+
+
+def _is_result_used(model: Value, compiling: Place, use: Place) -> bool:
+    """Whether a place is sure to have the compiled model, which is the same value as the plain."""
+    known = model.attributes if type(model) is Instance else getattr(model, "members", ())
+    if facts.PREFIXES[facts.COMPILE] in known:
+        return False  # something unwraps it
+    outer, stack = compiling.beside(use), use.stack()
+    written = (
+        (place, node)
+        for place in stack[stack.index(use.beside(compiling)) :]
+        for node, value in place.inputs or ()
+        if model in alternatives(value)
+    )
+    place, node = next(written, (use, use.node))
+    if place.frame is outer.frame and node.start <= outer.node.start < node.end:
+        return True
+    return any(
+        _text(each, target) == _text(place, node)
+        for each in (outer, compiling)
+        for statement in statements.ancestors(each)
+        if type(statement) is nodes.Assign
+        for target in statement.targets
+        if each.frame is place.frame or type(target) is nodes.Attribute
+    )
+
+
+def _text(place: Place, node: nodes.Node) -> str:
+    return place.module.source.text[node.start : node.end]

@@ -1,165 +1,97 @@
-"""Where a value comes from: back through variables, attributes, arguments and results."""
+"""Which call made a value, and which calls took it."""
 
-from collections.abc import Iterator
-from functools import cache
+import posixpath
+from collections import defaultdict
+from functools import cached_property
 
-from torchlint.analysis.query.saved_files.definitions import (
-    Definitions,
-    class_of_method,
-    class_of_self,
-)
-from torchlint.analysis.query.saved_files.sites import Site
-from torchlint.ir import nodes
+from torchlint.analysis.model.events import Invocation, Journal, place_of
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Builtin, Const, Partial, Unknown, Value
+from torchlint.analysis.query import callees
+from torchlint.analysis.query.queries import alternatives
+from torchlint.knowledge import saved_files as facts
 
-MOST_SITES, MOST_CALLS = 200, 4
+Keys = tuple[str, ...]  # that lead from a saved dict to a part of it
+_LONGEST_PATH = 8  # in calls and operators
 
 
 class Origins:
-    def __init__(self, definitions: Definitions) -> None:
-        self.definitions = definitions
-        self.callers = cache(self._callers)
-        self._known: dict[Site, list[Site]] = {}
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
 
-    def of(self, site: Site) -> list[Site]:
-        """The expressions that may make the value, and those at which its trail is lost."""
-        if site not in self._known:
-            self._known[site] = [site]  # for a value that depends on itself
-            found, pending = [], [site]
-            for each in pending:
-                earlier = self._earlier(each) if len(pending) < MOST_SITES else []
-                pending += [source for source in dict.fromkeys(earlier) if source not in pending]
-                if not earlier:
-                    found.append(each)
-            self._known[site] = found or [site]
-        return self._known[site]
+    def makers(self, value: Value) -> list[Invocation]:
+        """The call into a library that first gave a value, once for each receiver that it had."""
+        place = self._places.get(value)
+        return (
+            list(filter(_is_unseen, self.journal.by(Invocation, place_of)[place])) if place else []
+        )
 
-    def target(self, call: Site) -> Site | None:
-        """The project's function or class that a call runs, if it is always the same."""
-        if type(call.node) is not nodes.Call:
-            return None
-        found = {Site(each.file, each.node) for each in self.of(call.at(call.node.function))}
-        only = found.pop()
-        return only if not found and isinstance(only.node, nodes.Function | nodes.Class) else None
+    def takers(self, value: Value) -> list[Invocation]:
+        """The calls, other than those that were followed, with it as receiver or argument."""
+        return self._takers.get(value, [])
 
-    def function(self, call: Site) -> Site | None:
-        """The same, with a class's constructor in its place."""
-        target = self.target(call)
-        if target and type(target.node) is nodes.Class:
-            return self.definitions.method(target, "__init__")
-        return target
+    def may_be_edited(self, table: Value) -> bool:
+        """Whether something may have changed the keys of a dict whose content is not known."""
+        members = table.members.items() if type(table) is Unknown else ()
+        items = (item for key, item in members if type(key) is tuple and key[0] == "item")
+        return any(getattr(item, "parent", None) is not table for item in items) or any(
+            callees.method(call) not in facts.READING_METHODS
+            and callees.library_name(call) not in facts.READING_FUNCTIONS
+            for call in self.takers(table)
+        )
 
-    def with_arguments(self, call: Site) -> list[Site]:
-        """The call itself or, where a function only hands its `*args` on, that function's calls."""
-        first, function = getattr(call.node, "arguments", [])[:1], call.function
-        if first and first[0].keyword == "*" and function and function.parameters:
-            packed = function.parameters[0]
-            if packed.kind == "*" and getattr(first[0].value, "name", "") == packed.name:
-                return self.calls_of(call.at(function))
-        return [call]
+    def file_names(self, path: Value | None, steps: int = _LONGEST_PATH) -> frozenset[str]:
+        """The last parts that a path may have. Empty unless all of them are known."""
+        found = [self._names(each, steps - 1) for each in alternatives(path)] if path else []
+        return frozenset[str]().union(*found) if all(found) else frozenset()
 
-    def calls_of(self, function: Site) -> list[Site]:
-        """The call through which it was entered, or else all that the project has."""
-        if function.calls:
-            entered = self.function(function.calls[-1])
-            if entered and entered.node is function.node:
-                return [function.calls[-1]]
-        return self.callers(Site(function.file, function.node))
+    def _names(self, path: Value, steps: int) -> frozenset[str]:
+        last = None
+        if name := text_of(path):
+            return frozenset({posixpath.basename(name)})
+        if type(path) is Unknown and path.operands:
+            if "/" in text_of(path.operands[-1]) or _is_pathlib(path):
+                last = path.operands[-1]
+        for maker in self.makers(path)[:1]:
+            position = facts.PATH_ARGUMENTS.get(callees.library_name(maker))
+            if position is not None and maker.call.positional and not maker.call.unplaced:
+                last = maker.call.positional[position]
+        return self.file_names(last, steps) if steps else frozenset()
 
-    def passed(self, call: Site, parameter: Site) -> Site | None:
-        function, node = parameter.parent, parameter.node
-        assert type(function.node) is nodes.Function and type(node) is nodes.Parameter
-        position = function.node.parameters.index(node) - bool(class_of_method(function))
-        if node.kind in ("*", "**") or position < 0:
-            return None
-        return call.argument(None if node.kind else position, node.name)
+    @cached_property
+    def _unfollowed(self) -> list[Invocation]:
+        return list(filter(_is_unseen, self.journal.all(Invocation)))
 
-    def _callers(self, function: Site) -> list[Site]:
-        name, home = getattr(function.node, "name", ""), function.file.module.source.path
-        around, owner = self.definitions.around, function.parent.node
-        if type(owner) is nodes.Class and name != "__init__":
-            paths = around.files_with_attribute(name, "call")
-            users = {home, *around.users(owner.name, home)}
-            paths = tuple(path for path in paths if path in users)
-        else:
-            name = owner.name if type(owner) is nodes.Class else name
-            paths = (home, *around.users(name, home))
-        return [
-            mention.parent
-            for file in self.definitions.files(paths)
-            for mention in file.mentions(name)
-            if getattr(mention.parent.node, "function", None) is mention.node
-            and self.function(mention.parent) == function
-        ]
+    @cached_property
+    def _places(self) -> dict[Value, Place]:
+        return {
+            value: call.place
+            for call in reversed(self._unfollowed)
+            if call.place.result
+            for value in (call.place.result, *alternatives(call.place.result))
+        }
 
-    def _earlier(self, site: Site) -> list[Site]:
-        """One step back, or nothing where there is none."""
-        node = site.node
-        if isinstance(node, nodes.Name | nodes.Attribute):
-            if imported := self.definitions.imported(site):
-                return [imported]
-        if type(node) is nodes.Name:
-            return [each for found in site.bindings() for each in self._bound(site, found)]
-        if type(node) is nodes.Attribute:
-            return list(self._attribute(site.at(node.value), node.name))
-        if type(node) is nodes.Parameter:
-            return list(self._arguments(site, node))
-        if type(node) is nodes.Conditional:
-            return [site.at(node.then), site.at(node.otherwise)]
-        if type(node) is nodes.Boolean:
-            return [site.at(node.left), site.at(node.right)]
-        return list(self._results(site)) if len(site.calls) < MOST_CALLS else []
-
-    def _bound(self, variable: Site, binding: nodes.Node) -> list[Site]:
-        name = getattr(variable.node, "name", "")
-        if type(binding) is nodes.Assign and binding.value:
-            value = variable.at(binding.value)
-            for target in binding.targets:
-                if type(target) is nodes.Name and target.name == name:
-                    return [value]
-                names = [getattr(item, "name", "") for item in getattr(target, "items", ())]
-                if name in names and all(names):
-                    return [_item(each, names.index(name), len(names)) for each in self.of(value)]
-        # A function that declares the variable global stands for its assignment.
-        if type(binding) is nodes.Function and binding.name != name:
-            return [variable.at(variable.path[0])]
-        return [variable.at(binding)]
-
-    def _attribute(self, holder: Site, name: str) -> Iterator[Site]:
-        own = class_of_self(holder)
-        owners = [own] if own else [self.target(each) for each in self.of(holder)]
-        if len(set(owners)) > 1 or not (owner := owners[0]) or type(owner.node) is not nodes.Class:
-            return
-        if method := self.definitions.method(owner, name):
-            if "property" not in nodes.names_in(*getattr(method.node, "decorators", ())):
-                yield method
-            return
-        for field in self.definitions.fields(owner, name):
-            statement = field.parent.node
-            if field.is_target:
-                is_plain = type(statement) is nodes.Assign
-                yield field.at((is_plain and getattr(statement, "value", None)) or statement)
-
-    def _arguments(self, parameter: Site, node: nodes.Parameter) -> Iterator[Site]:
-        if class_of_method(function := parameter.parent):
-            if getattr(function.node, "parameters", [])[0] is node:
-                return
-        for call in self.calls_of(function):
-            unpacks = any(a.keyword in ("*", "**") for a in getattr(call.node, "arguments", ()))
-            default = parameter.at(node.default) if node.default and not unpacks else None
-            yield self.passed(call, parameter) or default or function
-
-    def _results(self, call: Site) -> Iterator[Site]:
-        target = self.target(call)
-        if target and type(target.node) is nodes.Function and not target.node.is_generator:
-            inside = Site(target.file, target.node, (*call.calls, call))
-            for result in nodes.walk(*target.node.body):
-                if type(result) is nodes.Return and result.value:
-                    if inside.at(result).function is target.node:
-                        yield inside.at(result.value)
+    @cached_property
+    def _takers(self) -> dict[Value, list[Invocation]]:
+        found = defaultdict(list)
+        for call in self._unfollowed:
+            receivers = [call.callee.receiver] if type(call.callee) is Builtin else []
+            for given in (*receivers, *call.call.values()):
+                for value in alternatives(given):
+                    found[value].append(call)
+        return found
 
 
-def _item(packed: Site, index: int, count: int) -> Site:
-    """Anything but a tuple that is written out loses the trail, at the top of its file."""
-    if type(packed.node) is nodes.Display and len(packed.node.items) == count:
-        return packed.at(packed.node.items[index])
-    return packed.at(packed.path[0])
+def text_of(value: Value | None) -> str:
+    return value.value if type(value) is Const and type(value.value) is str else ""
+
+
+def _is_unseen(call: Invocation) -> bool:
+    """A partial's call is recorded again as that of its function."""
+    return not call.place.is_followed and type(call.callee) is not Partial
+
+
+def _is_pathlib(path: Value) -> bool:
+    while type(path) is Unknown and path.operands:
+        path = path.operands[0]
+    return type(path) is Unknown and path.origin.startswith("pathlib.")
