@@ -103,6 +103,44 @@ DEFAULT = {
                 if count % 100 == 99:
                     running = 0
     """,
+    "gradients_set_now_and_then": """
+        for count, (x, y) in enumerate(loader):
+            F.cross_entropy(model(x), y).backward()
+            optimizer.step()  # TL402
+            if count % 50 == 49:
+                for weight in model.parameters():
+                    weight.grad = None
+    """,
+    "subclasses_of_data_loader": """
+        class Shown(DataLoader):
+            def __iter__(self):
+                return elsewhere.progress(super().__iter__())
+        class Sharded(DataLoader):
+            def __init__(self, rows):
+                super().__init__(rows, sampler=DistributedSampler(rows))
+        def train(batches):
+            for x, y in batches:
+                optimizer.zero_grad()
+                F.cross_entropy(model(x), y).backward()
+                optimizer.step()
+        def shown(rows):
+            batches = Shown(rows, sampler=DistributedSampler(rows))
+            for epoch in range(9):
+                train(batches)  # TL417
+        def sharded(rows):
+            batches = Sharded(rows)
+            for epoch in range(9):
+                train(batches)  # TL417
+    """,
+    "subclass_of_data_loader_that_is_told_the_epoch": """
+        class Shown(DataLoader):
+            pass
+        batches = Shown(loader, sampler=DistributedSampler(loader))
+        for epoch in range(9):
+            batches.sampler.set_epoch(epoch)
+            for x, y in batches:
+                F.cross_entropy(model(x), y).backward()
+    """,
     "total_without_grad": """
         total = 0
         for x, y in loader:
@@ -1011,7 +1049,7 @@ def test_state_that_a_lightning_module_carries_into_the_next_batch(tmp_path):
 def test_a_missing_no_grad_gets_one_report(tmp_path):
     loop = PRELUDE + "model.eval()\nfor x, _ in loader:\n    print(model(x){})\n"
     programs.write(tmp_path, {"raises": loop.format(".numpy()"), "wastes": loop.format("")})
-    found = programs.lint(tmp_path, "--select", "TL1,TL411")
+    found = programs.lint(tmp_path, "--select", "TL1,TL41", "--ignore", "TL418")
     codes = {name: [code for _, code, _ in found[name]] for name in found}
     assert codes == {"raises": ["TL108"], "wastes": ["TL411"]}
 
@@ -1022,7 +1060,8 @@ def test_whether_lightning_searches_for_unused_parameters_goes_by_its_release(tm
         class Net(lightning.LightningModule):
             def __init__(self):
                 super().__init__()
-                self.fc, self.spare = torch.nn.Linear(4, 1), torch.nn.Linear(4, 1)
+                self.fc = torch.nn.Linear(4, 1)
+                self.spare = torch.nn.Linear(4, 1)
             def training_step(self, batch, index):
                 return self.fc(batch).sum()
             def configure_optimizers(self):

@@ -157,13 +157,19 @@ class ExpressionLowering(Cursor):
             if not hasattr(part, "expression"):
                 start = self.offset
                 self.take_text(part.value)
-                lowered.append(nodes.Literal(start, self.offset, part.value[:_LONGEST_LITERAL]))
+                text = part.value[:_LONGEST_LITERAL].replace("{{", "{").replace("}}", "}")
+                lowered.append(nodes.Literal(start, self.offset, text))
                 continue
             self.take_text("{")
-            lowered.append(self.expression(part.expression))
+            value = self.expression(part.expression)
+            spec: list[Node] = []
+            if part.conversion:
+                spec.append(nodes.Literal(self.offset, self.offset, f"!{part.conversion}"))
             if part.format_spec is not None:
-                self.take(":")
-                lowered += self.interpolations(part.format_spec)
+                spec.append(nodes.Literal(self.take(":"), self.offset, ":"))
+                spec += self.interpolations(part.format_spec)
+            field = nodes.Opaque(value.start, self.offset, "field", [value, *spec])
+            lowered.append(field if spec else value)
             self.take("}")
         return lowered
 

@@ -30,7 +30,7 @@ class Literal(Node):
 class Opaque(Node):
     """An expression whose value does not matter, though its parts are evaluated."""
 
-    kind: str  # "text", "ellipsis" or "other"
+    kind: str  # "text", "field" (an f-string's value and its format), "ellipsis" or "other"
     parts: list[Node]
 
 

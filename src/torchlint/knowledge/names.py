@@ -80,6 +80,7 @@ WRAPPERS = frozenset({
 })  # fmt: skip
 # Operators that fold an operand into a matrix, which copies it only if its rows are not regular.
 MATRIX_PRODUCTS = frozenset({"Linear", "linear", "matmul", "__matmul__"})
+LOOK_UPS = frozenset({"Embedding", "embedding", "EmbeddingBag", "embedding_bag"})
 # Modules have these methods too, and return themselves.
 MOVES = frozenset(
     {"to", "cuda", "cpu", "xpu", "float", "double", "half", "bfloat16", "type", "share_memory"}
@@ -118,7 +119,7 @@ CONSTANT_NUMBERS = frozenset({
 # Functions that give back their first argument, or something that behaves as it does.
 TRANSPARENT = frozenset({
     "torch.compile", "torch.jit.script", "torch.jit.trace", "tqdm.tqdm", "tqdm.auto.tqdm",
-    "tqdm.notebook.tqdm", "torch.nn.SyncBatchNorm.convert_sync_batchnorm",
+    "tqdm.notebook.tqdm", "rich.progress.track", "torch.nn.SyncBatchNorm.convert_sync_batchnorm",
 })  # fmt: skip
 # After these, a layer's `weight` is computed from other parameters.
 REPARAMETRIZATIONS = frozenset(

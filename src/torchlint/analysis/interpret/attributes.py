@@ -1,9 +1,10 @@
 """Read and write attributes."""
 
-from torchlint.analysis.interpret import classes, scopes
+from torchlint.analysis.interpret import classes, scopes, walks
 from torchlint.analysis.model.events import FieldRead, Load, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.notes import NoteRead
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     ABSENT,
@@ -31,6 +32,7 @@ from torchlint.analysis.semantics import (
     autograd,
     containers,
     functions,
+    loaders,
     modules,
     networks,
     reflection,
@@ -41,6 +43,14 @@ from torchlint.analysis.semantics.distributed import forwards_attribute
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 from torchlint.knowledge.libraries import DEFAULTS
+from torchlint.knowledge.training import DATA_LOADER
+
+# The special methods that every object has, and the builtins that do the same.
+_BY_NAME = {
+    "__getattr__": "builtins.getattr",
+    "__getattribute__": "builtins.getattr",
+    "__setattr__": "builtins.setattr",
+}
 
 
 def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
@@ -53,6 +63,9 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
             return m.external(f"{owner.name}.{name}")
         case Unknown():
             return _of_unknown(m, owner, name, node)
+        case Tensor() if store := (owner.storage.notes or {}).get(name):
+            m.journal.add(NoteRead(m.here(node), m.path, m.clock, store, bool(m.catching)))
+            return Unknown(parent=owner, name=name)
         case Tensor():
             return tensors.attribute(m, owner, name, node) or Builtin(owner, name)
         case Choice():
@@ -90,7 +103,15 @@ def of_class(
     if name == "__name__":
         return Const(cls.node.name)
     bases = classes.library_bases(m, cls)
+    if type(receiver) is Instance and name in _BY_NAME:
+        return _bound_model(m, _BY_NAME[name], receiver, node)
+    if type(receiver) is Instance and name in loaders.INHERITED and DATA_LOADER in bases:
+        return _bound_model(m, f"{DATA_LOADER}.{name}", receiver, node)
     return Builtin(receiver, name, next((base for base in bases if base.startswith("torch.")), ""))
+
+
+def _bound_model(m: Machine, name: str, receiver: Value, node: nodes.Node) -> Partial:
+    return Partial(m.external(name), Call(m.here(node), [receiver], {}))
 
 
 def bind(m: Machine, found: Value, receiver: Value, cls: Class, node: nodes.Node) -> Value:
@@ -127,6 +148,9 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         return functions.unpack(m, owner, node)
     if name == "__dict__" and (m.in_own_code or not m.frame.constructor):
         reflection.doubt_state(m, owner)
+    if name == "__dict__" and name not in owner.attributes:
+        table = owner.attributes[name] = Unknown(parent=owner, name=name)
+        table.members["update"] = _bound_model(m, reflection.UPDATE_ATTRIBUTES, owner, node)
     if name == "__class__":
         return owner.cls or m.external(owner.layer)
     # A method needs no constructor to run, unless the instance replaces it.
@@ -143,7 +167,7 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         found = (owner.cls and classes.find(m, owner.cls, name)) or _missing(m, owner, name, node)
     elif (found := m.narrow(found)) is ABSENT:
         return Unknown(parent=owner, name=name)
-    if owner.network and not m.frame.constructor:
+    if owner.network and (not m.frame.constructor or owner.layer in names.WRAPPERS):
         store = owner.stores.get(name)
         is_left_by_forward = store and store.place.is_checked and store.place.in_forward
         if m.frame.checked or is_left_by_forward:
@@ -156,6 +180,10 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
 def _missing(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if owner in m.contexts or (owner.children and name in modules.CONTAINER_METHODS):
         return Builtin(owner, name)
+    if name in _BY_NAME:
+        return _bound_model(m, _BY_NAME[name], owner, node)
+    if found := _from_hook(m, owner, name, node):
+        return found
     if forwards_attribute(m, owner, name):
         return attribute(m, m.narrow(owner.attributes["module"]), name, node)
     if name == "_gradient_checkpointing_func":
@@ -170,6 +198,19 @@ def _missing(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     origin = next((base for base in bases if names.HUGGING_FACE_MODEL.fullmatch(base)), "")
     owner.attributes[name] = unknown = Unknown(parent=owner, name=name, origin=origin)
     return unknown
+
+
+def _from_hook(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value | None:
+    """What the class's own `__getattr__` gives. A base that is out of sight would come first."""
+    hook = owner.cls and not name.startswith("__") and classes.find(m, owner.cls, "__getattr__")
+    if type(hook) is not Function or not owner.cls or classes.has_hidden_base(m, owner.cls):
+        return None
+    if m.frame.function is hook and m.frame.receiver is owner:
+        return None
+    found = m.call(Bound(hook, owner), Call(m.here(node), [Const(name)], {}))
+    if type(found) is Unknown:  # tests of it must agree
+        owner.attributes.setdefault(name, found)
+    return found
 
 
 def _of_unknown(m: Machine, owner: Unknown, name: str, node: nodes.Node) -> Value:
@@ -209,21 +250,23 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         tensors.set_requires_grad(m, owner, truth(m, value))
     elif type(owner) is Instance:
         m.build(owner)
+        if setter := owner.cls and classes.setter(m, owner.cls, name):
+            m.call(Bound(setter, owner), Call(m.here(place.node), [value], {}))
+            return
         modules.keep(m, owner, name, value, place)
         if name in owner.arguments:
             owner.arguments[name] = (
                 m.narrow(owner.attributes[name]) if m.path == owner.born else Unknown(doubtful=True)
             )
     elif type(owner) is Unknown:
-        if (whole := reflection.stands_for(owner)) and name == "inplace":
-            for part in reflection.parts(m, whole, build=True):
-                if name in part.arguments:
-                    part.arguments[name] = Unknown(doubtful=True)
+        walks.set_flag(m, owner, name, value)
         previous = owner.members.setdefault(name, Unknown(parent=owner, name=name))
         m.store(owner.members, name, value, TRUE)
         m.journal.add(Store(place, m.path, m.tick(), owner, name, value, previous))
     elif type(owner) is Tensor:
-        m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
+        store = m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
+        if owner.storage.role and name not in tensors.PROPERTIES:
+            owner.storage.notes = {**(owner.storage.notes or {}), name: store}
     elif isinstance(owner, Class | Namespace):
         scopes.member(m, owner.scope, name)
         m.store(owner.scope.variables, name, value, owner.scope.born)

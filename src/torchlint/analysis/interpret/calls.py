@@ -269,6 +269,7 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = m.sequence("tuple", positional[position:] + (unplaced or []), not unplaced)
         elif kind == "**":
             value = Mapping(dict(keywords.items()), m.path, m.clock, not call_.more_keywords)
+            value.holds_keywords = True
         elif not kind and position < len(positional):
             value = positional[position]
         elif name in keywords:

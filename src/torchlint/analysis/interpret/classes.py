@@ -112,6 +112,17 @@ def find(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value
     return None
 
 
+def setter(m: Machine, cls: Class, name: str) -> Function | None:
+    """The method that an assignment to a property calls."""
+    for base in lineage(m, cls):
+        if type(base) is Class and (statements := (base.scope.definitions or {}).get(name)):
+            for node in statements[1:]:
+                if type(node) is nodes.Function and "setter" in nodes.names_in(*node.decorators):
+                    return Function(node, base.scope, base)
+            break
+    return None
+
+
 def decorators(m: Machine, function: Function) -> frozenset[str]:
     """The last names of a function's decorators.
 

@@ -12,7 +12,9 @@ from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     NONE,
     Choice,
+    Class,
     Const,
+    External,
     Function,
     Mapping,
     Sequence,
@@ -20,7 +22,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import collections, conditions, containers, tensors
+from torchlint.analysis.semantics import collections, conditions, containers, tensors, texts
 from torchlint.analysis.semantics.conditions import as_bool, truth
 from torchlint.ir import nodes
 
@@ -45,6 +47,9 @@ def _literal(m: Machine, node: nodes.Literal) -> Value:
 
 def _opaque(m: Machine, node: nodes.Opaque) -> Value:
     values = [m.evaluate(part) for part in node.parts]
+    if node.kind == "field":
+        spec = "".join(str(conditions.constant(m, value)) for value in values[1:])
+        return texts.formatted(m, Const(f"{{{spec}}}"), "format", values[:1])
     if node.kind != "text":
         return Unknown("slice" if node.kind == "ellipsis" else "")
     parts = [conditions.settled(m, value) for value in values]
@@ -143,15 +148,26 @@ def operate(m: Machine, name: str, left: Value, right: Value, call: Call) -> Val
             type(right) is not Sequence or name not in ("add", "mul")
         ):
             return tensors.binary(m, name, left, right, call)
+    if name == "mod" and type(left) is Const and type(left.value) is str:
+        if type(right) is Const or conditions.kind_of(right) in ("number", "text"):
+            return texts.formatted(m, left, "__mod__", [right])
     if conditions.kind_of(left) == "number" == conditions.kind_of(right):
         return conditions.calculate(name, left, right)
     if type(left) is Choice:
         return m.spread(left, lambda option: operate(m, name, option, right, call))
     if type(right) is Choice:
         return m.spread(right, lambda option: operate(m, name, left, option, call))
+    if name == "or" and all(map(_is_class, (left, right))):  # as `isinstance` takes them
+        return m.sequence("union", [left, right])
     if isinstance(left, Sequence | Mapping) or type(right) is Sequence:
         return collections.binary(m, name, left, right, call.place.node)
     return conditions.calculate(name, left, right)
+
+
+def _is_class(value: Value) -> bool:
+    if type(value) is External:
+        return conditions.is_definite(value)
+    return type(value) is Class or (type(value) is Sequence and value.kind == "union")
 
 
 def _binary(m: Machine, node: nodes.Binary) -> Value:
@@ -207,7 +223,7 @@ def _display(m: Machine, node: nodes.Display) -> Value:
             result.items.append((TRUE, value))
     if len(result.items) > containers.LONGEST:
         result.items[2:], result.exact = [(TRUE, Unknown(doubtful=True))], False
-    return result
+    return containers.distinct(result)
 
 
 def _dict(m: Machine, node: nodes.DictDisplay) -> Value:

@@ -17,10 +17,11 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import collections, training
+from torchlint.analysis.semantics import collections, loaders, training
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.knowledge.libraries import OUTPUTS
+from torchlint.knowledge.training import DATA_LOADER
 
 _DICTS = frozenset({"builtins.dict", "collections.OrderedDict"})
 _NOT_MODELLED = {"torch.nn.Parameter"} | {
@@ -74,6 +75,10 @@ def _construct(m: Machine, instance: Instance, grad: int) -> int:
             instance.children = Mapping(dict(table.slots), m.path, m.tick(), table.exact)
         elif constructor is None and not instance.network:
             _set_fields(m, instance, cls, call_)
+            if DATA_LOADER in classes.library_bases(m, cls):
+                loaders.initialize(m, call_.passing([instance, *call_.positional]))
+            elif _is_dataclass(cls) and classes.find(m, cls, "__post_init__"):
+                m.call_method(instance, "__post_init__", call_.of())
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
         return m.grad

@@ -13,13 +13,22 @@ from torchlint.analysis.model.values import (
     External,
     Function,
     Instance,
+    Mapping,
     Partial,
     Sequence,
     Super,
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import conditions, modules, networks, reflection, tensors
+from torchlint.analysis.semantics import (
+    collections,
+    conditions,
+    containers,
+    modules,
+    networks,
+    reflection,
+    tensors,
+)
 from torchlint.analysis.semantics.conditions import as_bool, ask, key_of, settled
 from torchlint.analysis.semantics.registry import first_argument, models
 
@@ -131,6 +140,29 @@ def _setattr(m: Machine, call: Call) -> Value:
                 reflection.doubt(m, owner.attributes, name, value)
         modules.keep(m, owner, key, value, call.place)
     return NONE
+
+
+@models(reflection.UPDATE_ATTRIBUTES)
+def _update_attributes(m: Machine, call: Call) -> Value:
+    """`self.__dict__.update(...)`, which goes around `__setattr__`."""
+    owner, table = call.positional[0], Mapping({}, m.path, m.tick())
+    collections.call_method(m, table, "update", call.passing(call.positional[1:]))
+    if type(owner) is Instance:
+        for name, old in list(owner.attributes.items()):
+            if type(old) is Const and not table.exact:
+                owner.attributes[name] = conditions.changeable(old)
+        for guard, key, value in containers.pairs(m, table):
+            for name in m.cases([(guard, key_of(key))] if type(key) is Const else []):
+                m.store(owner.attributes, name, value, owner.born)
+    return NONE
+
+
+@models("issubclass")
+def _issubclass(m: Machine, call: Call) -> Value:
+    cls, base = first_argument(call), call.get(1)
+    if type(cls) is Class and type(base) is Class and not classes.has_hidden_base(m, cls):
+        return Const(base in classes.lineage(m, cls))
+    return Unknown(doubtful=type(cls) is Unknown and cls.doubtful)
 
 
 @models("vars")

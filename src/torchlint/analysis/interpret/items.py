@@ -19,12 +19,14 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, containers, indexing, networks, reflection
+from torchlint.analysis.semantics import autograd, containers, indexing, networks, reflection, texts
 from torchlint.analysis.semantics.conditions import key_of, kind_of, settled
 from torchlint.analysis.semantics.distributed import environment_variable
 from torchlint.analysis.semantics.operations import sibling_views
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
+
+_LONGEST_CODE = 6  # as in "conv, norm, relu" spelt "cnr"
 
 
 def index_inputs(m: Machine, node: nodes.Node, key: Value) -> list[tuple[nodes.Node, Value]]:
@@ -71,7 +73,7 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
         case Instance():
             return _of_instance(m, owner, key, place)
         case Const() if type(owner.value) is str:
-            return Unknown("text")
+            return texts.item(m, owner, key)
         case External() if owner.name == "os.environ":
             return environment_variable(m, key)
         case External() if owner.name.startswith("typing."):
@@ -131,7 +133,8 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
-        if _is_tensor_index(m, key) or (autograd.known_tensor(owner) and not _has_text(m, key)):
+        is_tensor = owner.tensor and (owner.tensor.storage.is_tensor or owner.tensor.storage.role)
+        if _is_tensor_index(m, key) or (is_tensor and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:
             if m.frame.checked and owner.tensor and owner.tensor.history.node:
@@ -175,6 +178,8 @@ def iterate(m: Machine, value: Value, node: nodes.Node) -> Sequence:
             if m.segment:
                 _note_read(m, value, m.here(node))
             return value
+        case Const(value=str(text)) if len(text) <= _LONGEST_CODE:
+            return m.sequence("iterator", [Const(letter) for letter in text])
         case Mapping():
             keys = [(guard, key) for guard, key, _ in containers.pairs(m, value)]
             return Sequence(

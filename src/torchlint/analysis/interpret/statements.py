@@ -24,9 +24,11 @@ from torchlint.analysis.model.values import (
     NONE,
     Choice,
     Class,
+    Function,
     GradMode,
     Instance,
     Managed,
+    Mapping,
     Sequence,
     Tensor,
     Unknown,
@@ -93,6 +95,9 @@ def _updated(m: Machine, operator: str, old: Value, operand: Value, place: Place
         return tensors.call_method(m, old, f"__i{operator}__", call)
     if type(old) is Sequence and old.kind == "list" and operator == "add":
         m.call_method(old, "extend", call)
+        return old
+    if type(old) is Mapping and operator == "or":
+        m.call_method(old, "update", call)
         return old
     if type(old) is Instance and old.children and operator == "add":
         m.call_method(old, "extend", call)
@@ -251,8 +256,10 @@ def _with(m: Machine, node: nodes.With) -> None:
     if type(manager) is Managed:
         _with_generator(m, node, manager)
         return
+    entered: list[Value] = []
     modes = [
-        m.logic.both(guard, _grad_inside(m, option, node)) for guard, option in options_of(manager)
+        m.logic.both(guard, _grad_inside(m, option, node, entered))
+        for guard, option in options_of(manager)
     ]
     m.grad = m.logic.any_of(modes) if type(manager) is Choice else modes[0]
     if m.certain(m.grad) or not m.possible(m.grad):
@@ -265,12 +272,19 @@ def _with(m: Machine, node: nodes.With) -> None:
         m.catching += _exception_names(node.manager.arguments)
     inside = m.grad
     if node.target:
-        targets.assign(m, node.target, manager if type(manager) is Unknown else Unknown())
+        given = entered[0] if entered and type(manager) is Instance else Unknown()
+        targets.assign(m, node.target, manager if type(manager) is Unknown else given)
+    path = m.path
     region, m.region = m.region, regions.inside(m, manager, node.manager)
     m.execute(node.body)
     m.catching, m.region = catching, region
     if m.grad == inside:
         m.grad = grad
+    if type(manager) is Instance and manager.cls:
+        if type(classes.find(m, manager.cls, "__exit__")) is Function:
+            after, grad, m.path = m.path, m.grad, path
+            m.call_method(manager, "__exit__", Call(m.here(node.manager), [NONE] * 3, {}))
+            m.path, m.grad = after, grad
 
 
 def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
@@ -293,13 +307,14 @@ def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
     m.path = finished
 
 
-def _grad_inside(m: Machine, manager: Value, node: nodes.With) -> int:
+def _grad_inside(m: Machine, manager: Value, node: nodes.With, entered: list[Value]) -> int:
+    """What an object's `__enter__` returns is added to `entered`."""
     if type(manager) is GradMode:
         return manager.enabled
     if type(manager) is Instance and manager.cls:
         if "torch.no_grad" in classes.library_bases(m, manager.cls):
             return FALSE
-        m.call_method(manager, "__enter__", Call(m.here(node.manager), [], {}))
+        entered.append(m.call_method(manager, "__enter__", Call(m.here(node.manager), [], {})))
     elif type(manager) is Managed or (type(manager) is Unknown and not manager.origin):
         return m.logic.both(m.grad, m.fact("an unknown context keeps grad on", "doubtful"))
     return m.grad

@@ -98,6 +98,7 @@ class Mapping(Value):
     time: int
     exact: bool = True
     factory: Value | None = None  # of a defaultdict
+    holds_keywords: bool = False  # it is a function's `**options`
     is_registry: bool = False  # it was empty on import, so decorators may fill it
 
 
@@ -231,6 +232,7 @@ class Storage:
     number_like: frozenset[Storage] = frozenset()
     group: Value | None = None  # it stands for each parameter of this module
     inference: Place | None = None  # the `inference_mode` that it was made in
+    notes: dict[str, Store] | None = None  # the Python attributes of a parameter or a buffer
     saves: list[Save] = field(default_factory=list)
     writes: list[Write] = field(default_factory=list)
 

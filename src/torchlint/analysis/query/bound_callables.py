@@ -5,12 +5,22 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from itertools import pairwise
 
-from torchlint.analysis.model.events import Invocation, Journal, Operation, Store
+from torchlint.analysis.model.events import Invocation, Journal, Load, Operation, Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Builtin, Function, Partial, Unknown, Value
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Function,
+    Instance,
+    Partial,
+    Unknown,
+    Value,
+)
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.replication import kept_for_forward, may_be_replicated
 from torchlint.ir import nodes
+
+_HOOKS = ("register_forward_hook", "register_forward_pre_hook")
 
 
 def bound_attributes(journal: Journal) -> Iterator[Store]:
@@ -20,6 +30,7 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
         store
         for store, value in kept
         if any(uses.are_own(part, store.owner) for part in queries.contents(value))
+        or uses.are_kept_by(value, store.owner)
     ]
     suspects += [
         store
@@ -33,7 +44,7 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
 def bound_hooks(journal: Journal) -> Iterator[Invocation]:
     uses = _WeightUses(journal)
     for call in journal.all(Invocation):
-        if type(call.callee) is Builtin and call.callee.name == "register_forward_hook":
+        if type(call.callee) is Builtin and call.callee.name in _HOOKS:
             hook = call.call.get(0, "hook")
             if call.place.is_checked and type(hook) is Bound:
                 if uses.are_own(hook, hook.receiver):
@@ -85,6 +96,21 @@ class _WeightUses:
             for call, used in self._by_function.get(function, ())
         )
 
+    def are_kept_by(self, helper: Value, owner: Value) -> bool:
+        """Whether a plain object was seen to reach the owner's layers through its attributes."""
+        if type(helper) is not Instance or helper.network:
+            return False
+        if any(store.place.in_forward for store in helper.stores.values() if _has_module(store)):
+            return False  # it is told which replica is running
+        return any(
+            load.place.in_forward
+            and load.owner is owner
+            and queries.has_parameters(load.value)
+            and (call := load.place.frame.called_at)
+            and not _is_given(owner, call)
+            for load in self._journal.by(Load, _receiver).get(helper, ())
+        )
+
     @cached_property
     def _by_function(self) -> dict[Function | None, set[tuple[Place, Value]]]:
         """Each call of a function, with each module whose weights are used during it."""
@@ -102,6 +128,14 @@ class _WeightUses:
             for call, inside in pairwise(place.stack()):
                 found[inside.function].add((call, used))
         return found
+
+
+def _receiver(load: Load) -> Value | None:
+    return load.place.receiver
+
+
+def _has_module(store: Store) -> bool:
+    return any(map(queries.is_module, queries.alternatives(store.value)))
 
 
 def _is_given(module: Value, call: Place) -> bool:

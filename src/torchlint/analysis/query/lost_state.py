@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Journal, Load, Store
-from torchlint.analysis.model.values import Value
+from torchlint.analysis.model.notes import NoteRead
+from torchlint.analysis.model.values import Tensor, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.replication import may_be_replicated
 from torchlint.ir import nodes
@@ -24,6 +25,18 @@ def lost_stores(journal: Journal) -> Iterator[tuple[Store, Load | None]]:
                 if reader or _accumulates(store, loads):
                     if may_be_replicated(journal, store.owner):
                         yield store, reader
+
+
+def lost_notes(journal: Journal) -> Iterator[NoteRead]:
+    """Reads in forward of a Python attribute of a parameter. A replica has other tensors."""
+    for read in journal.all(NoteRead):
+        tensor, place = read.store.owner, read.place
+        owner = tensor.storage.owner if type(tensor) is Tensor else None
+        is_plain = type(place.node) is nodes.Attribute and not read.is_caught
+        if owner and is_plain and place.is_checked and not read.store.place.in_forward:
+            running = set(place.frame.modules_in_forward()).intersection(queries.holders(owner))
+            if running and journal.logic.must_happen(place.frame.guard, read.guard):
+                yield read
 
 
 def _reader_outside(store: Store, loads: list[Load]) -> Load | None:

@@ -11,7 +11,7 @@ from functools import cached_property
 from torchlint.analysis.model.events import Backward, Segment, Write, node_of
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.reach import Reach
-from torchlint.analysis.model.values import Edges, GraphNode, Value
+from torchlint.analysis.model.values import Edges, GraphNode, Tensor, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.semantics.widening import MERGED
@@ -85,12 +85,15 @@ class Segments:
 
     def is_starved(self, segment: Segment) -> bool:
         """Whether its parameters are meant to train, and none of its inputs requires grad."""
-        if segment.input_is_uncertain or segment.arguments.unplaced or self._hidden_inputs[segment]:
+        inputs = [(guard, t.history) for guard, t in segment.inputs if not _is_index(t, segment)]
+        is_uncertain = any(history.is_uncertain for _, history in inputs)
+        if is_uncertain or segment.arguments.unplaced or self._hidden_inputs[segment]:
             return False
+        needs_grad = segment.input_needs_grad if inputs else FALSE
         return any(
             self.logic.must_happen(
                 self.logic.both(segment.guard, backward.guard),
-                self.logic.without(reached, segment.input_needs_grad),
+                self.logic.without(reached, needs_grad),
             )
             for backward, reached in self.graph.reaching(segment.output_nodes)
         )
@@ -196,6 +199,14 @@ class Segments:
                     for guard, node in user.parents:
                         if segment.holds(node.time) and node.place:
                             yield node, user, backward, self.logic.both(reached, guard)
+
+
+def _is_index(tensor: Tensor, segment: Segment) -> bool:
+    """An embedding takes only integers, which never require grad."""
+    return any(
+        segment.holds(save.time) and save.role == "input" and save.node.operation in names.LOOK_UPS
+        for save in tensor.storage.saves
+    )
 
 
 def _container_of(segment: Segment, node: GraphNode) -> Value | None:

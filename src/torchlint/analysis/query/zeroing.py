@@ -5,7 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 
-from torchlint.analysis.model.events import Backward, Definition, Event, Invocation, Turn, Write
+from torchlint.analysis.model.events import (
+    Backward,
+    Definition,
+    Event,
+    Invocation,
+    Store,
+    Turn,
+    Write,
+)
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
 from torchlint.analysis.model.values import (
@@ -96,8 +104,18 @@ class Zeroing:
         stores = timeline.each_between(timeline.gradient_stores, first, last)
         return bool(
             not all(_is_apart(receiver(call), optimizer) for call in zeroings)
-            or any(_may_be_held(store.owner, optimizer) for store in stores)
+            or any(_may_be_held(s.owner, optimizer) and not self._is_rare(s) for s in stores)
             or timeline.next(self._fills, first, last)
+        )
+
+    def _is_rare(self, store: Store) -> bool:
+        """Whether it follows only every n-th step, and so cannot serve the others."""
+        step = self._timeline.previous(self._timeline.steps, store)
+        return bool(
+            step
+            and step.place.shares_call_with(store.place)
+            and self._logic.implies(store.guard, step.guard)
+            and is_periodic(store.place, since=step.place)
         )
 
     @cached_property

@@ -4,13 +4,10 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import ABSENT, NONE, Const, Mapping, Sequence, Unknown, Value
-from torchlint.analysis.semantics import autograd, containers
+from torchlint.analysis.semantics import autograd, containers, reflection, texts
 from torchlint.analysis.semantics.conditions import constant, key_of, settled
 from torchlint.ir import nodes
 
-# With the number of their arguments.
-_TEXT_METHODS = {"lower": 0, "upper": 0, "strip": 0, "startswith": 1, "endswith": 1}
-_TEXT_METHODS |= {"split": 1, "replace": 2}
 _MOST_REPEATS = 4
 
 
@@ -19,15 +16,7 @@ def call_method(m: Machine, receiver: Sequence | Mapping | Const, name: str, cal
         return _of_sequence(m, receiver, name, call)
     if isinstance(receiver, Mapping):
         return _of_mapping(m, receiver, name, call)
-    arguments = [constant(m, given) for given in call.positional]
-    is_text = all(type(given) is str for given in (receiver.value, *arguments))
-    if is_text and len(arguments) == _TEXT_METHODS.get(name) and not call.keywords:
-        if name != "split":
-            return Const(getattr(receiver.value, name)(*arguments))
-        if arguments[0]:
-            parts = str(receiver.value).split(str(arguments[0]))
-            return m.sequence("list", [Const(part) for part in parts])
-    return Unknown("text" if name in ("format", "join", "replace") else "")
+    return texts.call_method(m, receiver, name, call)
 
 
 def _of_sequence(m: Machine, sequence: Sequence, name: str, call: Call) -> Value:
@@ -45,6 +34,8 @@ def _of_sequence(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
         containers.extend(
             m, sequence, m.sequence("list", call.positional[1:]), place, at_front=True
         )
+    elif name == "insert" and len(call.positional) == 2:
+        containers.insert(m, sequence, first, call.positional[1], place)
     elif name in ("pop", "popleft"):
         return containers.pop(m, sequence, call.get(0) or Const(-(name == "pop")), place)
     elif name == "clear":
@@ -55,7 +46,7 @@ def _of_sequence(m: Machine, sequence: Sequence, name: str, call: Call) -> Value
         m.logic.any_of(guard for guard, _ in sequence.items), m.path
     ):
         sequence.items, sequence.slots = sequence.items[::-1], None
-    elif name in ("insert", "remove", "sort", "reverse"):
+    elif name in ("insert", "remove", "discard", "sort", "reverse"):
         containers.forget(m, sequence)
     elif name == "__next__":
         return m.call(m.external("builtins.next"), call.of(sequence))
@@ -106,6 +97,9 @@ def _of_mapping(m: Machine, mapping: Mapping, name: str, call: Call) -> Value:
     elif name == "clear":
         for label in list(mapping.slots):
             m.store(mapping.slots, label, ABSENT, mapping.born)
+    elif name == "popitem":
+        for label in list(mapping.slots):
+            reflection.doubt(m, mapping.slots, label, ABSENT)
     elif name == "copy":
         return Mapping(dict(mapping.slots), m.path, m.tick(), mapping.exact)
     return Unknown()
@@ -135,6 +129,9 @@ def binary(m: Machine, name: str, left: Value, right: Value, node: nodes.Node) -
         merged = Mapping(dict(left.slots), m.path, m.tick(), left.exact)
         update(m, merged, right, node)
         return merged
+    if type(left) is Const and name == "mod":
+        values = containers.exact_values(m, right)
+        return Unknown("text") if values is None else texts.formatted(m, left, "__mod__", values)
     sequence, other = (left, right) if type(left) is Sequence else (right, left)
     if type(sequence) is not Sequence or name not in ("add", "mul"):
         return Unknown("text" if name == "mod" else "")

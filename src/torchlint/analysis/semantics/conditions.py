@@ -29,7 +29,13 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import counts
 from torchlint.analysis.semantics.readings import note_use
 
+# The comparisons of a length that only ask if it is zero, with their answers if it is.
+_EMPTINESS_TESTS: dict[tuple[str, object], bool] = {
+    ("eq", 0): True, ("le", 0): True, ("lt", 1): True, ("gt", 0): False, ("ge", 1): False,
+}  # fmt: skip
 _LARGEST_NUMBER = 2**64
+_TRUTH_METHODS = ("__bool__", "__len__")
+_IS_EMPTY = "<is empty>"  # a member of a length
 _MIRRORED = {"eq": "eq", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 
@@ -70,7 +76,10 @@ def _agrees(m: Machine, guard: Guard, answer: bool) -> Guard:
 def ask(m: Machine, subject: Value, question: object, default: bool | None = None) -> Guard:
     """The guard for a yes-or-no question about something unknown."""
     if type(subject) is Unknown and subject.doubtful:
-        return m.fact((subject, question), "doubtful")
+        holds = m.fact((subject, question), "doubtful")
+        if subject.name in ("modules", "__class__"):  # a walk answers it for each part
+            subject.members.setdefault(question, Condition(holds))
+        return holds
     if type(subject) is not Unknown or default is None:
         # A library serves many configurations, and the user has chosen one that is out of sight.
         is_installed = m.project.library_of(m.frame.scope.module)
@@ -105,6 +114,8 @@ def truth(m: Machine, value: Value) -> Guard:
             return value.guard
         case Unknown() if counts.is_count(value):
             return m.logic.negate(counts.compare(m, "eq", value, 0))
+        case Unknown() if _IS_EMPTY in value.members:
+            return m.logic.negate(truth(m, value.members[_IS_EMPTY]))
         case Unknown():
             if value.default is not None and value.default.value is None:
                 return m.logic.without(ask(m, value, "true"), is_none(m, value))
@@ -113,7 +124,9 @@ def truth(m: Machine, value: Value) -> Guard:
             return over_options(m, value, lambda option: truth(m, option))
         case Sequence() if value.kind != "iterator":
             note_use(m, value, "measure", None)
-            if value.exact or (value.items and type(value.items[0][1]) is not Unknown):
+            is_filled_in_sight = all(guard != TRUE for guard, _ in value.items)
+            is_sample = not value.items or type(value.items[0][1]) is Unknown
+            if value.exact or not is_sample or (value.items and is_filled_in_sight):
                 return m.logic.any_of(guard for guard, _ in value.items)
             return ask(m, value, "true")
         case Mapping():
@@ -122,9 +135,21 @@ def truth(m: Machine, value: Value) -> Guard:
             return ask(m, value, "true")
         case Tensor():
             return ask(m, value, "true")
+        case Instance(children=Sequence() | Mapping() as children):
+            return truth(m, children)
+        case Instance(cls=Class() as cls) if any(m.class_member(cls, n) for n in _TRUTH_METHODS):
+            return m.fact((value, "true"), "usual")
         case External() if not value.name.startswith("torch.nn."):
             return FALSE if value.name == "typing.TYPE_CHECKING" else ask(m, value, "true")
     return TRUE
+
+
+def length(m: Machine, container: Sequence | Mapping) -> Unknown:
+    """The unknown length of a container. A test of it against zero agrees with its truth."""
+    size = Unknown("number", doubtful=True)
+    if isinstance(container, Mapping) or container.kind != "iterator":
+        size.members[_IS_EMPTY] = Condition(m.logic.negate(truth(m, container)))
+    return size
 
 
 def presence(m: Machine, slot: Value | None) -> Guard:
@@ -146,7 +171,8 @@ def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
         return over_options(m, right, lambda option: compare(m, relation, left, option))
     if relation == "in":
         return _contains(m, right, left)
-    relation = "eq" if relation == "is" else relation
+    is_identity = relation == "is"
+    relation = "eq" if is_identity else relation
     if type(left) is Const and type(right) is Const:
         return TRUE if _apply(relation, left, right).value else FALSE
     if type(left) is Const:
@@ -157,11 +183,45 @@ def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
         return TRUE
     if relation == "eq" and is_definite(left) and is_definite(right):
         return FALSE
+    if not is_identity and relation == "eq" and (equal := _are_equal(m, left, right)) is not None:
+        return equal
+    left, right = _as_counted(left, right), _as_counted(right, left)
     usual = [side.default for side in (left, right) if type(side) is Unknown and side.default]
     if len(usual) == 2:
         return ask(m, left, (relation, right), bool(_apply(relation, *usual).value))
     subject, other = (right, left) if type(right) is Unknown and right.doubtful else (left, right)
     return ask(m, subject, (relation, other, subject is left))
+
+
+def _are_equal(m: Machine, left: Value, right: Value) -> Guard | None:
+    """For containers of one kind, if one is empty or both hold known constants."""
+    if not isinstance(left, Sequence | Mapping) or not isinstance(right, type(left)):
+        return None
+    if getattr(left, "kind", "") != getattr(right, "kind", ""):
+        return None
+    for one, other in ((left, right), (right, left)):
+        if one.exact and not truth(m, one):
+            return m.logic.negate(truth(m, other))
+    if type(left) is not Sequence or type(right) is not Sequence or left.kind == "set":
+        return None
+    items = (*left.items, *right.items)
+    if left.exact and right.exact and all(g == TRUE and type(v) is Const for g, v in items):
+        return int([key_of(v) for _, v in left.items] == [key_of(v) for _, v in right.items])
+    return None
+
+
+def _as_counted(counter: Value, limit: Value) -> Value:
+    """A hand-kept counter meets an unknown limit with the value of its first iteration.
+
+    The test can then go either way, as it does when `enumerate` counts.
+    """
+    if type(counter) is not Unknown or not counter.doubtful or len(counter.operands) != 1:
+        return counter
+    first = counter.operands[0]
+    is_open = type(limit) is Unknown and not (limit.doubtful or limit.default)
+    if is_open and not getattr(first, "doubtful", False) and kind_of(first) == "number":
+        return counter.members.setdefault("<first>", Unknown("number"))
+    return counter
 
 
 def is_definite(value: object) -> bool:
@@ -180,6 +240,8 @@ def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const)
     if counts.is_count(left) and isinstance(right.value, int | float):
         if abs(right.value) < _LARGEST_NUMBER:
             return counts.compare(m, relation, left, right.value)
+    if _IS_EMPTY in left.members and (relation, right.value) in _EMPTINESS_TESTS:
+        return _agrees(m, truth(m, left), not _EMPTINESS_TESTS[relation, right.value])
     if left.is_index and right.value == 0:
         return TRUE if _apply(relation, Const(1), right).value else FALSE
     if relation in ("le", "ge"):
@@ -247,6 +309,8 @@ def _apply(name: str, *operands: Const) -> Const:
 
 def calculate(name: str, *operands: Value) -> Value:
     """Arithmetic on numbers, text and values that nothing is known of."""
+    if name == "mod":
+        operands = _as_counted(*operands), operands[1]
     usual = [value.default if type(value) is Unknown else value for value in operands]
     constants = [value for value in usual if type(value) is Const]
     if len(constants) == len(operands) and (result := _apply(name, *constants)) is not NONE:

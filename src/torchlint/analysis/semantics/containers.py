@@ -28,7 +28,14 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics.conditions import constant, is_definite, key_of, kind_of, settled
+from torchlint.analysis.semantics.conditions import (
+    changeable,
+    constant,
+    is_definite,
+    key_of,
+    kind_of,
+    settled,
+)
 
 LONGEST = 32  # of a longer sequence, only the length's lower bound is kept
 _MOST_CANDIDATES = 4
@@ -170,7 +177,15 @@ def sliced(m: Machine, sequence: Sequence, key: Slice) -> Sequence:
 
 def joined(m: Machine, kind: str, *parts: Sequence) -> Sequence:
     items = [item for part in parts for item in live_items(m, part)]
-    return _bounded(Sequence(kind, items, all(part.exact for part in parts), m.clock))
+    return distinct(_bounded(Sequence(kind, items, all(part.exact for part in parts), m.clock)))
+
+
+def distinct(sequence: Sequence) -> Sequence:
+    """A set holds each constant once."""
+    if sequence.kind == "set":
+        kept = {(guard, key_of(item)): (guard, item) for guard, item in sequence.items}
+        sequence.items = list(kept.values())
+    return sequence
 
 
 def _bounded(sequence: Sequence) -> Sequence:
@@ -219,13 +234,28 @@ def forget(m: Machine, sequence: Sequence) -> None:
 def pop(m: Machine, sequence: Sequence, key: Value, place: Place) -> Value:
     result = item_at(m, sequence, key)
     _changing(m, sequence, "take", place)
+    _take_out(m, sequence, key)
+    return result
+
+
+def _take_out(m: Machine, sequence: Sequence, key: Value) -> None:
+    sequence.exact &= sequence.time >= m.sampled_since
     values, position = exact_values(m, sequence), constant(m, key)
     if values and isinstance(position, int) and -len(values) <= position < len(values):
         del values[position]
         _replace(m, sequence, values, exact=True)
     else:
         forget(m, sequence)
-    return result
+
+
+def insert(m: Machine, sequence: Sequence, key: Value, value: Value, place: Place) -> None:
+    _changing(m, sequence, "add", place)
+    values, position = exact_values(m, sequence), constant(m, key)
+    if values is not None and isinstance(position, int):
+        values.insert(position, value)
+        _replace(m, sequence, values, exact=True)
+    else:
+        forget(m, sequence)
 
 
 def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
@@ -263,7 +293,11 @@ def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = N
         m.register(mapping, name)
     if name not in mapping.slots:
         if is_definite(name):
-            return missing if missing and mapping.exact else Unknown()
+            if missing and mapping.exact:
+                return missing
+            # As in `options.get("inplace", False)`, which is a default like a parameter's.
+            is_default = type(missing) is Const and mapping.holds_keywords
+            return changeable(missing) if missing and is_default else Unknown()
         return _any_value(m, mapping, name, missing)
     found = m.narrow(mapping.slots[name])
     options = options_of(found)
@@ -353,4 +387,7 @@ def remove(m: Machine, container: Value, key: Value) -> None:
         is_whole = type(key) is Slice and all(
             constant(m, bound) is None and type(bound) is Const for bound in key.bounds
         )
-        (clear if is_whole else forget)(m, container)
+        if type(key) is Slice:
+            (clear if is_whole else forget)(m, container)
+        else:
+            _take_out(m, container, key)

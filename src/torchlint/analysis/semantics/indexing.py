@@ -50,9 +50,14 @@ def get(m: Machine, tensor: Tensor, key: Value, place: Place) -> Tensor:
 
 
 def _indices(parts: list[Value]) -> autograd.Tensors:
-    """The tensors among them that have axes. Any other counts as a number."""
+    """The tensors among them that have axes, as a mask does. Any other counts as a number."""
     found = [tensor for part in parts if (tensor := autograd.known_tensor(part))]
-    return [(TRUE, tensor) for tensor in found if placements.of(tensor).has_axes]
+    return [(TRUE, tensor) for tensor in found if _has_axes(tensor)]
+
+
+def _has_axes(index: Tensor) -> bool:
+    placement = placements.of(index)
+    return placement.dtype() == "bool" if placement.has_axes is None else placement.has_axes
 
 
 def _select(m: Machine, tensor: Tensor, key: Value, parts: list[Value], place: Place) -> Tensor:

@@ -1,7 +1,9 @@
 """Python's builtins that make, combine and consume iterables."""
 
+from itertools import pairwise
 from typing import Any
 
+from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -10,6 +12,7 @@ from torchlint.analysis.model.values import (
     Choice,
     Condition,
     Const,
+    Function,
     Instance,
     Mapping,
     Options,
@@ -51,11 +54,9 @@ def _range(m: Machine, call: Call) -> Value:
     start = Const(0) if len(bounds) == 1 else settled(m, first_argument(call))
     if type(start) is not Const:
         start = containers.counter(is_index=False)
-    return m.sequence(
-        "iterator",
-        [start, containers.counter(len(bounds) < 3 and type(start) is Const)],
-        exact=False,
-    )
+    first = constant(m, start)
+    is_positive = len(bounds) < 3 and isinstance(first, int) and first >= 0
+    return m.sequence("iterator", [start, containers.counter(is_positive)], exact=False)
 
 
 @models("tqdm.trange", "tqdm.auto.trange")
@@ -68,11 +69,21 @@ def _len(m: Machine, call: Call) -> Value:
     def length(value: Value) -> Value:
         if type(value) is Instance:
             m.build(value)
+            if value.cls and type(m.class_member(value.cls, "__len__")) is Function:
+                own = m.call_method(value, "__len__", call.of())
+                return own if conditions.kind_of(own) == "number" else Unknown("number")
             value = value.children or value
+        if type(value) is Const and type(value.value) is str:
+            return Const(len(value.value))
+        if type(value) is Mapping:
+            if (keys := containers.exact_values(m, m.iterate(value, call.place.node))) is not None:
+                return Const(len(keys))
         if (values := containers.exact_values(m, value)) is not None:
             return Const(len(values))
         note_use(m, value, "measure", call.place)
-        size = Unknown("number", doubtful=isinstance(value, Sequence | Mapping))
+        if isinstance(value, Sequence | Mapping):
+            return conditions.length(m, value)
+        size = Unknown("number")
         return value.members.setdefault("<len>", size) if type(value) is Unknown else size
 
     return m.spread(first_argument(call), length)
@@ -206,11 +217,56 @@ def _zip_longest(m: Machine, call: Call) -> Value:
 
 @models("map")
 def _map(m: Machine, call: Call) -> Value:
+    rows = _zip(m, call.passing(call.positional[1:])) if len(call.positional) > 2 else None
+    if type(rows) is Sequence:
+        return containers.mapped(
+            m, rows, lambda row: m.call(call.positional[0], call.of(*_row(m, row)))
+        )
     if len(call.positional) != 2:
         return networks.opaque_call(m, "map", call.values(), call.place)
     return containers.mapped(
         m, _items(m, call, 1), lambda item: m.call(call.positional[0], call.of(item))
     )
+
+
+def _row(m: Machine, row: Value) -> list[Value]:
+    return containers.exact_values(m, row) or []
+
+
+@models("functools.reduce")
+def _reduce(m: Machine, call: Call) -> Value:
+    function, source = first_argument(call), containers.joined(m, "list", _items(m, call, 1))
+    start = call.get(2)
+    if start is None and source.items and source.items[0][0] == TRUE:
+        start = source.items.pop(0)[1]
+    if start is None or type(function) is not Function:
+        return networks.opaque_call(m, "functools.reduce", call.values(), call.place)
+    state: dict[object, Value] = {"value": start}
+    path = m.path
+
+    def step(item: Value) -> None:
+        m.store(state, "value", m.call(function, call.of(m.narrow(state["value"]), item)), path)
+
+    containers.for_each(m, source, step)
+    m.path, result = path, state["value"]
+    is_count = not source.exact and conditions.kind_of(result)
+    return Unknown(conditions.kind_of(result), doubtful=True) if is_count else m.narrow(result)
+
+
+@models("itertools.chain.from_iterable")
+def _flatten(m: Machine, call: Call) -> Value:
+    parts = containers.exact_values(m, _items(m, call))
+    if parts is None:
+        return networks.opaque_call(m, "itertools.chain", call.values(), call.place)
+    return _chain(m, call.of(*parts))
+
+
+@models("itertools.pairwise")
+def _pairwise(m: Machine, call: Call) -> Value:
+    values = containers.exact_values(m, _items(m, call))
+    if values is None:
+        return networks.opaque_call(m, "itertools.pairwise", call.values(), call.place)
+    return m.sequence("iterator", [m.sequence("tuple", list(pair)) for pair in pairwise(values)])
 
 
 @models("filter")
@@ -234,17 +290,19 @@ def _next(m: Machine, call: Call) -> Value:
         return Unknown(parent=source if type(source) is Unknown else None)
     note_use(m, source, "next", call.place, *call.positional[1:])
     first = containers.item_at(m, source, Const(0))
+    has_item = m.logic.any_of(guard for guard, _ in source.items) if source.exact else None
     if not source.reading:
-        if m.segment and source.time < m.segment.time:
-            m.note_effect("take", call.place, source)
-        containers.forget(m, source)
+        containers.pop(m, source, Const(0), call.place)
     if len(call.positional) == 1:
         return first
-    return m.branch(m.logic.atom("usual"), lambda: first, lambda: call.positional[1])
+    has_item = m.logic.atom("usual") if has_item is None else has_item
+    return m.branch(has_item, lambda: first, lambda: call.positional[1])
 
 
 @models("sum")
 def _sum(m: Machine, call: Call) -> Value:
+    if len(call.values()) == 1 and (numbers := _numbers(m, call)):
+        return Const(sum(numbers))
     parts = [
         *autograd.tensors_in(m, _items(m, call)),
         *autograd.tensors_in(m, call.get(1, "start") or NONE),
@@ -259,6 +317,8 @@ def _sum(m: Machine, call: Call) -> Value:
 
 @models("min")
 def _min(m: Machine, call: Call) -> Value:
+    if numbers := _numbers(m, call):
+        return Const(min(numbers))
     zero = (given for given in call.positional if _may_be_zero(given) or constant(m, given) == 0)
     count = next(zero, None)
     if count is None:
@@ -266,7 +326,21 @@ def _min(m: Machine, call: Call) -> Value:
     return m.spread(count, lambda option: option if constant(m, option) == 0 else Unknown("number"))
 
 
-@models("max", "round")
+@models("max")
+def _max(m: Machine, call: Call) -> Value:
+    return Const(max(numbers)) if (numbers := _numbers(m, call)) else _select(m, call)
+
+
+def _numbers(m: Machine, call: Call) -> list[int | float]:
+    """The arguments, or the items of a lone one, if all are constant numbers."""
+    values = call.positional
+    if len(values) == 1:
+        values = containers.exact_values(m, values[0]) or []
+    found = [v.value for v in values if type(v) is Const and isinstance(v.value, int | float)]
+    return found if len(found) == len(values) and not (call.keywords or call.unplaced) else []
+
+
+@models("round")
 def _select(m: Machine, call: Call) -> Value:
     if any(tensors.is_operand(given) for given in call.positional):
         return networks.opaque_call(m, "max", call.values(), call.place)

@@ -370,6 +370,13 @@ def _read_parameters(m: Machine, module: Instance | Unknown, name: str, call: Ca
     return Sequence("iterator", [(TRUE, each)], False, m.clock, reading=reading)
 
 
+@models("torch.nn.Embedding.from_pretrained")
+def _pretrained_embedding(m: Machine, call: Call) -> Value:
+    """Its weight is frozen unless the call says otherwise."""
+    options = {**call.keywords, "_freeze": call.get(1, "freeze") or Const(True)}
+    return construct(m, "torch.nn.Embedding", call.passing([Unknown("number")] * 2, options))
+
+
 @models(*names.REPARAMETRIZATIONS)
 def _reparametrize(m: Machine, call: Call) -> Value:
     module = call.get(0, "module") or Unknown()

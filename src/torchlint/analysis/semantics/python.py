@@ -1,5 +1,7 @@
 """Python's conversions, and the parts of its standard library that models are built with."""
 
+from contextlib import suppress
+
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -36,7 +38,15 @@ def _abs(m: Machine, call: Call) -> Value:
     )
 
 
-@models("int", "float")
+@models("int")
+def _int(m: Machine, call: Call) -> Value:
+    if len(call.values()) == 1 and type(given := first_argument(call)) is Const:
+        with suppress(ValueError, OverflowError):
+            return Const(int(given.value or 0))
+    return _number(m, call)
+
+
+@models("float")
 def _number(m: Machine, call: Call) -> Value:
     given = first_argument(call)
     if type(given) is Unknown and given.kind == "number":
@@ -72,6 +82,21 @@ def _dict(m: Machine, call: Call) -> Value:
     result = Mapping({}, m.path, m.tick())
     collections.call_method(m, result, "update", call)
     return result
+
+
+@models("builtins.dict.fromkeys")
+def _from_keys(m: Machine, call: Call) -> Value:
+    keys = m.iterate(first_argument(call), call.place.node)
+    result = Mapping({}, m.path, m.tick(), keys.exact)
+    for key in m.cases(keys.items):
+        containers.set_value(m, result, key, call.get(1) or NONE)
+    return result
+
+
+@models("dataclasses.field")
+def _field(m: Machine, call: Call) -> Value:
+    """What a factory makes is each instance's own, and may be filled anywhere."""
+    return call.keywords.get("default") or Unknown()
 
 
 @models("collections.defaultdict")

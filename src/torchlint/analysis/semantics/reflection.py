@@ -13,6 +13,8 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import containers, networks
 
+UPDATE_ATTRIBUTES = "builtins.vars.update"
+
 
 def stands_for(value: Value) -> Instance | None:
     """The module of whose `modules()` a value is an item."""

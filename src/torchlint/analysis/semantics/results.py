@@ -197,7 +197,7 @@ def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) 
         has_axes = _data_has_axes(arguments["data"])
     leaves = list(_leaves(values))
     dtype = _dtype_of_numbers(leaves) if leaves else Unseen()
-    if leaves and all(map(_is_float64_array, leaves)):
+    if leaves and all(map(is_float64_array, leaves)):
         dtype = "float64"
     # What may be a tensor is copied where it is.
     is_copy = "data" in arguments and has_axes is None
@@ -222,17 +222,17 @@ def _data_has_axes(data: Value) -> bool | None:
     if type(data) is Const or (type(data) is Unknown and data.kind == "number"):
         return False
     is_array = type(data) is Unknown and (
-        facts.ARRAY.fullmatch(data.origin) or _is_float64_array(data)
+        facts.ARRAY.fullmatch(data.origin) or is_float64_array(data)
     )
     return True if is_array or type(data) is Sequence else None
 
 
-def _is_float64_array(value: Value) -> bool:
+def is_float64_array(value: Value) -> bool:
     if type(value) is not Unknown or not value.call or value.call.more_keywords:
         return False
     if value.origin in facts.TO_ARRAY and len(given := value.call.values()) == 1:
         leaves = list(_leaves(given))
-        return _dtype_of_numbers(leaves) == "default" or any(map(_is_float64_array, leaves))
+        return _dtype_of_numbers(leaves) == "default" or any(map(is_float64_array, leaves))
     position = facts.FLOAT64_ARRAYS.get(value.origin)
     return position is not None and value.call.get(position, "dtype") is None
 
