@@ -58,7 +58,7 @@ class File:
 
     @cached_property
     def references(self) -> References:
-        return References(self.module)
+        return References(self.module, self.project)
 
     @cached_property
     def imports(self) -> list[nodes.Import]:

@@ -3,8 +3,9 @@
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
-from weakref import WeakKeyDictionary
 
+from torchlint.analysis.interpret import exports
+from torchlint.analysis.interpret.exports import definitions_in as definitions_in
 from torchlint.analysis.model.events import Capture, Event
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE
@@ -25,35 +26,12 @@ from torchlint.knowledge.libraries import unread_name
 from torchlint.project.modules import LoadedModule
 
 _BUILTINS = frozenset(dir(builtins))
-_MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
-Definitions = dict[str, list[nodes.Node]]
-_module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
-
-
-def definitions_in(body: list[nodes.Node], found: Definitions | None = None) -> Definitions:
-    """The statements of a module or a class that bind each name."""
-    found = {} if found is None else found
-    for statement in body:
-        if isinstance(statement, nodes.Function | nodes.Class | nodes.Import):
-            found.setdefault(statement.name, []).append(statement)
-        elif type(statement) is nodes.Assign:
-            for target in statement.targets if statement.value else ():
-                for part in nodes.children(target) if type(target) is nodes.Display else [target]:
-                    if type(part) is nodes.Name:
-                        found.setdefault(part.name, []).append(statement)
-        elif type(statement) is nodes.AugAssign and type(statement.target) is nodes.Name:
-            found.setdefault(statement.target.name, []).append(statement)
-        elif isinstance(statement, nodes.If | nodes.Try | nodes.With | nodes.Handler):
-            definitions_in(nodes.children(statement), found)
-    return found
 
 
 def module_scope(m: Machine, module: LoadedModule) -> Scope:
     if module not in m.module_scopes:
         m.journal.modules[module] = None
-        if module not in _module_definitions:
-            _module_definitions[module] = definitions_in(module.ir.body)
-        m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, _module_definitions[module])
+        m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, exports.definitions_of(module))
     return m.module_scopes[module]
 
 
@@ -76,7 +54,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     statements = scope.definitions.get(name)
     if not statements:
         return _from_star_imports(m, scope, name) if "*" in scope.definitions else None
-    statement = _deciding(statements)
+    statement = exports.deciding(statements)
     scope.variables[name] = Unknown()  # also ends a cycle
     if statement:
         frame = Frame(scope, m.is_checked(scope.module), depth=m.frame.depth)
@@ -91,33 +69,12 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     return scope.variables[name]
 
 
-def _deciding(statements: list[nodes.Node]) -> nodes.Node | None:
-    """Of several statements that bind one name, the one that gives its value, if one does."""
-    if len(statements) == 1:
-        return None if type(statements[0]) is nodes.AugAssign else statements[0]
-    first = statements[0]
-    if type(first) is nodes.Import:
-        return first  # the others are fallbacks
-    if all(isinstance(statement, nodes.Function | nodes.Class) for statement in statements):
-        is_property = type(first) is nodes.Function and any(
-            type(decorator) is nodes.Name and decorator.name == "property"
-            for decorator in first.decorators
-        )
-        return first if is_property else statements[-1]
-    return None
-
-
 def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
-    definitions = scope.definitions or {}
-    if (
-        name.startswith("_")
-        or (name, "*") in scope.variables
-        or len(definitions["*"]) > _MOST_STAR_IMPORTS
-    ):
+    stars = exports.star_imports(scope.definitions or {}, name)
+    if not stars or (name, "*") in scope.variables:
         return None
     scope.variables[name, "*"] = Unknown()  # ends a cycle, and remembers a miss
-    for statement in reversed(definitions["*"]):
-        assert type(statement) is nodes.Import
+    for statement in stars:
         source = _source(m, scope, statement.module, statement.level)
         if type(source) is Namespace and (found := member(m, source.scope, name)):
             scope.variables[name] = found
@@ -163,9 +120,7 @@ def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
 
 
 def _source(m: Machine, scope: Scope, name: str, level: int) -> Value:
-    is_torch = not level and name.partition(".")[0] == "torch"
-    module = None if is_torch else m.project.import_module(scope.module, name, level)
-    if module:
+    if module := exports.project_module(m.project, scope.module, name, level):
         return Namespace(module_scope(m, module))
     return Unknown() if level else m.external(name)
 

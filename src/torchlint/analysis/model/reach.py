@@ -49,20 +49,22 @@ def behind(roots: Edges, may_hold: Callable[[Guard], bool] | None = None) -> set
     return found
 
 
-def runs_reaching(logic: Logic, roots: Edges, target: GraphNode) -> Guard:
-    """The runs in which one node is reached.
+def runs_reaching(logic: Logic, roots: Edges, *targets: GraphNode) -> Guard:
+    """The runs in which one of these nodes is reached.
 
     Going from old to new puts each atom on top of a guard, where `walk` has to rebuild it.
     """
-    known = {target: TRUE}
+    known, oldest = dict.fromkeys(targets, TRUE), min(target.time for target in targets)
 
     def through(edges: Edges) -> Guard:
         for _, node in edges:
             if node not in known:
-                known[node] = FALSE if node.time < target.time else through(node.parents)
+                known[node] = FALSE if node.time < oldest else through(node.parents)
         return logic.any_of(logic.both(guard, known[node]) for guard, node in edges)
 
-    return through(roots)
+    found = through(roots)
+    logic.spend(_STEPS_PER_NODE * len(known))
+    return found
 
 
 def leading_to(reach: Reach, targets: list[GraphNode] | None) -> Reach:

@@ -24,7 +24,7 @@ from torchlint.analysis.plan import (
 )
 from torchlint.analysis.plan.frameworks import lightning, trainer
 from torchlint.analysis.plan.isolation import Entries, Specimen
-from torchlint.analysis.semantics import functions, networks
+from torchlint.analysis.semantics import functions, losses, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -68,7 +68,7 @@ def _enter_function(entries: Entries, node: nodes.Function) -> None:
         if type(function := definitions.define(m, [], node)) is Function:
             m.is_speculative = True
             call = signatures.call_of(m, function, skip=0)
-            if objectives.is_loss(result := m.call(function, call)):
+            if losses.is_loss(result := m.call(function, call)):
                 objectives.assume_backward(m, call, result)
 
 
@@ -143,5 +143,5 @@ def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
     arguments = [receiver, *call.positional] if receiver else call.positional
     result = calls.run(m, method, call.passing(arguments), receiver)
     is_training = instance.network and m.possible(networks.training_mode(m, instance))
-    if is_training or objectives.is_loss(result):
+    if is_training or losses.is_loss(result):
         objectives.assume_backward(m, call, result, presumed=method)

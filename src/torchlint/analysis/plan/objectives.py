@@ -12,7 +12,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import autograd
-from torchlint.analysis.semantics.losses import is_loss as is_loss
+from torchlint.analysis.semantics.losses import is_loss
 
 _SUMS = frozenset({"__add__", "__iadd__", "add", "add_"})
 

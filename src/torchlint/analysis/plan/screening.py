@@ -36,8 +36,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.plan import helpers, recipes
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
 from torchlint.analysis.plan.rehearsals import Rehearsals, Script
-from torchlint.analysis.semantics import autograd, networks, placements
-from torchlint.knowledge import training
+from torchlint.analysis.semantics import autograd, losses, networks, placements
 
 T = TypeVar("T")
 
@@ -115,7 +114,7 @@ class Screen:
             )
             or any(event.kind != "assumed" for event in m.journal.since(start, Backward))
             or any(
-                training.LOSS.fullmatch(event.name) and tensor.storage in self._results
+                losses.is_criterion(event.name) and tensor.storage in self._results
                 for event in m.journal.since(start, Operation)
                 for tensor in event.operands
             )

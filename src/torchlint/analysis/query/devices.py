@@ -26,7 +26,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import moves, queries
-from torchlint.analysis.semantics import placements
+from torchlint.analysis.semantics import losses, placements
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 
@@ -148,7 +148,7 @@ class _Strays:
     def follows_model(self, use: Mixture) -> bool:
         """An argument may be on the CPU on purpose: an image to transform, or a batch's lengths."""
         other = queries.placement_of(use.other)
-        if other.device != "input" or training.LOSS.fullmatch(use.operation):
+        if other.device != "input" or losses.is_criterion(use.operation):
             return True
         stack = use.place.stack()
         entered = stack[1].function if len(stack) > 1 else None
@@ -166,7 +166,11 @@ class _Strays:
 
     @cached_property
     def _entries_with_a_loss(self) -> set[Place]:
-        return {op.place.stack()[0] for op in self._journal.all(Operation) if _is_loss(op)}
+        return {
+            op.place.stack()[0]
+            for op in self._journal.all(Operation)
+            if losses.is_criterion(op.name) or (op.place.result and losses.is_loss(op.place.result))
+        }
 
     def is_scattered(self, use: Mixture) -> bool:
         """The parallel wrappers move a forward's arguments themselves."""
@@ -179,12 +183,6 @@ class _Strays:
 
 def _attributes_in(function: nodes.Function) -> set[str]:
     return {node.name for node in nodes.walk(*function.body) if type(node) is nodes.Attribute}
-
-
-def _is_loss(operation: Operation) -> bool:
-    is_total = operation.name in ("mean", "sum") and len(operation.arguments) == 1
-    is_tracked = any(tensor.history.node for tensor in operation.operands)
-    return bool(training.LOSS.fullmatch(operation.name)) or (is_total and is_tracked)
 
 
 def _scatters(callee: Value) -> bool:

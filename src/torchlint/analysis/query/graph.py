@@ -1,6 +1,5 @@
 """What each backward pass runs into, worked out from the journal."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +18,7 @@ from torchlint.analysis.model.reach import (
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save
 from torchlint.analysis.query.evidence import certain_parents, is_freed
 
-# For more nodes than this, one walk of the whole graph is cheaper than a search for each.
-_FEW_NODES = 8
+_CHEAP_WALK = 1000  # conjunctions, and two more for each node
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +47,8 @@ class Graph:
         self._reaches: dict[tuple[Backward, bool], Reach] = {}
         self._places: dict[Backward, set[Place | None]] = {}
         self._behind: dict[Backward, set[GraphNode]] = {}
-        self._searched: defaultdict[Backward, Reach] = defaultdict(dict)
+        self._cheap_reaches: dict[Backward, Reach | None] = {}
+        self._searched: dict[tuple[Backward, tuple[GraphNode, ...]], Guard] = {}
 
     def walk(self, roots: Edges, parents_of: Callable[[GraphNode], Edges] = all_parents) -> Reach:
         return walk(self.logic, roots, parents_of)
@@ -63,21 +62,30 @@ class Graph:
         return self._reaches[key]
 
     def places_reached(self, backward: Backward) -> set[Place | None]:
-        """Where the nodes were made that a backward runs."""
+        """Where the nodes were made that a backward may run."""
         if backward not in self._places:
-            self._places[backward] = {node.place for node in self.reach(backward)}
+            self._places[backward] = {node.place for node in self._nodes_behind(backward)}
         return self._places[backward]
 
-    def _runs(self, backward: Backward, node: GraphNode) -> Guard:
-        """The runs in which a backward runs a node."""
-        searched = self._searched[backward]
-        if node in searched:
-            return searched[node]
-        if node not in self._nodes_behind(backward):
+    def _runs(self, backward: Backward, *nodes: GraphNode) -> Guard:
+        """The runs in which a backward runs one of these nodes."""
+        if self._nodes_behind(backward).isdisjoint(nodes):
             return FALSE
-        if backward.inputs is not None or len(searched) >= _FEW_NODES:
-            return self.reach(backward).get(node, FALSE)
-        return searched.setdefault(node, runs_reaching(self.logic, backward.roots, node))
+        reach = self._cheap_reach(backward) if backward.inputs is None else self.reach(backward)
+        if reach is not None:
+            return self.logic.any_of(reach.get(node, FALSE) for node in nodes)
+        if (backward, nodes) not in self._searched:
+            self._searched[backward, nodes] = runs_reaching(self.logic, backward.roots, *nodes)
+        return self._searched[backward, nodes]
+
+    def _cheap_reach(self, backward: Backward) -> Reach | None:
+        """One walk answers for all nodes, but its guards can grow with each layer of a model."""
+        if backward not in self._cheap_reaches:
+            logic = self.logic
+            most = logic.work + _CHEAP_WALK + 2 * len(self._nodes_behind(backward))
+            reach = self.walk(backward.roots, lambda n: n.parents if logic.work <= most else [])
+            self._cheap_reaches[backward] = reach if logic.work <= most else None
+        return self._cheap_reaches[backward]
 
     def _nodes_behind(self, backward: Backward) -> set[GraphNode]:
         if backward not in self._behind:
@@ -127,15 +135,13 @@ class Graph:
         """An optimizer skips the parameters that no backward has reached."""
         leaf = step.tensor.history.node
         return self.logic.any_of(
-            self.logic.both(backward.guard, self.walk_of(backward).get(leaf, FALSE))
+            self.logic.both(backward.guard, self._gives_gradient(backward, leaf))
             for backward in self.journal.around(Backward, step.time)
             if leaf and backward.time < step.time and backward.kind == "backward"
         )
 
-    def walk_of(self, backward: Backward) -> Reach:
-        """The nodes that a backward runs, and the leaves that it gives gradients to."""
-        reach = self.reach(backward)
-        return reach if backward.inputs is None else reach | dict.fromkeys(backward.inputs, TRUE)
+    def _gives_gradient(self, backward: Backward, leaf: GraphNode) -> Guard:
+        return TRUE if leaf in (backward.inputs or ()) else self._runs(backward, leaf)
 
     @cached_property
     def reuses(self) -> list[Reuse]:
@@ -174,6 +180,5 @@ class Graph:
         """Each backward that runs one of these nodes, with the runs in which it does."""
         context = self.logic.any_of(node.guard for node in nodes)
         for backward in self.backwards_after(max([after, *(node.time for node in nodes)]), context):
-            reach = self.reach(backward)
-            if guard := self.logic.any_of(reach.get(node, FALSE) for node in nodes):
+            if guard := self._runs(backward, *nodes):
                 yield backward, guard

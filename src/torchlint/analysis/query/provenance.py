@@ -3,9 +3,8 @@
 from collections.abc import Callable
 
 from torchlint.analysis.model.events import Invocation
-from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.reach import walk
+from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Edges, External, Instance, Unknown
 from torchlint.analysis.query.references import References
 from torchlint.knowledge import names, training
@@ -13,8 +12,8 @@ from torchlint.project.modules import LoadedModule
 
 
 class Provenance:
-    def __init__(self, logic: Logic, calls_at: Callable[[Place], list[Invocation]]) -> None:
-        self._logic, self._calls_at = logic, calls_at
+    def __init__(self, calls_at: Callable[[Place], list[Invocation]]) -> None:
+        self._calls_at = calls_at
         self._packages: dict[LoadedModule, set[str]] = {}
 
     def is_torch(self, place: Place, roots: Edges) -> bool:
@@ -22,7 +21,7 @@ class Provenance:
         imported = set().union(*(self._imported_by(caller.module) for caller in place.stack()))
         if imported & training.BUILT_ON_TORCH and not imported & training.LOOK_ALIKES:
             return True
-        places = [place, *(node.place for node in walk(self._logic, roots) if node.place)]
+        places = [place, *(node.place for node in behind(roots) if node.place)]
         return any(_calls_torch(call) for made in places for call in self._calls_at(made))
 
     def _imported_by(self, module: LoadedModule) -> set[str]:

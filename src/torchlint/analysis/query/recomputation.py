@@ -143,7 +143,8 @@ class Recomputation:
         logic, segment = self._logic, self._segment
         for load in self._graph.journal.during(Load, segment.time, segment.end):
             is_older = load.store and load.store.time <= segment.time
-            if not (is_older and known_tensor(load.value)):
+            is_replaced = load.owner.stores.get(load.name) is not load.store
+            if not (is_older and is_replaced and known_tensor(load.value)):
                 continue
             for backward, reached in self._graph.reaching(segment.output_nodes):
                 store = load.owner.stores.get(load.name)

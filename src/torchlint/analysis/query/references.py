@@ -3,6 +3,7 @@
 The IR lists where each imported name is spelled, and is entered only where a rule asks for one.
 """
 
+import builtins
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -10,11 +11,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 
+from torchlint.analysis.interpret.exports import Exports, Target, definitions_of, dotted_name
+from torchlint.analysis.interpret.exports import meaning as meaning
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
-from torchlint.project.modules import LoadedModule
+from torchlint.project.modules import LoadedModule, Project
 
 PACKAGES = frozenset({"torch", "torchvision", "functorch"})
+_BUILTINS = frozenset(dir(builtins))
 # A node and its ancestors, the module first.
 Path = tuple[Node, ...]
 _BLOCKS: dict[type, tuple[str, ...]] = {
@@ -34,6 +38,7 @@ class Reference:
     name: str  # in full, such as "torch.nn.init.normal"
     path: Path  # to the expression or the import that stands for the name
     origin: nodes.Import
+    is_reexported: bool = False  # the import is from a module of the project, which passes it on
 
     @property
     def node(self) -> Node:
@@ -49,33 +54,32 @@ class Reference:
         return parent if type(parent) is nodes.Call and parent.function is self.node else None
 
 
-def meaning(node: nodes.Import) -> str:
-    """The dotted name of what an import binds."""
-    if node.member:
-        return f"{'.' * node.level}{node.module}.{node.member}"
-    return node.module if node.aliased else node.name
-
-
 class References:
-    def __init__(self, module: LoadedModule) -> None:
+    def __init__(self, module: LoadedModule, project: Project | None = None) -> None:
+        """Without a project, only the file's own imports from torch count."""
         self.module, self._root = module, module.ir
+        self._exports = project and Exports(project, skips_fallbacks=True)
         self._members = cache(lambda owner, field: set(getattr(owner, field)))
         self._import_paths: dict[nodes.Import, Path] = {}
         self._scopes: dict[Node, dict[str, list[Node]]] = {}
 
     def to(self, names: Collection[str]) -> list[Reference]:
-        """The imports and uses of these names. A dotted chain gives only the longest in it."""
+        """The imports and uses of these names. A dotted chain gives only the longest in it.
+
+        Of a name that another module of the project passes on, only the calls count.
+        """
         spelled = self._spelled
         offsets = {at for name in names if name in spelled for at in spelled[name]}
         paths = _leaves((self._root,), sorted(offsets)) if offsets else ()
-        return [reference for path in paths if (reference := self._longest(path, names))]
+        found = [reference for path in paths if (reference := self._longest(path, names))]
+        return found + [reference for reference in self._reexported if reference.name in names]
 
     def calls(self, *names: str) -> Iterator[tuple[Reference, nodes.Call]]:
         return ((found, found.call) for found in self.to(names) if found.call)
 
     def spelled_under(self, package: str) -> list[str]:
         """The names in a package that the file may use, for a rule that cannot list them all."""
-        names = self._spelled if package in self._spelled else ()
+        names = [*self._spelled, *(reference.name for reference in self._reexported)]
         return [name for name in names if name.startswith(f"{package}.")]
 
     def name_of(self, node: Node, path: Path) -> str | None:
@@ -85,6 +89,40 @@ class References:
             return owner and f"{owner}.{node.name}"
         origin = self.origin(node.name, path) if type(node) is nodes.Name else None
         return meaning(origin) if origin else None
+
+    def _target(self, node: Node, path: Path, exports: Exports) -> Target:
+        """What an imported name, or a chain of its attributes, stands for in the end."""
+        if dotted := self.name_of(node, path):
+            return exports.imported(self.module, dotted)
+        parts = dotted_name(node)
+        if not parts or parts[0] in _BUILTINS or self.bindings(parts[0], path):
+            return None
+        return exports.attribute(exports.member(self.module, parts[0]), *parts[1:])
+
+    @cached_property
+    def _reexported(self) -> list[Reference]:
+        """The calls of torch's functions by way of the project's own modules."""
+        if not self._exports:
+            return []
+        variables = {node.name for node in self.imports if not _is_from_torch(node)}
+        star = next((n for n in self.imports if n.name == "*" and not _is_from_torch(n)), None)
+        functions = {
+            node.function
+            for node in (nodes.walk(self._root) if variables else ())
+            if type(node) is nodes.Call and (parts := dotted_name(node.function))
+            if parts[0] in variables or (star and parts[0] not in definitions_of(self.module))
+        }
+        found = []
+        for path in _leaves((self._root,), sorted(function.start for function in functions)):
+            variable = getattr(path[-1], "name", "")
+            while path and path[-1] not in functions:
+                path = path[:-1]
+            name = self._target(path[-1], path, self._exports) if path else None
+            if type(name) is str and name.partition(".")[0] in PACKAGES:
+                origin = self.origin(variable, path) or star
+                if origin and not _is_from_torch(origin):
+                    found.append(Reference(name, path, origin, is_reexported=True))
+        return found
 
     def origin(self, name: str, path: Path) -> nodes.Import | None:
         """The import that gives a variable its value, unless something else may."""
@@ -159,7 +197,7 @@ class References:
         found: dict[str, list[int]] = defaultdict(list)
         meanings = defaultdict(set)
         for node in self.imports:
-            if not node.level and node.module.partition(".")[0] in PACKAGES:
+            if _is_from_torch(node):
                 for name in _prefixes(_imported(node)):
                     found[name].append(node.start)
                 meanings[node.name].add(meaning(node))
@@ -203,6 +241,10 @@ class References:
                 for field in _BLOCKS.get(type(node), ()):
                     pending += getattr(node, field)
         return self._scopes[scope]
+
+
+def _is_from_torch(node: nodes.Import) -> bool:
+    return not node.level and node.module.partition(".")[0] in PACKAGES
 
 
 def _imported(node: nodes.Import) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from torchlint.analysis.model.distribution import Branch, WrapperCall
 from torchlint.analysis.model.events import Backward, Invocation, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.reach import walk
+from torchlint.analysis.model.reach import behind, walk
 from torchlint.analysis.query import callees, queries, wrapped
 from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.chronology import Chronology
@@ -63,7 +63,7 @@ def _after_no_sync(journal: Journal) -> Iterator[Backward]:
     forwards = {call.place for call in calls if call.callee in wrappers}
     for backward in journal.all(Backward) if forwards else ():
         if backward.kind == "backward":
-            if any(node.place in forwards for node in walk(journal.logic, backward.roots)):
+            if any(node.place in forwards for node in behind(backward.roots)):
                 yield backward
 
 

@@ -46,7 +46,7 @@ def modules_of(optimizer: Value) -> list[Value]:
 class Timeline(Chronology):
     @cached_property
     def provenance(self) -> Provenance:
-        return Provenance(self.logic, self.calls_at)
+        return Provenance(self.calls_at)
 
     @cached_property
     def backwards(self) -> list[Backward]:

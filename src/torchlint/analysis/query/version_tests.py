@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from enum import Flag, auto
 from functools import cache
 
+from torchlint.analysis.interpret.exports import Exports, Variable, meaning
 from torchlint.analysis.query.references import PACKAGES, Path, References
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
@@ -29,7 +30,7 @@ class _Sign(Flag):
 
 class VersionTests:
     def __init__(self, references: References, project: Project) -> None:
-        self._references, self._project = references, project
+        self._references, self._exports = references, Exports(project)
         self._references_of = cache(References)
         self._known: dict[tuple[Node, int], _Sign] = {}
         self._attribute_stores = cache(_attribute_stores)
@@ -70,8 +71,7 @@ class VersionTests:
             if type(binding) is nodes.Assign and binding.value:
                 found |= self._signs(references, binding.value, path, steps)
             elif type(binding) is nodes.Import and binding.member:
-                dotted = f"{'.' * binding.level}{binding.module}.{binding.member}"
-                found |= self._imported(references, dotted, steps)
+                found |= self._imported(references, meaning(binding), steps)
             elif type(binding) is nodes.Function and binding.name == name and binding.body:
                 inside = (references.module.ir, binding, binding.body[0])
                 for part in _deciding(binding):
@@ -81,15 +81,16 @@ class VersionTests:
         return found
 
     def _imported(self, references: References, dotted: str, steps: int) -> _Sign:
-        name = dotted.lstrip(".")
-        owner, _, member = name.rpartition(".")
-        if not steps or (name == dotted and name.partition(".")[0] in PACKAGES):
+        if not steps or _is_torch(dotted):
             return _Sign.NONE
-        module = self._project.import_module(references.module, owner, len(dotted) - len(name))
-        if module is None or not module.ir.body:
-            return _by_name(member)
-        top = (module.ir, module.ir.body[0])
-        return self._variable(self._references_of(module), member, top, steps - 1)
+        target = self._exports.imported(references.module, dotted)
+        if type(target) is Variable:
+            top = (target.module.ir, target.module.ir.body[0])
+            return self._variable(self._references_of(target.module), target.name, top, steps - 1)
+        name = target if type(target) is str else dotted
+        if _is_torch(name):
+            return _Sign.NONE if _VERSION_ATTRIBUTES.isdisjoint(name.split(".")) else _Sign.TEST
+        return _by_name(name.rpartition(".")[2])
 
 
 def _own_sign(references: References, node: Node, path: Path) -> _Sign:

@@ -27,10 +27,14 @@ PROBLEMS = {
 def findings(context: Context, status: str) -> Iterator[Finding]:
     table = _table(context.environment.releases(), status)
     by_origin = defaultdict(list)
-    for reference in plain_references(context.references, context.project, table):
-        if _is_use(reference, table[reference.name]):
-            by_origin[reference.origin].append(reference)
     undecided: defaultdict[str, list[Reference]] = defaultdict(list)
+    for reference in plain_references(context.references, context.project, table):
+        if reference.is_reexported:
+            # A name that the other module imports is reported there, and no fix can rewrite these.
+            if type(reference.node) is nodes.Attribute:
+                undecided[reference.name].append(reference)
+        elif _is_use(reference, table[reference.name]):
+            by_origin[reference.origin].append(reference)
     for references in by_origin.values():
         for group, fix in fixes(context, references, table):
             if fix or status == "removed":

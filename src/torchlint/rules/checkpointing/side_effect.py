@@ -58,8 +58,10 @@ _REPEATED = "so the recomputation in backward will differ from the forward pass"
 
 @rule("TL209", "side-effect-in-checkpoint", __doc__, errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in filter(context.segments.is_backpropagated, context.segments.checked()):
+    for segment in context.segments.checked():
         for place, what, result in _side_effects(context, segment):
+            if not context.segments.is_backpropagated(segment):
+                break
             yield Finding(
                 segment.place.node,
                 f"the checkpointed function {what} ({context.line(place)}), {result}; do that "
