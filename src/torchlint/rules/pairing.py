@@ -7,7 +7,7 @@ alike, so the two must share a folder or a model.
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import combinations, product
 from typing import NamedTuple
 
 from torchlint.analysis.model.places import Place
@@ -21,6 +21,7 @@ from torchlint.rules.context import Context, quoted
 Traits = tuple[str, ...]
 SAVES_OBJECT, SAVES_PLAIN_VALUES = "saves an object", "saves plain values"
 UNNAMED, _NO_KEYS, _NO_STATE_DICT = "unnamed", "no keys", "no state dict"
+_MOST_KEYS = 8  # of which any two show a file
 
 
 class Pairing(NamedTuple):
@@ -83,7 +84,9 @@ def pairings(context: Context, load: Load) -> tuple[Pairing, Pairing]:
     own = combined(fits, [*((each,) for each in _folders(context, load.call.place)), *models])
     by_name = combined(own, [(named(name),) for name in sorted(load.names)])
     # Other people's files have a "model" or a "state_dict" too, so one key is not enough.
-    signs: list[Traits] = [()] if len(needed) > 1 else optional if needed else []
+    signs: list[Traits] = [()]
+    if len(needed) < 2:
+        signs = list(combinations(map(_key, list(load.keys)[:_MOST_KEYS]), 2))
     if load.names:
         own = combined(own, [(UNNAMED,)])
     elif load.is_whole_model:

@@ -61,7 +61,9 @@ def _opaque(m: Machine, node: nodes.Opaque) -> Value:
     key = ("text", *map(conditions.key_of, parts))
     doubtful = any(type(part) is Unknown and part.doubtful for part in parts)
     prefix = str(parts[0].value) if parts and type(parts[0]) is Const else ""
-    return m.texts.setdefault(key, Unknown("text", doubtful=doubtful, name=prefix))
+    return m.texts.setdefault(
+        key, Unknown("text", doubtful=doubtful, name=prefix, operands=tuple(values))
+    )
 
 
 def _attribute(m: Machine, node: nodes.Attribute) -> Value:
