@@ -24,7 +24,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import callees, hugging_face, queries
 from torchlint.analysis.query.switches import Switch, switches
-from torchlint.analysis.semantics.transformers import EMBEDDINGS, WRAPPED
+from torchlint.analysis.semantics.transformers import base_model, known_embeddings
 from torchlint.knowledge import fine_tuning
 
 # Given a model, these leave its embeddings as they are.
@@ -52,8 +52,8 @@ def _models(
 ) -> Iterator[tuple[Guard, Unknown, Place | None]]:
     for guard, option in options_of(value):
         if type(option) is Unknown and (guard := journal.logic.both(within, guard)):
-            if WRAPPED in option.members and option.call:
-                yield from _models(journal, option.members[WRAPPED], guard, option.call.place)
+            if (base := base_model(option)) and option.call:
+                yield from _models(journal, base, guard, option.call.place)
             elif hugging_face.library_of(option) == "transformers":
                 yield guard, option, adapted
 
@@ -117,7 +117,7 @@ class _Model:
     def _is_model(self, value: Value) -> bool:
         return any(
             option.members is self._model.members
-            or (WRAPPED in option.members and self._is_model(option.members[WRAPPED]))
+            or ((base := base_model(option)) is not None and self._is_model(base))
             for option in queries.alternatives(value)
             if type(option) is Unknown
         )
@@ -148,7 +148,7 @@ class _Model:
         ]
 
     def _front_trains(self) -> Guard:
-        if type(stand_in := self._model.members.get(EMBEDDINGS)) is Instance:
+        if stand_in := known_embeddings(self._model):
             return _trains(stand_in)
         front = self._parts_named(_is_front_attribute)
         # One table of several is not the whole front.

@@ -10,7 +10,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Unknown, Value
 from torchlint.analysis.query import wrapped
 from torchlint.analysis.query.switches import Switch, switches, trainers
-from torchlint.analysis.semantics.transformers import WRAPPED, members_of
+from torchlint.analysis.semantics.transformers import base_model
 from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
 
 _SEARCH = "ddp_find_unused_parameters"
@@ -44,7 +44,7 @@ def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
                     continue
                 search = settings.get(_SEARCH)
                 # By default, Trainer turns the search off for a bare model that checkpoints.
-                is_implied = search is None and WRAPPED in members_of(model)
+                is_implied = search is None and base_model(model) is not None
                 if is_implied or (type(search) is Const and search.value):
                     yield SearchedCheckpoint(switch, event.place, is_implied)
 

@@ -28,7 +28,7 @@ def _get_peft_model(m: Machine, call: Call) -> Value:
             for present, weight in networks.parameters(m, layer):
                 autograd.set_needs_grad(m, weight, FALSE, present)
     adapted = Unknown(origin=GET_PEFT_MODEL, call=call, network=Network(is_confirmed=True))
-    adapted.members[transformers.WRAPPED] = model
+    transformers.set_base_model(adapted, model)
     return adapted
 
 

@@ -18,9 +18,9 @@ from torchlint.analysis.semantics.conditions import as_bool, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge.fine_tuning import INPUT_HOOK, TOKEN_EMBEDDINGS
 
-# Keys among a model's members: what stands for its embeddings, and the model that it wraps.
-EMBEDDINGS, WRAPPED = "<input embeddings>", "<wrapped model>"
 _GETTER = "get_input_embeddings"
+# A model's members hold what its methods give, under the method's name and its arguments.
+_EMBEDDINGS, _BASE_MODEL = (_GETTER,), ("get_base_model",)
 _HOOK = "transformers.make_inputs_require_grads"
 
 
@@ -33,12 +33,9 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value | N
             layer.network.forward_hooks += (hook,)
         return NONE
     if name == _GETTER:
-        if type(receiver) is Unknown and (wrapped := receiver.members.get(WRAPPED)):
-            return m.call_method(wrapped, name, call)
-        members = members_of(receiver)
-        return members.get(EMBEDDINGS) or members.setdefault(
-            (name,), Unknown(parent=receiver, name=name)
-        )
+        if base := base_model(receiver):
+            return m.call_method(base, name, call)
+        return _members(receiver).setdefault(_EMBEDDINGS, Unknown(parent=receiver, name=name))
     if name in TOKEN_EMBEDDINGS and (table := _embeddings_around(receiver)):
         named = m.attribute(receiver, name, call.place.node)
         if type(named) is Unknown and not m.possible(_trains(m, named)):
@@ -52,15 +49,30 @@ def input_embeddings(m: Machine, model: Value, call: Call) -> list[tuple[Guard, 
     found = []
     for guard, layer in options_of(m.call_method(model, _GETTER, call.of())):
         if type(layer) is Unknown and isinstance(holder := layer.parent, Instance | Unknown):
-            members, needs = members_of(holder), _trains(m, layer)
-            layer = members[EMBEDDINGS] = Instance(None, TRUE, call.place, Network(holder))
+            members, needs = _members(holder), _trains(m, layer)
+            layer = members[_EMBEDDINGS] = Instance(None, TRUE, call.place, Network(holder))
             networks.stand_in_weights(m, layer).history.needs_grad = needs
         if type(layer) is Instance and layer.network:
             found.append((guard, layer))
     return found
 
 
-def members_of(value: Value) -> dict[object, Value]:
+def known_embeddings(model: Value) -> Instance | None:
+    """What stands for the embeddings of a model that is out of sight, once they have mattered."""
+    layer = _members(model).get(_EMBEDDINGS)
+    return layer if type(layer) is Instance else None
+
+
+def base_model(adapted: Value) -> Value | None:
+    """The model that peft has wrapped."""
+    return _members(adapted).get(_BASE_MODEL)
+
+
+def set_base_model(adapted: Unknown, model: Value) -> None:
+    adapted.members[_BASE_MODEL] = model
+
+
+def _members(value: Value) -> dict[object, Value]:
     if type(value) is Instance:
         return value.attributes
     return value.members if type(value) is Unknown else {}
@@ -68,8 +80,7 @@ def members_of(value: Value) -> dict[object, Value]:
 
 def _embeddings_around(part: Value) -> Instance | None:
     for holder in networks.holders(part):
-        members = members_of(members_of(holder).get(WRAPPED, holder))
-        if type(layer := members.get(EMBEDDINGS)) is Instance:
+        if layer := known_embeddings(base_model(holder) or holder):
             return layer
     return None
 
