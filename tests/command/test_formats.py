@@ -37,7 +37,7 @@ def test_json_gives_both_ends_and_a_fix_that_applies(workspace):
     [finding] = json.loads(outcome.out)
     assert outcome.status == 1
     assert list(finding) == [
-        *("code", "name", "message", "filename", "cell"),
+        *("code", "name", "severity", "message", "filename", "cell"),
         *("location", "end_location", "related", "fix"),
     ]
     assert (finding["code"], finding["filename"], finding["cell"]) == ("TL101", str(path), None)
@@ -86,7 +86,7 @@ def test_github_escapes_paths_and_messages(workspace, monkeypatch):
     workspace.write("a,b:c%\n.py", FAULTY.replace(BUG, b"y += 3 % 2"))
     [line] = workspace.run("--format", "github").out.splitlines()
     assert line.startswith(
-        "::error title=torchlint TL101 (saved-tensor-modified),file=project/a%2Cb%3Ac%25%0A.py,"
+        "::warning title=torchlint TL101 (saved-tensor-modified),file=project/a%2Cb%3Ac%25%0A.py,"
         "line=12,endLine=12,col=9,endColumn=19::"
     )
     assert "3 %25 2" in line and "%0Aa,b:c%25\\n.py:11:" in line

@@ -64,7 +64,7 @@ def test_full_format_lines_up_marks_in_every_file(workspace):
         "   | - made here",
         "   :",
         " 5 |     '模'; y.add_(",
-        "   |           ^^^^^^^",
+        "   |           ^^^^^^^ warning",
         "   > base.py:1:9",
         " 1 | saved = exp(x)",
         "   |         ------ saved here",

@@ -7,6 +7,8 @@ from typing import Literal
 ALSO_HERE = "also here"
 # In a message, the place for the wording of the fact that the finding needs. No source holds it.
 EVIDENCE = "\0"
+# The kind of fact that the script `name` runs those functions of a file which are its traits.
+RUN = "run"
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -59,6 +61,14 @@ class Diagnostic:
     location: Location
     related: tuple[Related, ...] = ()
     fix: Fix | None = None
+    is_reached_fault: bool = (
+        False  # it is no advice, and one of the project's programs runs into it
+    )
+
+    @property
+    def level(self) -> str:
+        """A file that could not be checked is an error too."""
+        return "error" if self.is_reached_fault or self.code.startswith("TL00") else "warning"
 
 
 def as_unsafe(found: Diagnostic) -> Diagnostic:
@@ -102,6 +112,17 @@ class SilencedByFile(HeldBack):
 
 
 @dataclass(frozen=True, slots=True)
+class Exposure:
+    """What decides whether a program runs into a finding."""
+
+    is_fault: bool = False
+    # The script whose run gave it, and the configurations that lead there.
+    program: tuple[Related, ...] = ()
+    # For a finding that rests on no run: the function that it is in.
+    function: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Candidate:
     """A finding as a rule gives it, before the other files' findings and facts are known."""
 
@@ -110,3 +131,4 @@ class Candidate:
     needs: tuple[Fact, ...] = ()  # if there are any, one of them must hold
     unless: tuple[Fact, ...] = ()  # none of them may hold
     hold: Hold | None = None
+    exposure: Exposure = field(default_factory=Exposure)

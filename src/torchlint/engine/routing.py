@@ -6,7 +6,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
 
-from torchlint.core.diagnostics import EVIDENCE, Candidate, Diagnostic, Fact, HeldBack, as_unsafe
+from torchlint.core.diagnostics import (
+    EVIDENCE,
+    RUN,
+    Candidate,
+    Diagnostic,
+    Fact,
+    HeldBack,
+    as_unsafe,
+)
 from torchlint.engine.analyses import Analysis
 from torchlint.engine.facts import Facts, citing
 from torchlint.engine.selection import UNCHECKED_FILES
@@ -65,13 +73,18 @@ class Routes:
             if text == current and self._holds(found):
                 key = found.diagnostic.code, _spot(found.diagnostic)
                 groups[key].append(self._completed(found, origin))
+        runs = sorted(fact for fact in self._facts_by_file.get(source.path, ()) if fact.kind == RUN)
         for (code, spot), (first, *_) in list(groups.items()):
             for replaced in first.replaces if code in codes else ():
                 groups.pop((replaced, spot), None)
         # torch's warning about an old call may be all that tells of a bug in it.
         bugs = {spot for code, spot in groups if not code.startswith(ABOUT_OLD_API)}
         return [
-            as_unsafe(found) if code.startswith(ABOUT_OLD_API) and spot in bugs else found
+            _with_program(
+                as_unsafe(found) if code.startswith(ABOUT_OLD_API) and spot in bugs else found,
+                group,
+                runs,
+            )
             for (code, spot), group in groups.items()
             for found in _merged(group, source.path)
         ]
@@ -89,9 +102,26 @@ class Routes:
                 done = citing(done, fact)
         if found.hold and not self._facts.first(found.hold.unless):
             done = HeldBack(
-                done.code, done.message, done.location, done.related, done.fix, found.hold
+                done.code, done.message, done.location, done.related, done.fix, hold=found.hold
             )
         return replace(found, diagnostic=done)
+
+
+def _with_program(found: Diagnostic, group: list[Candidate], runs: list[Fact]) -> Diagnostic:
+    """With its level, and with one program that runs into it as a related place."""
+    exposures = [candidate.exposure for candidate in group]
+    programs = [each.program for each in exposures if each.program]
+    functions = {each.function for each in exposures}
+    programs += [run.related for run in runs if not functions.isdisjoint(run.traits)]
+    if not programs or isinstance(found, HeldBack):
+        return found
+    # A file's own top level is often only a demonstration.
+    program = min(programs, key=lambda places: places[0].location.path == found.location.path)
+    if not all(each.program for each in exposures):
+        program = program[:1]  # it was found without any configuration too
+    shown = {found.location, *(other.location for other in found.related)}
+    related = (*found.related, *(each for each in program if each.location not in shown))
+    return replace(found, related=related, is_reached_fault=exposures[0].is_fault)
 
 
 def _spot(found: Diagnostic) -> Spot:

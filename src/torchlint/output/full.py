@@ -16,6 +16,7 @@ from torchlint.source.errors import Cause
 
 # The characters of a long line that are shown before the mark, and in all.
 LEAD, WIDTH = 100, 200
+COLOURS = {"error": "red", "warning": "yellow"}
 # The other TL0xx findings are about a file as a whole.
 WITHOUT_SOURCE = {cause.value for cause in Cause} - {Cause.SYNTAX.value}
 
@@ -53,7 +54,7 @@ def _finding(
     yield headline(diagnostic)
     if diagnostic.code in WITHOUT_SOURCE:
         return
-    marks = [Mark(diagnostic.location, "", "^", "red")]
+    marks = [Mark(diagnostic.location, diagnostic.level, "^", COLOURS[diagnostic.level])]
     marks += [Mark(related.location, related.label, "-", "cyan") for related in diagnostic.related]
     margin = max(len(str(mark.location.line)) for mark in marks) + 1
     for index, part in enumerate(dict.fromkeys(mark.part for mark in marks)):

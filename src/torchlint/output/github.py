@@ -34,7 +34,7 @@ def _command(diagnostic: Diagnostic, sources: Sources) -> str:
     lines += [f"{place(other.location)}: {other.label}" for other in diagnostic.related]
     head = ",".join(f"{k}={str(v).translate(PROPERTY_ESCAPES)}" for k, v in properties.items())
     message = "\n".join(map(printable, lines)).translate(MESSAGE_ESCAPES)
-    return f"::error {printable(head)}::{message}\n"
+    return f"::{diagnostic.level} {printable(head)}::{message}\n"
 
 
 def _in_repository(path: str) -> str:

@@ -21,6 +21,7 @@ def _finding(diagnostic: Diagnostic, sources: Sources) -> dict[str, object]:
     return {
         "code": diagnostic.code,
         "name": RULES[diagnostic.code].name,
+        "severity": diagnostic.level,
         "message": diagnostic.message,
         "filename": location.path,
         **_range(location),

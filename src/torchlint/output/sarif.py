@@ -54,7 +54,7 @@ def _result(diagnostic: Diagnostic, rule_index: int, sources: Sources) -> dict[s
     result: dict[str, object] = {
         "ruleId": diagnostic.code,
         "ruleIndex": rule_index,
-        "level": "error",
+        "level": diagnostic.level,
         "message": _message(with_cell(location, diagnostic.message)),
         "locations": [_location(location, sources)],
         "relatedLocations": [

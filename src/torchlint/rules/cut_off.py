@@ -15,7 +15,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL091", "analysis-cut-off", __doc__, default=False)
+@rule("TL091", "analysis-cut-off", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for node, reason in context.cut_offs.items():
         is_script = type(node) is nodes.Module

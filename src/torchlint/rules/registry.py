@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query import facts
+from torchlint.analysis.query import facts, programs
 from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
@@ -14,6 +14,7 @@ from torchlint.rules import (
     checkpointing,
     cut_off,
     distributed,
+    exposure,
     graphs,
     installed,
     placement,
@@ -82,6 +83,9 @@ def _run(
 ) -> list[Diagnostic]:
     """Adds to `found` and to `recorded`, and gives a report for each rule that failed."""
     failures, recorders = [], {rule.records for rule in selected}
+    main = programs.start_of(context.module)
+    program = programs.Program(context.journal, context.module, main) if main else None
+    recorded += program.reaches() if program else ()
     for rule in [*selected, cut_off.check]:
         try:
             for finding in _within_budget(context, rule.check):
@@ -90,7 +94,8 @@ def _run(
                 terms = tuple(finding.needs), tuple(finding.unless), finding.hold
                 if all((c.needs, c.unless, c.hold) not in (terms, ((), (), None)) for c in group):
                     diagnostic = _diagnostic(context, rule, finding)
-                    group.append(Candidate(diagnostic, rule.replaces, *terms))
+                    exposed = exposure.of(context, program, rule, finding)
+                    group.append(Candidate(diagnostic, rule.replaces, *terms, exposed))
             if rule.records in recorders:
                 recorders.remove(rule.records)
                 recorded += _within_budget(context, rule.records)

@@ -20,6 +20,8 @@ class Rule:
     # The best fix that it can offer.
     fix: Literal["safe", "unsafe", "none"] = "none"
     default: bool = True
+    # The code works as it is. Otherwise it is a fault, which is an error if a program meets it.
+    is_advice: bool = False
     # Regular expressions for the errors that the bug shows up as.
     errors: tuple[str, ...] = ()
     # The codes whose reports it takes the place of, where both would be at the same spot.
@@ -39,11 +41,12 @@ def rule(
     *,
     fix: Literal["safe", "unsafe", "none"] = "none",
     default: bool = True,
+    is_advice: bool = False,
     errors: tuple[str, ...] = (),
     replaces: tuple[str, ...] = (),
     records: "Callable[[Context], Iterable[Fact]] | None" = None,
 ) -> "Callable[[Callable[[Context], Iterable[Finding]]], Rule]":
     """Turn a query into a rule. `page` is the docstring of its file."""
     return lambda check: Rule(
-        code, name, page or "", check, fix, default, errors, replaces, records
+        code, name, page or "", check, fix, default, is_advice, errors, replaces, records
     )

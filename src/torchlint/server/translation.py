@@ -9,7 +9,6 @@ from pygls.workspace import PositionCodec
 
 from torchlint.core.diagnostics import Diagnostic, Edit, Location
 from torchlint.core.limits import Limits
-from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.server.buffers import Buffer
 from torchlint.source.decoding import read_source
 from torchlint.source.errors import SourceError
@@ -30,7 +29,7 @@ class Translator:
         return types.Diagnostic(
             range=self.range(found.location),
             message=found.message,
-            severity=severity.Error if found.code.startswith(UNCHECKED_FILES) else severity.Warning,
+            severity=severity.Error if found.level == "error" else severity.Warning,
             code=found.code,
             source="torchlint",
             related_information=related or None,

@@ -43,7 +43,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL513", "deprecated-after-target", __doc__, default=False)
+@rule("TL513", "deprecated-after-target", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     if not {"torch", "torchvision"}.isdisjoint(context.environment.declared):
         reported = {finding.node for finding in _findings(context)}

@@ -52,6 +52,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL502", "deprecated-api", __doc__, fix="safe")
+@rule("TL502", "deprecated-api", __doc__, fix="safe", is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     return findings(context, "deprecated")

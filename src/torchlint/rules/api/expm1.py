@@ -34,7 +34,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL510", "exp-minus-one", __doc__, fix="unsafe", default=False)
+@rule("TL510", "exp-minus-one", __doc__, fix="unsafe", default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for reference, call in context.references.calls("torch.exp"):
         difference, exponent = reference.path[-3], only_argument(call)

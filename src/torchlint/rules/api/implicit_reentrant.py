@@ -46,6 +46,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL505", "implicit-reentrant-checkpoint", __doc__, fix="safe")
+@rule("TL505", "implicit-reentrant-checkpoint", __doc__, fix="safe", is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     return implicit_modes(context)

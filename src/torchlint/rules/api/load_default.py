@@ -57,7 +57,15 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL512", "load-default-varies", __doc__, fix="unsafe", default=False, records=pairing.objects)
+@rule(
+    "TL512",
+    "load-default-varies",
+    __doc__,
+    fix="unsafe",
+    default=False,
+    records=pairing.objects,
+    is_advice=True,
+)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
     if not torch.surely_from(SAFE_SINCE) and not loads.is_known_to_run_code(torch):

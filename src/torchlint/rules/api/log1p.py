@@ -33,7 +33,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL509", "log-of-one-plus", __doc__, fix="unsafe", default=False)
+@rule("TL509", "log-of-one-plus", __doc__, fix="unsafe", default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for reference, call in context.references.calls("torch.log"):
         total = only_argument(call)

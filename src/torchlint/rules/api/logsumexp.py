@@ -37,7 +37,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL511", "log-of-summed-exp", __doc__, fix="unsafe", default=False)
+@rule("TL511", "log-of-summed-exp", __doc__, fix="unsafe", default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for reference, call in context.references.calls("torch.log"):
         terms, options = _operand(context, reference, only_argument(call), "sum")

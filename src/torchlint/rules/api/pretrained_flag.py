@@ -49,6 +49,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL507", "pretrained-flag", __doc__, fix="safe")
+@rule("TL507", "pretrained-flag", __doc__, fix="safe", is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     return pretrained_flags(context)

@@ -34,6 +34,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL504", "private-api", __doc__, fix="safe", default=False)
+@rule("TL504", "private-api", __doc__, fix="safe", default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     return findings(context, "private")

@@ -46,6 +46,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL508", "deprecated-to-tensor", __doc__, fix="unsafe")
+@rule("TL508", "deprecated-to-tensor", __doc__, fix="unsafe", is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     return to_tensor_uses(context)

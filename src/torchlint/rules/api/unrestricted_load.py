@@ -69,7 +69,7 @@ def _records(context: Context) -> Iterator[Fact]:
         yield from loads.recorded(context)
 
 
-@rule("TL506", "unrestricted-load", __doc__, fix="unsafe", records=_records)
+@rule("TL506", "unrestricted-load", __doc__, fix="unsafe", records=_records, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     torch = context.environment.releases()
     if loads.is_known_to_run_code(torch):

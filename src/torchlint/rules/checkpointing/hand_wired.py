@@ -69,7 +69,7 @@ from torchlint.rules.rule import rule
 _ERRORS = (NO_FUNCTION, r"_set_gradient_checkpointing\(\) got an unexpected keyword argument")
 
 
-@rule("TL202", "checkpointing-wired-by-hand", __doc__, fix="unsafe", errors=_ERRORS)
+@rule("TL202", "checkpointing-wired-by-hand", __doc__, fix="unsafe", errors=_ERRORS, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for store in hugging_face.flags_set_by_hand(context.journal):
         library = _library(context, store)

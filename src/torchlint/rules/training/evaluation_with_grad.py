@@ -47,7 +47,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL411", "evaluation-builds-graphs", __doc__)
+@rule("TL411", "evaluation-builds-graphs", __doc__, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     reported: set[nodes.Node] = set()  # one report is enough for a loop

@@ -41,7 +41,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL419", "zero-grad-keeps-tensors", __doc__, fix="unsafe", default=False)
+@rule("TL419", "zero-grad-keeps-tensors", __doc__, fix="unsafe", default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.zeroings:
         node = event.place.node

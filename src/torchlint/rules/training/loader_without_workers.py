@@ -60,7 +60,7 @@ _MESSAGE = (
 )
 
 
-@rule("TL418", "loader-without-workers", __doc__, default=False)
+@rule("TL418", "loader-without-workers", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.calls(training.DATA_LOADER):
         call = event.call

@@ -41,7 +41,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL421", "repeated-transfer", __doc__, default=False)
+@rule("TL421", "repeated-transfer", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     latest: dict[tuple[nodes.Node, Tensor], Operation] = {}
     for event in context.timeline.operations(("to", "cuda")):

@@ -41,7 +41,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL420", "host-sync-in-inner-loop", __doc__, default=False)
+@rule("TL420", "host-sync-in-inner-loop", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     steps = set(map(timeline.turn, timeline.backwards))

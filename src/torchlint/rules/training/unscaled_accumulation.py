@@ -55,7 +55,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL422", "unscaled-accumulation", __doc__, default=False)
+@rule("TL422", "unscaled-accumulation", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline, runs = context.timeline, context.runs
     for first, second in pairwise(timeline.backwards):

@@ -43,7 +43,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL423", "unseeded-run", __doc__, default=False)
+@rule("TL423", "unseeded-run", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     step = next((step for step in timeline.steps if is_in_script(step.place)), None)
