@@ -89,6 +89,10 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
             return Mapping(dict(owner.call.keywords.items()), TRUE, 0, not owner.call.more_keywords)
         case Function() if name == "__get__":
             return Builtin(owner, name)
+        case Mapping() if name == "__dict__":
+            return owner
+        case Mapping() if owner.is_configuration and not hasattr(dict, name):
+            return containers.value_at(m, owner, Const(name))
         case Sequence() | Mapping() | Const() | Optimizer() if name != "param_groups":
             return Builtin(owner, name)
     return Unknown(name=name)
@@ -267,6 +271,8 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         store = m.journal.add(Store(place, m.path, m.tick(), owner, name, value, None))
         if owner.storage.role and name not in tensors.PROPERTIES:
             owner.storage.notes = {**(owner.storage.notes or {}), name: store}
+    elif type(owner) is Mapping:
+        containers.set_value(m, owner, Const(name), value)
     elif isinstance(owner, Class | Namespace):
         scopes.member(m, owner.scope, name)
         m.store(owner.scope.variables, name, value, owner.scope.born)

@@ -5,7 +5,15 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeGuard
 
-from torchlint.analysis.interpret import classes, following, instances, scopes, skipping, summaries
+from torchlint.analysis.interpret import (
+    by_name,
+    classes,
+    following,
+    instances,
+    scopes,
+    skipping,
+    summaries,
+)
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
@@ -154,7 +162,7 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if function.node.decorators:
         if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
             return Managed(function, call_, receiver)
-        function = _decorated(m, function)
+        function, call_ = _decorated(m, function), by_name.configure(m, function, call_)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
     library = libraries.unread_module(function.scope.module.source.path)

@@ -1,6 +1,6 @@
 """Python's builtins that look at objects, their classes and their attributes."""
 
-from torchlint.analysis.interpret import attributes, classes
+from torchlint.analysis.interpret import attributes, by_name, classes
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -98,11 +98,10 @@ def _getattr(m: Machine, call: Call) -> Value:
             return m.external("torch.optim.Optimizer")
         if not isinstance(key, str):
             found = owner.attributes.get(key) if type(owner) is Instance else None
-            return (
-                m.narrow(found)
-                if found
-                else Unknown(parent=owner if isinstance(owner, Instance | Unknown) else None)
-            )
+            found = m.narrow(found) if found else by_name.computed(m, owner, name, call.place.node)
+            return found or Unknown(parent=owner if isinstance(owner, Instance | Unknown) else None)
+        if type(owner) is Mapping and owner.is_configuration and default:
+            return m.call_method(owner, "get", call.of(name, default))
         if default and type(owner) is Instance:
             return m.branch(
                 _has(m, owner, Const(key)),

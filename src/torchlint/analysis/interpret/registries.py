@@ -1,12 +1,13 @@
-"""Tables of classes that decorators fill. A decorator runs when its class is first looked up."""
+"""Tables that are filled on import. What puts an entry there runs when it is first looked up."""
 
 from collections.abc import Iterator
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.model.frames import Frame, Scope
-from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Class, Function, Mapping
+from torchlint.analysis.model.values import Class, Function, Instance, Mapping, Unknown, Value
+from torchlint.analysis.semantics.containers import ALL_ENTRIES
 from torchlint.ir import nodes
 
 
@@ -19,14 +20,47 @@ def is_made_on_import(frame: Frame) -> bool:
 
 
 def register(m: Machine, table: Mapping, key: object) -> None:
-    if not isinstance(key, str) or key in table.slots or (table, key) in m.sought:
-        return
-    m.sought.add((table, key))
+    if isinstance(key, Value):
+        _register_all(m, table)
+    elif isinstance(key, str) and key not in table.slots and (table, key) not in m.sought:
+        m.sought.add((table, key))
+        for scope, registration in _registrations(m, table, key):
+            _run(m, scope, registration)
+            if key in table.slots:
+                return
+
+
+def _registrations(m: Machine, table: Mapping, key: str) -> Iterator[tuple[Scope, nodes.Node]]:
+    """What may register a key, the likeliest first. Some registries ignore case."""
     for scope in _imported_scopes(m):
-        for name in _names_for(scope, key):
-            found = scopes.member(m, scope, name)
-            if isinstance(found, Class | Function) and key not in table.slots:
-                _decorate(m, found)
+        for name, (statement, *_) in (scope.definitions or {}).items():
+            decorators = getattr(statement, "decorators", None)
+            if decorators and (name.lower() == key.lower() or _spells(decorators, key)):
+                yield scope, statement
+    if home := _home(m, table):
+        yield from ((home[0], each) for each in _statements(*home) if _spells([each], key))
+    yield from _decorated(m, key)
+
+
+def _register_all(m: Machine, table: Mapping) -> None:
+    """Notes ALL_ENTRIES as sought, unless they are too many or cannot be found."""
+    if (table, "") in m.sought:
+        return
+    m.sought.add((table, ""))
+    if not (home := _home(m, table)):
+        return
+    scope, variable = home
+    adders = [
+        node.name
+        for node in scope.module.ir.body
+        if type(node) is nodes.Function and variable in nodes.names_in(node)
+    ]
+    found = [(scope, each) for each in _statements(*home)]
+    found += _decorated(m, variable, *adders)
+    if 0 < len(found) <= MOST_OPTIONS:
+        for where, registration in found:
+            _run(m, where, registration)
+        m.sought.add((table, ALL_ENTRIES))
 
 
 def _imported_scopes(m: Machine) -> list[Scope]:
@@ -39,17 +73,56 @@ def _imported_scopes(m: Machine) -> list[Scope]:
     return list(m.module_scopes.values())
 
 
-def _names_for(scope: Scope, key: str) -> Iterator[str]:
-    """What may be registered under a key: its namesake, or what a decorator gives that name."""
-    for name, (statement, *_) in (scope.definitions or {}).items():
-        decorators = getattr(statement, "decorators", ())
-        literals = (node for node in nodes.walk(*decorators) if type(node) is nodes.Literal)
-        if name == key or (decorators and any(node.value == key for node in literals)):
-            yield name
+def _spells(code: list[nodes.Node], key: str) -> bool:
+    words = (
+        getattr(n, "value" if type(n) is nodes.Literal else "name", 0) for n in nodes.walk(*code)
+    )
+    return any(type(word) is str and word.lower() == key.lower() for word in words)
 
 
-def _decorate(m: Machine, subject: Class | Function) -> None:
-    scope = (subject.scope.parent if isinstance(subject, Class) else None) or subject.scope
+def _home(m: Machine, table: Mapping) -> tuple[Scope, str] | None:
+    """The variable that is the table, or is the object that keeps it."""
+    for scope in m.module_scopes.values():
+        for name, value in scope.variables.items():
+            kept = value.attributes if type(value) is Instance else {}
+            kept = value.members if type(value) is Unknown else kept
+            if (value is table or table in kept.values()) and isinstance(name, str):
+                if type((scope.definitions or {}).get(name, [None])[0]) is nodes.Assign:
+                    return scope, name
+    return None
+
+
+def _statements(scope: Scope, variable: str) -> Iterator[nodes.Node]:
+    """Such as `TABLE["name"] = Net` and `TABLE.add("name", Net)`."""
+    for statement in scope.module.ir.body:
+        match statement:
+            case (
+                nodes.Assign(targets=[nodes.Subscript(value=nodes.Name(name=name))])
+                | nodes.Discard(
+                    value=nodes.Call(function=nodes.Attribute(value=nodes.Name(name=name)))
+                )
+            ) if name == variable:
+                yield statement
+
+
+def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
+    """In any file of the project, since packages import theirs by listing a folder."""
+    is_own = m.is_checked(m.frame.scope.module)
+    places = m.project.around(m.module.source).decorated_with(*words) if is_own else ()
+    found: list[tuple[Scope, nodes.Node]] = []
+    for path, name in places if len(places) <= MOST_OPTIONS else ():
+        if module := m.project.module_at(path):
+            scope = scopes.module_scope(m, module)
+            found += [(scope, node) for node in (scope.definitions or {}).get(name, [])[-1:]]
+    return found
+
+
+def _run(m: Machine, scope: Scope, registration: nodes.Node) -> None:
+    reuse, m.reuse = m.reuse, None  # a decorator's result may be known, but its effect is wanted
     with scopes.out_of_turn(m, Frame(scope, checked=False, depth=m.frame.depth), scope.born):
-        for decorator in reversed(subject.node.decorators):
-            m.call(m.evaluate(decorator), Call(m.here(decorator), [subject], {}))
+        if not isinstance(registration, nodes.Class | nodes.Function):
+            m.execute([registration])
+        elif isinstance(subject := scopes.member(m, scope, registration.name), Class | Function):
+            for decorator in reversed(subject.node.decorators):
+                m.call(m.evaluate(decorator), Call(m.here(decorator), [subject], {}))
+    m.reuse = reuse

@@ -66,6 +66,8 @@ class Unknown(Value):
     origin: str = ""  # the library callable that returned it
     call: Call | None = None  # and the call of that
     operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
+    # For a command-line option: its default and its `choices`, as far as they are texts.
+    presets: tuple[str, ...] | None = None
     members: dict[object, Value] = field(default_factory=dict)
     tensor: Tensor | None = None  # what it is if it is a tensor
     network: Network | None = None  # what it is if it is a module
@@ -100,6 +102,7 @@ class Mapping(Value):
     factory: Value | None = None  # of a defaultdict
     holds_keywords: bool = False  # it is a function's `**options`
     is_registry: bool = False  # it was empty on import, so decorators may fill it
+    is_configuration: bool = False  # it comes from a configuration file
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from torchlint.analysis.model.events import Event, Invocation, Journal, grouped, time_of
 from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Builtin, External, Network, Value
+from torchlint.analysis.model.values import Builtin, Choice, External, Network, Value
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics import casts
 from torchlint.ir import nodes
@@ -50,6 +50,10 @@ class Moves:
             if dtype := facts.DTYPES.get(f"torch.{method}"):
                 return Cast(call.place, dtype)
             for given in filter(casts.is_dtype, call.call.values()):
+                if type(given) is Choice:  # a default or a configuration may decide it
+                    can_happen = self._journal.logic.can_happen
+                    usual = [each for guard, each in given.options if can_happen(use.guard, guard)]
+                    given = usual[0] if len(usual) == 1 else given
                 return Cast(call.place, facts.DTYPES[given.name] if type(given) is External else "")
             if method == "type" or "dtype" in call.call.keywords or len(call.call.positional) > 1:
                 return Cast(call.place, "")

@@ -1,5 +1,7 @@
 """The methods and operators of lists, tuples, dicts and strings."""
 
+from dataclasses import replace
+
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -101,13 +103,14 @@ def _of_mapping(m: Machine, mapping: Mapping, name: str, call: Call) -> Value:
         for label in list(mapping.slots):
             reflection.doubt(m, mapping.slots, label, ABSENT)
     elif name == "copy":
-        return Mapping(dict(mapping.slots), m.path, m.tick(), mapping.exact)
+        return replace(mapping, slots=dict(mapping.slots), born=m.path, time=m.tick())
     return Unknown()
 
 
 def update(m: Machine, mapping: Mapping, source: Value, node: nodes.Node) -> None:
     if type(source) is Mapping:
         pairs = containers.pairs(m, source)
+        mapping.is_configuration |= source.is_configuration
         mapping.exact &= source.exact and len(source.slots) <= containers.LONGEST
     elif type(source) is Sequence:
         pairs = [

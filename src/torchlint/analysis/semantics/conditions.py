@@ -316,7 +316,8 @@ def calculate(name: str, *operands: Value) -> Value:
     if len(constants) == len(operands) and (result := _apply(name, *constants)) is not NONE:
         return result if usual == list(operands) else changeable(result)
     kinds = {kind_of(value) for value in operands}
-    kind = "text" if "text" in kinds else "shape" if "shape" in kinds else ""
+    is_text = "text" in kinds and name != "truediv"  # which gives a Path
+    kind = "text" if is_text else "shape" if "shape" in kinds else ""
     doubtful = any(type(value) is Unknown and value.doubtful for value in operands)
     return Unknown("number" if kinds == {"number"} else kind, doubtful=doubtful, operands=operands)
 

@@ -9,16 +9,13 @@ from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     ABSENT,
-    Class,
     Const,
-    External,
     Function,
     GraphNode,
     History,
     Instance,
     Mapping,
     Options,
-    Partial,
     Save,
     Sequence,
     Slice,
@@ -28,6 +25,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
+from torchlint.analysis.semantics import choices
 from torchlint.analysis.semantics.conditions import (
     changeable,
     constant,
@@ -38,6 +36,7 @@ from torchlint.analysis.semantics.conditions import (
 )
 
 LONGEST = 32  # of a longer sequence, only the length's lower bound is kept
+ALL_ENTRIES = "*"  # as a key that was sought in a registry
 _MOST_CANDIDATES = 4
 # Inside loops with so many turns, one over plain data is sampled like any long one.
 _MOST_REPEATS = 16
@@ -293,32 +292,36 @@ def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = N
         m.register(mapping, name)
     if name not in mapping.slots:
         if is_definite(name):
-            if missing and mapping.exact:
-                return missing
-            # As in `options.get("inplace", False)`, which is a default like a parameter's.
-            is_default = type(missing) is Const and mapping.holds_keywords
-            return changeable(missing) if missing and is_default else Unknown()
-        return _any_value(m, mapping, name, missing)
+            return _unseen_value(m, mapping, name, missing)
+        return _any_value(m, mapping, settled(m, key), missing)
     found = m.narrow(mapping.slots[name])
     options = options_of(found)
     if not any(option is ABSENT for _, option in options):
         return found
-    missing = missing or Unknown()
+    missing = missing or _unseen_value(m, mapping, name, None)
     return m.merge([(guard, missing if option is ABSENT else option) for guard, option in options])
 
 
-def _any_value(m: Machine, table: Mapping, key: object, missing: Value | None) -> Value:
-    """Of a small table of classes, functions or layers. A finding must hold for each."""
-    values = [*table.slots.values(), *([missing] if missing else ())]
-    is_code = all(isinstance(v, Class | External | Function | Instance | Partial) for v in values)
-    if not is_code or not 0 < len(values) <= MOST_OPTIONS or table.is_registry:
-        return Unknown()
-    remaining, options = TRUE, []
-    for position, value in enumerate(values, 1):
-        chosen = TRUE if position == len(values) else m.fact((key, table, position), "doubtful")
-        options.append((m.logic.both(remaining, chosen), value))
-        remaining = m.logic.without(remaining, chosen)
-    return m.merge(options)
+def _unseen_value(m: Machine, mapping: Mapping, name: object, missing: Value | None) -> Value:
+    """For a key that the analysis has not seen stored."""
+    if mapping.exact:
+        return missing or Unknown()
+    # As in `options.get("inplace", False)`, which is a default like a parameter's.
+    if type(missing) is Const and (mapping.is_configuration or mapping.holds_keywords):
+        if type(usual := changeable(missing)) is Unknown:
+            return m.answers.setdefault((mapping, name, missing.value), usual)
+    if mapping.is_configuration and missing is None:
+        return m.answers.setdefault((mapping, name), Unknown(name=str(name)))
+    return Unknown()
+
+
+def _any_value(m: Machine, table: Mapping, key: Value, missing: Value | None) -> Value:
+    is_whole = not table.is_registry or (table, ALL_ENTRIES) in m.sought
+    entries = {name: m.narrow(value) for name, value in table.slots.items()}
+    found = choices.among(m, key, entries, missing) if is_whole else None
+    if not found and (table.is_registry or any(map(choices.is_code, entries.values()))):
+        found = choices.by_presets(m, key, lambda name: value_at(m, table, name, missing))
+    return found or Unknown()
 
 
 def set_value(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:

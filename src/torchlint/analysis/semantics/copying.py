@@ -39,7 +39,7 @@ def deep_copy(m: Machine, original: Value, place: Place) -> Value:
                 return replace(value, items=items, time=m.clock, slots=None)
             case Mapping():
                 slots = {key: copy(slot) for key, slot in value.slots.items()}
-                return Mapping(slots, m.path, m.clock, value.exact)
+                return replace(value, slots=slots, born=m.path, time=m.clock)
             case Tensor():
                 old = value.storage
                 storage = Storage(

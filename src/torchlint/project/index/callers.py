@@ -7,6 +7,7 @@ from pathlib import PurePath
 from typing import NamedTuple
 
 from torchlint.knowledge.saved_files import LOADS, SAVES
+from torchlint.project.index.configured import configured_scripts
 from torchlint.project.index.names import Index
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.project.layout import module_name
@@ -23,9 +24,9 @@ class Callers(NamedTuple):
 
 
 def callers_of(index: Index, paths: set[str]) -> Callers:
-    """The files that use these, directly or not, and the nearest scripts that just import them.
+    """The files that use these, directly or not, and the nearest scripts that may get at them.
 
-    Such a script can still get at a class through a registry. For a file that calls `torch.load`,
+    A script may do so through a registry or a configuration. For a file that calls `torch.load`,
     the nearest files that save, and their users, must run too.
     """
     if paths.issuperset(index.texts.paths):
@@ -37,9 +38,8 @@ def callers_of(index: Index, paths: set[str]) -> Callers:
 
     importers = _importers(index, paths)
     users = _users(index, paths, importers)
-    scripts = sorted(
-        (p for p in importers - users if index.outline(p).has_main_guard), key=distance
-    )
+    importing = {path for path in importers if index.outline(path).has_main_guard}
+    scripts = sorted((importing | configured_scripts(index, users)) - users, key=distance)
     savers = []
     if any(_calls_load(index, path) for path in paths):
         uses = index.uses_through("save").get("", ())

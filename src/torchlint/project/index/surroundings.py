@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
+from torchlint.project.index.decorated import decorated
 from torchlint.project.index.names import Index, Meaning, Use
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
 from torchlint.project.store import digest
@@ -147,6 +148,21 @@ class Surroundings:
             or any(name in imported.split(".") for imported in outline.imports)
             for outline in outlines
         )
+
+    @question
+    def decorated_with(self, *words: str) -> tuple[tuple[str, str], ...]:
+        """The decorated definitions that have one of these words as a name or in a decorator."""
+        found = {
+            (path, name)
+            for word in words
+            for path in self._index.holding(word)
+            for name in decorated(self._index.texts.source(path).text, word)
+        }
+        return tuple(sorted(found))
+
+    @question
+    def words_in_code(self, *words: str) -> tuple[str, ...]:
+        return tuple(word for word in words if self._index.holding(word))
 
     def _uses(self, names: Iterable[str], kinds: Iterable[UseKind]) -> set[Use]:
         found = set()

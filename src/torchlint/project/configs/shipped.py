@@ -1,0 +1,108 @@
+"""Finding the configuration files that a script may be given."""
+
+import glob
+import os
+import re
+from typing import NamedTuple
+
+from torchlint.project.configs.documents import FOLDERS, Document, merged, parse
+from torchlint.project.layout import project_folders
+from torchlint.project.modules import Project
+
+MOST_FILES = 48  # that are read for one path
+SUFFIXES = {"yaml": (".yaml", ".yml"), "json": (".json",), "toml": (".toml",), "python": (".py",)}
+_DEEPEST_BASE = 4
+
+
+class Shipped(NamedTuple):
+    path: str
+    document: Document
+
+
+class Found(NamedTuple):
+    configurations: list[Shipped]  # the default one first
+    unread: int = 0
+
+
+class Finder:
+    """Reads through the project, so that the cache knows what each result rests on."""
+
+    def __init__(self, project: Project, *scripts: str) -> None:
+        self.project = project
+        # A script is started from its own folder or from one above it.
+        above = (project_folders(os.path.dirname(path)) for path in scripts)
+        self._folders = list(dict.fromkeys(folder for chain in above for folder in chain))
+
+    def named(self, pattern: str, language: str, is_changeable: bool) -> Found:
+        """`pattern` is a relative glob. If users choose the file, those beside it count too."""
+        if pattern == "*":
+            paths = self._nearest([f"{folder}/**" for folder in FOLDERS], language)
+        else:
+            paths = self._nearest([pattern], language)
+        if "*" in pattern:
+            return self.read_all([path for path in paths if _may_be_one(path)], language)
+        found = self.read_all(paths, language)
+        if not is_changeable or not found.configurations or not _may_be_one(paths[0]):
+            return found
+        default = found.configurations[0]
+        beside = self.under(os.path.dirname(default.path), "*", language)
+        others = self.read_all([path for path in beside if path != default.path], language)
+        alike = [other for other in others.configurations if _are_alike(default, other)]
+        return Found([default, *alike], others.unread)
+
+    def under(self, folder: str, pattern: str, language: str) -> list[str]:
+        path = os.path.normpath(os.path.join(glob.escape(folder), pattern))
+        if not any(path.startswith(os.path.join(glob.escape(top), "")) for top in self._folders):
+            return []
+        paths = self.project.matching(path)
+        return [p for p in paths if "*" not in pattern or p.endswith(SUFFIXES[language])]
+
+    def _nearest(self, patterns: list[str], language: str) -> list[str]:
+        for folder in self._folders:
+            if paths := [p for each in patterns for p in self.under(folder, each, language)]:
+                return paths
+        return []
+
+    def read_all(self, paths: list[str], language: str) -> Found:
+        chosen = spread_out(paths)
+        read = ((path, self.read(path, language)) for path in chosen)
+        return Found([Shipped(path, data) for path, data in read if data], len(paths) - len(chosen))
+
+    def read(self, path: str, language: str, depth: int = 0) -> Document | None:
+        document = parse(self.project.text_at(path), language)
+        if not document or language != "python" or depth == _DEEPEST_BASE:
+            return document
+        # As mmengine reads them.
+        bases, inherited = document.get("_base_", []), {}  # type: ignore[var-annotated]
+        for base in bases[:8] if type(bases) is list else [bases]:
+            for other in self.under(os.path.dirname(path), glob.escape(str(base)), language):
+                inherited |= self.read(other, language, depth + 1) or {}
+        return _overlaid(inherited, document)
+
+
+def spread_out(paths: list[str]) -> list[str]:
+    """As many as are read, from all over the list, since neighbours are much alike."""
+    return paths[:: -(-len(paths) // MOST_FILES)] if paths else []
+
+
+def _overlaid(base: Document, over: Document) -> Document:
+    def without_deleted(old: object, new: object) -> object:
+        if type(old) is not dict or type(new) is not dict:
+            return old
+        kept = {} if new.get("_delete_") else old
+        return {key: without_deleted(value, new.get(key)) for key, value in kept.items()}
+
+    result: Document = merged(without_deleted(base, over), over)
+    return result
+
+
+def _may_be_one(path: str) -> bool:
+    """JSON and Python files are mostly something else, except in a folder for configurations."""
+    if not path.endswith((".json", ".py")):
+        return True
+    inside = os.path.relpath(path, project_folders(os.path.dirname(path))[-1])
+    return not set(FOLDERS).isdisjoint(re.split(r"[\\/]", inside))
+
+
+def _are_alike(one: Shipped, other: Shipped) -> bool:
+    return 2 * len(one.document.keys() & other.document.keys()) > len(one.document)
