@@ -122,6 +122,7 @@ def test_projects_side_by_side_are_not_paired(tmp_path):
         ("net = torch.compile(net)\nsave(getattr(net, '_orig_mod', net).state_dict())", 0),
         ("net = torch.nn.DataParallel(net)\nsave(net.state_dict())", 1),
         ("net = torch.nn.DataParallel(net)\nsave((net.module if many() else net).state_dict())", 0),
+        ("net = torch.compile(net)\nsave(gather(net) if many() else net.state_dict())", 1),
         ("state = torch.nn.DataParallel(net).state_dict()\nstrip(state)\nsave(state)", 0),
     ],
 )
@@ -155,6 +156,14 @@ def test_a_dict_is_saved_as_it_is_at_that_moment(tmp_path, saving, count):
 def test_a_file_that_loads_gets_the_same_report_alone(tmp_path, files, name):
     [found] = check(tmp_path, files, ["TL7"])
     assert list(torchlint.check_paths(tmp_path / name, select=["TL7"])) == [found]
+
+
+def test_a_load_that_tests_for_each_key_is_paired_by_two(tmp_path):
+    saving = "import argparse, torch\ntorch.save(dict(a=1, b=2, c=argparse.Namespace()), where())"
+    loading = "import torch\nstate = torch.load(where())\nstate.get('a'), state.get('{}')"
+    files = {"save.py": saving, "two.py": loading.format("b"), "one.py": loading.format("z")}
+    [found] = check(tmp_path, files, ["TL711"])
+    assert found.location.path == str(tmp_path / "two.py")
 
 
 def resolve(name):

@@ -42,6 +42,7 @@ class Save:
     origins: Origins
     place: Place
     value: Value
+    argument: Value  # the choice that the value is an option of
     names: frozenset[str]  # that the file may have
 
     @cached_property
@@ -63,11 +64,14 @@ class Save:
 
     def state_dicts(self) -> Iterator[tuple[Keys, list[Model]]]:
         """The parts that may be state dicts, each with its models. Unknown ones have none."""
-        pending: list[tuple[Keys, Value]] = [((), self.value)]
+        pending: list[tuple[Keys, Value]] = [
+            ((), self.value if entries(self.value) else self.argument)
+        ]
         for keys, part in pending:
-            options = [option for option in alternatives(part) if type(option) is not Const]
-            calls = [call for option in options for call in self.origins.makers(option)]
-            if options and all(map(self._is_state_dict, options)):
+            options = alternatives(part)
+            states = list(filter(self._is_state_dict, options))
+            if states and not any(map(self.origins.may_be_edited, states)):
+                calls = [call for state in states for call in self.origins.makers(state)]
                 if not all(self.is_argument(callees.receiver(call)) for call in calls):
                     yield keys, receivers(self.origins, calls)
             elif any(map(self._may_be_state_dict, options)):
@@ -78,7 +82,7 @@ class Save:
     def _is_state_dict(self, value: Value) -> bool:
         calls = self.origins.makers(value)
         is_plain = all(callees.method(c) == "state_dict" and not c.call.values() for c in calls)
-        return bool(calls) and is_plain and not self.origins.may_be_edited(value)
+        return bool(calls) and is_plain
 
     def _may_be_state_dict(self, value: Value) -> bool:
         if type(value) is Unknown:
@@ -125,7 +129,7 @@ class Save:
 def saves(journal: Journal) -> list[Save]:
     origins = Origins(journal)
     return [
-        Save(origins, event.place, value, origins.file_names(event.file))
+        Save(origins, event.place, value, event.value, origins.file_names(event.file))
         for event in journal.all(Serialization)
         if event.place.is_checked
         for value in alternatives(event.value)
