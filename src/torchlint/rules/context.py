@@ -165,10 +165,11 @@ class Context(File):
     def runs(self) -> Runs:
         return Runs(self.journal.logic)
 
-    def without_targets(self) -> "Context":
-        """The same file and what is known of it, in a project that declares no versions."""
-        other = copy(self)
-        other.environment = replace(self.environment, declared={})
+    def without_targets(self, *packages: str) -> "Context":
+        """The same file and what is known of it, in a project that names no version of these."""
+        other, declared = copy(self), self.environment.declared
+        left = {name: releases for name, releases in declared.items() if name not in packages}
+        other.environment = replace(self.environment, declared=left)
         return other
 
     def events(self, kind: type[E]) -> list[E]:

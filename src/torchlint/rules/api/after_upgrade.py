@@ -47,7 +47,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     if not {"torch", "torchvision"}.isdisjoint(context.environment.declared):
         reported = {finding.node for finding in _findings(context)}
-        for finding in _findings(context.without_targets()):
+        for finding in _findings(context.without_targets(*context.environment.declared)):
             if finding.node not in reported:
                 yield Finding(finding.node, f"after an upgrade: {finding.message}", finding.related)
 

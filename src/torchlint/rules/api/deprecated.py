@@ -48,10 +48,12 @@ out. The new class also follows an enclosing `cache_enabled=False`, which the fi
 from collections.abc import Iterator
 
 from torchlint.rules.api.old_names import findings
+from torchlint.rules.api.targets import held_back_by_prose
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL502", "deprecated-api", __doc__, fix="safe", is_advice=True)
+@held_back_by_prose
 def check(context: Context) -> Iterator[Finding]:
     return findings(context, "deprecated")

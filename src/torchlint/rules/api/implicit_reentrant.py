@@ -42,10 +42,12 @@ is unsafe on a call that any other rule reports, since it would end torch's warn
 from collections.abc import Iterator
 
 from torchlint.rules.api.checkpoints import implicit_modes
+from torchlint.rules.api.targets import held_back_by_prose
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL505", "implicit-reentrant-checkpoint", __doc__, fix="safe", is_advice=True)
+@held_back_by_prose
 def check(context: Context) -> Iterator[Finding]:
     return implicit_modes(context)

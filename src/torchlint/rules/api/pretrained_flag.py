@@ -44,11 +44,13 @@ choose the weights, as for quantized models.
 
 from collections.abc import Iterator
 
+from torchlint.rules.api.targets import held_back_by_prose
 from torchlint.rules.api.vision import pretrained_flags
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL507", "pretrained-flag", __doc__, fix="safe", is_advice=True)
+@held_back_by_prose
 def check(context: Context) -> Iterator[Finding]:
     return pretrained_flags(context)

@@ -28,10 +28,12 @@ others have no fix.
 from collections.abc import Iterator
 
 from torchlint.rules.api.old_names import findings
+from torchlint.rules.api.targets import held_back_by_prose
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL503", "superseded-api", __doc__, fix="safe", default=False, is_advice=True)
+@held_back_by_prose
 def check(context: Context) -> Iterator[Finding]:
     return findings(context, "superseded")

@@ -1,6 +1,29 @@
 """Judging advice against the releases that a project supports."""
 
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
+from torchlint.core.diagnostics import Hold
 from torchlint.core.environment import Environment, Version
+from torchlint.rules.context import Context, Finding
+
+Check = Callable[[Context], Iterable[Finding]]
+
+
+def held_back_by_prose(check: Check) -> Check:
+    """Also count the advice that the rule leaves out because a README names an older torch."""
+
+    def with_held_back(context: Context) -> Iterator[Finding]:
+        shown = list(check(context))
+        yield from shown
+        if named := context.environment.releases().in_prose:
+            hold = Hold(f"newer API, since the project's instructions name torch {dotted(named)}")
+            reported = {finding.node for finding in shown}
+            for finding in check(context.without_targets("torch")):
+                if finding.node not in reported:
+                    yield replace(finding, hold=hold)
+
+    return with_held_back
 
 
 def torchvision_has(environment: Environment, since: Version, with_torch: Version) -> bool | None:

@@ -41,11 +41,13 @@ other than `uint8` are now scaled too. There is a fix only if the file imports `
 
 from collections.abc import Iterator
 
+from torchlint.rules.api.targets import held_back_by_prose
 from torchlint.rules.api.vision import to_tensor_uses
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
 @rule("TL508", "deprecated-to-tensor", __doc__, fix="unsafe", is_advice=True)
+@held_back_by_prose
 def check(context: Context) -> Iterator[Finding]:
     return to_tensor_uses(context)

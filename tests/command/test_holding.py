@@ -1,0 +1,64 @@
+"""Whatever a rule holds back is counted, is not fixed, and can be shown."""
+
+import pytest
+
+MODEL = """import torch
+class Net(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(4, 4)
+    def forward(self, x):
+        {}
+        return super().forward(x)
+"""
+ON_CPU = MODEL.format("x = super().forward(x) + torch.ones(4)")
+USES = "import torch\nfrom model import Net\n"
+CASES = {
+    "no GPU": ("TL701", "move the model", {"model.py": ON_CPU}),
+    "moved to the CPU": (
+        "TL701",
+        "move the model",
+        {"model.py": ON_CPU, "run.py": f"{USES}Net().to('cpu')\n"},
+    ),
+    "default device": (
+        "TL701",
+        "default device",
+        {"model.py": ON_CPU, "run.py": f"{USES}torch.set_default_device('cuda')\nNet().cuda()\n"},
+    ),
+    "README": (
+        "TL502",
+        "name torch 1.13",
+        {"model.py": "import torch\ntorch.cuda.amp.autocast()\n", "README.md": "PyTorch 1.13"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("code", "reason", "files"), CASES.values(), ids=CASES)
+def test_a_finding_is_counted_and_shown_on_request(workspace, code, reason, files):
+    for name, text in files.items():
+        workspace.write(name, text)
+    outcome = workspace.run("model.py", "--select", code, "--fix", "--unsafe-fixes")
+    assert (outcome.status, outcome.codes) == (0, [])
+    assert "Held back 1 finding " in outcome.err and reason in outcome.err
+    assert workspace.read("model.py").decode() == files["model.py"]
+    outcome = workspace.run("model.py", "--select", code, "--show-held-back")
+    assert outcome.codes == [code] and "Held back" not in outcome.err
+
+
+def test_a_script_that_moves_the_model_releases_its_finding(workspace):
+    workspace.write("model.py", ON_CPU)
+    workspace.write("run.py", f"{USES}def main(args):\n    Net().to(args.device)\n")
+    assert workspace.run("model.py").codes == ["TL701"]
+
+
+@pytest.mark.parametrize(
+    ("cast", "codes"),
+    [
+        ("Net().half()", ["TL706"]),
+        ("torch.nn.Sequential(Net()).to(torch.bfloat16)", ["TL706"]),
+        ("Net(), torch.nn.Linear(4, 4).half()", []),
+    ],
+)
+def test_a_cast_counts_for_its_own_model_alone(workspace, cast, codes):
+    workspace.write("model.py", MODEL.format("x = x.float().cos()"))
+    workspace.write("run.py", f"{USES}{cast}\n")
+    assert workspace.run("model.py", "--select", "TL7").codes == codes
