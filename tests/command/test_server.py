@@ -1,6 +1,7 @@
 """The language server, driven over its standard streams by a real client."""
 
 import asyncio
+import http.client
 import json
 import re
 import signal
@@ -21,6 +22,13 @@ COMMAND = [sys.executable, "-m", "torchlint", "--server"]
 FAULTY, FIXED = samples.FAULTY.decode(), samples.FIXED.decode()
 FIX_ALL = "source.fixAll.torchlint"
 PATIENCE_SECONDS = 60
+LITERALS = types.TextDocumentClientCapabilities(
+    code_action=types.CodeActionClientCapabilities(
+        code_action_literal_support=types.ClientCodeActionLiteralOptions(
+            types.ClientCodeActionKindOptions([])
+        )
+    )
+)
 
 
 class Editor:
@@ -181,11 +189,14 @@ async def test_columns_and_edits_count_the_editors_units(unstarted, encoding, co
 
     editor = unstarted
     general = types.GeneralClientCapabilities(position_encodings=[encoding.removesuffix("-le")])
-    await editor.start(capabilities=types.ClientCapabilities(general=general))
+    await editor.start(
+        capabilities=types.ClientCapabilities(general=general, text_document=LITERALS)
+    )
     editor.open("é m.py", dressed(FAULTY))
     [found] = await editor.diagnostics("é m.py")
     assert span(found) == (13, column, 13, column + 6)
     fix, *_, fix_all = await editor.actions("é m.py", 13)
+    assert (found.related_information, fix.is_preferred) == (None, None)
     assert editor.applied("é m.py", fix, encoding) == dressed(FIXED)
     assert editor.applied("é m.py", fix_all, encoding) == dressed(FIXED)
 
@@ -344,19 +355,55 @@ async def test_fixes_a_script_with_magics_and_a_broken_cell(editor):
     assert editor.applied("m.py", silence) == script(FAULTY.replace("+= 1", "+= 1  # noqa: TL101"))
 
 
+async def test_a_client_without_action_literals_gets_commands(unstarted):
+    editor, edits = unstarted, []
+    abilities = types.WorkspaceClientCapabilities(apply_edit=True)
+    await editor.start(capabilities=types.ClientCapabilities(workspace=abilities))
+
+    @editor.client.feature(types.WORKSPACE_APPLY_EDIT)
+    def apply(params):
+        edits.append(params)
+        return types.ApplyWorkspaceEditResult(applied=True)
+
+    editor.open("m.py", FAULTY)
+    [found] = await editor.diagnostics("m.py")
+    fix, *_ = await editor.actions("m.py", found.range.start.line)
+    params = types.ExecuteCommandParams(fix.command, fix.arguments)
+    await editor.client.workspace_execute_command_async(params)
+    assert [editor.applied("m.py", edit) for edit in edits] == [FIXED]
+
+
+def send(server, method):
+    message = {"jsonrpc": "2.0", "method": method}
+    message |= {} if method == "exit" else {"id": method}
+    message |= {"params": {"capabilities": {}}} if method == "initialize" else {}
+    body = json.dumps(message).encode()
+    server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+    server.stdin.flush()
+
+
+def error_code(server, method):
+    send(server, method)
+    length = int(http.client.parse_headers(server.stdout)["Content-Length"])
+    return json.loads(server.stdout.read(length)).get("error", {}).get("code")
+
+
+async def test_requests_out_of_order_get_errors(workspace):
+    command = [*COMMAND, "--stdio", "--clientProcessId=1"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        methods = ["shutdown", "initialize", "initialize", "shutdown", "shutdown"]
+        codes = [error_code(server, method) for method in methods]
+    assert codes == [-32002, None, -32600, None, -32600]
+
+
 @pytest.mark.parametrize(
     ("methods", "status"), [(["exit"], 1), (["shutdown", "exit"], 0), ([], -signal.SIGTERM)]
 )
 async def test_exit_status(workspace, methods, status):
     with subprocess.Popen(COMMAND, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        for method in ["initialize", *methods]:
-            message = {"jsonrpc": "2.0", "method": method}
-            message |= {} if method == "exit" else {"id": method}
-            message |= {"params": {"capabilities": {}}} if method == "initialize" else {}
-            body = json.dumps(message).encode()
-            server.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
-        server.stdin.flush()
-        assert server.stdout.readline().startswith(b"Content-Length")
+        assert error_code(server, "initialize") is None
+        for method in methods:
+            send(server, method)
         if not methods:
             server.terminate()
         assert server.wait(PATIENCE_SECONDS) == status

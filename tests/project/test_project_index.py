@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from torchlint.core.limits import Limits
-from torchlint.project.index import outlining
+from torchlint.project.index import outlining, words
 from torchlint.project.modules import Project
 from torchlint.project.store import Store
 from torchlint.source.decoding import read_source
@@ -229,6 +229,22 @@ def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, mon
     for _ in range(2):
         assert wraps(around(root / "m.py", Project(store=Store(str(tmp_path / "cache")))))
     assert names(parsed) == ["train.py"]
+
+
+def test_later_run_reads_the_words_of_changed_files_only(tree, tmp_path, monkeypatch):
+    root = tree({".git": "", **{f"m{n}.py": f"def f{n}(): pass" for n in range(60)}})
+
+    def defining(*wanted):
+        found = around(root / "m0.py", Project(store=Store(str(tmp_path / "cache"))))
+        return [names(found.files_defining(name)) for name in wanted]
+
+    assert defining("f1") == [["m1.py"]]
+    read, words_in = [], words.words_in
+    monkeypatch.setattr(words, "words_in", lambda code: read.append(code) or words_in(code))
+    tree({"m1.py": "def g(): pass", "new.py": "def f3(): pass"})
+    (root / "m2.py").unlink()
+    assert defining("f1", "g", "f2", "f3") == [[], ["m1.py"], [], ["m3.py", "new.py"]]
+    assert sorted(read) == [b"def f3(): pass", b"def g(): pass"]
 
 
 def test_package_that_stars_its_own_modules_by_their_full_names(tree):

@@ -117,7 +117,11 @@ class Command(click.Command):
 )
 @click.option("--explain", metavar="CODE", help="Print a rule's page and exit.")
 @click.option("--list-rules", is_flag=True, help="List the rules and exit.")
-@click.option("--server", is_flag=True, help="Run the language server on stdin and stdout.")
+@click.option(
+    "--server", "--stdio", is_flag=True, help="Run the language server on stdin and stdout."
+)
+# Editors pass this. The server ends with its input, so it need not watch their process.
+@click.option("--clientProcessId", hidden=True, expose_value=False)
 @click.version_option(__version__, "-V", "--version", message="torchlint %(version)s")
 def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> int:
     """Find and fix bugs in PyTorch code without running it.

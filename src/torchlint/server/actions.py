@@ -33,10 +33,11 @@ def is_wanted(kind: str, context: types.CodeActionContext) -> bool:
 
 
 class Actions:
-    def __init__(self, translator: Translator, names_version: bool) -> None:
+    def __init__(self, translator: Translator, names_version: bool, marks_preferred: bool) -> None:
         self._translator = translator
         self._buffer = translator.buffer
         self._names_version = names_version
+        self._marks_preferred = marks_preferred
 
     def quick_fixes(
         self, diagnostics: Iterable[Diagnostic], selection: types.Range
@@ -54,7 +55,7 @@ class Actions:
                 f"{found.code}: {fix.title}{'' if fix.safe else ' (unsafe)'}",
                 kind=QUICK_FIX,
                 diagnostics=[selected[found]],
-                is_preferred=fix.safe and fix is found.fix,
+                is_preferred=fix.safe and fix is found.fix if self._marks_preferred else None,
                 edit=self._edit(fix.edits),
             )
 

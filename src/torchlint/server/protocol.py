@@ -11,19 +11,25 @@ from torchlint import __version__
 from torchlint.core.settings import Options
 from torchlint.server.actions import FIX_ALL, QUICK_FIX, Actions, is_wanted
 from torchlint.server.buffers import Buffer, python_buffer
+from torchlint.server.lifecycle import OrderlyProtocol
 from torchlint.server.session import Result, Session
 from torchlint.server.translation import Translator
 from torchlint.server.watching import USUAL_FILES, pattern_for, registration
 
 WATCHING = "workspace.did_change_watched_files"
+LITERALS = "text_document.code_action.code_action_literal_support"
+# For a client without those, each action is this command, with the edit as its argument.
+APPLY_EDIT = "torchlint.applyEdit"
 
 
 class Server(LanguageServer):
+    protocol: OrderlyProtocol
+
     def __init__(self, overrides: Options | None, config: str | None) -> None:
         # pygls misplaces an incremental change that follows a form feed.
-        super().__init__("torchlint", __version__, types.TextDocumentSyncKind.Full)
+        whole = types.TextDocumentSyncKind.Full
+        super().__init__("torchlint", __version__, whole, protocol_cls=OrderlyProtocol)
         self.session = Session(overrides, config, self._publish)
-        self.is_shut_down = False
         self._watched: set[str] = set()
 
     @property
@@ -51,7 +57,8 @@ class Server(LanguageServer):
 
     def actions(self, buffer: Buffer) -> Actions:
         names_version = self.supports("workspace.workspace_edit.document_changes")
-        return Actions(self.translator(buffer), names_version)
+        marks_preferred = self.supports("text_document.code_action.is_preferred_support")
+        return Actions(self.translator(buffer), names_version, marks_preferred)
 
     def _publish(self, result: Result) -> None:
         # A requirements file may include one of any name.
@@ -61,6 +68,9 @@ class Server(LanguageServer):
             self.watch(f"torchlint {added[0]}", (pattern_for(path, relative) for path in added))
         buffer = result.buffer
         shown = list(map(self.translator(buffer).diagnostic, result.diagnostics))
+        if not self.supports("text_document.publish_diagnostics.related_information"):
+            for diagnostic in shown:
+                diagnostic.related_information = None
         self.text_document_publish_diagnostics(
             types.PublishDiagnosticsParams(buffer.uri, shown, buffer.version)
         )
@@ -68,6 +78,7 @@ class Server(LanguageServer):
 
 def create_server(overrides: Options | None, config: str | None) -> Server:
     server = Server(overrides, config)
+    server.feature(types.INITIALIZE)(_offer_actions)
     server.feature(types.INITIALIZED)(_watch_files)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_edited)
     server.feature(types.TEXT_DOCUMENT_DID_CHANGE)(_edited)
@@ -75,11 +86,17 @@ def create_server(overrides: Options | None, config: str | None) -> Server:
     server.feature(types.TEXT_DOCUMENT_DID_SAVE)(_disk_changed)
     server.feature(types.WORKSPACE_DID_CHANGE_WATCHED_FILES)(_disk_changed)
     server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)(_folders_changed)
-    server.feature(types.SHUTDOWN)(_shut_down)
     server.feature(types.EXIT)(_exit)
-    kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL])
-    server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
     return server
+
+
+def _offer_actions(server: Server, params: types.InitializeParams) -> None:
+    if server.supports(LITERALS):
+        kinds = types.CodeActionOptions([QUICK_FIX, FIX_ALL])
+        server.feature(types.TEXT_DOCUMENT_CODE_ACTION, kinds)(_code_actions)
+    else:
+        server.feature(types.TEXT_DOCUMENT_CODE_ACTION)(_commands)
+        server.command(APPLY_EDIT)(_apply_edit)
 
 
 def _watch_files(server: Server, params: types.InitializedParams) -> None:
@@ -105,13 +122,9 @@ def _folders_changed(server: Server, params: object) -> None:
         server.follow(uri)
 
 
-def _shut_down(server: Server, params: object) -> None:
-    server.is_shut_down = True
-
-
 def _exit(server: Server, params: object) -> None:
     """pygls loses the status. A normal exit would also wait for a check that is under way."""
-    os._exit(0 if server.is_shut_down else 1)
+    os._exit(0 if server.protocol.is_shut_down else 1)
 
 
 async def _code_actions(server: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
@@ -129,3 +142,12 @@ async def _code_actions(server: Server, params: types.CodeActionParams) -> list[
         if after.fixed is not None:
             offered.append(actions.fix_all(after.fixed))
     return offered
+
+
+async def _commands(server: Server, params: types.CodeActionParams) -> list[types.Command]:
+    actions = await _code_actions(server, params) if server.supports("workspace.apply_edit") else []
+    return [types.Command(action.title, APPLY_EDIT, arguments=[action.edit]) for action in actions]
+
+
+async def _apply_edit(server: Server, edit: types.WorkspaceEdit) -> None:
+    await server.workspace_apply_edit_async(types.ApplyWorkspaceEditParams(edit))
