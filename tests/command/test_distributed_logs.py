@@ -22,3 +22,23 @@ def test_a_timeout_leads_to_the_call_that_one_rank_makes(workspace, log):
     workspace.write("train.py", LONE_BARRIER)
     outcome = workspace.run("--traceback", "-", stdin=log)
     assert outcome.findings == [("train.py", 4, 5, "TL604")]
+
+
+def printed(rank, line):
+    frames = [("/job/train.py", 1), ("/job/train.py", line), ("/env/site-packages/torch/c.py", 9)]
+    return "".join(f'[rank{rank}]:   File "{path}", line {at}, in f\n' for path, at in frames)
+
+
+def recorded(rank, line):
+    frames = f"#0 f from /job/train.py:{line}\n#1 <module> from /job/train.py:1\n"
+    return f"[rank{rank}]:[E] Stack trace of the failed collective:\n{frames}"
+
+
+@pytest.mark.parametrize("stack", [printed, recorded])
+def test_a_timeout_shows_where_each_rank_was(workspace, stack):
+    workspace.write("train.py", "main()\nsave(model)\nloss.backward()\n")
+    log = stack(2, 3) + stack(0, 2) + stack(1, 3) + TIMEOUTS[0]
+    assert workspace.run("--traceback", "-", stdin=log).err.splitlines()[-4:] == [
+        *("Rank 0 was at train.py:2:1.", "    save(model)"),
+        *("Ranks 1, 2 were at train.py:3:1.", "    loss.backward()"),
+    ]

@@ -345,6 +345,75 @@ def test_command_that_traces_the_run(workspace, before, after, command):
     assert command in workspace.run("--traceback", "-", stdin=log + after).err
 
 
+def test_what_the_error_says_of_the_tensor_counts_more_than_nearness(workspace):
+    workspace.write("models/net.py", UNPROVEN.partition("def fit")[0])
+    workspace.write(
+        "train.py", "from zoo import remember\ndef fit" + UNPROVEN.partition("def fit")[2]
+    )
+    tensor = "[torch.FloatTensor [2, 8, 4, 4]], which is output 0 of Relu, is at version 1;"
+    log = traceback(f"RuntimeError: modified by an inplace operation: {tensor}", SCRIPT)
+    suspects = re.findall(r"  (\S+\.py):", workspace.run("--traceback", "-", stdin=log).err)
+    assert suspects[:3] == ["models/net.py", "models/net.py", "train.py"]
+
+
+@pytest.mark.parametrize(
+    ("script", "loop", "expected"),
+    [
+        ("train.py", "/job/second/loop.py", "second/train.py"),
+        ("/job/train.py", "/job/loop.py", "second/train.py"),
+        ("/job/train.py", "/job/second/loop.py", "train.py"),
+    ],
+)
+def test_other_frames_tell_sibling_programs_apart(workspace, script, loop, expected):
+    for name in ("first/train.py", "second/train.py", "train.py", "second/loop.py"):
+        workspace.write(name, NET)
+    log = traceback("KeyError: 1", (loop, 1, "fit"), (script, 3, "forward"))
+    assert f"raised at {expected}:3:" in workspace.run("--traceback", "-", stdin=log).err
+
+
+def test_nan_leads_to_the_forward_call(workspace):
+    workspace.write("net.py", NET)
+    workspace.write("train.py", "loss.backward()\n")
+    warning = "UserWarning: Error detected in SqrtBackward0. Traceback of forward call that caused "
+    frames = traceback(" (Triggered internally at a.cpp:1.)", SCRIPT, IN_NET, IN_TORCH)
+    error = "RuntimeError: Function 'SqrtBackward0' returned nan values in its 0th output."
+    log = f"{warning}the error:{frames.partition(':')[2]}{traceback(error, SCRIPT)}"
+    said = workspace.run("--traceback", "-", stdin=log).err
+    assert "backward failed ran at net.py:3:5" in said and "raised at" not in said
+    assert "`torch.where`" in said and "torchlint.trace train.py" in said
+
+
+RECOMPILES = """W1230 9511 convert_frame.py:1994] [0/8] torch._dynamo hit config.recompile_limit (8)
+W1230 9511 convert_frame.py:1994] [0/8]    function: 'forward' (/job/net.py:1)
+W1230 9511 convert_frame.py:1994] [0/8]    last reason: 0/7: x == 7   # y = x + 1
+"""
+HARD_FAILURE = traceback(
+    "torch._dynamo.exc.Unsupported: Dynamo recompile limit exceeded", IN_TORCH
+) + traceback("torch._dynamo.exc.FailOnRecompileLimitHit: Hard failure", SCRIPT)
+
+
+@pytest.mark.parametrize("error", ["", HARD_FAILURE], ids=["warning", "fullgraph"])
+def test_recompile_limit_has_its_own_advice(workspace, error):
+    workspace.write("net.py", NET)
+    said = workspace.run("--traceback", "-", stdin=RECOMPILES + error).err
+    assert "TORCH_LOGS=recompiles" in said and "TORCHDYNAMO_DISABLE" not in said
+    assert "recompiling is at net.py:1:1" in said and said.endswith("reason was: x == 7\n")
+
+
+@pytest.mark.parametrize(
+    "summary",
+    ["", "FAILED tests/test_a.py::TestNet::test_fit[a b.c] - RuntimeError: one of the var..."],
+)
+def test_pytest_log_gets_the_command_for_its_test(workspace, summary):
+    workspace.write("net.py", NET)
+    failed = "_____ {} _____\ntests/test_a.py:7: \n_ _ _ _\nE   {}\nnet.py:3: {}\n".format
+    log = failed("test_other", "KeyError: 1", "KeyError")
+    log += failed("TestNet.test_fit[a b.c]", f"RuntimeError: {VERSION}", "RuntimeError")
+    said = workspace.run("--traceback", "-", stdin=log + summary).err
+    assert "torchlint.trace -m pytest 'tests/test_a.py::TestNet::test_fit[a b.c]'" in said
+    assert "one of the var" not in said
+
+
 def test_long_log_is_not_kept():
     words = itertools.product("abcdefghij", repeat=4)
     varied = "".join(f"sample {''.join(word)}\n" for word in words)

@@ -15,6 +15,7 @@ from torchlint.knowledge.errors import MODIFIED
 from torchlint.output import diagnosis as say
 from torchlint.output.sources import Sources
 from torchlint.tracebacks import leads
+from torchlint.tracebacks.commands import how_to_trace
 from torchlint.tracebacks.diagnosis import PATTERNS, diagnose
 from torchlint.tracebacks.frames import CheckedFiles
 from torchlint.tracebacks.log import Log, read_log
@@ -32,7 +33,7 @@ def find_cause(log_name: str, request: Request) -> bool:
     reports = run(targets, request) if diagnosis.codes else [Report(t, ()) for t in targets]
     sources = Sources(reports)
     lines_of = cache(lambda path: sources.at(path).lines())
-    files = CheckedFiles((target.path for target in targets), lines_of)
+    files = CheckedFiles((target.path for target in targets), lines_of, log.frames)
     route = Route(reports, files, log.frames, diagnosis.position)
     parameters = leads.parameters_at(diagnosis.indices, reports, route)
     names = diagnosis.names.union(*(parameter.name.split(".")[:-1] for parameter in parameters))
@@ -43,9 +44,12 @@ def find_cause(log_name: str, request: Request) -> bool:
     print_notes(say.outcome(diagnosis, causes, len(reports)))
     print_notes(say.parameters(parameters))
     print_notes(say.raised(diagnosis, leads.raised_at(log, diagnosis, files)))
-    if not causes and log.find(MODIFIED) is not None:
+    print_notes(say.forward_call(leads.innermost(diagnosis.forward_call, files)))
+    print_notes(say.ranks(leads.ranks_at(log, files)))
+    print_notes(say.recompiled(leads.recompiled(log, files)))
+    if all(map(route.leads_away_from, causes)) and log.find(MODIFIED) is not None:
         print_notes(say.suspects(find_suspects(log, reports, route), files))
-    print_notes(say.next_step(causes, leads.how_to_trace(log, files)))
+    print_notes(say.next_step(causes, how_to_trace(log, files)))
     return bool(ranked)
 
 

@@ -1,6 +1,6 @@
 """What `--traceback` says before and after the findings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from textwrap import fill, shorten
 
 from torchlint.core.diagnostics import Diagnostic
@@ -10,7 +10,7 @@ from torchlint.output.text import counted, place, printable
 from torchlint.rules.registry import RULES
 from torchlint.tracebacks.diagnosis import Diagnosis
 from torchlint.tracebacks.frames import CheckedFiles
-from torchlint.tracebacks.leads import Parameter, Raised
+from torchlint.tracebacks.leads import Line, Parameter
 from torchlint.tracebacks.suspects import Suspect
 
 WIDTH = 100
@@ -56,20 +56,37 @@ def parameters(found: Sequence[Parameter]) -> Iterator[str]:
         yield f"Parameter {number} is `{printable(name)}`, made at {place(made)}."
 
 
-def raised(diagnosis: Diagnosis, frame: Raised | None) -> Iterator[str]:
+def raised(diagnosis: Diagnosis, frame: Line | None) -> Iterator[str]:
     if frame:
-        yield f"The error was raised at {place(frame.location)}, or in a library that it calls."
-        if frame.source:
-            yield f"    {_shown(frame.source, WIDTH)}"
+        yield from _quoting("The error was raised at {}, or in a library that it calls.", frame)
     elif diagnosis.unknown and not diagnosis.codes:
         yield "No rule is known to cause it, and the log shows no frame of the project."
         yield "Run torchlint without --traceback to try every rule."
 
 
+def forward_call(line: Line | None) -> Iterator[str]:
+    if line:
+        yield from _quoting("The operation whose backward failed ran at {}.", line)
+
+
+def ranks(by_line: Mapping[Line, Sequence[int]]) -> Iterator[str]:
+    for line, numbers in by_line.items():
+        listed = _shown(", ".join(map(str, numbers)), WIDTH // 2)
+        who = f"Ranks {listed} were" if numbers[1:] else f"Rank {listed} was"
+        yield from _quoting(f"{who if numbers else 'A rank was'} at {{}}.", line)
+
+
+def recompiled(found: tuple[Line, str] | None) -> Iterator[str]:
+    if found:
+        line, guard = found
+        yield from _quoting("The function that kept recompiling is at {}.", line)
+        yield f"The last reason was: {_shown(guard, WIDTH)}"
+
+
 def suspects(found: Sequence[Suspect], files: CheckedFiles) -> Iterator[str]:
     if found:
         yield "These writes are suspects. None is proven, and the likeliest comes first:"
-    for location, _, reasons in found:
+    for location, _, _, reasons in found:
         why = f" ({printable(', '.join(reasons))})" if reasons else ""
         yield f"  {place(location)}: {_shown(files.source(location), WIDTH // 2)}{why}"
 
@@ -79,6 +96,12 @@ def next_step(causes: Sequence[Diagnostic], how_to_trace: str | None) -> Iterato
         yield f"Start at {place(first.location)}, and see `torchlint --explain {first.code}`."
     if how_to_trace and len(causes) != 1:
         yield f"To trace the run to the fault, {printable(how_to_trace)}"
+
+
+def _quoting(sentence: str, line: Line) -> Iterator[str]:
+    yield sentence.format(place(line.location))
+    if line.source:
+        yield f"    {_shown(line.source, WIDTH)}"
 
 
 def _shown(text: str, width: int) -> str:

@@ -1,5 +1,11 @@
 """The usual causes of common errors, by a pattern for each."""
 
+TIMEOUT = (
+    r"Watchdog caught collective operation timeout|Timed out waiting \d+ ?ms for|"
+    r"failed to pass monitoredBarrier|Detected mismatch between collectives"
+)
+NAN = r"Function '[\w:]+' returned nan values"
+
 # The line that raises these is at fault, or is where the fault first shows.
 AT_THE_LINE = {
     r"mat1 and mat2 shapes cannot be multiplied|size mismatch, m1": (
@@ -76,7 +82,7 @@ AT_THE_LINE = {
         "The saved keys or shapes are not the model's. A prefix `module.` or `_orig_mod.` means "
         "that a wrapper was saved in place of the model inside it."
     ),
-    r"torch\._dynamo\.exc\.\w+": (
+    r"torch\._dynamo\.exc\.(?!\w*Limit|\w+: [\w ]*limit )\w+": (
         "`torch.compile` could not compile this. Run with TORCHDYNAMO_DISABLE=1 to check that it "
         "works uncompiled. A branch on a tensor's value needs `fullgraph=False` or `torch.where`."
     ),
@@ -100,8 +106,20 @@ DELAYED = {
         "with `find_unused_parameters=True`, or around a layer that runs twice: pass "
         "`use_reentrant=False`. Another is a parameter that is used outside forward."
     ),
-    r"Watchdog caught collective operation timeout|Timed out waiting \d+ ?ms for|"
-    r"failed to pass monitoredBarrier|Detected mismatch between collectives": (
+    NAN: (
+        "The backward of this operation gave the first NaN, perhaps from an infinity that the next "
+        "operation passed back. The usual causes are `sqrt`, `log`, `norm`, `std` or a division "
+        "at 0, also in the branch that `torch.where` drops, and an overflow in float16. Under a "
+        "GradScaler, some overflows are normal."
+    ),
+    r"hit config\.\w+_limit|(?:Recompile|Cache)Limit\w+|recompile limit exceeded|_limit reached": (
+        "`torch.compile` compiled one function so often that it gave up. Something that the "
+        "function reads keeps changing: a shape (use `dynamic=True`, or pad), a Python number or "
+        "string (pass a tensor, or move it out), or the instance (compile the outer model once). "
+        "TORCH_LOGS=recompiles gives every reason. If the variants are few, raise "
+        "`torch._dynamo.config.recompile_limit`."
+    ),
+    TIMEOUT: (
         "The ranks did not all reach the same collective. Look for a barrier, a reduction or a "
         "forward that only some ranks run, a skipped batch, loaders of unequal length, or a rank "
         "that died. TORCH_DISTRIBUTED_DEBUG=DETAIL reports the first mismatch."

@@ -9,7 +9,7 @@ from torchlint.core.settings import Settings
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.rules.registry import RULES
 from torchlint.tracebacks import causes
-from torchlint.tracebacks.log import HEADER, Log
+from torchlint.tracebacks.log import HEADER, Frame, Log
 
 NOT_A_TENSOR = "save_for_backward can only save variables"
 EMPTY_PARAMETER_LIST = r"nn\.Parameter(List|Dict) is being used with DataParallel"
@@ -47,6 +47,8 @@ class Diagnosis:
     codes: frozenset[str]
     # The line of the log near which the most telling frames are.
     position: int
+    # Where anomaly detection says that the failing operation ran, the outermost first.
+    forward_call: tuple[Frame, ...]
     advice: tuple[Advice, ...]
     # The error that the program failed with, if nothing knows it.
     unknown: str | None
@@ -84,10 +86,12 @@ def diagnose(log: Log) -> Diagnosis:
         advice = _echoes(log)
     is_unknown = root is not None and not any(_is_part_of(log, at, root) for at in recognised)
     at_the_line = [at for pattern, at in usual.items() if pattern in causes.AT_THE_LINE]
+    forward_call = _forward_call(log)
     return Diagnosis(
         errors=tuple(dict.fromkeys(log.lines[at] for at in positions)),
         codes=frozenset(code for code, rule in RULES.items() if known.keys() & rule.errors),
-        position=_forward_call_end(log) or max(positions, default=0),
+        position=forward_call[-1].position if forward_call else max(positions, default=0),
+        forward_call=forward_call,
         advice=tuple(advice),
         unknown=log.lines[root] if root is not None and is_unknown else None,
         raised=root if is_unknown else max(at_the_line, default=root if not usual else None),
@@ -129,14 +133,14 @@ def _captured(log: Log, patterns: tuple[str, ...], item: str) -> list[str]:
     return [found for match, _ in matches for found in re.findall(item, match[1])]
 
 
-def _forward_call_end(log: Log) -> int | None:
-    """Anomaly detection prints where the failing operation ran, which says more than backward."""
+def _forward_call(log: Log) -> tuple[Frame, ...]:
     start = log.find(FORWARD_CALL)
     if start is None:
-        return None
-    ends = ("Triggered internally", HEADER)
+        return ()
+    ends = ("Triggered internally", "Previous calculation was induced", HEADER)
     below = enumerate(log.lines[start + 1 :], start + 1)
-    return next((at for at, line in below if any(end in line for end in ends)), None)
+    end = next((at for at, line in below if any(end in line for end in ends)), len(log.lines))
+    return tuple(frame for frame in log.frames if start < frame.position < end)
 
 
 def _old_torch(log: Log) -> Version | None:

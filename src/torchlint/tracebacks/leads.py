@@ -1,8 +1,7 @@
 """What there is to go on besides the rules' findings."""
 
-import os
 import re
-import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,22 +10,21 @@ from torchlint.core.diagnostics import Location
 from torchlint.engine.reports import Report
 from torchlint.knowledge.errors import FREED, MODIFIED
 from torchlint.rules.context import Context
+from torchlint.tracebacks.causes import TIMEOUT
 from torchlint.tracebacks.diagnosis import Diagnosis
 from torchlint.tracebacks.frames import CheckedFiles, is_installed
 from torchlint.tracebacks.inspection import ask_nearest
-from torchlint.tracebacks.log import Log
+from torchlint.tracebacks.log import Frame, Log, parts_of
 from torchlint.tracebacks.nearness import Route
 
-# The errors that the tracer explains, and the ones whose frames end at a blameless `backward()`.
-TRACED = (
-    f"{MODIFIED}|{FREED}|leaf Variable that requires grad|is a view and|view was created in|"
-    "CheckpointError|None of the inputs have requires_grad"
-)
+# The errors whose frames end at a blameless `backward()`.
 IN_BACKWARD = f"{MODIFIED}|{FREED}"
+RECOMPILED = r"function: '[^']+' \((.+?\.py):(\d{1,9})\)"
+LAST_REASON = r"last reason: (?:\d+/\d+: )?(.+?)(?: #|$)"
 MOST_PARAMETERS = 10
 
 
-class Raised(NamedTuple):
+class Line(NamedTuple):
     location: Location
     source: str
 
@@ -37,18 +35,48 @@ class Parameter(NamedTuple):
     made: Location
 
 
-def raised_at(log: Log, diagnosis: Diagnosis, files: CheckedFiles) -> Raised | None:
-    """The innermost frame in the checked files, or else outside the installed libraries."""
+def raised_at(log: Log, diagnosis: Diagnosis, files: CheckedFiles) -> Line | None:
     if diagnosis.raised is None or re.search(IN_BACKWARD, log.lines[diagnosis.raised]):
         return None
-    frames = log.traceback_of(diagnosis.raised)[::-1]
-    for frame in frames:
+    return innermost(log.traceback_of(diagnosis.raised), files)
+
+
+def innermost(frames: Sequence[Frame], files: CheckedFiles) -> Line | None:
+    """The innermost frame in the checked files, or else outside the installed libraries."""
+    outwards = [frame for frame in frames if frame.is_inner_first] or frames[::-1]
+    for frame in outwards:
         if places := files.locate(frame):
-            return Raised(places[0], files.source(places[0]))
-    for frame in frames:
+            return Line(places[0], files.source(places[0]))
+    for frame in outwards:
         if not is_installed(frame):
-            return Raised(Location("/".join(frame.path), frame.line, 1, frame.line, 1), "")
+            return Line(Location("/".join(frame.path), frame.line, 1, frame.line, 1), "")
     return None
+
+
+def ranks_at(log: Log, files: CheckedFiles) -> dict[Line, list[int]]:
+    """After a timeout, the ranks that were at each line. Unmarked frames give a line alone."""
+    if log.find(TIMEOUT) is None:
+        return {}
+    stacks = defaultdict(list)
+    for frame in log.frames:
+        stacks[frame.rank].append(frame)
+    found: dict[Line, list[int]] = {}
+    for rank in sorted(rank for rank in stacks if rank is not None):
+        if line := innermost(stacks[rank], files):
+            found.setdefault(line, []).append(rank)
+    if not found and (line := innermost(stacks[None], files)):
+        found[line] = []
+    return found
+
+
+def recompiled(log: Log, files: CheckedFiles) -> tuple[Line, str] | None:
+    """The function that reached the recompile limit, and the last guard that failed."""
+    function, reason = log.search(RECOMPILED), log.search(LAST_REASON)
+    if not function or not reason:
+        return None
+    match, position = function
+    line = innermost([Frame(parts_of(match[1]), int(match[2]), "", position)], files)
+    return (line, reason[0][1]) if line else None
 
 
 def parameters_at(
@@ -66,28 +94,3 @@ def parameters_at(
 
     # A model further off is another model, even if more is known of it.
     return next(iter(ask_nearest(reports, route, in_file)), [])[:MOST_PARAMETERS] if indices else []
-
-
-def how_to_trace(log: Log, files: CheckedFiles) -> str | None:
-    if (position := log.find(TRACED)) is None:
-        return None
-    block = "inside `with tracing():` (from torchlint.trace import tracing)"
-    if log.find(r"Cell In ?\[|<ipython-input-|ipykernel_\d") is not None:
-        return f"run the forward and the backward {block}"
-    if log.find("ProcessRaisedException") is not None:
-        return f"run the body of the spawned function {block}"
-    frames = log.traceback_of(position)
-    script = next((frame for frame in frames if not is_installed(frame)), None)
-    program = "SCRIPT"
-    if script and log.lines[script.position].endswith("<module>"):
-        places = files.locate(script)
-        path = os.path.relpath(places[0].path) if places else script.path[-1]
-        is_module = log.find("in _run_module_as_main") is not None and not _is_torchrun(log)
-        dotted = path.removesuffix(".py").removesuffix(f"{os.sep}__main__").replace(os.sep, ".")
-        program = f"-m {shlex.quote(dotted)}" if is_module else shlex.quote(path)
-    launcher = "torchrun OPTIONS" if _is_torchrun(log) else "python"
-    return f"run: {launcher} -m torchlint.trace {program} ARGS"
-
-
-def _is_torchrun(log: Log) -> bool:
-    return log.find(r"^\[rank\d+\]|ChildFailedError") is not None

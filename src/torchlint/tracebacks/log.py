@@ -21,7 +21,8 @@ PATH = r"(?P<path>[^\s\"':│]+\.py)"
 FRAMES = tuple(
     re.compile(pattern)
     for pattern in (
-        r"File \"(?P<path>[^\"]+)\", line (?P<line>\d+)",  # Python
+        r"File \"(?P<path>[^\"]+)\", line (?P<line>\d+)(?P<inner_first> in )?",  # Python
+        rf"^(?P<inner_first>#\d+) \S+ from {PATH}:(?P<line>\d+)",  # NCCL's flight recorder
         r"File (?P<path>[^\"]+?\.py):(?P<line>\d+)",  # IPython 8
         # pytest, rich and warnings
         rf"(?:^|[\s:]){PATH}:(?P<line>\d+)(?::? in |:$|: [A-Z]\w*(?::|$))",
@@ -29,6 +30,14 @@ FRAMES = tuple(
     )
 )
 ARROW = re.compile(r"(?:^| )(?:-*>|❱) ?(?P<line>\d+) (?P<code>.*)")
+# How torch, torchrun, Slurm, mpirun and `spawn` mark the output of a rank.
+RANK = re.compile(
+    r"\[(?:rank|default) ?(\d{1,6})\]|^(\d{1,6}):(?: |$)|^\[\d+,(\d{1,6})\]|"
+    r"Process (\d{1,6}) terminated",
+    re.IGNORECASE,
+)
+# pytest's closing summary repeats the start of each error.
+FAILED_TEST = re.compile(r"(?:^| )(?:FAILED|ERROR) (\S+\.py::.+?)(?: - |$)")
 HEADER = "Traceback (most recent call last)"
 # A log is kept or dropped in stretches of this many lines.
 STRETCH = 1_000
@@ -41,6 +50,8 @@ class Frame:
     # The log's line that ends with the frame's source, if it quotes that.
     quote: str
     position: int  # among the log's lines
+    rank: int | None = None
+    is_inner_first: bool = False  # its stack is printed with the most recent call first
 
 
 @dataclass(frozen=True)
@@ -126,7 +137,7 @@ def _exception(line: str) -> int | None:
     """Where an exception's name starts."""
     may_name_one = any(ending in line for ending in ENDINGS)
     match = (may_name_one and EXCEPTION.search(line)) or QUALIFIED_EXCEPTION.search(line)
-    return match.start(1) if match else None
+    return match.start(1) if match and not FAILED_TEST.search(line) else None
 
 
 def _frames(lines: list[str]) -> Iterator[Frame]:
@@ -136,11 +147,22 @@ def _frames(lines: list[str]) -> Iterator[Frame]:
         if ".py" in line and (match := next(filter(None, (f.search(line) for f in FRAMES)), None))
     ]
     ends = [position for position, _ in headers[1:]] + [len(lines)]
+    rank, scanned = None, 0
     for (position, header), end in zip(headers, ends, strict=False):
+        for mark in filter(None, map(RANK.search, lines[scanned : position + 1])):
+            rank = int(next(filter(None, mark.groups())))
+        scanned = position + 1
         below = lines[position + 1 : min(end, position + FRAME_LINES)]
         # Notebooks and rich show several lines, and point at one.
         arrow = next(filter(None, map(ARROW.search, below)), None)
         number = header["line"] or (arrow and arrow["line"])
         quote = arrow["code"].strip(" │") if arrow else below[0] if below else ""
         if number and len(number) < 10:
-            yield Frame(tuple(re.split(r"[\\/]+", header["path"])), int(number), quote, position)
+            is_inner_first = bool(header.groupdict().get("inner_first"))
+            yield Frame(
+                parts_of(header["path"]), int(number), quote, position, rank, is_inner_first
+            )
+
+
+def parts_of(path: str) -> tuple[str, ...]:
+    return tuple(re.split(r"[\\/]+", path))

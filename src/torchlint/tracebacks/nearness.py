@@ -20,7 +20,7 @@ class Nearness(NamedTuple):
 
     kind: int
     from_error: int = 0  # in lines of the log, so inner frames come first
-    from_frame: int = 0  # in lines of the file
+    from_frame: int = 0  # in lines of the file, or for another file, less for each shared folder
 
 
 class Stop(NamedTuple):
@@ -36,6 +36,7 @@ class Route:
     def __init__(
         self, reports: Sequence[Report], files: CheckedFiles, frames: Sequence[Frame], error: int
     ) -> None:
+        self._files = files
         self._stops: defaultdict[str, list[Stop]] = defaultdict(list)
         # Each rank of a job prints the same frames. The last of equal keys wins.
         farthest_first = sorted(frames, key=lambda frame: -abs(error - frame.position))
@@ -51,7 +52,13 @@ class Route:
             for line, from_error in self._stops.get(place.path, ())
             for distance in [max(place.line - line, line - place.end_line, 0)]
         )
-        return min(each, default=Nearness(IMPORTED if place.path in self._imported else ELSEWHERE))
+        kind = IMPORTED if place.path in self._imported else ELSEWHERE
+        return min(each, default=Nearness(kind, 0, -self._files.shared_folders(place.path)))
+
+    def leads_away_from(self, finding: Diagnostic) -> bool:
+        """Whether the log shows where the program ran, and the finding is not there."""
+        places = [finding.location, *(other.location for other in finding.related)]
+        return bool(self._stops) and all(self.nearness(at).kind == ELSEWHERE for at in places)
 
     def nearness_of_file(self, path: str) -> Nearness:
         return self.nearness(Location(path, 0, 0, 0, 0))

@@ -41,7 +41,8 @@ class Spoilt(NamedTuple):
 
 class Suspect(NamedTuple):
     location: Location
-    fit: int
+    fit: int  # with what the error says of the tensor
+    is_saved: bool
     reasons: tuple[str, ...]
 
 
@@ -55,11 +56,11 @@ def find_suspects(log: Log, reports: Sequence[Report], route: Route) -> list[Sus
             )
             evidence = list(_evidence(write, spoilt))
             reasons = tuple(reason for _, reason in evidence if reason)
-            yield Suspect(location, sum(weight for weight, _ in evidence), reasons)
+            yield Suspect(location, sum(weight for weight, _ in evidence), write.is_saved, reasons)
 
     def rank(suspect: Suspect) -> tuple[object, ...]:
         nearness = route.nearness(suspect.location)
-        return nearness.kind == ELSEWHERE, -suspect.fit, nearness
+        return -suspect.fit, nearness.kind == ELSEWHERE, not suspect.is_saved, nearness
 
     best: dict[tuple[str, int | None, int], Suspect] = {}
     for suspect in sorted(ask_nearest(reports, route, in_file), key=rank):
@@ -80,7 +81,7 @@ def _spoilt(log: Log) -> Spoilt:
 def _evidence(write: OpenWrite, spoilt: Spoilt) -> Iterator[tuple[int, str]]:
     """What speaks for the write or against it, with a weight and the words to show."""
     if write.is_saved:
-        yield 1, "an earlier operation may have saved its tensor"
+        yield 0, "an earlier operation may have saved its tensor"
     if spoilt.node is None:
         return
     if write.is_to_weights:
