@@ -135,6 +135,23 @@ def test_a_malformed_file_is_unknown(workspace, rest):
     assert findings(workspace) == []
 
 
+@pytest.mark.parametrize(
+    ("override", "codes"), [("size: 4", ["TL101"]), ("net: {kind: plain}", [])]
+)
+def test_a_file_overrides_a_dataclass(workspace, override, codes):
+    script = """from dataclasses import dataclass, field
+from omegaconf import OmegaConf as O
+@dataclass
+class Net:
+    kind: str = "saving"
+@dataclass
+class Run:
+    net: Net = field(default_factory=Net)
+net = NETS[O.merge(O.structured(Run()), O.load(O.from_cli().file)).net.kind]()"""
+    project(workspace, TABLE + script, {"configs/a.yaml": override})
+    assert workspace.run().codes == codes
+
+
 def test_a_tag_runs_nothing(workspace):
     text = "net: saving\nmore: !!python/object/apply:os.mkdir [made]"
     project(workspace, f"{TABLE}{READERS['yaml'][0]}\nnet = NETS[kind]()", {"a.yaml": text})

@@ -2,13 +2,15 @@
 
 import os
 
-from torchlint.analysis.interpret import scopes
+from torchlint.analysis.interpret import classes, scopes
+from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     ABSENT,
     NONE,
+    Class,
     Const,
     External,
     Function,
@@ -22,7 +24,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics import choices, config_files, containers, networks, options
-from torchlint.analysis.semantics.conditions import constant
+from torchlint.analysis.semantics.conditions import changeable, constant
 from torchlint.analysis.semantics.registry import MODELS, Model, first_argument, models
 from torchlint.analysis.semantics.spelling import spelling
 from torchlint.ir import nodes
@@ -31,6 +33,7 @@ from torchlint.project.configs import hydra
 
 # Importing it fills MODELS.
 _MODEL_SOURCES = (options,)
+_DEEPEST_SCHEMA = 4
 _HYDRA_KEYS = ("_target_", "_partial_", "_recursive_", "_convert_", "_args_")
 
 
@@ -52,10 +55,35 @@ def configure(m: Machine, function: Function, call: Call) -> Call:
     name = given.get("config_name") or given.get(1)
     if "*" in folder.pattern or (name and type(name) is not Const):
         return call
-    path = os.path.join(os.path.dirname(module.source.path), folder.pattern)
-    primary = constant(m, name)
-    found = hydra.applications(config_files.finder(m), path, str(primary) if primary else None)
+    primary, finder = constant(m, name), config_files.finder(m)
+    found = hydra.applications(finder, finder.folder(folder.pattern), str(primary or ""))
     return call.passing([config_files.value_of(m, found, call) or Unknown()])
+
+
+@models("omegaconf.OmegaConf.structured")
+def _structured(m: Machine, call: Call) -> Value:
+    """A dataclass's constant defaults, and those of the dataclasses in it."""
+
+    def section(schema: Value, depth: int) -> Value | None:
+        cls = schema.cls if type(schema) is Instance else schema
+        if type(cls) is not Class or depth == _DEEPEST_SCHEMA:
+            return None
+        slots: dict[object, Value] = {}
+        for base in reversed([each for each in classes.lineage(m, cls) if type(each) is Class]):
+            for node in base.node.body:
+                match node:
+                    case nodes.Assign(
+                        targets=[nodes.Name(name=name)], annotation=nodes.Node() as kind
+                    ):
+                        with scopes.out_of_turn(m, Frame(base.scope, checked=False), TRUE):
+                            inner = section(m.evaluate(kind), depth + 1)
+                        is_instance = type(schema) is Instance
+                        default = m.attribute(schema if is_instance else base, name, node)
+                        is_constant = type(default) is Const
+                        slots[name] = changeable(default) if is_constant else inner or Unknown()
+        return Mapping(slots, m.path, m.tick(), exact=False, is_configuration=True)
+
+    return section(first_argument(call), 0) or Unknown()
 
 
 def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value | None:

@@ -76,6 +76,9 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
             return texts.item(m, owner, key)
         case External() if owner.name == "os.environ":
             return environment_variable(m, key)
+        case External() if owner.name == "sys.argv":
+            argument = Unknown(presets=())
+            return m.answers.setdefault((owner, key_of(key)), argument)
         case External() if owner.name.startswith("typing."):
             return owner
     return Unknown()

@@ -171,6 +171,8 @@ def _merge(m: Machine, call: Call) -> Value:
         slots = {key: overlay(base.slots.get(key), part) for key, part in over.slots.items()}
         return Mapping(base.slots | slots, m.path, m.tick(), exact=False, is_configuration=True)
 
+    if any(type(part) is Unknown and part.origin in configs.LOADERS for part in call.values()):
+        return Unknown()  # a whole file that could not be read
     result = None
     for part in filter(is_configuration, map(m.narrow, call.values())):
         result = overlay(result, part)

@@ -73,6 +73,11 @@ def _parse_known_args(m: Machine, call: Call) -> Value:
     return m.sequence("tuple", [_parse_args(m, call), Unknown()])
 
 
+@models("omegaconf.OmegaConf.from_cli")
+def _from_cli(m: Machine, call: Call) -> Value:
+    return _parsed(m, {}, call)
+
+
 @models("tyro.cli", "simple_parsing.parse", "draccus.parse", "pyrallis.parse")
 def _parse_fields(m: Machine, call: Call) -> Value:
     """These make an option of each field of a dataclass."""

@@ -14,9 +14,9 @@ _MOST_PARTS = 64  # files in one composition, which may include each other
 Package = tuple[str, ...]
 
 
-def applications(finder: Finder, folder: str, name: str | None) -> Found:
+def applications(finder: Finder, folder: str, name: str) -> Found:
     """The primary configuration, and then the same with each other option of one group."""
-    if name is None:  # the command line names it
+    if not name:  # the command line names it
         paths = finder.under(folder, "**", "yaml")
         chosen = spread_out(paths)
         composed = [_composed(finder, *os.path.split(path), {}) for path in chosen]

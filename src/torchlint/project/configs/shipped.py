@@ -50,6 +50,11 @@ class Finder:
         alike = [other for other in others.configurations if _are_alike(default, other)]
         return Found([default, *alike], others.unread)
 
+    def folder(self, relative: str) -> str:
+        """The nearest of that name that holds YAML files."""
+        found = (os.path.join(base, relative) for base in self._folders)
+        return next((path for path in found if self.under(path, "**", "yaml")), "")
+
     def under(self, folder: str, pattern: str, language: str) -> list[str]:
         path = os.path.normpath(os.path.join(glob.escape(folder), pattern))
         if not any(path.startswith(os.path.join(glob.escape(top), "")) for top in self._folders):
