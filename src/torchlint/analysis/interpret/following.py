@@ -1,6 +1,8 @@
 """Which calls are followed. One that is not gives an unknown result."""
 
-from torchlint.analysis.model.frames import Frame
+from functools import lru_cache
+
+from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -97,6 +99,30 @@ def is_plain(value: Value, depth: int = 0) -> bool:
         case _:
             return isinstance(value, Const | Condition | Class | Function | External)
     return depth < _DEEPEST_CONTAINER and all(is_plain(part, depth + 1) for part in parts)
+
+
+def takes_every_branch(function: nodes.Function, scope: Scope) -> bool:
+    """Whether no constant argument decides a test, so that the function needs no entry."""
+    given = [each for each in function.parameters if type(scope.variables.get(each.name)) is Const]
+    return not any(
+        parameter.name in _tested_names(function)
+        for parameter in given
+        if not _is_flag_at_default(parameter, scope.variables[parameter.name])
+    )
+
+
+def _is_flag_at_default(parameter: nodes.Parameter, value: Value) -> bool:
+    """An entry takes such a flag for granted too."""
+    default = parameter.default
+    if type(default) is not nodes.Literal or type(default.value) is not bool:
+        return False
+    return type(value) is Const and value.value is default.value
+
+
+@lru_cache(maxsize=1024)
+def _tested_names(function: nodes.Function) -> set[str]:
+    branches = (node for node in nodes.walk(*function.body) if type(node) is nodes.If)
+    return nodes.names_in(*(branch.test for branch in branches))
 
 
 def by_default(m: Machine, test: Guard) -> Guard:

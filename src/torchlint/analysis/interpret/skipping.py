@@ -1,4 +1,4 @@
-"""A call that the budget does not allow. No finding may rest on what it would have changed."""
+"""A call that is not followed, to save steps. No finding may rest on what it would have changed."""
 
 from functools import lru_cache
 

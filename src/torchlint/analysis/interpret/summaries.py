@@ -6,8 +6,8 @@ with tensors, and has a share in each entry, or handles plain data, and has one 
 
 from collections.abc import Callable, Hashable, Iterator
 
+from torchlint.analysis.interpret import skipping
 from torchlint.analysis.interpret.following import is_plain
-from torchlint.analysis.model.budget import Summary
 from torchlint.analysis.model.events import Backward, Invocation, Operation, Store
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -39,44 +39,40 @@ def run(
     m: Machine, function: Function, call: Call, receiver: Value | None, follow: Callable[[], Value]
 ) -> Value:
     """The result of a call: from `follow`, unless calls like it have had their share."""
-    if function.node.name == "__init__":
-        return follow()
-    of_plain, with_tensors = m.file_budget.summaries, m.budget.summaries
-    key = None
-    if function.node in of_plain or function.node in with_tensors:
-        key = _kind(m, call, receiver)
-        known = of_plain.get(function.node, {}).get(key)
-        if known and known.steps > _SHARE_OF_PLAIN and all(map(is_plain, call.values())):
-            return Unknown(doubtful=True)
-        known = with_tensors.get(function.node, {}).get((key, _module(receiver)))
-        if known and known.steps > _SHARE_WITH_TENSORS:
-            m.budget.note("it repeats a long call")
-            for owner, attribute in known.stores:
-                m.store(owner.attributes, attribute, Unknown(doubtful=True), owner.born)
-                owner.stores.pop(attribute, None)
-            if not known.is_tracked:
-                return Unknown(doubtful=True)
-            name = function.node.name
-            return networks.opaque_call(m, name, call.values(), call.place, _module(receiver))
+    node, kind = function.node, None
+    if node in m.file_budget.summaries or node in m.budget.summaries:
+        kind = _kind(m, call, receiver)
+        if result := _summarised(m, function, call, receiver, kind):
+            return result
     start, before = m.clock, m.budget.used
     result = follow()
     steps = m.budget.used - before
-    if (
-        steps > _LONG
-        and not _has_effects(m, start)
-        and not any(map(_is_module_like, _parts(result)))
-    ):
-        key = key or _kind(m, call, receiver)
+    if steps > _LONG and node.name != "__init__" and not _has_effects(m, start, result):
+        kind = kind or _kind(m, call, receiver)
         is_tracked = any(tensor.history.node for _, tensor in autograd.tensors_in(m, result))
-        stores = dict.fromkeys(_kept_tensors(m, start))
-        if is_tracked or stores or _has_computed(m, start):
-            kinds, key = with_tensors.setdefault(function.node, {}), (key, _module(receiver))
+        if is_tracked or _has_computed(m, start):
+            summary = m.budget.summaries[node][kind, _module(receiver)]
         else:
-            kinds = of_plain.setdefault(function.node, {})
-        summary = kinds.setdefault(key, Summary())
+            summary = m.file_budget.summaries[node][kind]
         summary.steps += steps
         summary.is_tracked |= is_tracked
-        summary.stores |= stores
+    return result
+
+
+def _summarised(
+    m: Machine, function: Function, call: Call, receiver: Value | None, kind: Hashable
+) -> Unknown | None:
+    of_plain = m.file_budget.summaries[function.node][kind]
+    with_tensors = m.budget.summaries[function.node][kind, _module(receiver)]
+    if with_tensors.steps > _SHARE_WITH_TENSORS:
+        m.budget.note("it repeats a long call")
+    elif of_plain.steps <= _SHARE_OF_PLAIN or not all(map(is_plain, call.values())):
+        return None
+    result = Unknown(doubtful=True)
+    if with_tensors.is_tracked:
+        name = function.node.name
+        result = networks.opaque_call(m, name, call.values(), call.place, _module(receiver))
+    skipping.allow_for_effects(m, function, call, result)
     return result
 
 
@@ -110,11 +106,12 @@ def _has_computed(m: Machine, start: int) -> bool:
     )
 
 
-def _has_effects(m: Machine, start: int) -> bool:
-    """Whether later code would be misjudged without what has happened since a time."""
+def _has_effects(m: Machine, start: int, result: Value) -> bool:
+    """Whether later code would be misjudged without a call that began at this time."""
     since = m.journal.since
     return (
         any(since(start, Backward))
+        or any(map(_is_module_like, _parts(result)))
         or any(
             _changes_state(call.callee) and not _is_building(call.place, start)
             for call in since(start, Invocation)
@@ -141,16 +138,6 @@ def _is_building(place: Place, start: int) -> bool:
     """Whether a constructor that the call led to is running, which concerns only its own object."""
     constructor = place.frame.constructor
     return constructor is not None and constructor.scope.time > start
-
-
-def _kept_tensors(m: Machine, start: int) -> Iterator[tuple[Instance, str]]:
-    """The attributes of older objects that have been given a tensor since a time."""
-    for store in m.journal.since(start, Store):
-        owner = store.owner
-        if type(owner) is Instance and owner.made.time < start:
-            if not _is_building(store.place, start):
-                if any(map(autograd.known_tensor, _parts(store.value))):
-                    yield owner, store.name
 
 
 def _is_module_like(value: Value) -> bool:

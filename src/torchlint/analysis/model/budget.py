@@ -1,10 +1,10 @@
 """How much work one entry may do, and all the entries of a file together."""
 
+from collections import defaultdict
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
-from torchlint.analysis.model.values import Instance
 from torchlint.ir import nodes
 
 STEPS = 40_000  # statements, for a script
@@ -22,24 +22,24 @@ class Summary:
 
     steps: float = 0
     is_tracked: bool = False
-    stores: dict[tuple[Instance, str], None] = field(default_factory=dict)  # that they set
 
 
-Summaries = dict[nodes.Function, dict[Hashable, Summary]]
+def _summaries() -> defaultdict[nodes.Function, defaultdict[Hashable, Summary]]:
+    return defaultdict(lambda: defaultdict(Summary))
 
 
-@dataclass(slots=True)
 class FileBudget:
     """The steps that a file's classes and functions share, beyond their own."""
 
-    steps: float = SHARED_STEPS
-    summaries: Summaries = field(default_factory=dict)
+    def __init__(self) -> None:
+        self._steps: float = SHARED_STEPS
+        self.summaries = _summaries()
 
     def grant(self) -> float:
-        return OWN_STEPS + self.steps / 2
+        return OWN_STEPS + self._steps / 2
 
     def charge(self, used: float) -> None:
-        self.steps = max(self.steps - max(used - OWN_STEPS, 0), 0)
+        self._steps = max(self._steps - max(used - OWN_STEPS, 0), 0)
 
 
 class Budget:
@@ -51,7 +51,7 @@ class Budget:
         self._reason = ""
         self.used = 0.0
         self.is_spent = False
-        self.summaries: Summaries = {}
+        self.summaries = _summaries()
         logic.allowance = AMPLE
 
     def spend(self, steps: int) -> None:

@@ -43,6 +43,10 @@ def known_tensor(value: Value) -> Tensor | None:
     return value if type(value) is Tensor else None
 
 
+class _Tracked(Tensors):
+    """The options of a value that requires grad in every run, however intricate their guards."""
+
+
 def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
     """All that may be a tensor in a value, through containers and plain objects."""
     if type(value) is Tensor:
@@ -51,6 +55,8 @@ def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
         return [] if value.kind else [(TRUE, as_tensor(value))]
     if type(value) is Choice:
         parts = value.options
+        if all(map(_is_tracked, parts)):
+            return _Tracked((guard, tensors_in(m, option)[0][1]) for guard, option in parts)
     elif depth == _DEEPEST_CONTAINER:
         return []
     elif type(value) is Sequence:
@@ -70,6 +76,16 @@ def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
     ]
 
 
+def _is_tracked(option: tuple[Guard, Value]) -> bool:
+    value = option[1]
+    tensor = value.tensor if type(value) is Unknown and not value.kind else value
+    return type(tensor) is Tensor and tensor.history.needs_grad == TRUE
+
+
+def is_always_tracked(tensors: Tensors) -> bool:
+    return type(tensors) is _Tracked
+
+
 def edges_to(m: Machine, tensors: Tensors) -> Edges:
     both = m.logic.both
     return [
@@ -80,6 +96,8 @@ def edges_to(m: Machine, tensors: Tensors) -> Edges:
 
 
 def needs_grad(m: Machine, tensors: Tensors) -> Guard:
+    if is_always_tracked(tensors):
+        return TRUE
     result = FALSE
     for guard, tensor in tensors:
         if needs := tensor.history.needs_grad:
@@ -87,11 +105,21 @@ def needs_grad(m: Machine, tensors: Tensors) -> Guard:
     return result
 
 
-def record(m: Machine, operation: str, place: Place, inputs: Tensors, single_use: bool) -> History:
-    """The history of a result that is computed from these inputs in the current grad mode."""
+def record(
+    m: Machine,
+    operation: str,
+    place: Place,
+    inputs: Tensors,
+    single_use: bool,
+    needs: Guard = FALSE,
+) -> History:
+    """The history of a result that is computed from these inputs in the current grad mode.
+
+    `needs` is the runs in which some input is known to require grad.
+    """
     if not m.grad:
         return History()
-    logic, parents, needs, is_uncertain = m.logic, [], FALSE, False
+    logic, parents, is_uncertain = m.logic, [], False
     for guard, tensor in inputs:
         history = tensor.history
         is_uncertain = is_uncertain or history.is_uncertain

@@ -115,7 +115,11 @@ def apply(
 
     mixtures.note(m, name, form.typing, arguments, operands, place)
     inputs = [item for operand in form.differentiable for item in operands.get(operand, ())]
-    history = autograd.record(m, name, place, inputs, form.single_use)
+    given = (operands.get(operand, []) for operand in form.differentiable)
+    is_tracked = any(map(autograd.is_always_tracked, given))
+    history = autograd.record(
+        m, name, place, inputs, form.single_use, TRUE if is_tracked else FALSE
+    )
     _save(m, name, form, history, operands, None)
     written = [operands.get(operand, []) for operand in form.mutates if "self." not in operand]
     result: Value
