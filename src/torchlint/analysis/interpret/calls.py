@@ -169,8 +169,6 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if library and function.scope.module is not m.module:
         if model := MODELS.get(f"{library}.{function.node.name}"):
             return model(m, call_)
-    if m.reuse and function.scope.module is not m.module and (result := m.reuse(function, call_)):
-        return result
     if following.is_followed(m, function, call_):
         follow = partial(_run, m, function, call_, receiver, is_forward)
         return summaries.run(m, function, call_, receiver, follow)
@@ -238,7 +236,8 @@ def _run(
     frame.constructor = frame if node.name == "__init__" else caller.constructor
     frame.on_yield = on_yield
     _bind(m, function, call_, scope)
-    m.visited.add(node)
+    if not frame.is_own or following.takes_every_branch(node, scope):
+        m.visited.add(node)
 
     path, grad, decorators = m.path, m.grad, classes.decorators(m, function)
     if "no_grad" in decorators or "enable_grad" in decorators:

@@ -43,7 +43,7 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
         return False
     site: nodes.Node = node
     while frame.called_at:
-        if not (frame.function and _is_last_call(frame.function.node, site)):
+        if not (frame.function and site in _last_calls(frame.function.node)):
             return False
         site, frame = frame.called_at.node, frame.called_at.frame
     variables = m.frame.scope.variables
@@ -56,13 +56,15 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
     )
 
 
-def _is_last_call(function: nodes.Function, call: nodes.Node) -> bool:
+@lru_cache(maxsize=1024)
+def _last_calls(function: nodes.Function) -> set[nodes.Node | None]:
+    """The expressions whose results a function returns at once."""
+    found = {node.value for node in nodes.walk(*function.body) if type(node) is nodes.Return}
     match function.body[-2:]:
-        case [*_, nodes.Return(value=value)] if value is call:
-            return True
         case [nodes.Assign(targets=[nodes.Name(name=name)], value=value), nodes.Return() as end]:
-            return value is call and type(end.value) is nodes.Name and end.value.name == name
-    return False
+            if type(end.value) is nodes.Name and end.value.name == name:
+                found.add(value)
+    return found
 
 
 def _keeps_books(m: Machine, function: Function) -> bool:

@@ -118,11 +118,9 @@ def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
 
 
 def _run(m: Machine, scope: Scope, registration: nodes.Node) -> None:
-    reuse, m.reuse = m.reuse, None  # a decorator's result may be known, but its effect is wanted
     with scopes.out_of_turn(m, Frame(scope, checked=False, depth=m.frame.depth), scope.born):
         if not isinstance(registration, nodes.Class | nodes.Function):
             m.execute([registration])
         elif isinstance(subject := scopes.member(m, scope, registration.name), Class | Function):
             for decorator in reversed(subject.node.decorators):
                 m.call(m.evaluate(decorator), Call(m.here(decorator), [subject], {}))
-    m.reuse = reuse

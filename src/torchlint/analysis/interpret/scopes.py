@@ -39,7 +39,7 @@ def module_scope(m: Machine, module: LoadedModule) -> Scope:
 def out_of_turn(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
     """Run code that really ran earlier, apart from whatever is running now."""
     before = m.snapshot()
-    m.restore((frame, path, grad, None, 0, (), Region()))
+    m.restore((frame, path, grad, None, 0, (), Region(), False))
     try:
         yield
     finally:

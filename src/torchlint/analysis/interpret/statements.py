@@ -1,6 +1,7 @@
 """Execute statements."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from torchlint.analysis.interpret import (
@@ -199,14 +200,20 @@ def _loop(
             if backwards and backwards[-1].time > event.time:
                 event.variables = dict(frame.scope.variables)
             m.path = m.logic.either(m.path, frame.continued)
+        m.is_repeating |= not turns.exact
 
+    # The outer loop's first iteration has shown how this one's iterations bear on each other.
+    was_repeating = m.is_repeating
+    runs_once = was_repeating and not turns.exact and following.is_plain(turns)
+    if runs_once:
+        turns = replace(turns, items=turns.items[:1])
     backwards = m.journal.all(Backward)
     before = len(backwards)
     containers.for_each(m, turns, turn)
-    if not turns.exact and len(backwards) == before + 1:
+    if not (turns.exact or runs_once) and len(backwards) == before + 1:
         # A backward that only some turns run needs a second one to meet.
         containers.for_each(m, Sequence("iterator", turns.items[-1:], exact=False), turn)
-    broken = frame.broken
+    broken, m.is_repeating = frame.broken, was_repeating
     frame.broken, frame.continued = outer
     if m.path:
         m.execute(node.otherwise)

@@ -21,7 +21,6 @@ from torchlint.analysis.model.values import (
     Condition,
     Const,
     External,
-    Function,
     Instance,
     Mapping,
     Options,
@@ -36,7 +35,7 @@ from torchlint.project.modules import LoadedModule, Project
 MOST_OPTIONS = 6
 _HEAVIEST_GUARD = 192
 T = TypeVar("T")
-State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region]
+State = tuple[Frame, Guard, Guard, Segment | None, int, tuple[str, ...], Region, bool]
 
 
 def _is_plain(value: Value) -> bool:
@@ -79,13 +78,12 @@ class Machine(ABC):
         # When the innermost loop began whose turns are only sampled; 0 outside any.
         self.sampled_since = 0
         self.repeats = 1  # how often the loops around it run the current code
+        self.is_repeating = False  # some loop around the current code is past its first sample
         self.budget, self.file_budget = Budget(self.logic), FileBudget()
-        # These give the result of a layer and of a function without running it, if they can.
+        # This gives the result of a layer without running it, if it can.
         self.step_over: Callable[[Instance, Call], Value | None] | None = None
-        self.reuse: Callable[[Function, Call], Value | None] | None = None
         self.on_instance: Callable[[Instance], None] | None = None
         self.sought: set[tuple[Mapping, str]] = set()  # in registries
-        self.has_read_rank = False  # from the environment
         self.module_scopes: dict[LoadedModule, Scope] = {}
         self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
@@ -148,11 +146,12 @@ class Machine(ABC):
 
     def snapshot(self) -> State:
         modes = self.grad, self.segment, self.sampled_since, self.catching, self.region
-        return self.frame, self.path, *modes
+        return self.frame, self.path, *modes, self.is_repeating
 
     def restore(self, state: State) -> None:
         self.frame, self.path = state[:2]
-        self.grad, self.segment, self.sampled_since, self.catching, self.region = state[2:]
+        self.grad, self.segment, self.sampled_since, self.catching, self.region = state[2:-1]
+        self.is_repeating = state[-1]
 
     def spend(self, steps: int) -> None:
         self.budget.spend(steps)

@@ -17,7 +17,6 @@ from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Const, Instance
-from torchlint.analysis.plan import helpers
 from torchlint.analysis.plan.rehearsals import Rehearsals
 from torchlint.analysis.plan.screening import Screen
 from torchlint.ir import nodes
@@ -39,7 +38,6 @@ class Entries:
     def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
         self._count += 1
         m = Interpreter(self.module, self.project, self.journal)
-        helpers.reuse_on(m, self.rehearsals)
         scope = scopes.module_scope(m, self.module)
         scope.variables["__name__"] = Const("__main__")
         m.frame = Frame(scope, checked=True)

@@ -33,7 +33,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.plan import helpers, recipes
+from torchlint.analysis.plan import recipes
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
 from torchlint.analysis.plan.rehearsals import Rehearsals, Script
 from torchlint.analysis.semantics import autograd, losses, networks, placements
@@ -162,7 +162,6 @@ def _is_bookkeeping(write: Write) -> bool:
 
 
 def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | None:
-    helpers.reuse_on(m, rehearsals)
     place = m.here(m.module.ir)
     activation = History(GraphNode("input", place, 0, TRUE, []), TRUE, is_uncertain=True)
     maker = Maker(m, place, "input", activation)

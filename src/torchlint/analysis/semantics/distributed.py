@@ -147,7 +147,6 @@ def _spawn(m: Machine, call: Call) -> Value:
 
 def environment_variable(m: Machine, name: Value | None) -> Unknown:
     is_rank = constant(m, name) in distributed.RANK_VARIABLES
-    m.has_read_rank |= is_rank
     return Unknown(origin=distributed.LAUNCHER if is_rank else "os.environ")
 
 
