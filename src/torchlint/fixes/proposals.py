@@ -31,6 +31,7 @@ class Alternatives:
 
     build: Callable[[], Iterable[Fix | None]]
     advice: str
+    raised_at: tuple[Place, ...] = ()  # where the error shows, if that is no place of the finding
 
 
 # A finding's fix, or what builds it: many events may give one finding, whose fix is built once.

@@ -44,4 +44,7 @@ PATH_SETTERS = ("set_submodule", "__setattr__", "__delattr__")
 CONTAINER_QUERIES = frozenset({
     "len", "enumerate", "zip", "reversed", "parameters", "named_parameters", "modules", "children",
     "state_dict", "load_state_dict", "train", "eval", "requires_grad_", "to", "cuda", "cpu",
+    "items", "keys", "values", "get",
 })  # fmt: skip
+IDENTITY = "torch.nn.Identity"
+HOOKS = ("register_forward_hook", "register_forward_pre_hook")

@@ -52,7 +52,11 @@ def _needs_only_tensors(context: Context, finding: Finding, fix: Proposal) -> bo
     """What it treats as a tensor is bound there, and is a tensor for every caller."""
     if fix.tensors:
         tensors = derived(context.journal, SureTensors)
-        return all(tensors.holds(place, subject) for place, subject in fix.tensors)
+        return all(
+            tensors.holds(place, subject, is_imported=True)  # which needs no search for importers
+            or tensors.holds(place, subject, bool(context.at(place).surroundings.importers()))
+            for place, subject in fix.tensors
+        )
     text = context.at(finding.node).module.source.text
     return all(
         len(_TENSORS_MEMBER.findall(edit.text))
@@ -86,6 +90,7 @@ def _edits_plain_code(context: Context, finding: Finding, fix: Proposal) -> bool
 def _ends_no_handled_error(context: Context, finding: Finding, fix: Proposal) -> bool:
     """A program that catches the error works today, and would take another path."""
     subjects = [*(subject for subject, _ in finding.related), *(at for at, _ in fix.tensors)]
+    subjects += finding.fix.raised_at if isinstance(finding.fix, Alternatives) else ()
     places = [at for subject in subjects if isinstance(subject, Place) for at in subject.stack()]
     spots = [(context.at(finding.node).module, finding.node), *((p.module, p.node) for p in places)]
     return not any(regions_of(module).is_handled(node.start) for module, node in spots)

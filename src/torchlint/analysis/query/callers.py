@@ -6,6 +6,7 @@ from torchlint.analysis.model.events import Journal, Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
 
 
@@ -19,7 +20,7 @@ def are_all_seen(
     names = {function.node.name}
     if type(receiver) is Instance and receiver.cls and function.node.name == "forward":
         names = {receiver.cls.node.name, *([function.owner.node.name] if function.owner else [])}
-    if any(map(is_used_elsewhere, names)):
+    if any(map(is_used_elsewhere, names)) or _is_handed_out(place.module.ir, names):
         return False
     holders = list(queries.holders(receiver))[:2] if receiver else []
     attributes = {
@@ -33,3 +34,19 @@ def are_all_seen(
         for node in nodes.walk(place.module.ir)
         if type(node) is nodes.Function and node not in running and node.name != "__init__"
     )
+
+
+def _is_handed_out(module: nodes.Module, names: set[str]) -> bool:
+    """Whether a table, an argument or a decorator gets one of these, and so any code may."""
+    everything = list(nodes.walk(module))
+    plain: set[nodes.Node] = set()
+    for node in everything:
+        if type(node) is nodes.Class:
+            if node.name in names and node.decorators:
+                return True
+            plain.update(node.bases)
+        elif type(node) is nodes.Call:
+            plain.add(node.function)
+            if last_name(node.function) in ("super", "isinstance"):
+                plain.update(given.value for given in node.arguments)
+    return any(type(n) is nodes.Name and n.name in names and n not in plain for n in everything)

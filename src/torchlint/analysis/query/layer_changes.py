@@ -7,13 +7,16 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from torchlint.analysis.model.values import Class, Instance
+from torchlint.analysis.model.values import Bound, Class, Instance
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
-from torchlint.analysis.query.parameter_names import Step
+from torchlint.analysis.query.parameter_names import Step, is_fixed_call
 from torchlint.ir import nodes
+from torchlint.knowledge import operators
 from torchlint.knowledge.layer_changes import (
     CONTAINER_QUERIES,
+    HOOKS,
+    IDENTITY,
     LAYER_SEARCHES,
     PATH_SETTERS,
     REWRITERS,
@@ -45,26 +48,59 @@ class LayerChanges:
     def may_be_bypassed(self, layer: Instance) -> bool:
         """Whether one that returns its input, such as an Identity, may take a layer's place."""
         holder = queries.holder_of(layer)
+        facts = operators.layer(layer.layer)
+        if facts and "inplace" in facts.constructor:
+            if self._around.files_with_attribute("inplace", "store"):
+                return True
         if type(holder) is not Instance:
             return False
+        if self._may_be_chosen(layer, holder):
+            return True
         methods = _methods(holder)
         steps = [
             Step(holder, n, layer) for n, store in holder.stores.items() if store.value is layer
         ]
         if any(self._may_replace(step, methods) for step in steps):
             return True
-        if not self._around.files_using("torch.nn.Identity", kinds=("call", "read")):
+        if not self._around.files_using(IDENTITY, kinds=("call", "read")):
             return False
         outer = queries.holder_of(holder)
         stores = outer.stores.items() if type(outer) is Instance and holder.children else ()
         names = [name for name, store in stores if store.value is holder]
         return self._may_swap_any or not all(map(self._is_only_read, names))
 
+    def _may_be_chosen(self, layer: Instance, holder: Instance) -> bool:
+        """Whether an argument or a helper chooses its class, and Identity is among the choices."""
+        made = layer.made
+        maker = made.function.node if made.function else None
+        is_own = maker is not None and maker.name == "__init__"
+        if is_own and is_fixed_call(made.node, maker):
+            if made.receiver in (holder, *queries.holders(holder)):
+                return False
+        files = set(self._around.files_using(IDENTITY, kinds=("read",)))
+        others = set(self._around.files_using(IDENTITY, kinds=("call",)))
+        files |= others - {self._around.path} if is_own else others
+        return bool(files) and self._around.runs_with(*sorted(files))
+
+    def may_be_overridden(self, method: Bound) -> bool:
+        name = method.function.node.name
+        heirs = self._heirs(method.receiver) if type(method.receiver) is Instance else []
+        members = (member for heir in heirs for member in heir.body)
+        return name != "forward" and any(getattr(member, "name", "") == name for member in members)
+
+    @cached_property
+    def has_hooks(self) -> bool:
+        """Whether the file, or one that imports it, sets forward hooks."""
+        files = {path for name in HOOKS for path in self._around.files_with_attribute(name, "call")}
+        return bool(files) and not files.isdisjoint((self._around.path, *self._around.importers()))
+
     @cached_property
     def _may_swap_any(self) -> bool:
         """Whether some code sets layers that it does not name as attributes."""
-        return any(self._around.files_with_attribute(name, "call") for name in PATH_SETTERS) or any(
-            map(_may_swap_a_layer, self._assignments(ANY_NAME, "store"))
+        return (
+            any(self._around.files_with_attribute(name, "call") for name in PATH_SETTERS)
+            or any(map(_may_swap_a_layer, self._assignments(ANY_NAME, "store")))
+            or not self._is_only_read("_modules")
         )
 
     def _is_only_read(self, name: str) -> bool:
@@ -139,7 +175,7 @@ def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -
             return last_name(getattr(parents[parent], "function", parent)) in CONTAINER_QUERIES
         case nodes.Assign():
             return container in parent.targets
-    return isinstance(parent, nodes.Call | nodes.For | nodes.Clause)
+    return isinstance(parent, nodes.Call | nodes.For | nodes.Clause | nodes.Compare)
 
 
 def _lineage(module: Instance) -> list[Class]:

@@ -19,10 +19,10 @@ class Position:
 
     def __init__(self, place: Place) -> None:
         function, self.node = place.function, place.node
-        self._nodes = _nodes_of(function.node if function else place.module.ir)
+        self.nodes = _nodes_of(function.node if function else place.module.ir)
         # A notebook's magics and skipped cells can read what its top level binds.
         self._unread = frozenset() if function else place.module.source.unread_names
-        around = [node for node in self._nodes if _holds(node, self.node)]
+        self.around = around = [node for node in self.nodes if _holds(node, self.node)]
         self.statement = next((n for n in around if isinstance(n, SIMPLE_STATEMENTS)), self.node)
         self._loop = next((node for node in around if isinstance(node, _LOOPS)), None)
         # In a comprehension or a generator, the order of the text is not that of the run.
@@ -32,7 +32,7 @@ class Position:
 
     def is_read_later(self, name: object) -> bool:
         """Whether the value that a variable has here may be read again."""
-        if any(type(node) is nodes.Function and _captures(node, name) for node in self._nodes):
+        if any(type(node) is nodes.Function and _captures(node, name) for node in self.nodes):
             return True
         if name in self._unread:
             return True
@@ -54,7 +54,7 @@ class Position:
         elif loop and start > self.statement.end:
             return False
         harmless: set[nodes.Node] = set()
-        for node in self._nodes:
+        for node in self.nodes:
             if type(node) is nodes.Attribute and node.name in DESCRIPTIONS:
                 harmless.add(node.value)
             elif isinstance(node, nodes.Compare | nodes.Unary):
@@ -68,7 +68,7 @@ class Position:
         )
 
     def _mentions(self, name: object) -> list[nodes.Name]:
-        return [node for node in self._nodes if type(node) is nodes.Name and node.name == name]
+        return [node for node in self.nodes if type(node) is nodes.Name and node.name == name]
 
 
 @lru_cache(maxsize=8)

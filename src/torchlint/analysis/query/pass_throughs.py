@@ -1,52 +1,122 @@
-"""Calls that gave a new tensor here, and may give back their input in another run."""
+"""Code that gave a new tensor here, and may give back its input for another caller.
 
-from torchlint.analysis.model.events import Invocation, Journal, place_of
+A fix that puts a copy between two tensors is right only if they are never the same one.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from torchlint.analysis.model.events import Invocation, Journal, Operation, place_of
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Instance, Storage, Tensor
+from torchlint.analysis.model.values import Bound, Builtin, Instance, Storage, Tensor, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.derived import derived
 from torchlint.analysis.query.layer_changes import LayerChanges
+from torchlint.analysis.query.liveness import Position
+from torchlint.ir import nodes
+
+Step = Invocation | Operation
+_BRANCHING = (nodes.If, nodes.For, nodes.While, nodes.Try, nodes.Conditional, nodes.Boolean)
 
 
 class PassThroughs:
-    """Dropout does so in eval mode, and so does any layer that an Identity replaces."""
-
     def __init__(self, journal: Journal, changes: LayerChanges) -> None:
         self._journal, self._changes = journal, changes
 
-    def may_return_input(self, place: Place) -> bool:
-        results = queries.tensors(place.result) if place.result else []
-        ages = {tensor.storage.time > place.time for tensor in results}
-        calls = self._journal.by(Invocation, place_of).get(place, ())
-        return len(ages) > 1 or any(map(self._passes, calls))
+    def may_return_input(self, call: Place) -> bool:
+        results = queries.tensors(call.result) if call.result else []
+        if not any(tensor.storage.time > call.time for tensor in results):
+            return False  # the analysis knows that it does
+        linked = (other for tensor in results for other in self.linked(tensor, call, inside=True))
+        return any(other.storage.time <= call.time for other in linked)
 
-    def linked(self, tensor: Tensor) -> list[Tensor]:
-        """A tensor, and those that are the same tensor if such calls give back their inputs."""
+    def may_be_hooked(self, tensor: Tensor) -> bool:
+        """Whether a forward hook may keep a tensor that a module takes or gives."""
+        steps = derived(self._journal, _neighbours).get(tensor.storage, ())
+        is_passed = any(type(getattr(step, "callee", None)) is Instance for step, _ in steps)
+        return is_passed and self._changes.has_hooks
+
+    def linked(self, tensor: Tensor, at: Place, inside: bool = False) -> list[Tensor]:
+        """A tensor, and those that it may be at a place. With `inside`, only through that call."""
         neighbours = derived(self._journal, _neighbours)
         found, seen = [tensor], {tensor.storage}
         for each in found:
-            for call, other in neighbours.get(each.storage, ()):
-                if other.storage not in seen and self._passes(call):
+            for step, other in neighbours.get(each.storage, ()):
+                if other.storage in seen or (inside and at not in step.place.stack()):
+                    continue
+                if self._passes(step) or self.is_one_way_of_several(step.place, at):
                     seen.add(other.storage)
                     found.append(other)
         return found
 
-    def _passes(self, call: Invocation) -> bool:
-        callee, result = call.callee, call.place.result
-        name = callee.layer if type(callee) is Instance else getattr(callee, "name", "")
-        makers = [tensor.storage.made_by for tensor in queries.tensors(result)] if result else []
-        if "dropout" in name.lower() and any("dropout" in maker.lower() for maker in makers):
-            return True
-        return type(callee) is Instance and self._changes.may_be_bypassed(callee)
+    def is_one_way_of_several(self, step: Place, at: Place) -> bool:
+        """Whether a caller's arguments led through a step, where others may lead around it."""
+        if not self._journal.logic.implies(at.guard, step.guard):
+            return False  # the analysis has gone the other ways too
+        later = {place.frame: place.node for place in at.stack()}
+        return any(
+            _may_be_skipped(place, later.get(place.frame))
+            for place in step.stack()
+            if place.is_checked
+        )
+
+    def _passes(self, step: Step) -> bool:
+        if isinstance(step, Operation):
+            is_layer = step.name[0].isupper()
+            is_dropout = "dropout" in step.name
+            return not is_layer and (is_dropout or _may_work_in_place(step.place.node))
+        callee = step.callee
+        if type(callee) is Bound:
+            return self._changes.may_be_overridden(callee)
+        return type(callee) is Instance and (
+            "Dropout" in callee.layer
+            or _may_work_in_place(callee.made.node)
+            or self._changes.may_be_bypassed(callee)
+        )
 
 
-def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Invocation, Tensor]]]:
-    """For a call's input its results, and the other way round."""
-    found: dict[Storage, list[tuple[Invocation, Tensor]]] = {}
-    for call in journal.all(Invocation):
-        if call.place.is_checked and call.place.result and (given := call.call.get(0, "input")):
-            for source in filter(None, map(queries.tensor_of, queries.alternatives(given))):
-                for result in queries.tensors(call.place.result):
-                    found.setdefault(source.storage, []).append((call, result))
-                    found.setdefault(result.storage, []).append((call, source))
-    return found
+def _may_be_skipped(place: Place, later: nodes.Node | None) -> bool:
+    """Whether its function can get to a later node without running it, or else to its end."""
+    position = Position(place)
+    if later is None and sum(type(node) is nodes.Return for node in position.nodes) > 1:
+        return True
+    return any(
+        isinstance(node, _BRANCHING) and not (later and node.start <= later.start < node.end)
+        for node in position.around
+    )
+
+
+def _may_work_in_place(call: nodes.Node) -> bool:
+    given = call.keyword("inplace") if type(call) is nodes.Call else None
+    return given is not None and type(given.value) is not nodes.Literal
+
+
+def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Step, Tensor]]]:
+    """For the input of each step its results, and the other way round."""
+    found = defaultdict(list)
+    for step, given, result in _steps(journal):
+        sources = filter(None, map(queries.tensor_of, queries.alternatives(given)))
+        for source in (tensor for tensor in sources if not tensor.storage.role):
+            for tensor in queries.tensors(result):
+                found[source.storage].append((step, tensor))
+                found[tensor.storage].append((step, source))
+    return dict(found)
+
+
+def _steps(journal: Journal) -> Iterator[tuple[Step, Value, Value]]:
+    """Each with its first argument and its result."""
+    for operation in journal.all(Operation):
+        if operation.operands and operation.place.result and not operation.name[0].isupper():
+            yield operation, operation.operands[0], operation.place.result
+    for place, calls in journal.by(Invocation, place_of).items():
+        if not place.is_checked or not (whole := place.result):
+            continue
+        # The layers of a Sequential share its place, and each gives what the next one takes.
+        result = following = whole
+        for call in reversed(calls):
+            if type(call.callee) is not Builtin and (given := call.call.get(0, "input")):
+                result, following = (
+                    (result, following) if given is following else (following, given)
+                )
+                holds_layers = type(call.callee) is Instance and call.callee.children
+                yield call, given, whole if holds_layers else result

@@ -6,6 +6,7 @@ counts is what made it, how its function uses it, and its annotation.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 
 from torchlint.analysis.model.events import Invocation, Journal, Load, Operation
 from torchlint.analysis.model.places import Place
@@ -16,6 +17,7 @@ from torchlint.analysis.model.values import (
     Function,
     Instance,
     Sequence,
+    Unknown,
     Value,
 )
 from torchlint.analysis.query import queries
@@ -29,6 +31,7 @@ from torchlint.knowledge import operands, operators
 
 # The variables that are bound to tensors at some point. None if no run gets there.
 Known = frozenset[str] | None
+Scope = nodes.Function | nodes.Module
 
 _EXITS = (nodes.Return, nodes.Jump, nodes.Assert, nodes.Yield)
 
@@ -48,22 +51,54 @@ class SureTensors:
             self._operations.setdefault(operation.place.node, operation)
         for load in journal.all(Load):
             self._loads[load.place.node].append(load.value)
-        self._flows: dict[Node, _Flow] = {}
+        self._flows: dict[tuple[Node, frozenset[str]], _Flow] = {}
+        self._parents: dict[nodes.Module, dict[Node, Node]] = {}
 
-    def holds(self, place: Place, subject: Node | str) -> bool:
-        """For an expression of a place's statement, or a variable as that statement begins."""
-        scope = place.function.node if place.function else place.module.ir
-        if scope not in self._flows:
-            self._flows[scope] = _Flow(self, scope)
-        flow = self._flows[scope]
+    def holds(self, place: Place, subject: Node | str, is_imported: bool) -> bool:
+        """For an expression of a place's statement, or a variable as that statement begins.
+
+        Unless its file `is_imported`, the calls of a function that are written there are all.
+        """
+        function, given = place.function, frozenset[str]()
+        if function and not is_imported:
+            given = self._always_given(place.module.ir, function)
+        flow = self._flow(function.node if function else place.module.ir, given)
         statement = flow.statement_of(place.node)
-        known = flow.before.get(statement, frozenset()) - _bound_within(statement)
+        known = flow.known_at(statement)
         if isinstance(subject, str):
             return subject in known
         if type(statement) is nodes.Assign and statement.value is subject:
             if any(_variable(target) in flow.used_after[statement] for target in statement.targets):
                 return True
         return subject in self.demands(place.node) or self.gives_tensor(subject, known)
+
+    def _flow(self, scope: Scope, given: frozenset[str] = frozenset()) -> "_Flow":
+        if (scope, given) not in self._flows:
+            self._flows[scope, given] = _Flow(self, scope, given)
+        return self._flows[scope, given]
+
+    def _always_given(self, module: nodes.Module, function: Function) -> frozenset[str]:
+        """The parameters that get a tensor wherever a file names the function."""
+        if module not in self._parents:
+            self._parents[module] = nodes.parents(module)
+        parents, name = self._parents[module], function.node.name
+        mentions = [node for node in parents if last_name(node) == name]
+        if not mentions or function.node.decorators or name == "forward" or name.endswith("__"):
+            return frozenset()
+        parameters = function.node.parameters[bool(function.owner) :]
+        found = {parameter.name for parameter in parameters if not parameter.kind}
+        for mention in mentions:
+            call = scope = parents[mention]
+            if type(call) is not nodes.Call or call.function is not mention:
+                return frozenset()
+            while not isinstance(scope, Scope):
+                scope = parents[scope]
+            flow = self._flow(scope)
+            known = flow.known_at(flow.statement_of(call))
+            placed = takewhile(lambda argument: not argument.keyword, call.arguments)
+            pairs = zip(parameters, placed, strict=False)
+            found &= {p.name for p, argument in pairs if self.gives_tensor(argument.value, known)}
+        return frozenset(found)
 
     def demands(self, node: Node) -> list[Node]:
         """The parts of an operation that can be nothing but tensors."""
@@ -147,12 +182,30 @@ class SureTensors:
                 if queries.tensors(value)
             )
             is_module = type(callees[0]) is Instance
-            is_settled = all(_is_settled(each, has_sure_inputs, is_module) for each in callees)
+            is_settled = not _is_injected(call, places[0], callees[0]) and all(
+                _is_settled(each, has_sure_inputs, is_module) for each in callees
+            )
         return [place.result for place in places] if is_settled else []
 
 
 def _takes_other_data(callee: Value) -> bool:
     return type(callee) is Instance and callee.layer in operands.TAKE_OTHER_DATA
+
+
+def _is_injected(call: nodes.Call, place: Place, callee: Value) -> bool:
+    """Whether a caller decides what is called, as an argument here or to a constructor."""
+    root = call.function
+    while isinstance(root, nodes.Attribute | nodes.Subscript):
+        root = root.value
+    parameters = [given.name for given in place.function.node.parameters] if place.function else []
+    if _variable(root) not in parameters:
+        return type(callee) is Unknown
+    if place.receiver is None or _variable(root) != parameters[0]:
+        return True
+    if type(callee) is not Instance or callee is place.receiver:
+        return type(callee) is Unknown
+    makers = [each.receiver for each in callee.made.stack()]
+    return place.receiver not in makers and not any(map(queries.is_module, filter(None, makers)))
 
 
 def _is_settled(callee: Value, has_sure_inputs: bool, is_module: bool) -> bool:
@@ -186,7 +239,7 @@ def _ends_in_return(block: list[Node]) -> bool:
 class _Flow:
     """The variables that hold tensors before each statement of one function."""
 
-    def __init__(self, tensors: SureTensors, scope: nodes.Function | nodes.Module) -> None:
+    def __init__(self, tensors: SureTensors, scope: Scope, given: frozenset[str]) -> None:
         self._tensors, self._parents = tensors, nodes.parents(scope)
         self.before: dict[Node, frozenset[str]] = {}
         # Those that the code after a statement is sure to use as only a tensor can be.
@@ -195,12 +248,15 @@ class _Flow:
         self._lost: defaultdict[Node, frozenset[str]] = defaultdict(frozenset)
         self._jumps: list[Known] = []
         parameters = getattr(scope, "parameters", ())
-        self._block(scope.body, frozenset(p.name for p in parameters if _is_declared(p)))
+        self._block(scope.body, given | {p.name for p in parameters if _is_declared(p)})
 
     def statement_of(self, node: Node) -> Node:
         while node not in self.before and node in self._parents:
             node = self._parents[node]
         return node
+
+    def known_at(self, statement: Node) -> frozenset[str]:
+        return self.before.get(statement, frozenset()) - _bound_within(statement)
 
     def _block(self, block: list[Node], known: Known, ahead: frozenset[str] = frozenset()) -> Known:
         """`ahead` are the variables that the code after the block uses as tensors."""

@@ -8,6 +8,7 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
 from torchlint.analysis.query import aliases, callers, queries, twins
+from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.liveness import Position
 from torchlint.analysis.query.pass_throughs import PassThroughs
 from torchlint.ir import nodes
@@ -116,10 +117,28 @@ class WriteSite:
         places += [event.place for function in functions for event in operations.get(function, ())]
         operands = {node for place in places for node, _ in place.inputs or []}
         return all(
-            self._is_unseen(replace(write, tensor=tensor), rebound, operands)
+            not self._pass_throughs.may_be_hooked(tensor)
+            and self._is_unseen(replace(write, tensor=tensor), rebound, operands)
             for write in self.writes
-            for tensor in self._pass_throughs.linked(write.tensor)
+            for own in (write.tensor, *self._other_choices(write))
+            for tensor in self._pass_throughs.linked(own, write.place)
         )
+
+    def _other_choices(self, write: Write) -> list[Tensor]:
+        """What the written variable is given in the branches that this run did not take."""
+        made, place = write.tensor.storage.place, write.place
+        if not made or not self._pass_throughs.is_one_way_of_several(made, place):
+            return []
+        held = {
+            n for n, value in write.variables.items() if aliases.shares(value, write.tensor.storage)
+        }
+        given = [
+            write.variables.get(name)
+            for node in nodes.walk(place.function.node if place.function else place.module.ir)
+            if type(node) is nodes.Assign and not held.isdisjoint(map(last_name, node.targets))
+            for name in _bare_names(node.value)
+        ]
+        return [tensor for value in given if value for tensor in queries.tensors(value)]
 
     def _is_unseen(self, write: Write, rebound: str | None, operands: set[nodes.Node]) -> bool:
         tensor, storage = write.tensor, write.tensor.storage
@@ -173,6 +192,18 @@ class WriteSite:
             type(value) is Unknown and value.is_input and value.tensor is write.tensor
             for value in variables.values()
         )
+
+
+def _bare_names(node: nodes.Node | None) -> list[str]:
+    """The variables whose very value an expression may give."""
+    match node:
+        case nodes.Name():
+            return [node.name]
+        case nodes.Conditional():
+            return _bare_names(node.then) + _bare_names(node.otherwise)
+        case nodes.Subscript():
+            return _bare_names(node.value)
+    return []
 
 
 def _function_of(event: Event) -> nodes.Function | None:

@@ -182,6 +182,11 @@ def _hands_on(everything: list[nodes.Node], variables: set[str]) -> bool:
     )
 
 
-_RESERVED = frozenset(
-    {"metadata", "name", "next_functions", "needs_input_grad", "requires_grad", "to_save", "apply"}
-)
+# A context's own attributes.
+_RESERVED = frozenset({
+    "apply", "apply_boxed", "apply_jvp", "dirty_tensors", "mark_dirty", "mark_non_differentiable",
+    "mark_shared_storage", "materialize_grads", "maybe_clear_saved_tensors", "metadata", "name",
+    "needs_input_grad", "next_functions", "non_differentiable", "register_hook", "register_prehook",
+    "requires_grad", "save_for_backward", "save_for_forward", "saved_for_forward", "saved_tensors",
+    "saved_variables", "set_materialize_grads", "to_save",
+})  # fmt: skip

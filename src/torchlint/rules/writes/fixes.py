@@ -152,6 +152,7 @@ def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     return make_fix(
         f"add `.clone()` to {context.quote(first)} ({line})",
         *edits,
-        safe=not any(calls.may_return_input(spans[span]) for span in inner),
+        safe=not any(calls.may_return_input(spans[span]) for span in inner)
+        and not any(calls.may_be_hooked(found.write.tensor) for found in overwrites),
         tensors=[(spans[span], span) for span in inner],
     )

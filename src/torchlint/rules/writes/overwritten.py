@@ -30,7 +30,9 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 (first.write.place, "changed in place"),
             ],
             Alternatives(
-                partial(_fixes, context, spoiler), "write to a clone, or use the out-of-place form"
+                partial(_fixes, context, spoiler),
+                "write to a clone, or use the out-of-place form",
+                tuple(dict.fromkeys(found.backward.place for found in spoiler.overwrites)),
             ),
             unless=_signs_of_inference(spoiler),
         )
