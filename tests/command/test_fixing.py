@@ -13,14 +13,16 @@ from torchlint.rules import registry
 def rewrite(monkeypatch):
     """Replace the rules with one that rewrites a pattern, to put the fix loop under strain."""
 
-    def install(pattern, replacement, safe=True, applies=lambda module, project: True):
+    def install(pattern, replacement, safe=True, applies=lambda module, project: True, fixable=""):
         def check(module, project, environment, codes):
             found = [
                 Diagnostic(
                     "TL101",
                     "found",
                     module.source.locate(*match.span(1)),
-                    fix=Fix("rewrite", (Edit(*match.span(1), replacement),), safe),
+                    fix=Fix("rewrite", (Edit(*match.span(1), replacement),), safe)
+                    if match[1].startswith(fixable)
+                    else None,
                 )
                 for match in re.finditer(pattern, module.source.text)
                 if applies(module, project)
@@ -92,6 +94,24 @@ def test_overlapping_fixes_take_turns(workspace, rewrite):
     workspace.write("m.py", "aaaaaaaaa = 1\n")
     assert workspace.run("--fix").status == 0
     assert workspace.read("m.py") == b"a = 1\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "fixed"),
+    [
+        (b"old\nold + stays\nold\n", b"new\nold + stays\nnew\n"),
+        (b"old\nold + causes\nold\n", b"new\nold + causes\nnew\n"),
+    ],
+    ids=["its finding stays", "it causes another"],
+)
+def test_a_fix_that_is_no_cure_is_left_out_as_unsafe(workspace, rewrite, source, fixed):
+    rewrite(r"(old|new(?= \+ stays)|(?<=new \+ )causes)", "new", fixable="old")
+    workspace.write("m.py", source)
+    outcome = workspace.run("--fix")
+    assert outcome.codes == ["TL101"] and "fixed 2 problems" in outcome.err
+    assert "--unsafe-fixes" in outcome.err and workspace.read("m.py") == fixed
+    workspace.run("--fix", "--unsafe-fixes")
+    assert b"old" not in workspace.read("m.py")
 
 
 @pytest.mark.parametrize(

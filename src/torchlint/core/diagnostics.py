@@ -52,6 +52,8 @@ class Fix:
     safe: bool
     # What is left to tidy, which is unsafe even where the fix is safe: an import that it frees.
     cleanup: tuple[Edit, ...] = ()
+    # It rests on nothing that only one caller does, so it can stand for other entries' fixes.
+    is_general: bool = False
 
 
 @dataclass(frozen=True, slots=True)

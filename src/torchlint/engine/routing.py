@@ -129,10 +129,15 @@ def _spot(found: Diagnostic) -> Spot:
 
 
 def _merged(group: list[Candidate], path: str) -> list[Diagnostic]:
-    """One finding for a group, whose fix is safe only if each entry has that safe fix."""
+    """One finding for a group, whose fix is safe only if every entry agrees."""
     found = [candidate.diagnostic for candidate in group]
     if found[0].code.startswith(UNCHECKED_FILES):
         return list(dict.fromkeys(found))  # several rules may have failed
     shown = [each for each in found if not isinstance(each, HeldBack)] or found
-    first = replace(shown[0], location=replace(shown[0].location, path=path))
-    return [first if all(each.fix == first.fix for each in shown) else as_unsafe(first)]
+    first = next((each for each in shown if each.fix and each.fix.is_general), shown[0])
+    first = replace(first, location=replace(first.location, path=path))
+    is_general = first.fix and first.fix.is_general
+    agrees = (
+        each.fix and each.fix.safe and (is_general or each.fix == first.fix) for each in shown
+    )
+    return [first if all(agrees) else as_unsafe(first)]

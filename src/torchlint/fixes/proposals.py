@@ -43,6 +43,7 @@ def make_fix(
     *edits: Edit | None,
     safe: bool = False,
     cleanup: tuple[Edit, ...] = (),
+    is_general: bool = False,
     tensors: Iterable[Operand] = (),
     path: tuple[Step, ...] = (),
     caveat: str = "",
@@ -51,4 +52,4 @@ def make_fix(
     made = sorted({edit for edit in edits if edit})
     if None in edits or not made or any(a.end > b.start for a, b in pairwise(made)):
         return None
-    return Proposal(title, tuple(made), safe, cleanup, tuple(tensors), path, caveat)
+    return Proposal(title, tuple(made), safe, cleanup, is_general, tuple(tensors), path, caveat)

@@ -21,5 +21,8 @@ NOT_FROM_FAULTS = frozenset({
     "ModuleNotFoundError", "KeyError", "MemoryError", "OutOfMemoryError",
 })  # fmt: skip
 OUT_OF_MEMORY = "out of memory"
-# Context managers that catch what their block raises.
-CATCHING_MANAGERS = frozenset({"suppress", "raises", "assertRaises", "assertRaisesRegex"})
+# Context managers that catch what their block raises, or expect it to warn.
+CATCHING_MANAGERS = frozenset({
+    "suppress", "raises", "assertRaises", "assertRaisesRegex", "catch_warnings", "warns",
+    "assertWarns", "assertWarnsRegex", "deprecated_call",
+})  # fmt: skip

@@ -16,3 +16,5 @@ SHARED_METHODS = names.ARRAY_METHODS | names.BUILTIN_METHODS | names.MOVES | {
     "item", "tolist", "pin_memory", "long", "int", "short", "char", "byte", "put", "pow", "mode",
     "quantile", "unique", "eq", "ne", "lt", "le", "gt", "ge", "multiply", "divide", "subtract",
 }  # fmt: skip
+# These give a tensor or, with one more argument, a tuple.
+TUPLE_WITH_DIM = frozenset({"max", "min", "median", "nanmedian", "unique", "where", "nonzero"})

@@ -43,7 +43,7 @@ def _choose(
     for fix in offered:
         if isinstance(fix, Proposal):
             if fix.safe and all(holds(context, finding, fix) for holds in _CONDITIONS):
-                return Fix(fix.title, fix.edits, True, fix.cleanup), first
+                return Fix(fix.title, fix.edits, True, fix.cleanup, fix.is_general), first
             first = first or fix
     return first and Fix(first.title, first.edits, False, first.cleanup), None
 

@@ -221,25 +221,30 @@ def _is_on_cpu(source: Value) -> bool:
 
 
 def is_only_computed_with(journal: Journal, stray: Stray) -> bool:
-    """Whether the stray and its results reach only operators. Other code may need the CPU."""
+    """Whether the stray and its results meet nothing that may need them on the CPU."""
 
-    def holds_it(value: Value) -> bool:
-        return any(
-            queries.placement_of(t).device_from is stray.made for t in queries.tensors(value)
-        )
+    def is_stray(tensor: Tensor) -> bool:
+        return queries.placement_of(tensor).device_from is stray.made
 
-    known = journal.by(Operation, place_of)
-    return not any(
-        holds_it(value)
-        for call in journal.around(Invocation, stray.made.time)
-        if call.place not in known
-        and not call.place.is_followed
-        and not (type(call.callee) is Builtin and not queries.tensor_of(call.callee.receiver))
-        for value in call.call.values()
-    ) and not any(
-        event.placement.device_from is stray.made
-        for event in journal.around(Conversion, stray.made.time)
-    )
+    def can_follow(tensor: Tensor) -> bool:
+        placement = queries.placement_of(tensor)
+        made = placement.device_from if placement.device in ("default", "cpu") else None
+        is_made_here = made is not None and (made.in_forward or made.shares_call_with(stray.made))
+        is_number = not tensor.storage.is_tensor and placements.may_be_number(tensor)
+        return is_made_here or is_number or _is_beside(tensor, stray.mixture.other)
+
+    time, operations = stray.made.time, journal.by(Operation, place_of)
+    for call in journal.around(Invocation, time):
+        callee = call.callee
+        is_pythons = type(callee) is Builtin and not queries.tensor_of(callee.receiver)
+        if not (is_pythons or call.place.is_followed or call.place in operations):
+            if any(is_stray(t) for value in call.call.values() for t in queries.tensors(value)):
+                return False
+    return all(
+        all(map(can_follow, operation.operands))
+        for operation in journal.around(Operation, time)
+        if any(map(is_stray, operation.operands))
+    ) and not any(e.placement.device_from is stray.made for e in journal.around(Conversion, time))
 
 
 def lenders(journal: Journal, stray: Stray) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from torchlint.analysis.model.values import Bound, Class, Instance
+from torchlint.analysis.model.values import Bound, Class, Function, Instance
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
 from torchlint.analysis.query.parameter_names import Step, is_fixed_call
@@ -21,7 +21,7 @@ from torchlint.knowledge.layer_changes import (
     PATH_SETTERS,
     REWRITERS,
 )
-from torchlint.project.index.outline import ANY_NAME, AttributeKind
+from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
 from torchlint.project.modules import LoadedModule, Project
 
 
@@ -70,23 +70,26 @@ class LayerChanges:
         return self._may_swap_any or not all(map(self._is_only_read, names))
 
     def _may_be_chosen(self, layer: Instance, holder: Instance) -> bool:
-        """Whether an argument or a helper chooses its class, and Identity is among the choices."""
+        """Whether an argument or a helper chooses its class, and some code may choose otherwise."""
         made = layer.made
         maker = made.function.node if made.function else None
         is_own = maker is not None and maker.name == "__init__"
         if is_own and is_fixed_call(made.node, maker):
             if made.receiver in (holder, *queries.holders(holder)):
                 return False
-        files = set(self._around.files_using(IDENTITY, kinds=("read",)))
-        others = set(self._around.files_using(IDENTITY, kinds=("call",)))
-        files |= others - {self._around.path} if is_own else others
-        return bool(files) and self._around.runs_with(*sorted(files))
+        kinds: tuple[UseKind, ...] = ("read",) if is_own else ("read", "call")
+        is_at_hand = self._around.path in self._around.files_using(IDENTITY, kinds=kinds)
+        return is_at_hand or bool(self._around.importers())
 
-    def may_be_overridden(self, method: Bound) -> bool:
-        name = method.function.node.name
-        heirs = self._heirs(method.receiver) if type(method.receiver) is Instance else []
-        members = (member for heir in heirs for member in heir.body)
-        return name != "forward" and any(getattr(member, "name", "") == name for member in members)
+    def may_be_overridden(self, callee: Bound | Function) -> bool:
+        """Whether a subclass or an assignment puts other code in a helper's place."""
+        name = (callee.function if isinstance(callee, Bound) else callee).node.name
+        receiver = getattr(callee, "receiver", None)
+        heirs = self._heirs(receiver) if type(receiver) is Instance else []
+        return name != "forward" and (
+            any(getattr(member, "name", "") == name for heir in heirs for member in heir.body)
+            or bool(self._around.files_with_attribute(name, "store"))
+        )
 
     @cached_property
     def has_hooks(self) -> bool:
@@ -175,6 +178,8 @@ def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -
             return last_name(getattr(parents[parent], "function", parent)) in CONTAINER_QUERIES
         case nodes.Assign():
             return container in parent.targets
+        case nodes.Display():
+            return parent in getattr(parents[parent], "targets", ())
     return isinstance(parent, nodes.Call | nodes.For | nodes.Clause | nodes.Compare)
 
 

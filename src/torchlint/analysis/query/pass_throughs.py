@@ -8,11 +8,21 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Journal, Operation, place_of
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Builtin, Instance, Storage, Tensor, Value
+from torchlint.analysis.model.values import (
+    Bound,
+    Builtin,
+    Function,
+    Instance,
+    Storage,
+    Tensor,
+    Value,
+)
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.derived import derived
 from torchlint.analysis.query.layer_changes import LayerChanges
 from torchlint.analysis.query.liveness import Position
+from torchlint.analysis.query.parameter_names import is_fixed_call
 from torchlint.ir import nodes
 
 Step = Invocation | Operation
@@ -23,12 +33,13 @@ class PassThroughs:
     def __init__(self, journal: Journal, changes: LayerChanges) -> None:
         self._journal, self._changes = journal, changes
 
-    def may_return_input(self, call: Place) -> bool:
+    def inputs_returned(self, call: Place) -> list[Tensor]:
+        """The older tensors that a call's new results may be."""
         results = queries.tensors(call.result) if call.result else []
         if not any(tensor.storage.time > call.time for tensor in results):
-            return False  # the analysis knows that it does
+            return []  # the analysis knows which
         linked = (other for tensor in results for other in self.linked(tensor, call, inside=True))
-        return any(other.storage.time <= call.time for other in linked)
+        return [other for other in linked if other.storage.time <= call.time]
 
     def may_be_hooked(self, tensor: Tensor) -> bool:
         """Whether a forward hook may keep a tensor that a module takes or gives."""
@@ -61,18 +72,32 @@ class PassThroughs:
         )
 
     def _passes(self, step: Step) -> bool:
+        place = step.place
         if isinstance(step, Operation):
-            is_layer = step.name[0].isupper()
-            is_dropout = "dropout" in step.name
-            return not is_layer and (is_dropout or _may_work_in_place(step.place.node))
+            return "dropout" in step.name or _may_work_in_place(place.node, step.arguments)
         callee = step.callee
+        if isinstance(callee, Bound | Function) and self._changes.may_be_overridden(callee):
+            return True
         if type(callee) is Bound:
-            return self._changes.may_be_overridden(callee)
-        return type(callee) is Instance and (
+            return False
+        if type(callee) is not Instance:
+            # A function that a variable or an attribute holds may be any other.
+            return not is_fixed_call(place.node, place.function.node if place.function else None)
+        return (
             "Dropout" in callee.layer
-            or _may_work_in_place(callee.made.node)
+            or _may_be_empty(callee)
+            or _may_work_in_place(callee.made.node, callee.arguments)
             or self._changes.may_be_bypassed(callee)
         )
+
+
+def _may_be_empty(layer: Instance) -> bool:
+    """Whether it is a Sequential whose call spells out no layer."""
+    if layer.layer != "torch.nn.Sequential":
+        return False
+    given = [each.value for each in getattr(layer.made.node, "arguments", ()) if not each.keyword]
+    called = [last_name(value.function) for value in given if type(value) is nodes.Call]
+    return len(given) < 2 and called in ([], ["OrderedDict"])
 
 
 def _may_be_skipped(place: Place, later: nodes.Node | None) -> bool:
@@ -86,9 +111,10 @@ def _may_be_skipped(place: Place, later: nodes.Node | None) -> bool:
     )
 
 
-def _may_work_in_place(call: nodes.Node) -> bool:
-    given = call.keyword("inplace") if type(call) is nodes.Call else None
-    return given is not None and type(given.value) is not nodes.Literal
+def _may_work_in_place(call: nodes.Node, arguments: dict[str, Value]) -> bool:
+    if "inplace" not in arguments or type(call) is not nodes.Call or not call.arguments:
+        return False
+    return type((call.keyword("inplace") or call.arguments[-1]).value) is not nodes.Literal
 
 
 def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Step, Tensor]]]:

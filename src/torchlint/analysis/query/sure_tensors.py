@@ -22,7 +22,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.aliases import is_tensor
-from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.assignments import last_name, sources
 from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
 from torchlint.analysis.query.statements import always_evaluated
 from torchlint.ir import nodes
@@ -70,6 +70,8 @@ class SureTensors:
         if type(statement) is nodes.Assign and statement.value is subject:
             if any(_variable(target) in flow.used_after[statement] for target in statement.targets):
                 return True
+        if isinstance(place.node, nodes.Binary | nodes.AugAssign):
+            return self._is_usable(subject, known)
         return subject in self.demands(place.node) or self.gives_tensor(subject, known)
 
     def _flow(self, scope: Scope, given: frozenset[str] = frozenset()) -> "_Flow":
@@ -130,26 +132,28 @@ class SureTensors:
                 "in",
                 "not in",
             ):
-                return self.gives_tensor(node.left, known) or self.gives_tensor(node.right, known)
+                return self._is_usable(node.left, known) or self._is_usable(node.right, known)
             case nodes.Unary() if node.operator != "not":
                 return self.gives_tensor(node.operand, known)
             case nodes.Conditional():
                 return all(self.gives_tensor(arm, known) for arm in (node.then, node.otherwise))
             case nodes.Subscript():
                 position = node.index.value if type(node.index) is nodes.Literal else None
-                return self.gives_tensor(node.value, known) or (
+                return self._is_usable(node.value, known) or (
                     type(position) is int and self.gives_item(node.value, position, known)
                 )
             case nodes.Attribute():
-                if node.name in operands.VIEW_PROPERTIES:
-                    return self.gives_tensor(node.value, known)
-                # torch lets nothing but a tensor take the place of a parameter or a buffer.
-                held = [queries.known_tensor(value) for value in self._loads.get(node, ())]
-                return bool(held) and all(tensor and tensor.storage.role for tensor in held)
+                return node.name in operands.VIEW_PROPERTIES and self._is_usable(node.value, known)
             case nodes.Call():
                 results = self._results(node, known)
                 return bool(results) and all(map(is_tensor, results))
         return False
+
+    def _is_usable(self, node: Node | None, known: frozenset[str]) -> bool:
+        """For where None would raise. Nothing else can take a parameter's or a buffer's place."""
+        held = [queries.known_tensor(value) for value in self._loads.get(node, ())] if node else []
+        is_registered = bool(held) and all(tensor and tensor.storage.role for tensor in held)
+        return is_registered or self.gives_tensor(node, known)
 
     def gives_item(self, node: Node | None, position: int, known: frozenset[str]) -> bool:
         """Whether an item of a tuple or a list is a tensor."""
@@ -173,7 +177,7 @@ class SureTensors:
         places, callees = self._places.get(call, []), self._callees.get(call, [])
         receiver = call.function.value if type(call.function) is nodes.Attribute else None
         if not callees:
-            is_settled = receiver in self.demands(call) or self.gives_tensor(receiver, known)
+            is_settled = receiver in self.demands(call) or self._is_usable(receiver, known)
         else:
             has_sure_inputs = all(
                 self.gives_tensor(part, known)
@@ -185,7 +189,10 @@ class SureTensors:
             is_settled = not _is_injected(call, places[0], callees[0]) and all(
                 _is_settled(each, has_sure_inputs, is_module) for each in callees
             )
-        return [place.result for place in places] if is_settled else []
+        # How many arguments it gets may decide what it gives, as with `torch.max`.
+        is_spread = call.keyword("*") or call.keyword("**")
+        is_tuple_at_times = is_spread and last_name(call.function) in operands.TUPLE_WITH_DIM
+        return [place.result for place in places] if is_settled and not is_tuple_at_times else []
 
 
 def _takes_other_data(callee: Value) -> bool:
@@ -218,13 +225,15 @@ def _is_settled(callee: Value, has_sure_inputs: bool, is_module: bool) -> bool:
 
 
 def _returns_one_kind(function: nodes.Function) -> bool:
-    returned = [type(node.value) for node in nodes.walk(function) if type(node) is nodes.Return]
+    returns = [node for node in nodes.walk(function) if type(node) is nodes.Return]
+    kinds = [type(each) for node in returns for each in sources(node.value, function, ())]
     others = (type(None), nodes.Literal, nodes.Display, nodes.DictDisplay)
-    return (
-        _ends_in_return(function.body)
-        and nodes.Conditional not in returned
-        and (len(returned) == 1 or set(returned).isdisjoint(others))
+    is_rebound = any(  # a parameter may be what it was given
+        type(node.value) is nodes.Name and node.value.name in [p.name for p in function.parameters]
+        for node in returns
     )
+    is_single = len(kinds) == 1 and not is_rebound
+    return _ends_in_return(function.body) and (is_single or set(kinds).isdisjoint(others))
 
 
 def _ends_in_return(block: list[Node]) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 from torchlint.analysis.model.events import Event, Journal, Operation, Write, node_of, place_of
 from torchlint.analysis.model.logic import TRUE
@@ -65,12 +66,28 @@ class WriteSite:
 
     def has_exact_twin(self, writes: list[Write] | None = None) -> bool:
         """Whether the out-of-place form gives the same dtype and strides."""
+        if writes is None and self._has_callers_operand():
+            return False
         operations = self._journal.by(Operation, place_of)
         return all(
             twins.is_interchangeable(write, operation)
             for write in writes or self.writes
             for operation in operations.get(write.place, ())
             if operation.name == write.operation
+        )
+
+    def _has_callers_operand(self) -> bool:
+        """Whether an operand's dtype may be up to a caller in another file.
+
+        A `forward` also runs with unknown arguments, which any other function may not.
+        """
+        function = self.place.function
+        operands = [node for node, _ in (self.place.inputs or [])[1:]]
+        return (
+            function is not None
+            and function.node.name != "forward"
+            and bool(nodes.names_in(*operands))
+            and self._is_used_elsewhere(function.node.name)
         )
 
     def makes_one_of(self, saves: list[Save]) -> bool:
@@ -106,23 +123,33 @@ class WriteSite:
         function = getattr(self.node, "function", None)
         if type(function) is not nodes.Attribute or not layer.made.in_constructor:
             return False
+        owner = layer.made.function.owner if layer.made.function else None
+        if owner and all(map(self._is_used_elsewhere, (owner.node.name, function.name))):
+            return False
         everything = nodes.walk(self.place.module.ir)
         return sum(type(n) is nodes.Attribute and n.name == function.name for n in everything) == 2
 
     def is_unseen(self, rebound: str | None) -> bool:
         """Whether no name but the one that a fix rebinds would miss the write."""
-        places = [place for write in self.writes for place in write.place.stack()]
-        operations = self._journal.by(Operation, _function_of)
-        functions = {place.function.node if place.function else None for place in places}
-        places += [event.place for function in functions for event in operations.get(function, ())]
-        operands = {node for place in places for node, _ in place.inputs or []}
         return all(
-            not self._pass_throughs.may_be_hooked(tensor)
-            and self._is_unseen(replace(write, tensor=tensor), rebound, operands)
+            self.is_unseen_in(tensor, write, rebound)
             for write in self.writes
             for own in (write.tensor, *self._other_choices(write))
             for tensor in self._pass_throughs.linked(own, write.place)
         )
+
+    def is_unseen_in(self, tensor: Tensor, write: Write, rebound: str | None = None) -> bool:
+        """The same, had the write been to this tensor."""
+        is_hooked = self._pass_throughs.may_be_hooked(tensor)
+        return not is_hooked and self._is_unseen(replace(write, tensor=tensor), rebound)
+
+    @cached_property
+    def _operands(self) -> set[nodes.Node]:
+        places = [place for write in self.writes for place in write.place.stack()]
+        operations = self._journal.by(Operation, _function_of)
+        functions = {place.function.node if place.function else None for place in places}
+        places += [event.place for function in functions for event in operations.get(function, ())]
+        return {node for place in places for node, _ in place.inputs or []}
 
     def _other_choices(self, write: Write) -> list[Tensor]:
         """What the written variable is given in the branches that this run did not take."""
@@ -140,7 +167,7 @@ class WriteSite:
         ]
         return [tensor for value in given if value for tensor in queries.tensors(value)]
 
-    def _is_unseen(self, write: Write, rebound: str | None, operands: set[nodes.Node]) -> bool:
+    def _is_unseen(self, write: Write, rebound: str | None) -> bool:
         tensor, storage = write.tensor, write.tensor.storage
         if storage.is_exposed or storage.role:
             return False
@@ -161,7 +188,7 @@ class WriteSite:
                     is_rebound = name == rebound and place is write.place
                     if not is_rebound and position.is_read_later(name):
                         return False
-                    if not position.goes_only_into(operands, name, start):
+                    if not position.goes_only_into(self._operands, name, start):
                         return False
             if is_local:
                 return True

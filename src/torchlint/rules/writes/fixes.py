@@ -148,11 +148,18 @@ def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     edits = [context.edit.expression(span, codemods.call_method("clone")) for span in inner]
     first = min(inner, key=lambda span: span.start)
     line = context.line(first)
-    calls = _pass_throughs(context, spans[first])
+    calls, writes = _pass_throughs(context, spans[first]), [found.write for found in overwrites]
+    # Where a call gives back its input, the copy would keep the write from that too.
+    safe = not any(calls.may_be_hooked(write.tensor) for write in writes) and all(
+        span is spans[span].node and _site(context, write.place).is_unseen_in(tensor, write)
+        for span in inner
+        for tensor in calls.inputs_returned(spans[span])
+        for write in writes
+    )
     return make_fix(
         f"add `.clone()` to {context.quote(first)} ({line})",
         *edits,
-        safe=not any(calls.may_return_input(spans[span]) for span in inner)
-        and not any(calls.may_be_hooked(found.write.tensor) for found in overwrites),
+        safe=safe,
+        is_general=True,
         tensors=[(spans[span], span) for span in inner],
     )

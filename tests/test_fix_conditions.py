@@ -1,0 +1,151 @@
+"""The general conditions of a safe fix. Each case has a twin that differs only in meeting them."""
+
+import pytest
+
+from tests import programs
+
+IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\n"
+NET = """
+class Net(nn.Module):
+    def __init__(self, kind=nn.Tanh, inplace=False, depth=2):
+        super().__init__()
+        self.fc, self.cell, self.act = nn.Linear(4, 4), nn.GRUCell(4, 4), {layer}
+
+    def helper(self, h):
+        return h.tanh()
+
+    def forward(self, x, other=None, **options):
+        {body}
+"""
+TO_NUMPY = """
+def array(values):
+    {body}
+
+def report():
+    with torch.no_grad():
+        return array(nn.Linear(2, 2).cuda()(torch.ones(2).cuda()))
+"""
+# It is wrong to keep the write from `h` if the layer gives back its input.
+BOTH = "h = self.fc(x); y = self.act(h); y += 1; return y * h"
+DTYPE = "return self.act(x.to(next(self.act.parameters()).dtype))"
+STACK = "nn.Sequential(nn.Linear(4, 4), nn.ReLU())"
+STRAY = "h = self.fc(x); n = torch.tensor([1]); return h / n{}"
+SCRIPT = "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ntry:\n    y.sum().backward()\n"
+
+
+def net(body, layer="nn.Tanh()", user="Net().cuda()"):
+    return NET.format(body=body, layer=layer), user
+
+
+def converting(*lines):
+    return TO_NUMPY.format(body="\n    ".join(lines)), "array([1])"
+
+
+# The code, and two programs: one whose fix is unsafe, and one whose fix is safe.
+CASES = {
+    "list-for-another-caller": (
+        "TL704",
+        converting("return np.array(values)"),
+        converting("return values.numpy()"),
+    ),
+    "use-on-one-way-only": (
+        "TL704",
+        converting("if len(values) > 9: values.size(0)", "return np.array(values)"),
+        converting("values.size(0)", "return np.array(values)"),
+    ),
+    "f-string": (
+        "TL704",
+        converting("return f'{values.numpy()=}'"),
+        converting("return str(values.numpy())"),
+    ),
+    "optional-operand": (
+        "TL101",
+        net(
+            "y = self.cell(x, other)\n        if other is not None: other.mul_(2)\n        return y"
+        ),
+        net("y = self.fc(other)\n        if other is not None: other.mul_(2)\n        return y"),
+    ),
+    "replaced-layer": ("TL101", net(BOTH, user="Net().act = nn.Identity()"), net(BOTH)),
+    "chosen-layer": ("TL101", net(BOTH, "kind()"), net(BOTH.replace(" * h", ""), "kind()")),
+    "in-place-option": ("TL101", net(BOTH, "nn.ReLU(inplace)"), net(BOTH, "nn.ReLU(False)")),
+    "no-layers": (
+        "TL101",
+        net(BOTH, "nn.Sequential(*[nn.Tanh() for _ in range(depth)])"),
+        net(BOTH, "nn.Sequential(nn.Tanh())"),
+    ),
+    "overridden-helper": (
+        "TL101",
+        net(BOTH.replace("act", "helper"), user="class A(Net):\n    def helper(self, h): return h"),
+        net(BOTH.replace("act", "helper")),
+    ),
+    "hook": ("TL101", net(BOTH, user="Net().act.register_forward_hook(keep)"), net(BOTH)),
+    "handled-error": (
+        "TL101",
+        (SCRIPT + "except RuntimeError:\n    pass\n", ""),
+        (SCRIPT + "except RuntimeError as e:\n    if 'out of memory' not in str(e): raise\n", ""),
+    ),
+    "altered-container": (
+        "TL301",
+        net(DTYPE, STACK, "Net().act.insert(0, nn.Flatten())"),
+        net(DTYPE, STACK, "len(Net().act)"),
+    ),
+    "set-submodule": (
+        "TL301",
+        net(DTYPE, STACK, "Net().set_submodule('act.0', nn.Identity())"),
+        net(DTYPE, STACK),
+    ),
+    "unpacked-keywords": (
+        "TL502",
+        ("torch.cuda.amp.GradScaler(**options)\n", ""),
+        ("torch.cuda.amp.GradScaler(options)\n", ""),
+    ),
+    "needed-on-the-cpu": (
+        "TL701",
+        net(STRAY.format(", nn.utils.rnn.pack_padded_sequence(h, n)")),
+        net(STRAY.format(", n.sum()")),
+    ),
+    "class-tested-elsewhere": (
+        "TL502",
+        ("torch.cuda.amp.GradScaler()\n", "isinstance(a, torch.cuda.amp.GradScaler)"),
+        ("torch.cuda.amp.GradScaler()\n", "torch.cuda.amp.GradScaler()"),
+    ),
+}
+PROGRAMS = {
+    f"{name}-{safety}": program
+    for name, (_, *twins) in CASES.items()
+    for safety, program in zip(("unsafe", "safe"), twins, strict=True)
+}
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    sources = {name: IMPORTS + source for name, (source, _) in PROGRAMS.items()}
+    settings = dict.fromkeys(sources, 'target-torch = "2.4"')
+    folder = programs.write(tmp_path_factory.mktemp("conditions"), sources, settings)
+    for name, (_, user) in PROGRAMS.items():
+        (folder / name / "user.py").write_text(f"{IMPORTS}from model import *\n{user}\n")
+    left = programs.lint(folder, "--fix", "--select", "TL101,TL301,TL502,TL701,TL704")
+    return left, {name for name, text in programs.read(folder).items() if text != sources[name]}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_fix_is_safe_only_where_the_condition_holds(name, outcome):
+    left, changed = outcome
+    assert [code for _, code, _ in left[f"{name}-unsafe"]] == [CASES[name][0]]
+    assert f"{name}-unsafe" not in changed
+    assert f"{name}-safe" in changed and not left[f"{name}-safe"]
+
+
+def test_a_clone_comes_with_the_out_of_place_form(tmp_path):
+    source, _ = net("y = self.fc(x).relu(); y += x; return y")
+    [(_, _, message)] = programs.lint(programs.write(tmp_path, {"m": IMPORTS + source}))["m"]
+    assert "add `.clone()` to `self.fc(x).relu()`" in message and "write `y = y + x`" in message
+
+
+def test_the_warning_stays_on_a_call_that_a_caller_makes_faulty(tmp_path):
+    source = IMPORTS + "from torch.utils.checkpoint import checkpoint\n"
+    source += "def run(layer, x):\n    return checkpoint(layer, x)\n"
+    programs.write(tmp_path, {"m": source}, {"m": 'target-torch = "2.4"'})
+    user = "from model import *\nrun(nn.Linear(2, 2), torch.ones(2)).sum().backward()\n"
+    (tmp_path / "m" / "user.py").write_text(user)
+    assert [code for _, code, _ in programs.lint(tmp_path, "--fix")["m"]] == ["TL207", "TL505"]
