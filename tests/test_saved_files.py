@@ -138,6 +138,8 @@ def test_a_prefix_counts_only_where_the_wrapper_is_saved(tmp_path, saving, count
         ("state['b'] = argparse.Namespace()\ntorch.save(state, 'run.pt')", 1),
         ("torch.save(state, 'run.pt')\nstate['b'] = argparse.Namespace()", 0),
         ("state['b'] = argparse.ArgumentParser().parse_args()\ntorch.save(state, 'run.pt')", 1),
+        ("state['b'] = vars(argparse.ArgumentParser().parse_args())\nsave(state, 'run.pt')", 0),
+        ("state['b'] = argparse.ArgumentParser().parse_args().__dict__\nsave(state, 'run.pt')", 0),
         ("state['b'] = torch.ones(2).numpy()\ntorch.save(state, f'{where()}/run.pt')", 1),
         ("state['b'] = collections.defaultdict(list)\ntorch.save(state, open('run.pt', 'wb'))", 1),
         ("state['b'] = torch.__version__\ntorch.save(state, 'run.pt')", 1),
@@ -145,8 +147,9 @@ def test_a_prefix_counts_only_where_the_wrapper_is_saved(tmp_path, saving, count
     ],
 )
 def test_a_dict_is_saved_as_it_is_at_that_moment(tmp_path, saving, count):
+    start = "import argparse, collections, torch\nfrom torch import save\n"
     files = {
-        "save.py": f"import argparse, collections, torch\nstate = {{'a': 1}}\n{saving}\n",
+        "save.py": f"{start}state = {{'a': 1}}\n{saving}\n",
         "load.py": "import torch\ntorch.load('run.pt')\n",
     }
     assert len(check(tmp_path, files, ["TL711"])) == count

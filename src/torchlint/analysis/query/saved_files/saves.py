@@ -119,7 +119,7 @@ class Save:
         for call in self.origins.makers(value):
             name = callees.library_name(call)
             is_object = name in facts.REFUSED or name.startswith(facts.OPTIMIZERS)
-            if is_object or callees.method(call) in facts.REFUSED_METHODS:
+            if is_object or callees.name(call) in facts.REFUSED_METHODS:
                 return call.place
             if name.startswith(facts.MODEL_BUILDERS) and queries.is_module(value):
                 return call.place
