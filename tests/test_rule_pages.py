@@ -13,7 +13,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 """
-CODES = [code for code in RULES if not code.startswith("TL0")]
+# The tracer's tests run the examples of TL8.
+CODES = [code for code in RULES if not code.startswith(("TL0", "TL8"))]
 # Their failing examples fail only on an old torch, as their pages say.
 OLD_TARGETS = {"TL309": "1.11"}
 # Their harm is time lost on a GPU, or a difference between processes, which one run cannot show.

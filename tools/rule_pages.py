@@ -24,6 +24,7 @@ FAMILIES = {
     "TL5": "Removed, deprecated and unsafe API",
     "TL6": "DistributedDataParallel and FSDP",
     "TL7": "Devices, dtypes and saved files",
+    "TL8": "Faults that only a run shows",
 }
 TABLE_HEAD = "| Code | Name | Finds | Fix | Default |\n|---|---|---|---|---|\n"
 CODES_MODULE = '''"""The rules' codes. Written by `python -m tools.rule_pages` from the registry.

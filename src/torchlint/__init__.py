@@ -42,3 +42,16 @@ else:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext torchlint` traces every cell from then on."""
+    from torchlint import trace
+
+    trace.load_ipython_extension(shell)
+
+
+def unload_ipython_extension(shell: object) -> None:
+    from torchlint import trace
+
+    trace.unload_ipython_extension(shell)

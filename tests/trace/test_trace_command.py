@@ -14,6 +14,7 @@ y = fc(x).sigmoid()
 y += 1
 y.sum().backward()
 """
+NOTHING = "torchlint: nothing was traced, so nothing was checked.\n"
 SELF_PORTRAIT = """\
 import atexit, os, sys
 print(__name__, __file__, sys.argv, sys.path[0], "torch" in sys.modules)
@@ -43,7 +44,9 @@ def test_the_report_comes_with_the_programs_own_error(program, tmp_path):
         "      y += 1",
         f"  train.py:10:{5 if sys.version_info >= (3, 11) else 1}: saved here",
     ]
-    assert reminder == "torchlint: see TL101 at train.py:11:1, above.\n"
+    assert reminder.startswith(
+        "torchlint: watched 0 steps; found 1 problem: TL101 at train.py:11:1."
+    )
     advice = report.splitlines()[-1].removeprefix("  To see a fix: ")
     assert "+y = y + 1" in python(tmp_path, "-m", *advice.split()).stdout
 
@@ -54,13 +57,13 @@ def test_the_program_sees_what_python_would_show_it(tmp_path, target):
     (tmp_path / "tools/job.py").write_text(SELF_PORTRAIT)
     arguments = [*target, "--help", "-m", "a b"]
     plain, traced = python(tmp_path, *arguments), trace(tmp_path, *arguments)
-    assert (traced.returncode, traced.stdout, traced.stderr) == (7, plain.stdout, "")
+    assert (traced.returncode, traced.stdout, traced.stderr) == (7, plain.stdout, NOTHING)
 
 
 def test_a_syntax_error_reads_as_it_does_alone(tmp_path):
     (tmp_path / "job.py").write_text("x = = 1\n")
     plain, traced = python(tmp_path, "job.py"), trace(tmp_path, "job.py")
-    assert (traced.returncode, traced.stderr) == (1, plain.stderr)
+    assert (traced.returncode, traced.stderr) == (1, plain.stderr + NOTHING)
 
 
 def test_each_rank_of_torchrun_reports(program, tmp_path):

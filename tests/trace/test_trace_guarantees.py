@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from torchlint.trace import observer, reporter, tracing
+from torchlint.trace import interception, observer, reporter, tracing
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -23,6 +23,7 @@ PROGRAMS = {
         for mode in (True, False, False):
             with torch.autocast("cpu", enabled=mode):
                 loss = checkpoint(model, fc(x), use_reentrant=mode).square().mean()
+            optimizer.zero_grad()
             loss.backward()
             optimizer.step()
         results = [loss, *model.state_dict().values(), *(p.grad for p in model.parameters())]
@@ -53,6 +54,41 @@ PROGRAMS = {
         others = torch.jit.script(model), torch.fx.symbolic_trace(model), copy.deepcopy(model)
         others += torch.jit.trace(model, x), pickle.loads(pickle.dumps(model))
         results = [other(x) for other in others]
+    """,
+    "a default device around a layer that runs with the tracer off": """
+        with torch.device("meta"), torch.no_grad():
+            h = torch.ones(2, 3, 8)
+            nn.MultiheadAttention(8, 2).eval()(h, h, h)
+        results = [torch.ones(1), torch.tensor(h.is_meta)]
+    """,
+    "jit.trace of a write to a view": """
+        model = nn.Sequential(fc, nn.ReLU(inplace=True), nn.Linear(4, 4)).eval()
+        results = [torch.jit.trace(model, x[None])(x[None])]
+    """,
+    "layers that a whole graph builds, and a compiled step": """
+        torch._dynamo.reset()
+        def inline(h):
+            return nn.Sequential(nn.ReLU(True), nn.Dropout(0.0))(fc(h))
+        torch.compile(inline, backend="eager", fullgraph=True)(x).sum().backward()
+        torch.compile(torch.optim.SGD(fc.parameters(), 0.1).step, backend="eager")()
+        results = [fc.weight]
+    """,
+    "parameters that are swapped after a step": """
+        fc(x).sum().backward()
+        torch.optim.SGD(fc.parameters(), 0.1).step()
+        torch.utils.swap_tensors(fc.bias, nn.Parameter(torch.ones(4)))
+        results = [fc(x)]
+    """,
+    "what a dispatch mode sees": """
+        from torch.utils._python_dispatch import TorchDispatchMode
+        seen = []
+        class Count(TorchDispatchMode):
+            def __torch_dispatch__(self, func, types, args, kwargs=None):
+                seen.append(func)
+                return func(*args, **(kwargs or {}))
+        with Count():
+            F.cross_entropy(fc(x), torch.arange(4)).backward()
+        results = [torch.tensor(len(seen))]
     """,
     "what the compiler makes of it": """
         torch._dynamo.reset()
@@ -86,9 +122,39 @@ def test_values_gradients_and_random_state_are_the_same(program, traced, name):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+def test_warnings_name_the_programs_lines(program, traced):
+    source = """
+        import warnings
+        with warnings.catch_warnings(record=True) as shown:
+            warnings.simplefilter("default")
+            for _ in range(2):
+                F.mse_loss(x[:, :1], x[0])
+                F.mse_loss(x[:, :1], x[0])
+                fc(x).grad
+                torch.tensor(x)
+        places = [(each.filename, each.lineno) for each in shown]
+    """
+    plain = runpy.run_path(str(program(source)))["places"]
+    assert len(plain) == 4
+    assert traced(source).names["places"] == plain
+
+
+def test_it_sees_all_that_it_hooks(capsys):
+    with tracing():
+        assert capsys.readouterr().err == ""
+
+
+def test_it_says_which_hook_has_no_effect(monkeypatch, capsys):
+    monkeypatch.setattr(interception, "GENERATORS", ("renamed",))
+    with tracing():
+        (warning,) = capsys.readouterr().err.splitlines()
+    assert "cannot see non-reentrant checkpoints" in warning
+
+
 @pytest.mark.parametrize("reentrant", [True, False])
 def test_no_tensor_is_kept_alive(reentrant):
     layer = nn.Linear(4, 4)
+    torch.optim.SGD(layer.parameters(), 0.1).step()  # The first one imports, and leaves cycles.
     # A reference cycle would hold a GPU's memory until the collector runs.
     gc.disable()
     try:
@@ -97,6 +163,7 @@ def test_no_tensor_is_kept_alive(reentrant):
             hidden[0] += 1
             output = checkpoint(layer, hidden.relu_(), use_reentrant=reentrant)
             output.sum().backward()
+            torch.optim.SGD(layer.parameters(), 0.1).step()
             tensors = [weakref.ref(tensor) for tensor in (hidden, output, layer.weight)]
             memory = torch.multiprocessing.reductions.StorageWeakRef(hidden.untyped_storage())
             del hidden, output, layer
@@ -107,7 +174,8 @@ def test_no_tensor_is_kept_alive(reentrant):
 
 
 def test_memory_stays_flat_over_ten_thousand_steps():
-    weight = torch.ones(2, requires_grad=True)
+    weight = nn.Parameter(torch.ones(2))
+    optimizer = torch.optim.SGD([weight], 1e-3)
 
     def blocks_after(steps):
         for step in range(steps):
@@ -116,6 +184,9 @@ def test_memory_stays_flat_over_ten_thousand_steps():
                 hidden = checkpoint(torch.sin, hidden, use_reentrant=step % 40 == 0)
             hidden.sum().backward()
             weight.detach().mul_(0.5)
+            if step % 4 == 0:
+                optimizer.step()
+                optimizer.zero_grad()
         gc.collect()
         return sys.getallocatedblocks()
 
@@ -156,8 +227,11 @@ def test_everything_is_put_back():
     def state():
         owners = threading.Thread, nn.ReLU, nn.MultiheadAttention, torch.autograd.Variable
         owners += torch.utils.checkpoint, *torch.autograd.Function.__mro__
+        owners += nn.Module, nn.DataParallel, torch.optim.Optimizer, torch.utils
         return [dict(vars(owner)) for owner in owners], torch._C._len_torch_function_stack()
 
+    with tracing():  # Its first start imports more of torch.
+        pass
     before = state()
     with tracing() as outer, tracing() as inner:
         assert inner is outer

@@ -25,6 +25,8 @@ class Command(click.Command):
     """Turns every failure into one line and the right exit status."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--run" in args:
+            args = self._ended_at_program(ctx, args)
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
@@ -32,6 +34,17 @@ class Command(click.Command):
             guess = nearest(error.option_name, (name for name in names if name.startswith("-")))
             message = f"unknown option `{error.option_name}`; did you mean `{guess}`?"
             raise click.UsageError(printable(message), ctx) from error
+
+    def _ended_at_program(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With `--` before the program's first word, so that its options stay its own."""
+        options = (option for option in self.get_params(ctx) if isinstance(option, click.Option))
+        take_value = {name for option in options if not option.is_flag for name in option.opts}
+        at = 0
+        while at < len(args) and args[at].startswith("-") and args[at] not in ("-m", "--"):
+            at += 2 if args[at] in take_value else 1
+        if "--run" not in args[:at]:
+            raise click.UsageError("--run and torchlint's other options go before the script", ctx)
+        return args if at >= len(args) or args[at] == "--" else [*args[:at], "--", *args[at:]]
 
     def invoke(self, ctx: click.Context) -> None:
         try:
@@ -66,6 +79,18 @@ class Command(click.Command):
     "--traceback", metavar="LOG", help="Find what causes the error in this log (- reads stdin)."
 )
 @click.option(
+    "--run",
+    is_flag=True,
+    help="Run SCRIPT ARGS, or -m MODULE ARGS, and name the faults that its steps show. "
+    "torchlint's own options go before the script.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="With --run: end the program after this many training steps.",
+)
+@click.option(
     "--select", multiple=True, metavar="CODES", help="Run only these: codes, prefixes or ALL."
 )
 @click.option("--extend-select", multiple=True, metavar="CODES", help="Run these as well.")
@@ -85,7 +110,7 @@ class Command(click.Command):
 @click.option(
     "--python",
     metavar="PATH",
-    help="The environment, or its interpreter, whose libraries are read. It is never run. "
+    help="The environment, or its interpreter, whose libraries are read. Only --run runs it. "
     "Default: the active one, or .venv.",
 )
 @click.option(
@@ -128,6 +153,7 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
 
     PATHS are scripts, notebooks and folders (default: the current folder), or - for standard input.
     Exits with 0 if clean, 1 if findings are left, and 2 on a usage or configuration error.
+    With --run, a program that fails keeps its own status.
     """
     _tolerate_unencodable_output()
     # Python would search all that the run has loaded for garbage as it exits.
@@ -149,6 +175,12 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
 
         end_at_once_on_signals()
         serve(request.options, request.config)
+    elif request.run:
+        from torchlint.cli.running import run_program
+
+        status, is_dirty = run_program(request)
+        if status:
+            return status
     elif request.traceback is not None:
         from torchlint.cli.diagnosing import find_cause
 

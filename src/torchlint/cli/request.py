@@ -13,6 +13,7 @@ CONFLICTS = {
     "add_noqa": ("fix",),
     "statistics": ("diff",),
     "traceback": ("fix", "diff", "add_noqa", "stdin_filename"),
+    "run": ("fix", "diff", "add_noqa", "stdin_filename", "traceback"),
 }
 
 
@@ -27,6 +28,8 @@ class Request:
     diff: bool
     add_noqa: bool
     traceback: str | None
+    run: bool  # `paths` are then the program and its arguments
+    steps: int | None
     format_name: str | None
     output_file: str | None
     statistics: bool
@@ -37,7 +40,7 @@ class Request:
 
     @property
     def reads_stdin(self) -> bool:
-        return STDIN in self.paths or self.stdin_filename is not None
+        return (STDIN in self.paths and not self.run) or self.stdin_filename is not None
 
 
 def parse_request(values: dict[str, Any]) -> Request:
@@ -50,6 +53,8 @@ def parse_request(values: dict[str, Any]) -> Request:
     request = Request(options=options, **{name: values[name] for name in own & values.keys()})
     if request.statistics and request.format_name in ("sarif", "github"):
         raise ConfigurationError(f"--statistics cannot be used with --format {request.format_name}")
+    if request.steps and not request.run:
+        raise ConfigurationError("--steps needs --run")
     if request.reads_stdin and set(request.paths) - {STDIN}:
         raise ConfigurationError("standard input cannot be checked together with other paths")
     if request.reads_stdin and request.traceback:

@@ -114,4 +114,9 @@ def defaults() -> dict[str, bool]:
         "TL707": True,
         "TL711": True,
         "TL712": True,
+        "TL801": True,
+        "TL802": True,
+        "TL803": True,
+        "TL804": True,
+        "TL805": True,
     }

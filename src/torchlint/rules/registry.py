@@ -21,6 +21,7 @@ from torchlint.rules import (
     replicas,
     safety,
     saved_files,
+    traced,
     training,
     unreadable,
     unused_noqa,
@@ -43,6 +44,7 @@ RULES: dict[str, Rule] = {
         distributed,
         placement,
         saved_files,
+        traced,
     )
     for rule in sorted(family.RULES, key=lambda rule: rule.code)
 }

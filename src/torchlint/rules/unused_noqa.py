@@ -15,7 +15,7 @@ that would go with it.
 ## Known misses
 
 - A bare `# noqa` and the codes of other tools, which may be in use.
-- TL0xx codes.
+- TL0xx codes, and the tracer's TL8xx.
 - Any comment in a notebook that has a cell with a syntax error.
 """
 
@@ -31,7 +31,7 @@ from torchlint.source.suppression import Directive, Suppressions
 RULE = Rule("TL090", "unused-noqa", __doc__ or "", fix="safe", default=False)
 RULES = (RULE,)
 
-JUDGED = re.compile(r"TL[1-9]\d*")
+JUDGED = re.compile(r"TL(?!8)[1-9]\d*")
 AFTERMATH = re.compile(r"(?P<explanation>[^#\r\n]*)(?P<next>#|\r\n|\r|\n|\Z)")
 
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from torch import Tensor
+
 from torchlint.trace.findings import Finding
 from torchlint.trace.graph import Visit, unpacking_errors, walk
 from torchlint.trace.ledger import FREED_BY, Node
@@ -23,6 +25,12 @@ class Backward(NamedTuple):
     roots: list[Node]
     stack: Stack
     checkpoint: Segment | None
+    # Without those that only accumulate a leaf's gradient.
+    nodes: list[Node]
+    # The tensors to whose `.grad` it adds.
+    leaves: list[Tensor]
+    # It runs within another backward.
+    is_nested: bool
 
 
 def explain_second_backward(backward: Backward) -> Finding:

@@ -4,30 +4,44 @@ import atexit
 import builtins
 import os
 import runpy
+import shutil
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from importlib.abc import MetaPathFinder
-from importlib.machinery import ModuleSpec, SourceFileLoader
+import sysconfig
+import tempfile
+from dataclasses import replace
+from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
-from types import ModuleType, TracebackType
+from types import ModuleType
 from typing import NoReturn
 
-from torchlint.output.text import place
-from torchlint.trace import tracing
+from torchlint.core.settings import ConfigurationError
+from torchlint.output.text import printable
+from torchlint.trace.frames import without_tracer
+from torchlint.trace.plan import Plan, inherited_plan
+from torchlint.trace.process import follow
+from torchlint.trace.reporter import say
+from torchlint.trace.settings import default_codes
+from torchlint.trace.summary import summarize
 
 USAGE = """\
-usage: python -m torchlint.trace SCRIPT [ARGS...]
-       python -m torchlint.trace -m MODULE [ARGS...]
-       torchrun [OPTIONS] -m torchlint.trace SCRIPT [ARGS...]
+usage: python -m torchlint.trace [--steps N] SCRIPT [ARGS...]
+       python -m torchlint.trace [--steps N] -m MODULE [ARGS...]
 
-Runs the program, and names the line behind an autograd error on standard error."""
+Runs the program. Names the line behind an autograd error, and faults that raise no error, on
+standard error. --steps ends the program after N training steps."""
 
 
 def main() -> None:
-    # torch.distributed.launch puts its own option before the script's name.
-    first = next((at for at, word in enumerate(sys.argv) if at and not _is_rank(word)), None)
-    words = sys.argv[first:] if first else []
+    words, ranks, steps = sys.argv[1:], [], None
+    while words and words[0].startswith(("--local-rank=", "--local_rank=", "--steps")):
+        option, has_value, value = (word := words.pop(0)).partition("=")
+        if not option.startswith("--steps"):
+            # torch.distributed.launch puts its own option before the script's name.
+            ranks.append(word)
+        else:
+            value = value if has_value or not words else words.pop(0)
+            if option != "--steps" or not value.isdecimal() or not (steps := int(value)):
+                _refuse(USAGE)
     if words[:1] in (["-h"], ["--help"]):
         print(USAGE)
         return
@@ -35,16 +49,29 @@ def main() -> None:
     if len(words) <= is_module or words[is_module].startswith("-"):
         _refuse(USAGE)
     name, *arguments = words[is_module:]
-    if not is_module and not os.path.exists(name):
-        _refuse(f"torchlint: cannot trace {name}: there is no such file")
+    name = name if is_module else _script(name)
     if find_spec("torch") is None:
-        _refuse(f"torchlint: tracing needs torch, which is not installed for {sys.executable}")
-    sys.argv = [name, *sys.argv[1:first], *arguments]
+        _refuse(
+            f"torchlint: tracing needs torch, which is not installed for {sys.executable}; "
+            "name its environment with `torchlint --python PATH --run`"
+        )
+    sys.argv = [name, *ranks, *arguments]
+    plan = inherited_plan() or _new_plan("." if is_module else name)
+    plan = replace(plan, steps=steps or plan.steps)
+    os.environ.update(plan.variables())
+    follow(plan)
     _run(name, is_module)
 
 
-def _is_rank(word: str) -> bool:
-    return word.startswith(("--local-rank=", "--local_rank="))
+def _script(name: str) -> str:
+    """A file, or a command of this environment such as `pytest` or `torchrun`."""
+    if os.path.exists(name):
+        return name
+    command = os.path.join(sysconfig.get_path("scripts"), name)
+    if name.startswith("python") or not os.path.isfile(command):
+        hint = "; name the script without it" if name in ("python", "python3") else ""
+        _refuse(f"torchlint: cannot trace {printable(name)}: there is no such file{hint}")
+    return command
 
 
 def _refuse(message: str) -> NoReturn:
@@ -52,24 +79,35 @@ def _refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
+def _new_plan(script: str) -> Plan:
+    """This process is the first, so it sums up for all."""
+    try:
+        codes = default_codes(script)
+    except ConfigurationError as error:
+        _refuse(f"torchlint: error: {printable(str(error))}")
+    plan = Plan(tempfile.mkdtemp(prefix="torchlint-"), codes, None, prints=True)
+    owner = os.getpid()
+
+    def sum_up() -> None:
+        if os.getpid() == owner:
+            lines = summarize(plan.tallies(), plan.findings(), plan.codes)
+            shutil.rmtree(plan.folder, ignore_errors=True)
+            say(*lines)
+
+    atexit.register(sum_up)
+    return plan
+
+
 def _run(name: str, is_module: bool) -> None:
-    # Threads and exit handlers outlive the program's last line.
-    until_exit = ExitStack()
-    atexit.register(until_exit.close)
-    started = []
-    _after_importing_torch(lambda: started.append(until_exit.enter_context(tracing())))
     try:
         if is_module:
             runpy.run_module(name, run_name="__main__", alter_sys=True)
         else:
             _run_script(name)
     except Exception as error:
-        error.__traceback__ = _without_tracer(error.__traceback__)
+        error.__traceback__ = without_tracer(error.__traceback__)
+        sys.last_value = error
         sys.excepthook(type(error), error, error.__traceback__)
-        # A long traceback pushes the report off the screen.
-        if started and started[0]:
-            last = started[0][-1]
-            print(f"torchlint: see {last.code} at {place(last.location)}, above.", file=sys.stderr)
         sys.exit(1)
 
 
@@ -84,54 +122,3 @@ def _run_script(name: str) -> None:
     module = sys.modules["__main__"] = ModuleType("__main__")
     vars(module).update(__file__=loader.path, __loader__=loader, __builtins__=builtins)
     exec(compile(loader.get_data(loader.path), loader.path, "exec"), vars(module))
-
-
-def _without_tracer(traceback: TracebackType | None) -> TracebackType | None:
-    """The traceback that the program has when it runs alone."""
-    kept: list[TracebackType] = []
-    while traceback:
-        module = traceback.tb_frame.f_globals.get("__name__", "")
-        if traceback.tb_frame.f_code.co_name == "handle_torch_function":
-            del kept[-1:]  # The function that called it runs again, further down.
-        elif module != "runpy" and not module.startswith("torchlint.trace."):
-            kept.append(traceback)
-        traceback = traceback.tb_next
-    for entry in reversed(kept):
-        entry.tb_next, traceback = traceback, entry
-    return traceback
-
-
-def _after_importing_torch(start: Callable[[], None]) -> None:
-    """A program may set variables that torch reads on import, such as OMP_NUM_THREADS."""
-    if "torch" in sys.modules:
-        start()
-    else:
-        sys.meta_path.insert(0, _TorchFinder(start))
-
-
-class _TorchFinder(MetaPathFinder):
-    def __init__(self, start: Callable[[], None]) -> None:
-        self._start = start
-        self._is_searching = False
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        if name != "torch" or self._is_searching:
-            return None
-        self._is_searching = True
-        try:
-            spec = find_spec(name)
-        finally:
-            self._is_searching = False
-        if spec and (loader := spec.loader):
-            execute = loader.exec_module
-
-            def execute_and_start(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name and self in sys.meta_path:
-                    sys.meta_path.remove(self)
-                    self._start()
-
-            loader.exec_module = execute_and_start  # type: ignore[method-assign]
-        return spec

@@ -17,18 +17,28 @@ _context: Any = torch._guards.TracingContext
 compilation: Callable[[], object] = getattr(_context, "try_get", _context.get)
 
 
-def hide_from_compiler() -> None:
+def is_autograd_compiled() -> bool:
+    """Compiled autograd would compile a hook on a node."""
+    module = sys.modules.get("torch._dynamo.compiled_autograd")
+    return bool(getattr(module, "compiled_autograd_enabled", False))
+
+
+def hide_from_compiler(own_work: Callable[..., Any]) -> None:
     """After a graph break, the compiler would take the tracer's functions for the program's."""
-    frames: Any = torch._C._dynamo.eval_frame
     modules = [m for name, m in list(sys.modules.items()) if name.startswith("torchlint.trace.")]
-    for code in {code for module in modules for code in _code_in(module, module.__name__)}:
-        if hasattr(frames, "skip_code"):
-            frames.skip_code(code)
-        else:
-            action = frames._FrameAction
-            frames.set_code_exec_strategy(
-                code, frames._FrameExecStrategy(action.SKIP, action.DEFAULT)
-            )
+    for code in [code for module in modules for code in _code_in(module, module.__name__)]:
+        skip(code)
+    skip(own_work.__code__, with_callees=True)
+
+
+def skip(code: CodeType, with_callees: bool = False) -> None:
+    frames: Any = torch._C._dynamo.eval_frame
+    if hasattr(frames, "set_code_exec_strategy"):
+        action = frames._FrameAction
+        callees = action.SKIP if with_callees else action.DEFAULT
+        frames.set_code_exec_strategy(code, frames._FrameExecStrategy(action.SKIP, callees))
+    else:
+        frames.skip_code(code)
 
 
 def _code_in(namespace: object, module: str) -> Iterator[CodeType]:

@@ -34,14 +34,25 @@ def walk(roots: Iterable[Node]) -> list[Visit]:
     return sorted(visits.values(), key=lambda visit: -_number(visit.node))
 
 
-def mark_freed(roots: Iterable[Node], backward: object) -> None:
+def survey(roots: Iterable[Node]) -> tuple[list[Node], list[Tensor]]:
+    """The inner nodes and the leaves, in any order. Every backward pays for this."""
+    nodes, leaves, seen = [], [], {None}
     pending = list(roots)
     while pending:
         node = pending.pop()
-        if node is not None and (edges := node.next_functions):
-            if (notes := node.metadata).get(FREED_BY) is not backward:
-                notes[FREED_BY] = backward
+        if node not in seen:
+            seen.add(node)
+            if edges := node.next_functions:
+                nodes.append(node)
                 pending += [below for below, _ in edges]
+            elif (leaf := getattr(node, "variable", None)) is not None:
+                leaves.append(leaf)
+    return nodes, leaves
+
+
+def mark_freed(nodes: list[Node], backward: object) -> None:
+    for node in nodes:
+        node.metadata[FREED_BY] = backward
 
 
 def unpacking_errors(node: Node) -> Iterator[tuple[str, str]]:

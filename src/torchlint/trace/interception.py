@@ -1,31 +1,48 @@
 """Everything that the tracer changes in torch and in Python, and how it is undone.
 
 A function mode sees each operation. It does not see custom Functions, checkpoints or other
-threads, and it is off while backward runs, so those are wrapped.
+threads, and it is off while backward runs. Where torch has no public hook, those are wrapped.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial, wraps
+from types import FrameType
 from typing import Any
 
 import torch
 import torch.utils.checkpoint
 from torch import nn, overrides
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.nn.modules import module as modules
+from torch.optim import Optimizer
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 from torch.overrides import TorchFunctionMode
 
+from torchlint.trace.callers import stand_in
 from torchlint.trace.compiler import compilation, is_being_compiled
+from torchlint.trace.identity import IdentityMap, take_notes
 from torchlint.trace.ledger import SEGMENT
 from torchlint.trace.observer import Observer
-from torchlint.trace.segments import Kind
+from torchlint.trace.segments import Kind, Segment
 from torchlint.trace.stacks import capture
+from torchlint.trace.summary import REPLICAS
 
 # These neither write nor make a tensor, and they are most of the calls.
 QUESTIONS = {"__bool__", "__hash__", "__len__", "dim", "item", "numel", "size", "stride"}
 # These leave their fused inference kernel, whose results differ, when a function mode is on.
 FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
+# torch's name for it from 2.14 on, and before.
+GENERATORS = (
+    "_checkpoint_without_reentrant_generator_impl",
+    "_checkpoint_without_reentrant_generator",
+)
+PARAMETERS = nn.Module.parameters.__code__, nn.Module.named_parameters.__code__
 ABSENT = object()
 
 
@@ -39,45 +56,57 @@ class Mode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if is_being_compiled():
             return func(*args, **(kwargs or {}))
-        name = getattr(func, "__name__", "")
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        observer, caller = self.observer, stand_in(sys._getframe().f_back)
         if name in QUESTIONS or not self.is_on or compilation():
-            return func(*args, **kwargs) if kwargs else func(*args)
+            return caller(func, args, kwargs)
         if name == "__get__":
-            value = func(*args)
+            value = caller(func, args, kwargs)
             if getattr(func.__self__, "__name__", "") == "data":
-                self.observer.ledger.unchecked[value] = True
+                observer.ledger.unchecked[value] = True
             return value
         if name == "__set__":
-            func(*args)
-            if getattr(func.__self__, "__name__", "") == "requires_grad" and args[1]:
-                self.observer.operation("requires_grad_", lambda tensor: tensor, args[:1], {})
+            attribute = getattr(func.__self__, "__name__", "")
+            if attribute in ("requires_grad", "grad", "_grad"):
+                observer.quietly(observer.watch.assigning, attribute, *args)
+            caller(func, args, kwargs)
+            if attribute == "requires_grad" and args[1]:
+                observer.operation("requires_grad_", lambda tensor: tensor, args[:1], {})
             return None
-        return self.observer.operation(name, func, args, kwargs or {})
+        if name == "requires_grad_":
+            value = next(iter((*args[1:], *kwargs.values())), True)
+            observer.quietly(observer.watch.assigning, "requires_grad", args[0], value)
+        return observer.operation(name, func, args, kwargs, caller)
 
     def is_idle(self) -> bool:
-        return is_being_compiled() or not self.is_on or compilation() is not None
+        """Ask `is_being_compiled()` first, since the compiler cannot always read this object."""
+        return not self.is_on or compilation() is not None
+
+    def note(self, event: Callable[..., object], *facts: Any) -> None:
+        if not self.is_idle():
+            self.observer.quietly(event, *facts)
 
     @contextmanager
     def switched(self, on: bool) -> Iterator[None]:
-        """On or off in this thread, wherever it lies among the program's own modes."""
-        was_on = self._switch(on)
+        """On or off in this thread. The program's own modes each keep their place."""
+        modes = overrides._get_current_function_mode_stack()
+        position = modes.index(self) if self in modes else None
+        self._move_to((len(modes) if position is None else position) if on else None)
         try:
             yield
         finally:
-            self._switch(was_on)
+            self._move_to(position)
 
-    def _switch(self, on: bool) -> bool:
+    def _move_to(self, position: int | None) -> None:
         modes = overrides._get_current_function_mode_stack()
-        was_on = self in modes
-        if on and not was_on:
-            torch._C._push_on_torch_function_stack(self)
-        elif was_on and not on:
-            above = modes[modes.index(self) + 1 :]
-            for _ in range(len(above) + 1):
+        wanted = [mode for mode in modes if mode is not self]
+        if position is not None:
+            wanted.insert(position, self)
+        if wanted != modes:
+            for _ in modes:
                 torch._C._pop_torch_function_stack()
-            for mode in above:
+            for mode in wanted:
                 torch._C._push_on_torch_function_stack(mode)
-        return was_on
 
 
 class Engine:
@@ -96,20 +125,46 @@ class Engine:
         if compilation():
             return self._mode.observer.compilers_backward(run)
         outputs, _, keeps_graph = args[:3]
+        inputs = args[4] if len(args) > 4 else kwargs.get("inputs")
+        targets = (inputs or None) if kwargs.get("accumulate_grad") else ()
         with self._mode.switched(on=True):
-            return self._mode.observer.backward(run, outputs, keeps_graph)
+            return self._mode.observer.backward(run, outputs, keeps_graph, targets)
 
 
 @contextmanager
-def intercepted(observer: Observer) -> Iterator[None]:
+def intercepted(observer: Observer) -> Iterator[Mode]:
     mode = Mode(observer)
     with ExitStack() as undo:
         undo.callback(setattr, mode, "is_on", False)
         for owner, name, replacement in _replacements(mode):
             undo.callback(_restore, owner, name, replacement, vars(owner).get(name, ABSENT))
             setattr(owner, name, replacement)
+        for handle in _hooks(mode):
+            undo.callback(handle.remove)
         with mode.switched(on=True):
-            yield
+            yield mode
+
+
+def _hooks(mode: Mode) -> Iterator[Any]:
+    watch = mode.observer.watch
+
+    def before_step(optimizer: Optimizer, *_: Any) -> None:
+        if not is_being_compiled():
+            mode.note(watch.before_step, optimizer)
+
+    def after_step(optimizer: Optimizer, *_: Any) -> None:
+        if not is_being_compiled():
+            mode.note(watch.after_step, optimizer)
+            watch.stop_if_over()
+
+    def registering(owner: nn.Module, name: str, part: Any) -> None:
+        if not is_being_compiled():
+            mode.note(watch.registering, owner, name, part)
+
+    yield register_optimizer_step_pre_hook(before_step)
+    yield register_optimizer_step_post_hook(after_step)
+    yield modules.register_module_module_registration_hook(registering)
+    yield modules.register_module_parameter_registration_hook(registering)
 
 
 def _restore(owner: object, name: str, replacement: object, original: object) -> None:
@@ -127,8 +182,14 @@ def _replacements(mode: Mode) -> Iterator[tuple[object, str, object]]:
     # Below `Function.apply`, to which programs keep references and which the compiler recognises.
     yield _SingleLevelFunction, "apply", classmethod(_function_apply(mode))
     yield BackwardCFunction, "apply", _function_backward(mode, BackwardCFunction.apply)
-    name = "_checkpoint_without_reentrant_generator"
-    yield checkpoint, name, _non_reentrant(mode, getattr(checkpoint, name))
+    if name := next((name for name in GENERATORS if hasattr(checkpoint, name)), None):
+        yield checkpoint, name, _non_reentrant(mode, getattr(checkpoint, name), name)
+    yield Optimizer, "add_param_group", _add_param_group(mode, Optimizer.add_param_group)
+    yield nn.Module, "load_state_dict", _load_state_dict(mode, nn.Module.load_state_dict)
+    if mode.observer.watch.is_heard("entering_parameters"):
+        yield nn.DataParallel, "forward", _parallel_forward(mode, nn.DataParallel.forward)
+    if hasattr(torch.utils, "swap_tensors"):
+        yield torch.utils, "swap_tensors", _swap_tensors(torch.utils.swap_tensors)
     yield threading.Thread, "run", _thread_run(mode, threading.Thread.run)
     if not _modes_see_indexing():
         yield torch.Tensor, "__setitem__", _setitem(mode, torch.Tensor.__setitem__)
@@ -152,7 +213,7 @@ def _modes_see_indexing() -> bool:
 
 def _setitem(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
     def setitem(*args: Any) -> None:
-        if mode.is_idle():
+        if is_being_compiled() or mode.is_idle():
             return original(*args)
         return mode.observer.operation("__setitem__", original, args, {})
 
@@ -162,7 +223,7 @@ def _setitem(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
 def _function_apply(mode: Mode) -> Callable[..., Any]:
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
         run = super(_SingleLevelFunction, cls).apply
-        if mode.is_idle():
+        if is_being_compiled() or mode.is_idle():
             return run(*args, **kwargs)
         observer = mode.observer
         if any(map(callable, args)):
@@ -179,24 +240,30 @@ def _function_apply(mode: Mode) -> Callable[..., Any]:
 def _function_backward(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def apply(node: Any, *gradients: Any) -> Any:
+        if is_being_compiled() or mode.is_idle():
+            return original(node, *gradients)
         observer = mode.observer
-        segment = None if mode.is_idle() else observer.quietly(lambda: node.metadata.get(SEGMENT))
+        segment = observer.quietly(lambda: node.metadata.get(SEGMENT))
         with observer.running(segment, is_recomputation=True) if segment else nullcontext():
             return original(node, *gradients)
 
     return apply
 
 
-def _non_reentrant(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
+def _non_reentrant(mode: Mode, original: Callable[..., Any], name: str) -> Callable[..., Any]:
     """torch runs the forward while this generator waits, and recomputes with its `function`."""
 
     @wraps(original)
     def generator(function: Any, *args: Any, **kwargs: Any) -> Any:
+        if is_being_compiled() or mode.is_idle():
+            return (yield from original(function, *args, **kwargs))
         observer = mode.observer
-        arguments = (*args, *kwargs.values())
-        kind = Kind.NON_REENTRANT
-        segment = None if mode.is_idle() else observer.quietly(observer.segment, kind, arguments)
-        if segment is None:
+
+        def begin() -> Segment | None:
+            given, named = args[:2] if name == GENERATORS[0] else (args, kwargs)
+            return observer.segment(Kind.NON_REENTRANT, (*given, *named.values()))
+
+        if (segment := observer.quietly(begin)) is None:
             return (yield from original(function, *args, **kwargs))
 
         def recompute(*args: Any, **kwargs: Any) -> Any:
@@ -207,6 +274,71 @@ def _non_reentrant(mode: Mode, original: Callable[..., Any]) -> Callable[..., An
             return (yield from original(recompute, *args, **kwargs))
 
     return generator
+
+
+def _add_param_group(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
+    @wraps(original)
+    def add_param_group(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
+        original(optimizer, *args, **kwargs)
+        if not is_being_compiled():
+            mode.note(mode.observer.watch.optimizer_made, optimizer)
+
+    return add_param_group
+
+
+def _load_state_dict(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def load_state_dict(self: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, state_dict, *args, **kwargs)
+        if not is_being_compiled():
+            mode.note(mode.observer.watch.tell, "loaded", self, state_dict, result)
+        return result
+
+    return load_state_dict
+
+
+def _parallel_forward(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
+    """A profile function sees `parameters()` run. It is slow, so it watches one call a mode."""
+    watched: IdentityMap[set[bool]] = IdentityMap()
+
+    @wraps(original)
+    def forward(self: nn.DataParallel, *args: Any, **kwargs: Any) -> Any:
+        if is_being_compiled() or mode.is_idle() or sys.getprofile():
+            return original(self, *args, **kwargs)
+        if self.training in (seen := watched.get(self) or set()):
+            return original(self, *args, **kwargs)
+        watched[self] = seen | {self.training}
+        watch = mode.observer.watch
+        watch.looked_at(REPLICAS)
+
+        def profile(frame: FrameType, event: str, _: object) -> None:
+            if event == "call" and any(frame.f_code is code for code in PARAMETERS):
+                # A generator is also "called" for each later item, and when it is closed.
+                if frame.f_lineno == frame.f_code.co_firstlineno:
+                    mode.note(watch.tell, "entering_parameters", self, frame)
+
+        sys.setprofile(profile)
+        try:
+            return original(self, *args, **kwargs)
+        finally:
+            sys.setprofile(None)
+
+    return forward
+
+
+def _swap_tensors(original: Callable[..., None]) -> Callable[..., None]:
+    """It refuses a tensor to which there is a weak reference."""
+
+    @wraps(original)
+    def swap_tensors(t1: torch.Tensor, t2: torch.Tensor) -> None:
+        taken = [(tensor, *note) for tensor in (t1, t2) for note in take_notes(tensor)]
+        try:
+            original(t1, t2)
+        finally:
+            for tensor, notes, note in taken:
+                notes[tensor] = note
+
+    return swap_tensors
 
 
 def _thread_run(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
@@ -222,7 +354,7 @@ def _thread_run(mode: Mode, original: Callable[..., None]) -> Callable[..., None
 def _fast_path_call(mode: Mode, layer: type[nn.Module]) -> Callable[..., Any]:
     def call(module: nn.Module, *args: Any, **kwargs: Any) -> Any:
         run = super(layer, module).__call__
-        if mode.is_idle() or module.training or _is_learning(module):
+        if is_being_compiled() or mode.is_idle() or module.training or _is_learning(module):
             return run(*args, **kwargs)
         with mode.switched(on=False):
             return mode.observer.operation(layer.__name__, run, args, kwargs)
@@ -243,10 +375,14 @@ def _layers_with_inplace() -> set[Any]:
 
 
 def _layer_init(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
+    # The compiler reads all that `init` closes over, and cannot read the mode.
+    def note(layer: nn.Module) -> None:
+        mode.note(lambda: mode.observer.ledger.layers.__setitem__(layer, capture()))
+
     @wraps(original)
     def init(layer: nn.Module, *args: Any, **kwargs: Any) -> None:
         original(layer, *args, **kwargs)
-        if not mode.is_idle() and getattr(layer, "inplace", False):
-            mode.observer.quietly(lambda: mode.observer.ledger.layers.update({layer: capture()}))
+        if not is_being_compiled() and getattr(layer, "inplace", False):
+            note(layer)
 
     return init

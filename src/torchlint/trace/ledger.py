@@ -3,12 +3,11 @@
 from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils.weak import WeakIdKeyDictionary
 
+from torchlint.trace.identity import IdentityMap
 from torchlint.trace.stacks import Stack
 
 if TYPE_CHECKING:
@@ -73,9 +72,9 @@ class Stamp(NamedTuple):
 class Ledger:
     def __init__(self) -> None:
         self.records: dict[int, Record] = {}
-        self.layers: WeakKeyDictionary[object, Stack] = WeakKeyDictionary()
+        self.layers: IdentityMap[Stack] = IdentityMap()
         # What `.data` returned. It shares the storage, but counts versions on its own.
-        self.unchecked = WeakIdKeyDictionary()
+        self.unchecked: IdentityMap[bool] = IdentityMap()
         self._next_sweep = FIRST_SWEEP
         self._writes = 0
 
@@ -123,6 +122,10 @@ def node_of(tensor: Tensor) -> Node:
         return tensor.grad_fn
     except RuntimeError:  # It is a restricted view, and its base has been written to.
         return None
+
+
+def takes_only_shape(operation: str) -> bool:
+    return operation.endswith("_like") or operation.startswith("new")
 
 
 def tensors_in(values: Any) -> list[Tensor]:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.utils._pytree import tree_flatten
-from torch.utils.weak import WeakIdKeyDictionary
 
 from torchlint.trace.findings import Finding
-from torchlint.trace.ledger import Ledger, Record, node_of
+from torchlint.trace.identity import IdentityMap
+from torchlint.trace.ledger import Ledger, Record, node_of, takes_only_shape
 from torchlint.trace.naming import parameter_name
 from torchlint.trace.stacks import Spot, Stack
 
@@ -26,10 +26,10 @@ class Flow:
     """Values that are passed on wherever a gradient would flow back."""
 
     def __init__(self) -> None:
-        self.values = WeakIdKeyDictionary()
+        self.values: IdentityMap[Any] = IdentityMap()
 
     def follow(self, name: str, operands: list[Tensor], results: list[Tensor]) -> None:
-        if name == "detach" or name.endswith("_like") or name.startswith("new"):
+        if name == "detach" or takes_only_shape(name):
             return
         sources = operands[:1] if name in FIRST_OPERAND_ONLY else operands
         if carrier := [tensor for tensor in sources if tensor in self.values]:

@@ -2,27 +2,32 @@
 
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch._C import DisableTorchFunction
+from torch._C import DisableTorchFunction, _is_tracing
 from torch._C._autograd import _get_sequence_nr as next_node_number
 from torch.utils._pytree import tree_flatten
 from torch.utils.checkpoint import CheckpointError
 
 from torchlint.trace.backwards import SECOND_TIME, Backward, Freeing, explain_second_backward
+from torchlint.trace.callers import call
+from torchlint.trace.checks.check import Call
 from torchlint.trace.findings import Finding
-from torchlint.trace.graph import mark_freed
+from torchlint.trace.graph import mark_freed, survey
 from torchlint.trace.ledger import SEGMENT, STAMP, Ledger, Stamp, node_of, tensors_in, version_of
 from torchlint.trace.lost_gradients import Derivation, LostGradients, lost_gradient
 from torchlint.trace.modified import MODIFIED, explain_modified
+from torchlint.trace.plan import Plan
 from torchlint.trace.refused_writes import explain_refused_write
 from torchlint.trace.reporter import Reporter
 from torchlint.trace.segments import Kind, Pass, Segment
 from torchlint.trace.stacks import Spot, Stack, capture, running_layer
+from torchlint.trace.summary import CHECKPOINTS
+from torchlint.trace.watch import Watch, is_in_backward
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -40,8 +45,9 @@ class _Thread(threading.local):
 
 
 class Observer:
-    def __init__(self, reporter: Reporter) -> None:
+    def __init__(self, reporter: Reporter, codes: Collection[str], plan: Plan | None) -> None:
         self.ledger = Ledger()
+        self.watch = Watch(self.ledger, reporter, codes, plan, self.quietly)
         self._reporter = reporter
         self._thread = _Thread()
         self._lost = LostGradients()
@@ -56,16 +62,24 @@ class Observer:
             self._reporter.apologise(error)
             return None
 
-    def operation(self, name: str, run: Callable[..., T], args: Any, kwargs: dict[str, Any]) -> T:
-        before = self.quietly(self._before, name, args, kwargs)
+    def operation(
+        self,
+        name: str,
+        run: Callable[..., T],
+        args: Any,
+        kwargs: dict[str, Any],
+        caller: Callable[..., Any] = call,
+    ) -> T:
+        # `torch.jit.trace` would record each look at a shape.
+        before = None if _is_tracing() else self.quietly(self._before, name, args, kwargs)
         try:
-            result = run(*args, **kwargs)
+            result: T = caller(run, args, kwargs)
         except RuntimeError as error:
             if before:
                 self.quietly(self._refused, error, name, before[0], kwargs)
             raise
         if before:
-            self.quietly(self._after, name, kwargs, result, *before)
+            self.quietly(self._after, name, args, kwargs, result, *before)
         return result
 
     def _before(
@@ -79,6 +93,7 @@ class Observer:
     def _after(
         self,
         name: str,
+        args: Any,
         kwargs: dict[str, Any],
         result: object,
         tensors: list[Tensor],
@@ -86,7 +101,10 @@ class Observer:
         first_node: int,
     ) -> None:
         written = [t for t, old in zip(tensors, versions, strict=True) if version_of(t) != old]
-        results = tensors_in(result if type(result) is tuple else (result,)) + written
+        results = tensors_in(result if isinstance(result, tuple) else (result,))
+        if written:
+            given = set(map(id, results))
+            results += [tensor for tensor in written if id(tensor) not in given]
         if not results:
             return
         current, with_grad = self._thread.current, torch.is_grad_enabled()
@@ -96,9 +114,21 @@ class Observer:
             self._thread.derivation.follow(name, tensors, results)
         if with_grad and self._lost.values:
             self._lost.follow(name, tensors, results)
-        if not (with_grad or written or results[0]._is_view()):
-            return
-        stack, spelling = capture(), SPELLINGS.get(name, name)
+        if with_grad or written or results[0]._is_view():
+            self._note(name, kwargs, tensors, results, written, first_node)
+        facts = tensors, results, bool(written), with_grad, current is not None
+        self.watch.tell("operation", Call(name, args, kwargs, *facts))
+
+    def _note(
+        self,
+        name: str,
+        kwargs: dict[str, Any],
+        tensors: list[Tensor],
+        results: list[Tensor],
+        written: list[Tensor],
+        first_node: int,
+    ) -> None:
+        current, stack, spelling = self._thread.current, capture(), SPELLINGS.get(name, name)
         for tensor in written:
             self.ledger.note_write(tensor, spelling, stack, self._layer(kwargs))
         if next_node_number() == first_node:
@@ -129,6 +159,7 @@ class Observer:
     def _refused(
         self, error: RuntimeError, name: str, tensors: list[Tensor], kwargs: dict[str, Any]
     ) -> None:
+        self.watch.tell("raised", error, tensors)
         if "out" in kwargs:
             tensors = tensors_in([kwargs["out"]])
         stack, text = capture(), str(error)
@@ -151,8 +182,10 @@ class Observer:
             setattr(error, EXPLAINED, True)
             self._reporter.report(finding)
 
-    def backward(self, run: Callable[[], T], outputs: Any, keeps_graph: bool) -> T:
-        backward = self.quietly(self._before_backward, outputs)
+    def backward(self, run: Callable[[], T], outputs: Any, keeps_graph: bool, targets: Any) -> T:
+        """`targets` are the leaves that it accumulates into, or None for all."""
+        backward = self.quietly(self._before_backward, outputs, targets)
+        self.watch.stop_if_over()
         try:
             result = run()
         except RuntimeError as error:
@@ -160,7 +193,9 @@ class Observer:
                 self.quietly(self._backward_failed, error, backward)
             raise
         if backward and not keeps_graph:
-            self.quietly(mark_freed, backward.roots, Freeing(backward.stack, backward.checkpoint))
+            self.quietly(mark_freed, backward.nodes, Freeing(backward.stack, backward.checkpoint))
+        if backward:
+            self.quietly(self.watch.after_backward, backward)
         return result
 
     def compilers_backward(self, run: Callable[[], T]) -> T:
@@ -172,12 +207,19 @@ class Observer:
                 self.quietly(self._explain, error, Finding("TL101", message, capture()))
             raise
 
-    def _before_backward(self, outputs: Any) -> Backward:
+    def _before_backward(self, outputs: Any, targets: Any) -> Backward:
         losses = tensors_in(outputs)
         for cut in self._lost.newly_reaching(losses):
             self._reporter.report(lost_gradient(cut, self.ledger))
         edges = [output.node for output in outputs if not isinstance(output, Tensor)]
-        return Backward([*map(node_of, losses), *edges], capture(), self._recomputed())
+        roots = [*map(node_of, losses), *edges]
+        nodes, leaves = survey(roots)
+        if targets is not None:
+            chosen = set(map(id, targets))
+            leaves = [leaf for leaf in leaves if id(leaf) in chosen]
+        backward = Backward(roots, capture(), self._recomputed(), nodes, leaves, is_in_backward())
+        self.quietly(self.watch.before_backward, backward)
+        return backward
 
     def _backward_failed(self, error: RuntimeError, backward: Backward) -> None:
         text, segment = str(error), self._thread.last_recomputed
@@ -194,6 +236,7 @@ class Observer:
         stack = capture()
         if stack.is_compiled:
             return None
+        self.watch.looked_at(CHECKPOINTS)
         self._segments[stack.line] += 1
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
         nested = tree_flatten([arg for arg in args if not isinstance(arg, Tensor)])[0]

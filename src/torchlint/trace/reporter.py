@@ -6,37 +6,63 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from torchlint.core.diagnostics import Diagnostic, Location
 from torchlint.output.text import display_path, place, printable
-from torchlint.trace.findings import Finding
+from torchlint.trace.plan import Plan
+from torchlint.trace.settings import is_wanted
+
+if TYPE_CHECKING:
+    from torchlint.trace.findings import Finding
 
 LINTER_SECONDS = 15
+FIXABLE = "TL1", "TL2"
 
 
 class Reporter:
-    def __init__(self) -> None:
+    def __init__(self, plan: Plan | None) -> None:
+        self._plan = plan
+        self.name_of_cell: Callable[[str], str | None] = lambda path: None
         self.reports: list[Diagnostic] = []
         self._subjects: set[object] = set()
         self._has_failed = False
 
-    def report(self, finding: Finding) -> None:
-        subject = finding.code, finding.stack.line
+    def report(self, finding: "Finding") -> None:
+        subject = finding.code, finding.stack.spot, finding.stack.library
         if subject in self._subjects:
             return
         self._subjects.add(subject)
         diagnostic = finding.diagnostic()
+        prints = not self._plan or self._plan.prints
+        if prints and not is_wanted(diagnostic):
+            return
         self.reports.append(diagnostic)
-        _say(*_lines(diagnostic))
-        if advice := fix_advice(diagnostic.location):
-            _say(f"  {advice}")
+        if self._plan:
+            self._plan.add_finding(diagnostic)
+        if prints:
+            say(*self._lines(diagnostic))
+            if diagnostic.code.startswith(FIXABLE) and (advice := fix_advice(diagnostic.location)):
+                say(f"  {advice}")
+
+    def _lines(self, diagnostic: Diagnostic) -> Iterator[str]:
+        location = diagnostic.location
+        yield f"{self._place(location)}: {diagnostic.code} {printable(diagnostic.message)}"
+        yield from _source(location)
+        for other in diagnostic.related:
+            yield f"  {self._place(other.location)}: {printable(other.label)}"
+            yield from _source(other.location)
+
+    def _place(self, location: Location) -> str:
+        return place(replace(location, path=self.name_of_cell(location.path) or location.path))
 
     def apologise(self, error: Exception) -> None:
         if not self._has_failed:
             self._has_failed = True
-            _say(
+            say(
                 f"torchlint: the tracer failed ({printable(repr(error))}). "
                 "The program is not affected, but a report may be missing."
             )
@@ -47,7 +73,7 @@ def fix_advice(location: Location) -> str | None:
     if not location.path.endswith(".py") or not os.path.isfile(location.path):
         return None
     # Another process, so that the program never shares one with the linter.
-    options = ["--no-cache", "--format", "json", "--select", "TL1,TL2", location.path]
+    options = ["--no-cache", "--format", "json", "--select", ",".join(FIXABLE), location.path]
     command = [sys.executable, "-m", "torchlint", *options]
     try:
         run = subprocess.run(
@@ -67,20 +93,12 @@ def fix_advice(location: Location) -> str | None:
     return None
 
 
-def _lines(diagnostic: Diagnostic) -> Iterator[str]:
-    yield f"{place(diagnostic.location)}: {diagnostic.code} {printable(diagnostic.message)}"
-    yield from _source(diagnostic.location)
-    for other in diagnostic.related:
-        yield f"  {place(other.location)}: {printable(other.label)}"
-        yield from _source(other.location)
-
-
 def _source(location: Location) -> list[str]:
     text = linecache.getline(location.path, location.line).strip()
     return [f"      {printable(text)}"] if text else []
 
 
-def _say(*lines: str) -> None:
+def say(*lines: str) -> None:
     # One write, so that the reports of several ranks do not mix. The program may have closed it.
     with suppress(AttributeError, OSError, ValueError):
         sys.stderr.write("".join(f"{line}\n" for line in lines))

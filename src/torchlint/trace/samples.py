@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchlint.trace.ledger import Ledger, Record
+from torchlint.trace.values import is_readable
 
 VALUES = 64
 # Kernels differ with the grad mode, and some add in no fixed order.
@@ -30,7 +31,7 @@ class Sample(NamedTuple):
 def sample(tensor: Tensor, ledger: Ledger) -> Sample:
     shape = () if tensor.is_nested else tuple(tensor.shape)
     weights = ledger.record(tensor) if isinstance(tensor, nn.Parameter) else None
-    if not _is_readable(tensor):
+    if not is_readable(tensor):
         return Sample(shape, [], 0, weights)
     last = tensor.numel() - 1
     picks = sorted({last * step // (VALUES - 1) for step in range(VALUES)})
@@ -44,21 +45,8 @@ def sample(tensor: Tensor, ledger: Ledger) -> Sample:
 
 def random_state(tensor: Tensor) -> int | None:
     """A digest of the generator on the tensor's device."""
-    if not _is_readable(tensor):
+    if not is_readable(tensor):
         return None
     backend: Any = getattr(torch, tensor.device.type)
     state = torch.get_rng_state() if tensor.is_cpu else backend.get_rng_state(tensor.device)
     return hash(bytes(state.tolist()))
-
-
-def _is_readable(tensor: Tensor) -> bool:
-    return (
-        type(tensor) in (Tensor, nn.Parameter)
-        and tensor.layout is torch.strided
-        and not (tensor.is_nested or tensor.is_quantized)
-        and (tensor.element_size() > 1 or not tensor.is_floating_point())
-        and not torch._C._are_functorch_transforms_active()
-        and (tensor.is_cpu or (tensor.is_cuda and not torch.cuda.is_current_stream_capturing()))
-        # A sharded parameter has a shape but no memory between its uses.
-        and tensor.numel() * tensor.untyped_storage().nbytes() > 0
-    )

@@ -7,18 +7,23 @@ import sysconfig
 from enum import Enum, auto
 from functools import cache
 from itertools import islice
+from traceback import walk_stack
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 import torch
+from torch import nn
 
 from torchlint.core.diagnostics import Location
+from torchlint.trace.frames import STAND_IN
 
 TRACER = os.path.join(os.path.dirname(__file__), "")
 TORCH = os.path.join(os.path.dirname(torch.__file__), "")
 PYTHON = (os.path.join(sysconfig.get_path("stdlib"), ""), "<frozen ")
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 USER_FRAMES = 4
+DATA_LOADER = os.path.join(TORCH, "utils", "data", "dataloader.py")
+MODULE_CALL = nn.Module._wrapped_call_impl.__code__
 
 # A code object and the offset of an instruction in it. A frame would keep its tensors alive.
 Spot = tuple[CodeType, int]
@@ -72,15 +77,16 @@ def owner_of(path: str) -> Owner:
     return PLUMBING if path.startswith(PYTHON) else USER
 
 
-def capture() -> Stack:
+def capture(frame: FrameType | None = None) -> Stack:
+    """The stack from this frame outwards, or from the current one."""
     user: list[Spot] = []
     library = None
     is_in_optimizer = is_compiled = False
-    frame: FrameType | None = sys._getframe(1)
+    frame = frame or sys._getframe(1)
     while frame:
         code = frame.f_code
         owner = owner_of(code.co_filename)
-        if owner is PLUMBING:
+        if owner is PLUMBING or code.co_name is STAND_IN:
             pass
         elif owner is USER:
             user.append((code, frame.f_lasti))
@@ -118,6 +124,26 @@ def running_layer() -> object:
             return frame.f_locals.get("self")
         frame = frame.f_back
     return None
+
+
+class ModuleCall(NamedTuple):
+    module: nn.Module
+    caller: FrameType | None
+
+
+def outermost_call() -> ModuleCall | None:
+    """Reading frames needs no module hooks, which would change what the compiler does."""
+    found = None
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        if frame.f_code is MODULE_CALL:
+            found = frame
+        frame = frame.f_back
+    return found and ModuleCall(found.f_locals["self"], found.f_back)
+
+
+def is_in_data_loader() -> bool:
+    return any(frame.f_code.co_filename == DATA_LOADER for frame, _ in walk_stack(None))
 
 
 def locate(spot: Spot) -> Location:

@@ -1,0 +1,35 @@
+"""Settings and `noqa` comments, applied to the tracer and its findings."""
+
+import linecache
+import os
+
+from torchlint.core.diagnostics import Diagnostic
+from torchlint.core.settings import Settings
+from torchlint.engine.configuration import Configurations
+from torchlint.engine.reports import Report, Target
+from torchlint.source.file import SourceFile
+from torchlint.source.suppression import Suppressions
+
+# A parameter without a gradient is a fault only under a wrapper that the run may not have.
+ONLY_BY_CODE = "TL601"
+
+
+def settings_of_program(configurations: Configurations, program: str) -> Settings:
+    """Those of its folder. What is ignored in its one file may still be found in others."""
+    folder = program if os.path.isdir(program) else os.path.dirname(program)
+    return configurations.settings(os.path.join(folder, "-"))
+
+
+def codes_to_trace(settings: Settings) -> tuple[str, ...]:
+    return tuple(sorted(settings.codes - {ONLY_BY_CODE}.difference(settings.selectors)))
+
+
+def report_of(finding: Diagnostic, configurations: Configurations) -> Report:
+    """It is empty if the finding is deselected or silenced."""
+    path = finding.location.path
+    target = Target(path, configurations.settings(os.path.abspath(path)))
+    # This knows a notebook's cells too.
+    text = "".join(linecache.getlines(path))
+    is_readable = 0 < finding.location.line <= text.count("\n")
+    left = Suppressions(SourceFile(path, text)).remainder(finding) if is_readable else finding
+    return Report(target, (left,) if left and left.code in target.settings.codes else ())

@@ -1,0 +1,1 @@
+"""The folder that a traced command puts on PYTHONPATH."""
