@@ -107,10 +107,23 @@ def test_each_shipped_file_is_a_way_to_run_and_a_new_one_is_noticed(workspace):
     assert named(finding, "with this configuration") == ["z.yaml"]
 
 
+@pytest.mark.parametrize(("harmful", "codes"), [("second", []), ("third", ["TL101"])])
+def test_values_keep_to_their_files_and_a_mode_may_be_another(workspace, harmful, codes):
+    script = f"""import sys, yaml
+given = yaml.safe_load(open(sys.argv[1]))
+y = NETS[given["net"]]()(torch.randn(2, 4))
+if given["mode"] == "{harmful}":
+    y += 1
+y.sum().backward()"""
+    files = {"conf/a.yml": "net: saving\nmode: first", "conf/b.yml": "net: plain\nmode: second"}
+    project(workspace, TABLE + script, files)
+    assert workspace.run().codes == codes
+
+
 def test_configurations_past_the_limit_are_counted(workspace):
     script = OPTIONS.format("'config'") + "import yaml\n"
     script += "print(yaml.safe_load(open(parser.parse_args().config)))\nnet = Plain()"
-    files = {f"configs/{n}.yaml": f"flag{n}: true" for n in range(9)}
+    files = {f"configs/{n}.yaml": f"a: 1\nb: 2\nflag{n}: true" for n in range(9)}
     project(workspace, TABLE + script, files)
     [finding] = findings(workspace, "--extend-select", "TL091")
     assert "3 of its configurations were left out" in finding["message"]

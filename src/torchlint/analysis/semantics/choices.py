@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.values import (
+    NO,
     Class,
     Const,
     External,
@@ -41,6 +42,10 @@ def among(
         entries = {name: entries[name] for name in key.presets if name in entries}
     elif not spelled.is_changeable and spelled.pattern != "*":
         entries = {name: v for name, v in entries.items() if _fits(m, name, spelled.pattern)}
+    if type(key) is Unknown:  # without the names that it is known not to be
+        entries = {
+            name: v for name, v in entries.items() if key.members.get(("eq", name)) is not NO
+        }
     values = [*entries.values(), *([missing] if missing else ())]
     if not 0 < len(values) <= MOST_OPTIONS or not all(map(is_code, values)):
         return None

@@ -10,10 +10,11 @@ from typing import Any
 
 from torchlint.analysis.model.configured import Configured
 from torchlint.analysis.model.logic import TRUE, Guard
-from torchlint.analysis.model.machine import Machine
+from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     ABSENT,
+    NO,
     NONE,
     Choice,
     Const,
@@ -70,7 +71,18 @@ def _merged(m: Machine, variants: Variants, depth: int) -> Value:
         (m.logic.any_of(guard for guard, _ in group), _value(m, group, depth))
         for group in groups.values()
     ]
+    names = {data for _, data in variants if type(data) is str and data.isidentifier()}
+    if 1 < len(names) == len(options) < MOST_OPTIONS and all(map(str.islower, names)):
+        return _with_another_name(m, options, names)
     return Choice(options)
+
+
+def _with_another_name(m: Machine, options: Options, shipped: set[str]) -> Choice:
+    """A mode that differs between the files is one that users set, also to what no file has."""
+    other, is_edited = Unknown("text"), m.logic.atom()
+    other.members.update({("eq", name): NO for name in sorted(shipped)})
+    kept = [(m.logic.without(guard, is_edited), value) for guard, value in options]
+    return Choice([*kept, (m.logic.both(m.logic.any_of(g for g, _ in options), is_edited), other)])
 
 
 def _likeness(data: object) -> object:

@@ -1,11 +1,11 @@
 """Which of a program's configurations are worth telling apart."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 
-from torchlint.project.configs.shipped import Shipped
+from torchlint.project.configs.shipped import MOST_CONFIGURATIONS, Shipped
 
-MOST_CONFIGURATIONS = 6
 _NAME = re.compile(r"[A-Za-z_][\w.-]*")
 _CLASS = re.compile(r"([\w.]+\.)?[A-Z]\w*")
 # The keys that lead to a value, and as much of that value as can decide which code runs.
@@ -31,9 +31,15 @@ def selected(
                 for index, traits in distinct.items()
             }
         )
+    holders = Counter(keys for traits in distinct.values() for keys in {keys for keys, _ in traits})
+
+    def novelty(index: int) -> int:
+        """A new value for a key that most of them have is likelier to be read than a rare key."""
+        return sum(_weight(trait) * holders[trait[0]] ** 2 for trait in distinct[index] - seen)
+
     chosen, seen = [0], set(distinct.pop(0))
     while distinct and len(chosen) < MOST_CONFIGURATIONS:
-        chosen.append(max(distinct, key=lambda index: sum(map(_weight, distinct[index] - seen))))
+        chosen.append(max(distinct, key=novelty))
         seen |= distinct.pop(chosen[-1])
     return [configurations[index] for index in sorted(chosen)], len(distinct)
 
@@ -67,4 +73,6 @@ def _word(trait: Trait) -> str:
 
 def _weight(trait: Trait) -> int:
     value = trait[1]
-    return 8 if type(value) is str and _CLASS.fullmatch(value) else 4 if type(value) is bool else 1
+    if type(value) is str:
+        return 16 if _CLASS.fullmatch(value) else 8
+    return 4 if type(value) is bool else 1

@@ -9,6 +9,7 @@ from torchlint.project.configs.documents import FOLDERS, Document, merged, parse
 from torchlint.project.layout import project_folders
 from torchlint.project.modules import Project
 
+MOST_CONFIGURATIONS = 6  # that run
 MOST_FILES = 48  # that are read for one path
 SUFFIXES = {"yaml": (".yaml", ".yml"), "json": (".json",), "toml": (".toml",), "python": (".py",)}
 _DEEPEST_BASE = 4
@@ -40,7 +41,8 @@ class Finder:
         else:
             paths = self._nearest([pattern], language)
         if "*" in pattern:
-            return self.read_all([path for path in paths if _may_be_one(path)], language)
+            found = self.read_all([path for path in paths if _may_be_one(path)], language)
+            return Found(_without_fragments(found.configurations), found.unread)
         found = self.read_all(paths, language)
         if not is_changeable or not found.configurations or not _may_be_one(paths[0]):
             return found
@@ -107,6 +109,17 @@ def _may_be_one(path: str) -> bool:
         return True
     inside = os.path.relpath(path, project_folders(os.path.dirname(path))[-1])
     return not set(FOLDERS).isdisjoint(re.split(r"[\\/]", inside))
+
+
+def _without_fragments(found: list[Shipped]) -> list[Shipped]:
+    """A large folder also holds parts of configurations, and those of other programs."""
+    if len(found) <= MOST_CONFIGURATIONS:
+        return found
+    return max(([other for other in found if _are_alike(each, other)] for each in found), key=_size)
+
+
+def _size(found: list[Shipped]) -> int:
+    return sum(len(each.document) for each in found)
 
 
 def _are_alike(one: Shipped, other: Shipped) -> bool:
