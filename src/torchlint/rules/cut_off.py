@@ -2,7 +2,8 @@
 
 Each class, function and script has a budget of its own. When that runs out, the analysis goes on
 with less precision: it follows no more calls, shortens loops and forgets how conditions are
-related. What it had proven is still reported.
+related. What it had proven is still reported. Each rule has a budget for a file too, and
+ends when that runs out.
 
 The summary of a run always counts these places. Select this rule to have them named.
 The code is not at fault, and there is nothing to mend in it.

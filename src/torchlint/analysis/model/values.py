@@ -172,6 +172,8 @@ class Network:
     assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
     is_confirmed: bool = False  # for an Unknown: something shows that it is a module
     is_called: bool = False
+    has_own_weights: bool = False  # for one of torch's layers: they are among its attributes by now
+    is_reparametrized: bool = False  # by `weight_norm` or the like, which renames its parameters
     moves: tuple[Call, ...] = ()  # its own calls of `to`, `half` and the like
     mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
     backward_hook: Place | None = None

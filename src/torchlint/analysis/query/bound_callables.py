@@ -16,7 +16,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.replication import kept_for_forward, may_be_replicated
 from torchlint.ir import nodes
 
@@ -43,8 +43,8 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
 
 def bound_hooks(journal: Journal) -> Iterator[Invocation]:
     uses = _WeightUses(journal)
-    for call in journal.all(Invocation):
-        if type(call.callee) is Builtin and call.callee.name in _HOOKS:
+    for call in callees.calls(journal, *sorted(_HOOKS)):
+        if type(call.callee) is Builtin:
             hook = call.call.get(0, "hook")
             if call.place.is_checked and type(hook) is Bound:
                 if uses.are_own(hook, hook.receiver):

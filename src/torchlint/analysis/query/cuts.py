@@ -7,7 +7,7 @@ from functools import cached_property
 from torchlint.analysis.model.events import Backward, Invocation, Journal, Operation
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import External, Tensor, Unknown, Value
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.knowledge.cuts import CUTTING_FUNCTIONS, CUTTING_OPERATIONS
 
 
@@ -80,7 +80,7 @@ class Cuts:
         for call in reversed(self._journal.all(Invocation)):
             place, operands = call.place, call.call.values()
             if place.is_checked and place.result and place.result not in operands:
-                name = call.callee.name if type(call.callee) is External else ""
+                name = callees.library_name(call)
                 can_cut = place.is_followed or bool(CUTTING_FUNCTIONS.fullmatch(name))
                 found.setdefault(place.result, _Source(place, operands, can_cut))
         return found

@@ -65,7 +65,7 @@ def _parameters(
         type(module) is not Instance
         or module.pending
         or depth > 8
-        or "<reparametrized>" in module.arguments
+        or (module.network and module.network.is_reparametrized)
     ):
         yield None, None
         return

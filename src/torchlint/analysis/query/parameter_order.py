@@ -66,12 +66,13 @@ def _is_plain(module: Instance) -> bool:
     is_container = module.children is not None
     is_extension = any(base != "torch.nn.Module" for base in queries.library_bases(module.cls))
     return (
-        not (module.pending or "" in module.stores or "<reparametrized>" in module.arguments)
+        module.network is not None
+        and not (module.pending or "" in module.stores or module.network.is_reparametrized)
         and (module.children is None or module.children.exact)
         and bool(facts or is_container or (module.cls and not is_extension))
         # How many a recurrent or an attention layer has depends on its arguments.
         and weights <= {"weight", "bias"}
-        and (not weights or "<weights>" in module.arguments)
+        and (not weights or module.network.has_own_weights)
     )
 
 

@@ -10,8 +10,9 @@ from functools import lru_cache
 from torchlint.analysis.model.configured import Configured
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Class, Function
+from torchlint.analysis.model.values import Class, Function
 from torchlint.analysis.plan import definitions
+from torchlint.analysis.query import callees
 from torchlint.core.diagnostics import RUN, Fact, Location, Related
 from torchlint.ir import nodes
 from torchlint.project.layout import project_folders
@@ -80,7 +81,7 @@ class Program:
         for call in self._journal.all(Invocation):
             if call.time > self._end:
                 break
-            callee = call.callee.function if type(call.callee) is Bound else call.callee
+            callee = callees.function(call) or call.callee
             for code in (call.place.function, callee):
                 if type(code) is Function:
                     ran[code.scope.module].add(code.node)

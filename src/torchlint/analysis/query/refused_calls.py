@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torchlint.analysis.model.events import Invocation, Journal, Segment
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Bound, Function
+from torchlint.analysis.query import callees
 from torchlint.ir import nodes
 
 
@@ -20,12 +21,8 @@ def refusals(journal: Journal, segment: Segment) -> Iterator[Refusal]:
     if segment.is_hand_written:
         return
     for call in journal.during(Invocation, segment.time, segment.end):
-        function = call.callee.function if type(call.callee) is Bound else call.callee
-        if (
-            type(function) is Function
-            and not function.node.decorators
-            and _is_direct(call, segment)
-        ):
+        function = callees.function(call)
+        if function and not function.node.decorators and _is_direct(call, segment):
             given = call.call
             if type(call.callee) is Bound:
                 given = given.passing([call.callee.receiver, *given.positional])

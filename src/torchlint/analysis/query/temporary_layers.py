@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Load
-from torchlint.analysis.model.values import External, Instance
-from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query.callees import library_name, receiver
 from torchlint.analysis.query.queries import contents, has_parameters, holders
 from torchlint.analysis.query.timeline import Timeline
 
@@ -19,7 +19,7 @@ def calls_of_temporary_layers(timeline: Timeline) -> Iterator[tuple[Invocation, 
     read = {load.owner for load in timeline.journal.all(Load)}
     touched = {receiver(c) for c in timeline.calls(".load_state_dict", ".parameters", ".apply")}
     for call in calls:
-        if not (type(call.callee) is External and call.callee.name == "torch.nn.Sequential"):
+        if library_name(call) != "torch.nn.Sequential":
             touched.update(call.call.values())
     for call, layer in found:
         if not layer.stores and layer not in read and touched.isdisjoint(holders(layer)):

@@ -15,7 +15,7 @@ from torchlint.analysis.model.events import (
     Write,
 )
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.reach import walk
+from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import (
     Builtin,
     Class,
@@ -156,7 +156,7 @@ class Zeroing:
             return True
         if any(type(call.callee) is Unknown and call.callee.is_lost for call in calls):
             return True
-        forwards = {node.place for backward in backwards for node in walk(logic, backward.roots)}
+        forwards = {node.place for backward in backwards for node in behind(backward.roots)}
         keepers = self._keepers(optimizer, last)
         suspects = [
             call

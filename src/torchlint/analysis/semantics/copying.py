@@ -76,6 +76,9 @@ def deep_copy(m: Machine, original: Value, place: Place) -> Value:
             dict(old.arguments),
             dict(old.stores),
         )
+        if old.network and new.network:
+            new.network.has_own_weights = old.network.has_own_weights
+            new.network.is_reparametrized = old.network.is_reparametrized
         new.attributes = {name: copy(member) for name, member in old.attributes.items()}
         children = old.children and copy(old.children)
         new.children = children if isinstance(children, Sequence | Mapping) else None

@@ -381,8 +381,8 @@ def _pretrained_embedding(m: Machine, call: Call) -> Value:
 def _reparametrize(m: Machine, call: Call) -> Value:
     module = call.get(0, "module") or Unknown()
     for _, layer in options_of(module):
-        if type(layer) is Instance:
-            layer.arguments["<reparametrized>"] = Const(True)
+        if type(layer) is Instance and layer.network:
+            layer.network.is_reparametrized = True
     return module
 
 

@@ -109,9 +109,9 @@ def is_stand_in(parameter: Tensor) -> bool:
 def layer_weights(m: Machine, layer: Instance) -> None:
     """Give one of torch's layers its parameters and buffers, the first time that they matter."""
     facts = operators.layer(layer.layer)
-    if facts is None or not facts.weights or "<weights>" in layer.arguments:
+    if facts is None or not facts.weights or not layer.network or layer.network.has_own_weights:
         return
-    layer.arguments["<weights>"] = layer
+    layer.network.has_own_weights = True
     weights: dict[object, Value] = {}
     trainable = m.logic.negate(truth(m, layer.arguments.get("_freeze", NO)))
     for weight in facts.weights:

@@ -34,7 +34,7 @@ a value that is computed is unsafe too.
 ## Known misses
 
 - A value that is passed by position or in `**kwargs`, or to `super().__init__`.
-- Names that come through a star import, `getattr` or another module of the project.
+- Names that come through `getattr`, or a star import from the library itself.
 """
 
 from collections.abc import Iterator

@@ -36,7 +36,7 @@ other than `uint8` are now scaled too. There is a fix only if the file imports `
 
 ## Known misses
 
-- The class under another module's name, or through a star import.
+- The class through a star import from torchvision itself.
 """
 
 from collections.abc import Iterator
