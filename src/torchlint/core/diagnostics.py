@@ -54,6 +54,7 @@ class Fix:
     cleanup: tuple[Edit, ...] = ()
     # It rests on nothing that only one caller does, so it can stand for other entries' fixes.
     is_general: bool = False
+    ends_warning: bool = False  # torch warns about the old code
 
 
 @dataclass(frozen=True, slots=True)

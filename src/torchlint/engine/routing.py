@@ -1,7 +1,7 @@
 """Sending the findings of many analyses to the files that they lie in."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache
@@ -21,7 +21,6 @@ from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.project.store import digest
 from torchlint.source.file import SourceFile
 
-ABOUT_OLD_API = "TL5"
 Spot = tuple[int | None, int, int]  # a cell, a line and a column
 
 
@@ -77,15 +76,17 @@ class Routes:
         for (code, spot), (first, *_) in list(groups.items()):
             for replaced in first.replaces if code in codes else ():
                 groups.pop((replaced, spot), None)
-        # torch's warning about an old call may be all that tells of a bug in it.
-        bugs = {spot for code, spot in groups if not code.startswith(ABOUT_OLD_API)}
+        # torch's warning may be all that tells of the bug that another rule finds in that call.
+        reports = Counter(spot for _, spot in groups)
         return [
             _with_program(
-                as_unsafe(found) if code.startswith(ABOUT_OLD_API) and spot in bugs else found,
+                as_unsafe(found)
+                if found.fix and found.fix.ends_warning and reports[spot] > 1
+                else found,
                 group,
                 runs,
             )
-            for (code, spot), group in groups.items()
+            for (_, spot), group in groups.items()
             for found in _merged(group, source.path)
         ]
 

@@ -21,6 +21,10 @@ class Proposal(Fix):
     path: tuple[Step, ...] = ()  # how it gets from `self` to a layer
     caveat: str = ""  # when it would be right, if it is unsafe: "if nothing else needs the write"
 
+    def settled(self, safe: bool) -> Fix:
+        """As plain data, which can be stored."""
+        return Fix(self.title, self.edits, safe, self.cleanup, self.is_general, self.ends_warning)
+
 
 @dataclass(frozen=True, slots=True)
 class Alternatives:
@@ -44,6 +48,7 @@ def make_fix(
     safe: bool = False,
     cleanup: tuple[Edit, ...] = (),
     is_general: bool = False,
+    ends_warning: bool = False,
     tensors: Iterable[Operand] = (),
     path: tuple[Step, ...] = (),
     caveat: str = "",
@@ -52,4 +57,6 @@ def make_fix(
     made = sorted({edit for edit in edits if edit})
     if None in edits or not made or any(a.end > b.start for a, b in pairwise(made)):
         return None
-    return Proposal(title, tuple(made), safe, cleanup, is_general, tuple(tensors), path, caveat)
+    return Proposal(
+        title, tuple(made), safe, cleanup, is_general, ends_warning, tuple(tensors), path, caveat
+    )

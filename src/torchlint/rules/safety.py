@@ -43,9 +43,9 @@ def _choose(
     for fix in offered:
         if isinstance(fix, Proposal):
             if fix.safe and all(holds(context, finding, fix) for holds in _CONDITIONS):
-                return Fix(fix.title, fix.edits, True, fix.cleanup, fix.is_general), first
+                return fix.settled(safe=True), first
             first = first or fix
-    return first and Fix(first.title, first.edits, False, first.cleanup), None
+    return first and first.settled(safe=False), None
 
 
 def _needs_only_tensors(context: Context, finding: Finding, fix: Proposal) -> bool:

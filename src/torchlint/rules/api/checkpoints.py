@@ -33,7 +33,9 @@ def implicit_modes(context: Context) -> Iterator[Finding]:
             call,
             f"{_PROBLEM}; pass use_reentrant=True to keep today's behaviour, or try False, which "
             "torch recommends",
-            fix=make_fix("pass `use_reentrant=True`", edit, safe=torch.surely_from(since)),
+            fix=make_fix(
+                "pass `use_reentrant=True`", edit, safe=torch.surely_from(since), ends_warning=True
+            ),
         )
 
 
