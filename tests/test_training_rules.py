@@ -141,6 +141,22 @@ DEFAULT = {
             for x, y in batches:
                 F.cross_entropy(model(x), y).backward()
     """,
+    "prefetcher_in_a_while_loop": """
+        class Prefetcher:
+            def __init__(self, batches):
+                self.batches = batches
+            def reset(self):
+                self.stream = iter(self.batches)
+            def next(self):
+                return next(self.stream, None)
+        prefetcher = Prefetcher(DataLoader(loader, sampler=DistributedSampler(loader)))
+        for epoch in range(9):
+            prefetcher.reset()
+            batch = prefetcher.next()
+            while batch is not None:  # TL417
+                model(batch).mean().backward()
+                batch = prefetcher.next()
+    """,
     "total_without_grad": """
         total = 0
         for x, y in loader:
@@ -1052,6 +1068,8 @@ def test_a_missing_no_grad_gets_one_report(tmp_path):
     found = programs.lint(tmp_path, "--select", "TL1,TL41", "--ignore", "TL418")
     codes = {name: [code for _, code, _ in found[name]] for name in found}
     assert codes == {"raises": ["TL108"], "wastes": ["TL411"]}
+    programs.lint(tmp_path, "--select", "TL1,TL41", "--fix")
+    assert ".detach().numpy()" in programs.read(tmp_path)["raises"]
 
 
 def test_whether_lightning_searches_for_unused_parameters_goes_by_its_release(tmp_path):

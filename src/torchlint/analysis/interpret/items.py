@@ -19,12 +19,21 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, containers, indexing, networks, reflection, texts
+from torchlint.analysis.semantics import (
+    autograd,
+    containers,
+    indexing,
+    loaders,
+    networks,
+    reflection,
+    texts,
+)
 from torchlint.analysis.semantics.conditions import key_of, kind_of, settled
 from torchlint.analysis.semantics.distributed import environment_variable
 from torchlint.analysis.semantics.operations import sibling_views
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
+from torchlint.knowledge.training import DATA_LOADER
 
 _LONGEST_CODE = 6  # as in "conv, norm, relu" spelt "cnr"
 
@@ -216,6 +225,8 @@ def iterate(m: Machine, value: Value, node: nodes.Node) -> Sequence:
             return m.sequence(
                 "iterator", [_of_unknown(m, value, Const(k), place) for k in (0, -1)], exact=False
             )
+    if type(value) is Unknown and value.origin == DATA_LOADER:
+        loaders.note_sample(m, value)
     doubtful = type(value) is Unknown and value.doubtful
     return m.sequence(
         "iterator", [Unknown(doubtful=doubtful, parent=value) for _ in range(2)], exact=False

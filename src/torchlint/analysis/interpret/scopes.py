@@ -14,6 +14,7 @@ from torchlint.analysis.model.placement import Region
 from torchlint.analysis.model.values import (
     Choice,
     Const,
+    External,
     Mapping,
     Namespace,
     Sequence,
@@ -23,6 +24,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 from torchlint.knowledge.libraries import unread_name
+from torchlint.knowledge.training import BUILT_ON_TORCH
 from torchlint.project.modules import LoadedModule
 
 _BUILTINS = frozenset(dir(builtins))
@@ -105,7 +107,22 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
         scope = scope.parent
     if name == "__name__":
         return Const("__main__" if m.frame.scope.module is m.module else "")
-    return m.external(f"builtins.{name}") if name in _BUILTINS else Unknown(name=name)
+    if name in _BUILTINS:
+        return m.external(f"builtins.{name}")
+    return _from_library_star(m, name) or Unknown(name=name)
+
+
+def _from_library_star(m: Machine, name: str) -> Value | None:
+    """A class that nothing else binds, if just one library around torch is imported with `*`."""
+    home = module_scope(m, m.frame.scope.module)
+    sources = [
+        node.module
+        for node in (home.definitions or {}).get("*", ())
+        if type(node) is nodes.Import and node.module.partition(".")[0] in BUILT_ON_TORCH
+        if type(_source(m, home, node.module, node.level)) is External
+    ]
+    is_class = name[:1].isupper() and not name.isupper()
+    return m.external(f"{sources[0]}.{name}") if is_class and len(sources) == 1 else None
 
 
 def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:

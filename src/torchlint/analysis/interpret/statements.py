@@ -36,7 +36,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import conditions, containers, regions, tensors
+from torchlint.analysis.semantics import conditions, containers, loaders, regions, tensors
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -252,7 +252,10 @@ def _while(m: Machine, node: nodes.While) -> None:
         m.frame.continued, m.path = is_over, logic.without(m.path, is_over)
         return True
 
-    _loop(m, node, m.sequence("iterator", [NONE, NONE], exact=False), enter)
+    # With a prefetcher, the test is of a batch, as in `while batch is not None:`.
+    tested = (m.frame.scope.variables.get(name) for name in sorted(nodes.names_in(node.test)))
+    source = next((value for value in tested if value and loaders.behind(value)), None)
+    _loop(m, node, m.sequence("iterator", [NONE, NONE], exact=False), enter, source)
 
 
 def _with(m: Machine, node: nodes.With) -> None:

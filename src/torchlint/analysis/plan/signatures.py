@@ -6,7 +6,7 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Const, External, Function, Unknown, Value
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import autograd, loaders, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 
@@ -70,6 +70,8 @@ def _annotated(m: Machine, function: Function, value: Unknown, annotation: nodes
         autograd.as_tensor(value).storage.is_tensor = True
     elif len(words) == 1 and _names_torch(m, function, outer[0], "Module"):
         networks.confirm_module(m, value)
+    elif len(words) == 1 and _names_torch(m, function, outer[0], "DataLoader"):
+        loaders.declare(value, m.here(annotation))
     return value
 
 

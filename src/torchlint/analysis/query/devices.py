@@ -25,8 +25,8 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.query import moves, queries
-from torchlint.analysis.semantics import losses, placements
+from torchlint.analysis.query import callees, moves, queries
+from torchlint.analysis.semantics import casts, losses, placements
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 
@@ -86,7 +86,7 @@ def passed_to_moved(journal: Journal) -> Iterator[tuple[Stray, Place]]:
         move = seen.off_cpu(queries.placement_of(use.other), use)
         if not move or strays.is_models_own(stray) or strays.is_scattered(use):
             continue
-        if not is_loader(made) or (made.result and _gives_cpu_tensors(made.result)):
+        if not is_loader(made) or (made.result and strays.is_on_cpu(made.result)):
             if strays.is_reached(stray):
                 yield stray, move
 
@@ -171,6 +171,20 @@ class _Strays:
             for op in self._journal.all(Operation)
             if losses.is_criterion(op.name) or (op.place.result and losses.is_loss(op.place.result))
         }
+
+    def is_on_cpu(self, loader: Value) -> bool:
+        """Its dataset shows it, or other code that moves its batches to the device."""
+        is_declared = type(loader) is Unknown and bool(loader.name)
+        return loader in self._moved_from if is_declared else _gives_cpu_tensors(loader)
+
+    @cached_property
+    def _moved_from(self) -> set[Value]:
+        moved = (
+            callees.receiver(call)
+            for call in callees.calls(self._journal, ".cuda", ".to")
+            if not any(map(casts.is_dtype, call.call.values()))
+        )
+        return {holder for value in moved for holder in queries.holders(value)}
 
     def is_scattered(self, use: Mixture) -> bool:
         """The parallel wrappers move a forward's arguments themselves."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Definition, Invocation, Journal, Load, Segment, Store
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Class,
     Const,
@@ -11,7 +12,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.switches import switches
 from torchlint.ir import nodes
 from torchlint.knowledge import hugging_face, names
@@ -33,6 +34,38 @@ def methods(journal: Journal, name: str) -> Iterator[tuple[Class, nodes.Function
         for method in definition.cls.node.body:
             if type(method) is nodes.Function and method.name == name:
                 yield definition.cls, method
+
+
+def missing_enablers(journal: Journal) -> Iterator[tuple[Place, str, str]]:
+    """Each call of an enabler that its model lacks, its name, and the model's library if any."""
+    wanted = hugging_face.ENABLER.values()
+    for call in callees.calls(journal, *(f".{name}" for name in wanted)):
+        model, name, place = callees.receiver(call), callees.name(call), call.place
+        library = _maker(model)
+        if library is None or hugging_face.ENABLER.get(library) == name or callees.function(call):
+            continue
+        code = place.function.node if place.function else place.module.ir
+        is_probing = not nodes.names_in(code).isdisjoint(("hasattr", "AttributeError", "Exception"))
+        is_sure = journal.logic.must_happen(place.guard, call.guard)
+        if place.is_checked and is_sure and not is_probing:
+            yield place, name, library
+
+
+def _maker(model: Value) -> str | None:
+    """The library of a model, "" for a plain module, or None if it may have any method."""
+    if type(model) is Unknown:
+        is_custom = model.call is not None and "trust_remote_code" in model.call.keywords
+        return None if is_custom else library_of(model) or None
+    if type(model) is not Instance or not model.network or not model.cls:
+        return None
+    lineage = model.cls.lineage or []
+    classes = [base for base in lineage if type(base) is Class]
+    bases = queries.library_bases(model.cls)
+    is_open = any("__getattr__" in (base.scope.definitions or ()) for base in classes)
+    if is_open or len(classes) + len(bases) < len(lineage):
+        return None
+    others = [base for base in bases if not base.startswith("torch.nn.")]
+    return (library_of(model.cls) or None) if len(others) == 1 else None if others else ""
 
 
 def flags_set_by_hand(journal: Journal) -> Iterator[Store]:

@@ -269,7 +269,10 @@ def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
         sequence.slots = None
     else:
         # Any of the old items may be the one that was replaced, and the last may still be last.
-        kept = m.logic.either(m.logic.negate(m.path), m.logic.atom("doubtful"))
+        # After `items[k] *= 2` none is: the same tensor goes back to its place.
+        old = (sequence.slots or {}).get(key_of(settled(m, key)), ABSENT)
+        is_same = {v for _, v in options_of(value)} <= {v for _, v in options_of(old)}
+        kept = TRUE if is_same else m.logic.either(m.logic.negate(m.path), m.logic.atom("doubtful"))
         sequence.items = [(m.logic.both(guard, kept), item) for guard, item in sequence.items]
         sequence.items.insert(max(len(sequence.items) - 1, 1), (m.path, value))
         sequence.exact, sequence.slots = False, {key_of(settled(m, key)): value}

@@ -16,6 +16,7 @@ from torchlint.analysis.model.values import (
     NONE,
     External,
     Instance,
+    Mapping,
     Storage,
     Tensor,
     Unknown,
@@ -24,6 +25,8 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.knowledge.placement import ATTRIBUTES_ON_CPU
 from torchlint.knowledge.training import DATA_LOADER
+
+SAMPLE = "<sample>"  # a member of a loader
 
 
 def of(tensor: Tensor) -> Placement:
@@ -44,14 +47,28 @@ def of_unknown(value: Unknown) -> Placement | None:
     is_untouched = not any(type(key) is tuple and _is_computed(key) for key in value.members)
     if value.name in ATTRIBUTES_ON_CPU and value.parent:
         return None
+    keys: list[object] = []
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
-            return Placement(always(Unseen()), "default", True, None, whole.call.place)
+            batch = Placement(always(Unseen()), "default", True, None, whole.call.place)
+            if sample := _sample_of(whole, keys[::-1]):
+                return batch._replace(dtypes=sample.dtypes, dtype_from=sample.dtype_from)
+            return batch
+        keys.append(next((key for key, part in whole.members.items() if part is value), None))
         is_moved = whole.network and whole.network.moves  # it may be a model
         if whole.tensor and whole.tensor.storage.place and not is_moved:
             return beside(whole.tensor)  # a part of a result
         value, is_untouched = whole, is_untouched and _is_untouched(whole)
     return Placement(always(Unseen()), "input") if value.is_input else None
+
+
+def _sample_of(loader: Unknown, keys: list[object]) -> Placement | None:
+    """What the dataset is seen to put at these members of a batch."""
+    sample = loader.members.get(SAMPLE)
+    for key in keys:
+        slots = sample.slots if type(sample) is Mapping else {}
+        sample = slots.get(key[1]) if type(key) is tuple and key[0] == "item" else None
+    return of(sample) if type(sample) is Tensor else None
 
 
 def _is_untouched(batch: Unknown) -> bool:

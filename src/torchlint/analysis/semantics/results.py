@@ -197,7 +197,7 @@ def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) 
         has_axes = _data_has_axes(arguments["data"])
     leaves = list(_leaves(values))
     dtype = _dtype_of_numbers(leaves) if leaves else Unseen()
-    if leaves and all(map(is_float64_array, leaves)):
+    if leaves and all(map(float64_source, leaves)):
         dtype = "float64"
     # What may be a tensor is copied where it is.
     is_copy = "data" in arguments and has_axes is None
@@ -235,6 +235,16 @@ def is_float64_array(value: Value) -> bool:
         return _dtype_of_numbers(leaves) == "default" or any(map(is_float64_array, leaves))
     position = facts.FLOAT64_ARRAYS.get(value.origin)
     return position is not None and value.call.get(position, "dtype") is None
+
+
+def float64_source(value: Value, depth: int = 0) -> Place | None:
+    """Where the float64 array is made that a value is, is an item of, or is computed from."""
+    if type(value) is not Unknown or value.kind or depth > _DEEPEST_LIST:
+        return None
+    if value.call:
+        return value.call.place if is_float64_array(value) else None
+    sources = [value.parent] if value.parent and not value.name else value.operands
+    return next(filter(None, (float64_source(source, depth + 1) for source in sources)), None)
 
 
 def _has_axes(size: Value) -> bool | None:

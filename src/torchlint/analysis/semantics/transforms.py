@@ -25,6 +25,6 @@ def _make_to_tensor(m: Machine, call: Call) -> Value:
 def _to_tensor(m: Machine, call: Call) -> Value:
     """Only bytes become float32. An array of floats keeps its dtype."""
     image = call.get(0, "pic") or Unknown()
-    if results.is_float64_array(image):
+    if results.float64_source(image):
         return m.call(m.external("torch.from_numpy"), call.of(image))
     return networks.opaque_call(m, "to_tensor", [image], call.place)

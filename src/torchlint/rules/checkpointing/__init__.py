@@ -12,6 +12,7 @@ from torchlint.rules.checkpointing import (
     keyword_argument,
     late_binding,
     lost_random_state,
+    missing_switch,
     nested_output,
     no_input_needs_grad,
     non_tensor_argument,
@@ -42,4 +43,5 @@ RULES = (
     lost_random_state.check,
     statistics_updated_twice.check,
     refused_call.check,
+    missing_switch.check,
 )

@@ -1,7 +1,8 @@
 """A float64 tensor, usually from NumPy, reaches a layer or a matrix product of a float32 model.
 
 NumPy's floats are float64, and `torch.from_numpy` and `torch.tensor` keep that. Arithmetic promotes
-its other operand, but linear layers, convolutions and matrix products refuse mixed dtypes. The rule
+its other operand, but linear layers, convolutions and matrix products refuse mixed dtypes.
+A DataLoader keeps the dtypes of its dataset too. The rule
 is silent if some program casts the model to float64, and a report is
 [held back](../configuration.md#findings-that-are-held-back) if the project sets the default dtype.
 
@@ -40,6 +41,7 @@ Unsafe: `.float()` also rounds the values that other code reads, and copies the 
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.values import Unknown
 from torchlint.analysis.query import dtypes
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge.errors import MIXED_DTYPES
@@ -60,13 +62,16 @@ def check(context: Context) -> Iterator[Finding]:
     for misfit in dtypes.doubles(context.journal):
         made, use = misfit.made, misfit.mixture.place
         if made.is_checked:
-            edit = context.edit.expression(made.node, codemods.call_method("float"))
+            is_array = type(made.result) is Unknown and made.result.origin.startswith("numpy.")
+            cast = ("astype", '"float32"') if is_array else ("float",)
+            edit = context.edit.expression(made.node, codemods.call_method(*cast))
+            written = f".{cast[0]}({''.join(cast[1:])})"
             yield Finding(
                 made.node,
                 f"{context.quote(made)} is float64, so {context.quote(use)} ({context.line(use)}) "
-                "will raise with the model's weights; convert it with .float()",
+                f"will raise with the model's weights; convert it with {written}",
                 [(use, "needs the model's dtype")],
-                make_fix("add `.float()`", edit, safe=False),
+                make_fix(f"add `{written}`", edit, safe=False),
                 programs.under_default_dtype(context),
                 unless=programs.done_to(programs.CASTS_TO_DOUBLE, use),
             )

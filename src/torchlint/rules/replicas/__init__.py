@@ -4,6 +4,7 @@ from torchlint.rules.replicas import (
     bound_callable,
     first_parameter,
     left_on_self,
+    note_on_parameter,
     parameter_iteration,
     parameter_list,
     plain_container,
@@ -22,4 +23,5 @@ RULES = (
     left_on_self.check,
     wrapper_attribute.check,
     parameter_list.check,
+    note_on_parameter.check,
 )

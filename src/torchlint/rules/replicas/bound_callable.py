@@ -1,7 +1,7 @@
 """A module keeps a callable that is bound to itself, so replicas call the original.
 
 A DataParallel replica is a shallow copy. A bound method, a lambda over `self`, a `MethodType`
-patch or a bound hook still uses the weights on the first GPU.
+patch, a bound hook or a plain object that holds the module still uses the weights on the first GPU.
 
 It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
 GPUs only in another way.
@@ -57,6 +57,7 @@ There is no fix. Make the callable a method, or subclass instead of patching.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.bound_callables import bound_attributes, bound_hooks
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
@@ -80,8 +81,10 @@ def check(context: Context) -> Iterator[Finding]:
             hold=if_ruled_out(context, call.place),
         )
     for store in bound_attributes(context.journal):
+        is_helper = type(store.value) is Instance
+        advice = "pass the module at each call" if is_helper else "make it a method of the class"
         yield Finding(
             store.place.node,
-            f"`{store.name}` is bound to this module, {_HARM}; make it a method of the class",
+            f"`{store.name}` is bound to this module, {_HARM}; {advice}",
             hold=if_ruled_out(context, store.place),
         )

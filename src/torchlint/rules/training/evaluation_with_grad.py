@@ -1,7 +1,9 @@
 """An evaluation loop runs a model with gradients enabled.
 
 `eval()` does not turn autograd off. Each forward pass keeps its activations for a backward that
-never comes, which costs as much memory as training does.
+never comes, which costs as much memory as training does. A loop that hands the result to NumPy
+raises, which TL108 reports. This rule's finding is then
+[held back](../configuration.md#findings-that-are-held-back).
 
 ## Example
 
@@ -31,7 +33,6 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 ## Known misses
 
 - Functions that nothing in the file calls, since their caller may turn gradients off.
-- Loops that hand the result to NumPy. They raise, which TL108 reports.
 - Evaluation without a call of `eval()`.
 """
 
@@ -42,9 +43,12 @@ from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script
 from torchlint.analysis.query.modes import builds_idle_graph, ends_in_error
 from torchlint.analysis.query.queries import identity
+from torchlint.core.diagnostics import Hold
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+_RAISES = Hold("`no_grad`, since the loop is reported for raising", "code")
 
 
 @rule("TL411", "evaluation-builds-graphs", __doc__, is_advice=True)
@@ -64,14 +68,13 @@ def check(context: Context) -> Iterator[Finding]:
             and builds_idle_graph(timeline, context.graph, call)
         ):
             reported.add(turn.place.node)
-            if ends_in_error(timeline, call):
-                continue
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "
                 "every batch builds a graph that nothing uses; put the loop under "
                 "torch.no_grad()",
                 [(switch.place, "eval() does not turn gradients off"), (call.place, "run here")],
+                hold=_RAISES if ends_in_error(timeline, call) else None,
             )
 
 

@@ -51,7 +51,6 @@ There is no fix: the sampler and the epoch are often not in scope together.
 from collections.abc import Iterator
 
 from torchlint.analysis.query.loaders import repeated_shuffles
-from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -61,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
     for anchor, made in repeated_shuffles(context.timeline):
         node = anchor.node
         yield Finding(
-            node.iterable if type(node) is nodes.For else node,
+            getattr(node, "iterable", None) or getattr(node, "test", node),
             f"nothing calls set_epoch on the sampler of {context.line(made)}, so every epoch "
             "gets the same batches in the same order; call sampler.set_epoch(epoch) before each",
             [(made, "it shuffles by the epoch")],
