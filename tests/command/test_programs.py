@@ -252,6 +252,24 @@ net = Net(int(sys.argv[1]))"""
     assert workspace.run().codes == codes
 
 
+@pytest.mark.parametrize(("caught", "codes"), [("KeyboardInterrupt", ["TL308"]), ("Exception", [])])
+def test_a_handler_around_the_program_hides_only_what_it_catches(workspace, caught, codes):
+    script = "import torch\nnet = torch.nn.DataParallel(torch.nn.Linear(4, 4))\n"
+    workspace.write("run.py", f"{script}try:\n    print(net.bias)\nexcept {caught}:\n    pass\n")
+    assert workspace.run().codes == codes
+
+
+def test_a_python_configuration_takes_names_from_others(workspace):
+    files = {
+        "configs/a.py": "with base():\n    from .parts.b import kind\nmodel = dict(type=kind)\n",
+        "configs/parts/b.py": "from configs.c import name as kind\n",
+        "configs/c.py": "name = 'saving'\n",
+    }
+    project(workspace, f"{TABLE}{READERS['python'][0]}\nnet = NETS[kind]()", files)
+    [finding] = findings(workspace)
+    assert named(finding, "with this configuration") == ["a.py"]
+
+
 LIBRARY = """import torch
 
 def used(a):

@@ -64,7 +64,7 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
         case Unknown():
             return _of_unknown(m, owner, name, node)
         case Tensor() if store := (owner.storage.notes or {}).get(name):
-            m.journal.add(NoteRead(m.here(node), m.path, m.clock, store, bool(m.catching)))
+            m.journal.add(NoteRead(m.here(node), m.path, m.clock, store, _is_caught(m)))
             return Unknown(parent=owner, name=name)
         case Tensor():
             return tensors.attribute(m, owner, name, node) or Builtin(owner, name)
@@ -176,9 +176,13 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         is_left_by_forward = store and store.place.is_checked and store.place.in_forward
         if m.frame.checked or is_left_by_forward:
             networks.build_unregistered(m, found)
-            place, is_caught = m.here(node), bool(m.catching)
+            place, is_caught = m.here(node), _is_caught(m)
             m.journal.add(Load(place, m.path, m.clock, owner, name, found, store, is_caught))
     return found
+
+
+def _is_caught(m: Machine) -> bool:
+    return any(name in m.catching for name in ("AttributeError", "Exception", "BaseException"))
 
 
 def _missing(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:

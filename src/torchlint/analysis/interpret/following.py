@@ -25,6 +25,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge import libraries
 
 _DEEPEST_CONTAINER = 8
+_DEEPEST_SECTION = 3
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
@@ -80,6 +81,10 @@ def _recurs(frame: Frame, function: Function, call: Call) -> bool:
     while frame.called_at:
         running += frame.function is function
         frame = frame.called_at.frame
+    if running and any(
+        type(given) is Mapping and given.is_configuration for given in call.values()
+    ):
+        return running > _DEEPEST_SECTION  # a builder calls itself for each section in a section
     return running > 1 or (running == 1 and all(map(is_plain, call.values())))
 
 

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from torchlint.project.toml import parse_toml
 from torchlint.source.python_ast import parse_ast
@@ -20,6 +20,14 @@ _REFERENCE = re.compile(r"\$\{(\.*)([\w.]+)\}")
 _LONGEST_CHAIN = 8
 
 
+class Imported(NamedTuple):
+    """In a Python configuration, a value from another."""
+
+    path: str
+    is_relative: bool
+    name: str
+
+
 @lru_cache(maxsize=512)
 def parse(text: str, language: str) -> Document | None:
     """None unless it is a well-formed mapping of moderate size. Callers must not change it."""
@@ -29,7 +37,7 @@ def parse(text: str, language: str) -> Document | None:
         data = _PARSERS[language](text)
     except Exception:  # PyYAML's constructors raise whatever the conversion of a scalar does
         return None
-    return data if type(data) is dict and _is_small(data, _parts) else None
+    return data if type(data) is dict and is_small(data) else None
 
 
 def merged(base: object, over: object) -> Any:
@@ -67,7 +75,7 @@ def _parts(value: object) -> Iterable[object]:
     return value.values() if type(value) is dict else value if type(value) is list else ()
 
 
-def _is_small(root: object, parts: Callable[[Any], Iterable[object]]) -> bool:
+def is_small(root: object, parts: Callable[[Any], Iterable[object]] = _parts) -> bool:
     found = [root]
     for value in found:
         found += parts(value)
@@ -88,7 +96,7 @@ def _yaml(text: str) -> object:
     loader = _yaml_loader()(text)
     root = loader.get_single_node()
     # Measured first, since merge keys are written out while the document is constructed.
-    return loader.construct_document(root) if root and _is_small(root, parts) else None
+    return loader.construct_document(root) if root and is_small(root, parts) else None
 
 
 @cache
@@ -120,8 +128,17 @@ def _python(text: str) -> Document | None:
 
     if not (tree := parse_ast(text)):
         return None
-    for statement in tree.body:
+    blocks = (node.body if type(node) is ast.With else [node] for node in tree.body)
+    for statement in (node for block in blocks for node in block):
         match statement:
+            case ast.ImportFrom(module=str() as module):
+                path = "../" * (statement.level - 1) + module.replace(".", "/") + ".py"
+                for alias in statement.names:
+                    if alias.name != "*":
+                        imported = Imported(path, bool(statement.level), alias.name)
+                        names[alias.asname or alias.name] = imported
+                    elif statement.level and type(bases := names.get("_base_", [])) is list:
+                        names["_base_"] = [*bases, path]
             case ast.Assign(targets=[ast.Name(id=name)]):
                 names[name] = value_of(statement.value)
             case _:  # it may change whatever it mentions

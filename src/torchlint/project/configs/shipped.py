@@ -3,9 +3,17 @@
 import glob
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from torchlint.project.configs.documents import FOLDERS, Document, merged, parse
+from torchlint.project.configs.documents import (
+    FOLDERS,
+    UNKNOWN,
+    Document,
+    Imported,
+    is_small,
+    merged,
+    parse,
+)
 from torchlint.project.layout import project_folders
 from torchlint.project.modules import Project
 
@@ -30,6 +38,7 @@ class Finder:
 
     def __init__(self, project: Project, *scripts: str) -> None:
         self.project = project
+        self._read: dict[tuple[str, int], Document | None] = {}
         # A script is started from its own folder or from one above it.
         above = (project_folders(os.path.dirname(path)) for path in scripts)
         self._folders = list(dict.fromkeys(folder for chain in above for folder in chain))
@@ -76,6 +85,12 @@ class Finder:
         return Found([Shipped(path, data) for path, data in read if data], len(paths) - len(chosen))
 
     def read(self, path: str, language: str, depth: int = 0) -> Document | None:
+        if (path, depth) not in self._read:  # files may include each other many times over
+            document = self._completed(path, language, depth)
+            self._read[path, depth] = document if document and is_small(document) else None
+        return self._read[path, depth]
+
+    def _completed(self, path: str, language: str, depth: int) -> Document | None:
         document = parse(self.project.text_at(path), language)
         if not document or language != "python" or depth == _DEEPEST_BASE:
             return document
@@ -84,7 +99,22 @@ class Finder:
         for base in bases[:8] if type(bases) is list else [bases]:
             for other in self.under(os.path.dirname(path), glob.escape(str(base)), language):
                 inherited |= self.read(other, language, depth + 1) or {}
-        return _overlaid(inherited, document)
+        return _overlaid(inherited, self._with_imports(document, os.path.dirname(path), depth))
+
+    def _with_imports(self, value: Any, folder: str, depth: int) -> Any:
+        if type(value) is dict:
+            return {key: self._with_imports(part, folder, depth) for key, part in value.items()}
+        if type(value) is list:
+            return [self._with_imports(part, folder, depth) for part in value]
+        if type(value) is not Imported:
+            return value
+        if value.is_relative:
+            paths = self.under(folder, value.path, "python")
+        else:
+            paths = self._nearest([value.path], "python")
+        is_wanted = paths and _may_be_one(paths[0])
+        other = self.read(paths[0], "python", depth + 1) if is_wanted else None
+        return (other or {}).get(value.name, UNKNOWN)
 
 
 def spread_out(paths: list[str]) -> list[str]:
