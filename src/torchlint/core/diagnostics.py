@@ -96,10 +96,16 @@ class Fact:
 class Hold:
     """Why a finding is likely to be moot, and so is only counted."""
 
-    reason: str  # it completes "Held back 3 findings about"
+    subject: str  # such as "devices"
+    cause: str
     # The selectors that show it: its code or ALL, any that covers it, or none.
     shown_by: Literal["code", "prefix", ""] = ""
     unless: tuple[Fact, ...] = ()  # it is shown if one of them holds
+
+    @property
+    def reason(self) -> str:
+        """How the summary goes on after "findings about", as a phrase."""
+        return f"{self.subject}, since {self.cause}"
 
 
 @dataclass(frozen=True, slots=True)

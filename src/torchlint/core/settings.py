@@ -36,8 +36,9 @@ class Settings:
     target_torch: Version | None = None
     unsafe_fixes: bool = False
     limits: Limits = field(default_factory=Limits)
-    # A log can prove that a finding is real, although it is silenced or held back.
     show_held_back: bool = False
+    # A log can prove that the subject of a hold matters, and that a silenced finding is real.
+    proven_subjects: tuple[str, ...] = ()
     ignore_noqa: bool = False
     selectors: tuple[str, ...] = ()  # by which the user has asked for rules
     # The interpreter or the environment whose libraries are read, if the user names one.

@@ -11,7 +11,8 @@ def settled(found: Diagnostic, settings: Settings) -> Diagnostic:
     """A finding that is held back is shown if the user asks for it, and otherwise has no fix."""
     if type(found) is not HeldBack or found.hold is None:
         return found
-    if settings.show_held_back or is_asked_for(found.code, found.hold, settings.selectors):
+    is_wanted = settings.show_held_back or found.hold.subject in settings.proven_subjects
+    if is_wanted or is_asked_for(found.code, found.hold, settings.selectors):
         return Diagnostic(found.code, found.message, found.location, found.related, found.fix)
     return replace(found, fix=None)
 

@@ -1,5 +1,6 @@
 """The names by which a program shows how it uses several GPUs. A star stands for a package."""
 
+DATA_PARALLEL = "DataParallel"
 REPLICATORS = tuple(
     f"torch.nn.{module}{name}"
     for module in ("", "parallel.", "parallel.data_parallel.", "parallel.replicate.")

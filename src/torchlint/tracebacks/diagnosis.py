@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torchlint.core.environment import Version
 from torchlint.core.settings import Settings
 from torchlint.engine.selection import UNCHECKED_FILES
+from torchlint.knowledge.parallelism import DATA_PARALLEL
 from torchlint.rules.registry import RULES
 from torchlint.tracebacks import causes
 from torchlint.tracebacks.log import HEADER, Frame, Log
@@ -67,7 +68,7 @@ class Diagnosis:
             settings,
             codes=self.codes | unchecked,
             target_torch=self.old_torch or settings.target_torch,
-            show_held_back=settings.show_held_back or self.uses_data_parallel,
+            proven_subjects=(DATA_PARALLEL,) if self.uses_data_parallel else (),
             ignore_noqa=True,
         )
 

@@ -16,7 +16,7 @@ from torchlint.rules import pairing
 from torchlint.rules.context import Context, Finding
 
 _DECIDING = {"weights_only", "pickle_module", "*"}
-_NO_DOWNLOAD = "`torch.load`, since the file is not seen to be a download"
+_NO_DOWNLOAD = "the file is not seen to be a download"
 
 
 def is_known_to_run_code(torch: Releases) -> bool:
@@ -44,7 +44,7 @@ def findings(
         if not (call := reference.call) or not _is_left_to_default(context, reference, call):
             continue
         # Any selector shows them all, so that a security check sees every one.
-        hold = Hold(_NO_DOWNLOAD, "prefix", (_downloading(context, call),))
+        hold = Hold("`torch.load`", _NO_DOWNLOAD, "prefix", (_downloading(context, call),))
         finding = partial(Finding, call, hold=hold if only_downloads else None)
         known = sorted(set().union(*names[call])) if all(names.get(call, [None])) else []
         same = pairing.facts(pairing.SAVES_OBJECT, [(pairing.named(name),) for name in known])

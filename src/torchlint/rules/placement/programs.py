@@ -65,18 +65,18 @@ def unless_moved(context: Context, place: Place) -> Hold | None:
         *placement.MOVERS, *placement.GPU_QUESTIONS, kinds=("call", "subclass")
     ):
         return None
-    reason = "devices, since no program is seen to move the model to a GPU"
-    return Hold(reason, unless=(Fact(MOVES, place.module.source.path),))
+    cause = "no program is seen to move the model to a GPU"
+    return Hold("devices", cause, unless=(Fact(MOVES, place.module.source.path),))
 
 
 def under_default_device(context: Context) -> Hold | None:
     is_set = context.surroundings.files_using(*placement.DEFAULT_DEVICE_SETTERS, kinds=("call",))
-    return Hold("devices, since the project sets a default device") if is_set else None
+    return Hold("devices", "the project sets a default device") if is_set else None
 
 
 def under_default_dtype(context: Context) -> Hold | None:
     is_set = context.surroundings.files_using(*placement.DEFAULT_DTYPE_SETTERS, kinds=("call",))
-    return Hold("dtypes, since the project sets a default dtype") if is_set else None
+    return Hold("dtypes", "the project sets a default dtype") if is_set else None
 
 
 def _about_program(context: Context, kind: str) -> Iterator[Fact]:

@@ -1,6 +1,7 @@
 """When findings about DataParallel's replicas are held back."""
 
 from torchlint.core.diagnostics import Hold
+from torchlint.knowledge.parallelism import DATA_PARALLEL
 from torchlint.project import replicas
 from torchlint.rules.context import Context, Subject
 
@@ -8,11 +9,11 @@ from torchlint.rules.context import Context, Subject
 def unless_used(context: Context, subject: Subject) -> Hold | None:
     """For code that is common, and harmless without DataParallel."""
     is_used = replicas.uses_data_parallel(context.at(subject).surroundings)
-    return None if is_used else Hold("DataParallel, since the project is not seen to use it")
+    return None if is_used else Hold(DATA_PARALLEL, "the project is not seen to use it")
 
 
 def if_ruled_out(context: Context, subject: Subject) -> Hold | None:
     """For code that a model's users may well wrap."""
     if replicas.rules_out_replicas(context.at(subject).surroundings):
-        return Hold("DataParallel, since the project uses several GPUs in another way", "code")
+        return Hold(DATA_PARALLEL, "the project uses several GPUs in another way", "code")
     return None
