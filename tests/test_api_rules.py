@@ -20,7 +20,12 @@ from torchlint.rules.codes import defaults
 BEYOND_THE_TARGET = ("TL512", "TL513")
 CODES = ",".join(c for c in defaults() if c.startswith("TL5") and c not in BEYOND_THE_TARGET)
 STATUSES = ("removed", "deprecated", "superseded", "private")
-ROWS = {old.name: old for old in old_names()}
+# tests/test_todays_torch.py has the rest, which need several ranks or torchvision.
+ROWS = {
+    old.name: old
+    for old in old_names()
+    if old.package == "torch" and ".distributed." not in old.name
+}
 DATA = """
 torch.manual_seed(0)
 a = torch.tensor([[2.0, 1.0], [1.0, 3.0]])
@@ -54,6 +59,7 @@ USES = {
     "functional_call": "{}(layer, dict(), a)",
     "NLLLoss2d": "{}()(a, torch.tensor([0, 1]))",
     "Container": "{}()",
+    "DistributedDataParallelCPU": "type({0}.__new__({0})).__name__",
     "upsample upsample_nearest upsample_bilinear": "{}(image, None, 2)",
     "UpsamplingNearest2d UpsamplingBilinear2d": "{}(4)(image)",
     "sdp_kernel": "{}()",

@@ -1,6 +1,7 @@
-"""Names that torch has removed, deprecated or never made public, read from `api.tsv`.
+"""Names that torch or torchvision has removed, deprecated or never made public, from `api.tsv`.
 
-`tests/test_api_rules.py` holds every row to the installed torch.
+Tests hold every row to the installed torch, and `python -m tools.api_table`
+lists the deprecations that it lacks.
 """
 
 import os
@@ -16,6 +17,7 @@ class OldName:
     name: str
     # "removed", "deprecated" (it warns), "superseded" (only its documentation says so), "private"
     status: str
+    # Releases are those of the name's own package.
     # The release that gave it that status, and the first with the replacement. None if very old.
     since: Version | None
     replacement: str
@@ -26,6 +28,12 @@ class OldName:
     note: str
     # For a deprecated name, the release that has since removed it.
     removed: Version | None
+    # Or a release in which it no longer warns.
+    restored: Version | None
+
+    @property
+    def package(self) -> str:
+        return "torchvision" if self.name.startswith("torchvision.") else "torch"
 
 
 # These were functions, and are now modules.
@@ -46,8 +54,16 @@ def _version(text: str) -> Version | None:
 @cache
 def old_names() -> list[OldName]:
     with open(os.path.join(os.path.dirname(__file__), "api.tsv"), encoding="utf-8") as file:
-        rows = [(line.split("\t") + [""] * 5)[:8] for line in file.read().splitlines()[1:]]
+        rows = [(line.split("\t") + [""] * 6)[:9] for line in file.read().splitlines()[1:]]
     return [
-        OldName(name, kind, _version(since), new, _version(first), rewrite, note, _version(gone))
-        for name, kind, since, new, first, rewrite, note, gone in rows
+        OldName(
+            name, kind, _version(since), new, _version(first), rewrite, note, *map(_version, ends)
+        )
+        for name, kind, since, new, first, rewrite, note, *ends in rows
     ]
+
+
+def first_torch(torchvision: Version) -> Version:
+    """Since 0.4, each torchvision requires one release of torch. 0.4 itself served two."""
+    _, minor = torchvision
+    return (2, minor - 15) if minor >= 15 else (1, 2 if minor == 4 else minor - 1)

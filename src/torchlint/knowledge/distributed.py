@@ -34,27 +34,59 @@ TAKES_A_RANK = {
 }
 
 _GROUP_POSITIONS = {
-    "barrier": 0, "monitored_barrier": 0, "all_reduce": 2, "broadcast": 2, "reduce": 3,
-    "all_gather": 2, "all_gather_into_tensor": 2, "all_gather_object": 2, "gather": 3,
-    "gather_object": 3, "scatter": 3, "scatter_object_list": 3, "broadcast_object_list": 2,
-    "reduce_scatter": 3, "reduce_scatter_tensor": 3, "all_to_all": 2, "all_to_all_single": 4,
+    "barrier": 0, "monitored_barrier": 0, "all_reduce": 2, "all_reduce_coalesced": 2, "reduce": 3,
+    "broadcast": 2, "broadcast_object_list": 2, "all_gather": 2, "all_gather_single": 2,
+    "all_gather_into_tensor": 2, "_all_gather_base": 2, "all_gather_coalesced": 2,
+    "all_gather_object": 2, "gather": 3, "gather_single": 3, "gather_into_tensor": 3,
+    "gather_object": 3, "scatter": 3, "scatter_object_list": 3, "reduce_scatter": 3,
+    "reduce_scatter_single": 3, "reduce_scatter_tensor": 3, "_reduce_scatter_base": 3,
+    "all_to_all": 2, "all_to_all_single": 4,
 }  # fmt: skip
 _WITH_GRADIENTS = {"all_reduce": 2, "all_gather": 1, "broadcast": 2, "reduce": 3, "gather": 2}
+_TRACEABLE = {
+    "all_reduce": 2, "broadcast": 2, "all_gather_single": 2, "reduce_scatter_single": 3,
+    "all_to_all_single": 3,
+}  # fmt: skip
 # These return their result, where their namesakes in torch.distributed work in place.
 FUNCTIONAL = {
-    f"torch.distributed.nn.{module}{name}": position
-    for module in ("", "functional.")
-    for name, position in _WITH_GRADIENTS.items()
-} | {
-    f"torch.distributed._functional_collectives.{name}": 2
-    for name in ("all_reduce", "all_gather_tensor", "broadcast")
+    f"torch.distributed.{module}.{name}": position
+    for module, positions in {
+        "nn": _WITH_GRADIENTS,
+        "nn.functional": _WITH_GRADIENTS,
+        "functional_collectives": _TRACEABLE,
+        "_functional_collectives": _TRACEABLE
+        | {"all_gather_tensor": 2, "reduce_scatter_tensor": 3},
+    }.items()
+    for name, position in positions.items()
 }
+# The gather with a backward that torch recommends from each release on, the newest first.
+GATHERS_WITH_GRADIENTS = {
+    (2, 16): "torch.distributed.functional_collectives.all_gather_single",
+    (2, 13): "torch.distributed._functional_collectives.all_gather_single",
+    (0, 0): "torch.distributed.nn.functional.all_gather",
+}
+_DCP = "torch.distributed.checkpoint"
+# Every rank of their `process_group` must call these, unless a keyword says that each works alone.
+SAVING_TOGETHER = (
+    *(
+        f"{_DCP}.{module}{name}"
+        for module in ("", "state_dict_saver.")
+        for name in ("save", "async_save")
+    ),
+    *(f"{_DCP}.{module}load" for module in ("", "state_dict_loader.")),
+)
+SAVING_ALONE = {"no_dist": True, "use_collectives": False}
+# With `StateDictOptions(full_state_dict=True)`, these gather a sharded model from every rank.
+GATHERING_STATE = tuple(
+    f"{_DCP}.state_dict.get_{part}state_dict" for part in ("", "model_", "optimizer_")
+)
 # The functions that every rank of a group must call, with the position of that group.
 COLLECTIVES = (
     {f"torch.distributed.{name}": position for name, position in _GROUP_POSITIONS.items()}
     | FUNCTIONAL
     | dict.fromkeys(
         (
+            *SAVING_TOGETHER,
             f"{FSDP}.optim_state_dict",
             f"{FSDP}.full_optim_state_dict",
             f"{FSDP}.summon_full_params",
@@ -81,6 +113,7 @@ FILLING = {
 BARRIERS = frozenset({"barrier", "monitored_barrier", "wait_for_everyone"})
 GATHERS = (
     "torch.distributed.all_gather",
+    "torch.distributed.all_gather_single",
     "torch.distributed.all_gather_into_tensor",
     "torch.distributed._all_gather_base",
 )
@@ -93,6 +126,12 @@ COLLECTIVE_IN_FRAMEWORKS = frozenset({
 FRAMEWORK = re.compile(
     r"accelerate\.(\w+\.)?Accelerator|(pytorch_)?lightning(_fabric)?\.(\w+\.)*(Trainer|Fabric)"
 )
+DEEPSPEED_ENGINE = "deepspeed.initialize"
+COLLECTIVE_IN_DEEPSPEED = frozenset({"save_checkpoint"})
+COLLECTIVE_IN_SHARDED_TRAINER = frozenset({"save_model"})
+COLLECTIVE_IN_DTENSOR = frozenset({"full_tensor"})
+# After these, a module of `fully_shard` has its whole parameters without a call of its own.
+UNSHARDING = ("unshard", "register_fsdp_forward_method")
 COLLECTIVE_IN_FSDP = frozenset({"state_dict", "clip_grad_norm_"})
 # These get a model without freezing or running any of it.
 FRAMEWORK_METHODS = frozenset({"prepare", "accumulate", "unwrap_model", "no_sync", "fit", "watch"})

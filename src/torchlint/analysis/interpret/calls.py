@@ -39,6 +39,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import (
+    checkpointing,
     collections,
     containers,
     externals,
@@ -162,6 +163,8 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if function.node.decorators:
         if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
             return Managed(function, call_, receiver)
+        if checkpointed := _checkpointed(m, function):
+            return call(m, checkpointed, call_)
         function, call_ = _decorated(m, function), by_name.configure(m, function, call_)
     is_module = type(receiver) is Instance and receiver.network is not None
     is_forward = is_module and _is_forward(function)
@@ -177,6 +180,27 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     if m.budget.is_spent:
         skipping.allow_for_effects(m, function, call_, result)
     return result
+
+
+def _checkpointed(m: Machine, function: Function) -> Value | None:
+    """What a lone `@checkpoint(...)` of torch's makes of a function."""
+    written, *others = function.node.decorators
+    if (
+        others
+        or type(written) is not nodes.Call
+        or classes.decorators(m, function) != {"checkpoint"}
+    ):
+        return None
+    bare = replace(function, decorators=frozenset())
+    bare.wrapper = bare
+    frame = Frame(function.scope, True, depth=m.frame.depth)
+    with scopes.out_of_turn(m, frame, function.scope.born):
+        decorator = m.evaluate(written)
+        return (
+            call(m, decorator, Call(m.here(written), [bare], {}))
+            if checkpointing.is_curried(decorator)
+            else None
+        )
 
 
 def _decorated(m: Machine, function: Function) -> Function:

@@ -1,4 +1,4 @@
-"""Training that goes around a DistributedDataParallel wrapper."""
+"""Training that goes around a DistributedDataParallel wrapper, or the hooks of `fully_shard`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Value
+from torchlint.analysis.model.values import Instance, Value
 from torchlint.analysis.query import callees, wrapped
 from torchlint.analysis.query.chronology import Chronology
 from torchlint.analysis.query.collectives import collectives
 from torchlint.ir import nodes
-from torchlint.knowledge.distributed import BARRIERS
+from torchlint.knowledge.distributed import BARRIERS, UNSHARDING
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +42,34 @@ def bypasses(journal: Journal) -> Iterator[Bypass]:
             outside = [place for place in uses[-1].stack() if place.receiver not in parts]
             if outside and (forward := outside[-1].nearest_checked()):
                 yield Bypass(forward, step.backward.place, wrapping.place)
+
+
+def skipped_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
+    """Each direct call of `forward` on a module that `fully_shard` has sharded, and where it did.
+
+    A call of the module itself runs the hook that gathers the parameters.
+    """
+    wrappings = [found for found in journal.all(Wrapping) if found.kind == "fully_shard"]
+    if not wrappings or callees.calls(journal, *UNSHARDING):
+        return
+    for event in callees.calls(journal, ".forward"):
+        module = callees.receiver(event)
+        for wrapping in wrappings:
+            if wrapping.module is module and wrapping.time <= event.time and event.place.is_checked:
+                # After a call, the root keeps its whole parameters until backward.
+                is_called = any(c.time <= event.time for c in callees.calls_of(journal, module))
+                if not is_called and _has_own_shards(wrapping, wrappings):
+                    if journal.logic.can_happen(event.guard, wrapping.guard):
+                        yield event.place, wrapping.place
+
+
+def _has_own_shards(wrapping: Wrapping, wrappings: list[Wrapping]) -> bool:
+    """A part that was sharded before has a hook of its own."""
+    earlier = [other for other in wrappings if other.time < wrapping.time]
+    taken = {parameter.storage for other in earlier for _, parameter in other.trainable}
+    owners = [p.storage.owner for _, p in wrapping.trainable if p.storage not in taken]
+    # What stands for the weights of a container, or of a part out of sight, may have been taken.
+    return any(not earlier or (type(one) is Instance and not one.children) for one in owners)
 
 
 def _site(wrapping: Wrapping) -> tuple[object, ...]:

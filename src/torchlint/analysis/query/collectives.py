@@ -1,48 +1,96 @@
 """The calls that every rank of a job must make."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from heapq import merge
 
 from torchlint.analysis.model.distribution import Wrapping
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import Invocation, Journal, time_of
 from torchlint.analysis.model.values import (
     NONE,
+    Const,
     External,
     Instance,
+    Mapping,
+    Sequence,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import callees, queries
+from torchlint.analysis.query import callees, queries, wrapped
+from torchlint.analysis.query.switches import trainer_settings, trainers
 from torchlint.knowledge import distributed
-
-_METHODS = sorted(
-    f".{name}"
-    for name in distributed.COLLECTIVE_METHODS
-    | distributed.COLLECTIVE_IN_FRAMEWORKS
-    | distributed.COLLECTIVE_IN_FSDP
-)
 
 
 def collectives(journal: Journal) -> Iterator[Invocation]:
-    """Of any group."""
-    sharded = {found.wrapper for found in journal.all(Wrapping) if found.kind == "fsdp"}
-    for event in callees.calls(journal, *distributed.COLLECTIVES, *_METHODS):
-        name, owner = callees.method(event), callees.receiver(event)
-        if not callees.function(event) and (
-            not name
-            or name in distributed.COLLECTIVE_METHODS
-            or (name in distributed.COLLECTIVE_IN_FRAMEWORKS and _is_framework(owner))
-            or (name in distributed.COLLECTIVE_IN_FSDP and owner in sharded)
-        ):
-            yield event
+    """Of any group, in order of time."""
+    wrappings = journal.all(Wrapping)
+    wrappers = {found.wrapper for found in wrappings if found.kind == "fsdp"}
+    sharded = {found.wrapper or found.module for found in wrappings if found.kind != "ddp"}
+
+    def methods(names: frozenset[str], of: Callable[[Value], object]) -> Iterator[Invocation]:
+        for event in callees.calls(journal, *sorted(f".{name}" for name in names)):
+            if not callees.function(event) and of(callees.receiver(event)):
+                yield event
+
+    states = callees.calls(journal, *distributed.GATHERING_STATE) if sharded else []
+    return merge(
+        callees.calls(journal, *distributed.COLLECTIVES),
+        (event for event in states if _gathers_state(event, sharded)),
+        methods(distributed.COLLECTIVE_METHODS, lambda _: True),
+        methods(distributed.COLLECTIVE_IN_FRAMEWORKS, _is_framework),
+        methods(distributed.COLLECTIVE_IN_FSDP, wrappers.__contains__),
+        methods(distributed.COLLECTIVE_IN_DTENSOR, lambda _: sharded),
+        methods(distributed.COLLECTIVE_IN_DEEPSPEED, _is_deepspeed_engine),
+        methods(distributed.COLLECTIVE_IN_SHARDED_TRAINER, partial(_is_sharded_trainer, journal)),
+        key=time_of,
+    )
 
 
 def is_for_all_ranks(event: Invocation) -> bool:
-    name = callees.library_name(event)
-    group = event.call.get(distributed.COLLECTIVES.get(name, -1), "group") or NONE
-    return not (name and event.call.more_keywords) and all(
+    name, call = callees.library_name(event), event.call
+    group = call.get(distributed.COLLECTIVES.get(name, -1), "group") or NONE
+    if name in distributed.SAVING_TOGETHER:
+        group = call.keywords.get("process_group", NONE)
+        for keyword, alone in distributed.SAVING_ALONE.items():
+            if keyword in call.keywords and not _is_constant(call.keywords[keyword], not alone):
+                return False
+    return not (name and call.more_keywords) and all(
         option is NONE or (type(option) is External and option.name.endswith(".WORLD"))
         for option in queries.alternatives(group)
     )
+
+
+def _is_constant(value: Value | None, expected: object) -> bool:
+    return type(value) is Const and value.value == expected
+
+
+def _gathers_state(event: Invocation, sharded: set[Value]) -> bool:
+    if sharded.isdisjoint(wrapped.parts(event.call.get(0, "model") or NONE)):
+        return False
+    options = event.call.keywords.get("options")
+    made = options.call if type(options) is Unknown else None
+    return made is not None and _is_constant(made.get(0, "full_state_dict"), True)
+
+
+def _is_deepspeed_engine(value: Value) -> bool:
+    """It is the first item of what `initialize` gives."""
+    whole = value.parent if type(value) is Unknown and not value.name else None
+    return type(whole) is Unknown and whole.origin == distributed.DEEPSPEED_ENGINE
+
+
+def _is_sharded_trainer(journal: Journal, value: Value) -> bool:
+    """Whether it is transformers' Trainer, with FSDP or with ZeRO-3 among settings in sight."""
+    for made in trainers(journal):
+        if value in (made.place.result, callees.receiver(made)):
+            settings = trainer_settings(made) or {}
+            fsdp, stage = settings.get("fsdp"), settings.get("deepspeed")
+            for key in ("zero_optimization", "stage"):
+                stage = stage.slots.get(key) if type(stage) is Mapping else None
+            return _is_constant(stage, 3) or any(
+                type(mode) is Const and mode.value and "no_shard" not in str(mode.value)
+                for mode in (queries.contents(fsdp) if isinstance(fsdp, Const | Sequence) else ())
+            )
+    return False
 
 
 def _is_framework(value: Value | None) -> bool:

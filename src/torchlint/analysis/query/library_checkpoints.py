@@ -7,9 +7,9 @@ from functools import cache
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.model.values import Const, Unknown
 from torchlint.analysis.query import wrapped
-from torchlint.analysis.query.switches import Switch, switches, trainers
+from torchlint.analysis.query.switches import Switch, switches, trainer_settings, trainers
 from torchlint.analysis.semantics.transformers import base_model
 from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
 
@@ -39,7 +39,7 @@ def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
                 and switch.model in parts(model)
                 and journal.logic.can_happen(event.guard, switch.guard)
             ):
-                settings = _settings(event.call.get(1, "args"))
+                settings = trainer_settings(event)
                 if settings is None or not OTHER_TRAINER_ENGINES.isdisjoint(settings):
                     continue
                 search = settings.get(_SEARCH)
@@ -47,13 +47,3 @@ def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
                 is_implied = search is None and base_model(model) is not None
                 if is_implied or (type(search) is Const and search.value):
                     yield SearchedCheckpoint(switch, event.place, is_implied)
-
-
-def _settings(arguments: Value | None) -> dict[object, Value] | None:
-    """Those of TrainingArguments, if they are all in sight."""
-    if type(arguments) is not Unknown or not arguments.origin.endswith("TrainingArguments"):
-        return None
-    call = arguments.call
-    return (
-        None if not call or call.more_keywords else dict(call.keywords.items()) | arguments.members
-    )

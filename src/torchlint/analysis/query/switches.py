@@ -72,6 +72,17 @@ def trainers(journal: Journal) -> list[Invocation]:
     return journal.by(Invocation, _makes_a_trainer).get(True, [])
 
 
+def trainer_settings(trainer: Invocation) -> dict[object, Value] | None:
+    """Those of its TrainingArguments, if they are all in sight."""
+    arguments = trainer.call.get(1, "args")
+    if type(arguments) is not Unknown or not arguments.origin.endswith("TrainingArguments"):
+        return None
+    call = arguments.call
+    return (
+        None if not call or call.more_keywords else dict(call.keywords.items()) | arguments.members
+    )
+
+
 def _makes_a_trainer(call: Invocation) -> bool:
     callee = call.callee
     if type(callee) is Builtin and callee.name == "__init__" and type(callee.receiver) is Instance:

@@ -9,6 +9,7 @@ from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     NONE,
     Const,
+    External,
     GraphNode,
     History,
     Partial,
@@ -23,6 +24,9 @@ from torchlint.analysis.semantics.conditions import constant, settled
 from torchlint.analysis.semantics.registry import models
 
 _CHECKPOINT = "torch.utils.checkpoint.checkpoint"
+# From torch 2.14, `checkpoint(**options)` gives the first, and that wraps a function in the second.
+_WRAPPER_MAKER = "torch.utils.checkpoint._make_checkpoint_wrapper"
+_WRAPPER = "torch.utils.checkpoint._CheckpointedFunction"
 RUN_IN_ORDER = "torch.utils.checkpoint.run_function"
 OWN_KEYWORDS = frozenset(
     {
@@ -33,6 +37,7 @@ OWN_KEYWORDS = frozenset(
         "determinism_check",
         "debug",
         "early_stop",
+        "respect_saved_tensors_hooks",
     }
 )
 # After one of these, a generator gives the same numbers in each run.
@@ -69,8 +74,27 @@ def _for_function(call: Call) -> Call:
 
 @models(_CHECKPOINT)
 def _checkpoint(m: Machine, call: Call) -> Value:
+    if not (call.positional or call.unplaced or "function" in call.keywords):
+        return Partial(m.external(_WRAPPER_MAKER), call)
     function = call.get(0, "function") or Unknown()
     return _segment(m, "checkpoint", function, call, _for_function(call), _is_reentrant(m, call))
+
+
+def is_curried(value: Value) -> bool:
+    maker = value.function if type(value) is Partial else None
+    return type(maker) is External and maker.name == _WRAPPER_MAKER
+
+
+@models(_WRAPPER_MAKER)
+def _make_wrapper(m: Machine, call: Call) -> Value:
+    return Partial(m.external(_WRAPPER), call)
+
+
+@models(_WRAPPER)
+def _call_wrapper(m: Machine, call: Call) -> Value:
+    """Its options stand in another call than this, so no fix adds one here."""
+    function = call.get(0) or Unknown()
+    return _segment(m, "curried", function, call, _for_function(call), _is_reentrant(m, call))
 
 
 @models(

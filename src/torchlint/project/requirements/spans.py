@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from torchlint.core.environment import ANY, Span, Version
+from torchlint.core.environment import ANY, Span
+from torchlint.knowledge.api import first_torch
 from torchlint.project.requirements.declarations import Requirement
 
 
@@ -43,17 +44,8 @@ def _narrowed(spans: Sequence[Span], others: Sequence[Span]) -> list[Span]:
 
 
 def _torch_of(torchvision: Span) -> Span:
-    """Since 0.4, each torchvision requires one release of torch."""
     floor, limit = torchvision
     return Span(
-        _first_torch(floor) if floor and floor >= (0, 4) else None,
-        _first_torch(limit) if limit and (0, 4) < limit < (1, 0) else None,
+        first_torch(floor) if floor and floor >= (0, 4) else None,
+        first_torch(limit) if limit and (0, 4) < limit < (1, 0) else None,
     )
-
-
-def _first_torch(torchvision: Version) -> Version:
-    _, minor = torchvision
-    if minor >= 15:
-        return 2, minor - 15
-    # torchvision 0.4 served both torch 1.2 and 1.3.
-    return 1, 2 if minor == 4 else minor - 1

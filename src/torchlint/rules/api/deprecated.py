@@ -41,6 +41,7 @@ out. The new class also follows an enclosing `cache_enabled=False`, which the fi
 ## Known misses
 
 - Methods, such as `x.cholesky()`, and deprecated arguments.
+- TorchScript and torchvision's image decoders, which no function of theirs replaces.
 - A function that a dict lists under its own name.
 - Names that come through a star import, `getattr` or another module of the project.
 """

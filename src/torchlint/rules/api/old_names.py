@@ -8,9 +8,9 @@ from itertools import pairwise
 from torchlint.analysis.query.fallbacks import plain_references
 from torchlint.analysis.query.references import Reference
 from torchlint.core.diagnostics import ALSO_HERE, Fix
-from torchlint.core.environment import Releases
+from torchlint.core.environment import Environment, Releases
 from torchlint.ir import nodes
-from torchlint.knowledge.api import GONE_AS_FUNCTIONS, OldName, old_names
+from torchlint.knowledge.api import GONE_AS_FUNCTIONS, OldName, first_torch, old_names
 from torchlint.rules.api.migration import fixes
 from torchlint.rules.api.targets import dotted
 from torchlint.rules.context import Context, Finding
@@ -25,7 +25,7 @@ PROBLEMS = {
 
 
 def findings(context: Context, status: str) -> Iterator[Finding]:
-    table = _table(context.environment.releases(), status)
+    table = _table(context.environment, status)
     by_origin = defaultdict(list)
     undecided: defaultdict[str, list[Reference]] = defaultdict(list)
     for reference in plain_references(context.references, context.project, table):
@@ -54,10 +54,11 @@ def _finding(
     return Finding(first.node, _message(context, table[first.name]), related, fix)
 
 
-def _table(torch: Releases, status: str) -> dict[str, OldName]:
+def _table(environment: Environment, status: str) -> dict[str, OldName]:
     """The names that have this status for the project's releases, and that it can act on."""
+    torch = environment.releases()
     current = (_as_removed(old) if _is_gone(torch, old) else old for old in old_names())
-    return {old.name: old for old in current if old.status == status and _applies(torch, old)}
+    return {old.name: old for old in current if old.status == status and _applies(environment, old)}
 
 
 def _is_gone(torch: Releases, old: OldName) -> bool:
@@ -71,7 +72,13 @@ def _as_removed(old: OldName) -> OldName:
     return replace(old, status="removed", since=old.removed, removed=None)
 
 
-def _applies(torch: Releases, old: OldName) -> bool:
+def _applies(environment: Environment, old: OldName) -> bool:
+    torch = environment.releases()
+    if old.package == "torchvision" and old.since:
+        is_allowed = environment.releases(old.package).may_be_from(old.since)
+        return is_allowed and torch.may_be_from(first_torch(old.since))
+    if old.restored and old.since:
+        return torch.surely_from(old.since) and not torch.surely_from(old.restored)
     if old.status == "removed" and old.since:
         lacks_replacement = old.available and torch.declared_before(old.available)
         return torch.may_be_from(old.since) and not (torch.is_setting and lacks_replacement)
@@ -100,10 +107,12 @@ def _is_only_named(reference: Reference) -> bool:
 
 
 def _message(context: Context, old: OldName) -> str:
-    release = f" in torch {dotted(old.since)}" if old.since else ""
+    release = f" in {old.package} {dotted(old.since)}" if old.since else ""
     problem = PROBLEMS[old.status].format(release)
     if old.removed:
         problem = f"was deprecated{release}, so it warns, and raises from {dotted(old.removed)} on"
+    if old.restored:
+        problem = f"was deprecated{release}, so it warns, though {dotted(old.restored)} does not"
     return f"`{old.name}` {problem}; {_advice(context, old)}"
 
 

@@ -1,4 +1,4 @@
-"""The code uses a name that torch has removed.
+"""The code uses a name that torch or torchvision has removed.
 
 It raises on every release since. The rule is quiet when the requirements rule all of those out, or
 `target-torch` is too old for the replacement. It is also quiet about a name that the project
@@ -47,6 +47,8 @@ _ERRORS = (
     r"module .torch. has no attribute .(i?rfft|ifft|_six)\b",
     r".module. object is not callable",
     r"No module named .torch\._six",
+    r"No module named .torchvision\.(transforms\.functional_|models\.|datapoints)",
+    r"module .torchvision\.[\w.]+. has no attribute|cannot import name .\w+. from .torchvision",
     r"cannot import name .(container_abcs|int_classes|zero_gradients)\b",
 )
 

@@ -4,6 +4,9 @@ Only a forward through the wrapper prepares the next backward to average. Throug
 name from before the wrap or `unwrap_model`, each rank trains on its own data alone. Nothing is
 raised, and the ranks' weights drift apart.
 
+The rule also reports `model.forward(x)` on a module that `fully_shard` has sharded. That skips the
+hook which gathers its parameters, and raises "got mixed torch.Tensor and DTensor".
+
 ## Example
 
 ```python
@@ -52,7 +55,7 @@ There is no fix. If the call is of another method than forward, let forward call
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.bypasses import bypasses
+from torchlint.analysis.query.bypasses import bypasses, skipped_gathers
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -66,4 +69,12 @@ def check(context: Context) -> Iterator[Finding]:
             f"wrapper ({context.line(bypass.wrapped_at)}), so gradients are never averaged and the "
             "ranks' weights will drift apart; call the wrapper, and let forward do this work",
             [(bypass.wrapped_at, "wrapped here"), (bypass.backward, "backward runs here")],
+        )
+    for call, sharded_at in skipped_gathers(context.journal):
+        yield Finding(
+            call.node,
+            f"{context.quote(call)} skips the hook that gathers the parameters which `fully_shard` "
+            f"has sharded ({context.line(sharded_at)}), so it raises where it uses one; call the "
+            "module itself",
+            [(sharded_at, "sharded here")],
         )

@@ -37,7 +37,8 @@ assert keys.grad is not None
 
 There is no fix. Putting the own tensor back gives the full batch's gradient only if every rank
 computes the whole loss, and then divided by the number of ranks.
-`torch.distributed.nn.functional.all_gather` is exact, but adds a collective to backward.
+A gather with a backward is exact, but adds a collective to backward. The message names the one
+that the project's oldest torch recommends.
 
 ## Known misses
 
@@ -48,6 +49,7 @@ computes the whole loss, and then divided by the number of ranks.
 from collections.abc import Iterator
 
 from torchlint.analysis.query.gathers import cut_gathers
+from torchlint.knowledge.distributed import GATHERS_WITH_GRADIENTS
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -59,7 +61,14 @@ def check(context: Context) -> Iterator[Finding]:
         yield Finding(
             anchor.node,
             f"{context.quote(anchor)}{source} passes no gradient back, so the loss will "
-            "silently not train what was gathered; use "
-            "torch.distributed.nn.functional.all_gather, or detach the tensor if that is meant",
+            f"silently not train what was gathered; use `{_advice(context)}`, or detach the tensor "
+            "if that is meant",
             [(gather, "gathered here"), (use, "used for the loss")],
         )
+
+
+def _advice(context: Context) -> str:
+    """With no release declared, the name that every recent one has."""
+    torch = context.environment.releases()
+    oldest = torch.oldest or torch.in_prose or ((0, 0) if torch.is_declared else (2, 13))
+    return next(name for since, name in GATHERS_WITH_GRADIENTS.items() if since <= oldest)

@@ -1,17 +1,17 @@
 """The result of a functional collective is discarded, so it has no effect.
 
-Those of `torch.distributed.nn.functional` return a new tensor, where their namesakes in
-`torch.distributed` work in place. Each rank silently goes on with its own value.
+Those of `torch.distributed.nn.functional` and `_functional_collectives` return a new tensor, where
+their namesakes in `torch.distributed` work in place. Each rank silently goes on with its own value.
 
 ## Example
 
 ```python
 import torch.distributed as dist
-from torch.distributed.nn.functional import all_reduce
+from torch.distributed._functional_collectives import all_reduce
 
 dist.init_process_group("gloo")
 total = torch.ones(1)
-all_reduce(total)
+all_reduce(total, "sum", dist.group.WORLD)
 assert total == dist.get_world_size()
 ```
 
@@ -19,11 +19,11 @@ assert total == dist.get_world_size()
 
 ```python
 import torch.distributed as dist
-from torch.distributed.nn.functional import all_reduce
+from torch.distributed._functional_collectives import all_reduce
 
 dist.init_process_group("gloo")
 total = torch.ones(1)
-total = all_reduce(total)
+total = all_reduce(total, "sum", dist.group.WORLD)
 assert total == dist.get_world_size()
 ```
 

@@ -5,6 +5,10 @@ That is a collective of torch.distributed, a backward through a wrapper, FSDP's 
 `wait_for_everyone` and Lightning's `save_checkpoint`. It is fine for each side of a test to make
 its own call, for rank 0 to go first between two barriers, and to use a group of fewer ranks.
 
+Saving often needs every rank too: `torch.distributed.checkpoint`'s `save` and `load`, a full state
+dict or a `full_tensor()` of a sharded model, DeepSpeed's `save_checkpoint`, and Trainer's
+`save_model` under FSDP or ZeRO-3.
+
 A rank is known from `get_rank()`, the launchers' variables, `spawn`, the frameworks' attributes
 such as `is_main_process`, and from being passed to torch as a rank or a GPU's index.
 
@@ -46,7 +50,8 @@ There is no fix. Make the call on every rank, and keep only the printing or savi
 
 - Tests of a rank that comes from a setting, and that the file never passes to torch.
 - Any such call in a file where the other ranks have an unpaired one of their own.
-- `accelerator.save_state`, which is a collective only under some launch configurations.
+- `accelerator.save_state`, which is a collective only under some launch configurations, and
+  Trainer's `save_model` when the launcher or a file chooses the sharding.
 """
 
 from collections.abc import Iterator
