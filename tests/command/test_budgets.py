@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tests.command.samples import FAULTY
 from torchlint.analysis.model.events import Write
+from torchlint.analysis.model import budget
 from torchlint.rules import registry
 from torchlint.rules.context import Finding
 
@@ -71,3 +72,66 @@ def test_a_query_that_never_ends_is_cut_off_and_keeps_what_it_found(workspace, m
     assert sorted(workspace.run("--extend-select", "TL091").codes) == ["TL091", "TL101", "TL102"]
     # It may also be the first rule to need the entries.
     assert "cut short in 1 place" in workspace.run("--select", "TL102").err
+
+
+TRAINING = """import torch
+from torch import nn
+
+def tidy(options):
+{chores}
+
+net = nn.Linear(4, 1)
+{calls}
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+for x in torch.randn(9, 4):
+    net(x).sum().backward()
+    optimizer.step()
+"""
+
+
+def test_set_up_code_leaves_steps_for_the_training_loop(workspace):
+    chores = "".join(f"    if options.a{n}:\n        print(options.b{n})\n" for n in range(500))
+    calls = "tidy(unseen())\n" * 200
+    workspace.write("m.py", TRAINING.format(chores=chores, calls=calls))
+    outcome = workspace.run()
+    assert outcome.codes == ["TL402"] and "cut short" not in outcome.err
+
+
+def test_a_long_forward_that_repeats_is_summarised_and_counted(workspace):
+    layer = LAYER.format(n=0, work="; ".join(["y = y * 2"] * 300))
+    workspace.write("m.py", f"from torch import nn\n{layer}net = Net0()\n" + "net(data)\n" * 200)
+    assert "it repeats a long call" in workspace.run("--select=TL091").out
+
+
+def test_a_files_functions_share_a_bounded_budget(workspace, monkeypatch):
+    used, close = [], budget.Budget.close
+    monkeypatch.setattr(budget.Budget, "close", lambda self: used.append(self.used) or close(self))
+    steps = ENDLESS.replace("(a):\n", "(a):\n    a.step()\n")
+    workspace.write("m.py", steps + "".join(f"def use{n}(a):\n    level0(a)\n" for n in range(12)))
+    workspace.run()
+    assert len(used) > 12 and sum(used) < 1.2 * (budget.SHARED_STEPS + 13 * budget.OWN_STEPS)
+
+
+def test_many_modes_do_not_hide_a_plain_bug(workspace):
+    branch = (
+        "if self.cfg.use{0}: y = y + self.fc(y)\n        elif self.cfg.mode == 'm{0}': y = y.relu()"
+    )
+    layer = LAYER.format(n=0, work="\n        ".join(map(branch.format, range(30))))
+    workspace.write("m.py", f"from torch import nn\n{layer}".replace("self.fc(y).exp", "y.exp"))
+    assert workspace.run().codes == ["TL101"] * 2
+
+
+def test_a_caller_that_skips_a_branch_does_not_hide_it(workspace):
+    source = """from torch import nn
+
+def fit(x, is_fused):
+    y = nn.Linear(4, 4)(x).relu()
+    if is_fused:
+        y += 1
+    y.sum().backward()
+
+def warm_up(x):
+    fit(x, False)
+"""
+    workspace.write("m.py", source)
+    assert workspace.run().codes == ["TL101"]

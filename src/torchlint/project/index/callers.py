@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchlint.knowledge.saved_files import LOADS, SAVES
 from torchlint.project.index.configured import configured_scripts
-from torchlint.project.index.names import Index
+from torchlint.project.index.names import Index, Meaning
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.project.layout import module_name
 
@@ -92,12 +92,22 @@ def _used_files(index: Index, path: str) -> Iterator[str]:
     outline = index.outline(path)
     chains = {chain for chain, kind, _, _ in outline.uses if kind != "import"}
     for chain in chains:
-        for home, name in index.meanings(path, chain):
-            if home and not _is_passed_on(index, home, name):
-                yield home
+        yield from (
+            home
+            for home, name in _homes(index, path, chain)
+            if not _is_passed_on(index, home, name)
+        )
     roots = {chain.partition(".")[0] for chain in chains} | {ANY_NAME}
     for variable in outline.bindings.keys() - roots:
-        yield from (home for home, _ in index.meanings(path, variable) if home)
+        yield from (home for home, _ in _homes(index, path, variable))
+
+
+def _homes(index: Index, path: str, chain: str) -> Iterator[Meaning]:
+    """The project's files that a name passes through. A star import offers any name, so check."""
+    for home, name in index.meanings(path, chain):
+        root = name.partition(".")[0]
+        if home and (not root or home in index.holding(root)):
+            yield Meaning(home, name)
 
 
 def _is_passed_on(index: Index, path: str, name: str) -> bool:
