@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query import facts, programs
 from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
@@ -19,7 +18,6 @@ from torchlint.rules import (
     installed,
     placement,
     replicas,
-    safety,
     saved_files,
     traced,
     training,
@@ -28,6 +26,7 @@ from torchlint.rules import (
 )
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
+from torchlint.rules.safety import conditions
 from torchlint.source.errors import Cause, describe_bug
 
 RULES: dict[str, Rule] = {
@@ -75,7 +74,6 @@ def check(
         with installed.second_look(context) as second:
             failures += _run(second, deeper, found, []) if second else ()
     candidates = [candidate for group in found.values() for candidate in group]
-    recorded += sorted(facts.recorded(context.journal)) if context.has_journal else ()
     unchecked = map(Candidate, dict.fromkeys(failures))
     return Outcome([*candidates, *unchecked], tuple(dict.fromkeys(recorded)))
 
@@ -85,8 +83,8 @@ def _run(
 ) -> list[Diagnostic]:
     """Adds to `found` and to `recorded`, and gives a report for each rule that failed."""
     failures, recorders = [], {rule.records for rule in selected}
-    main = programs.start_of(context.module)
-    program = programs.Program(context.journal, context.module, main) if main else None
+    main = exposure.start_of(context.module)
+    program = exposure.Program(context.journal, context.module, main) if main else None
     recorded += program.reaches() if program else ()
     for rule in [*selected, cut_off.check]:
         try:
@@ -133,7 +131,7 @@ def _diagnostic(context: Context, rule: Rule, finding: Finding) -> Diagnostic:
         for where, label in reversed(related.items())
         if where != location
     )
-    message, fix = safety.settle(context, finding)
+    message, fix = conditions.settle(context, finding)
     if fix and any(edit.path not in ("", location.path) for edit in fix.edits):
         fix = None  # its title still says what to change in the other file
     fix = fix and replace(fix, title=context.shortened(fix.title, file.module))

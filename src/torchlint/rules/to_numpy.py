@@ -1,10 +1,10 @@
 """The fix that the rules about NumPy's arrays share."""
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.aliases import is_tensor
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.rules.context import Context
+from torchlint.rules.safety.aliases import is_tensor
 
 
 def call_first(context: Context, conversion: Place, method: str, safe: bool) -> Fix | None:

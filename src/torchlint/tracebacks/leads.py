@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchlint.analysis.query.parameter_order import wrapped_parameters
 from torchlint.core.diagnostics import Location
 from torchlint.engine.reports import Report
 from torchlint.knowledge.errors import FREED, MODIFIED
@@ -16,6 +15,7 @@ from torchlint.tracebacks.frames import CheckedFiles, is_installed
 from torchlint.tracebacks.inspection import ask_nearest
 from torchlint.tracebacks.log import Frame, Log, parts_of
 from torchlint.tracebacks.nearness import Route
+from torchlint.tracebacks.parameter_order import wrapped_parameters
 
 # The errors whose frames end at a blameless `backward()`.
 IN_BACKWARD = f"{MODIFIED}|{FREED}"

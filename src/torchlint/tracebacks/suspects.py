@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from torchlint.analysis.query.open_writes import OpenWrite, open_writes
 from torchlint.core.diagnostics import Location
 from torchlint.engine.reports import Report
 from torchlint.rules.context import Context
 from torchlint.tracebacks.inspection import ask_nearest
 from torchlint.tracebacks.log import Log
 from torchlint.tracebacks.nearness import ELSEWHERE, Route
+from torchlint.tracebacks.open_writes import OpenWrite, open_writes
 
 MOST_SUSPECTS = 5
 TENSOR = (

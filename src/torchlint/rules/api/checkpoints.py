@@ -2,15 +2,40 @@
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import FieldRead, Segment
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.fallbacks import plain_references
-from torchlint.analysis.query.reentrancy import harmed_calls, refuses_keywords
+from torchlint.analysis.query.segments import Segments
+from torchlint.analysis.semantics.checkpointing import OWN_KEYWORDS
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 
+_ACCEPTED = OWN_KEYWORDS - {"context_fn", "debug"} | {"functions", "segments", "input", "", "*"}
 _SEQUENTIAL = "torch.utils.checkpoint.checkpoint_sequential"
 _KEYWORD_SINCE = {"torch.utils.checkpoint.checkpoint": (1, 11), _SEQUENTIAL: (2, 0)}
 _PROBLEM = "without `use_reentrant` this checkpoint is reentrant, and torch 2.1 and newer warn"
+
+
+def refuses_keywords(call: nodes.Call) -> bool:
+    return any(given.keyword not in _ACCEPTED for given in call.arguments)
+
+
+def harmed_calls(segments: Segments) -> set[nodes.Node]:
+    return {
+        segment.place.node
+        for segment in segments.checked(reentrant=True)
+        if any(_harms(segments, segment))
+    }
+
+
+def _harms(segments: Segments, segment: Segment) -> Iterator[object]:
+    yield from segments.harmful_inputs(segment)
+    yield from segments.lost_outputs(segment)
+    yield from segments.partial_backwards(segment)
+    yield segments.is_starved(segment)
+    outputs = queries.alternatives(segment.place.result) if segment.place.result else []
+    yield any(read.owner in outputs for read in segments.graph.journal.all(FieldRead))
 
 
 def implicit_modes(context: Context) -> Iterator[Finding]:

@@ -48,9 +48,89 @@ There is no fix: where the argument goes depends on the layer's signature and on
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.plain_branches import dropped_arguments
+from torchlint.analysis.model.events import Invocation, Journal, Segment, frame_of
+from torchlint.analysis.model.values import (
+    Function,
+    Mapping,
+    Tensor,
+    Unknown,
+    Value,
+    code_of,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics.autograd import as_tensor
+from torchlint.ir import nodes
+from torchlint.rules.checkpointing.refused_calls import refusals
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+
+def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invocation, str]]:
+    """Each plain call, with a variable whose tensor it passes and the checkpointed one does not."""
+    if any(refusals(journal, segment)):
+        return  # it raises, and computes nothing else
+    calls = journal.during(Invocation, segment.time, segment.end)
+    inside = {
+        code_of(call.callee): call
+        for call in reversed(calls)
+        if call.segment is segment and call.place.is_checked
+    }
+    for plain in journal.by(Invocation, _function).get(segment.place.function, ()):
+        if plain.place.is_checked and plain.segment is None:
+            identity = code_of(plain.callee)
+            if identity and identity in inside and _is_other_branch(journal, segment, plain):
+                yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
+
+
+def _function(call: Invocation) -> Function | None:
+    return call.place.function
+
+
+def _is_other_branch(journal: Journal, segment: Segment, plain: Invocation) -> bool:
+    if plain.place.shares_call_with(segment.place):
+        return not journal.logic.both(plain.guard, segment.guard)
+    # With the flag known, each call of the function takes one branch.
+    beside = journal.by(Invocation, frame_of).get(segment.place.frame, ())
+    return plain.place.frame not in journal.by(Segment, frame_of) and not any(
+        call.place.node is plain.place.node for call in beside
+    )
+
+
+def _dropped(segment: Segment, inner: Invocation, plain: Invocation) -> list[str]:
+    if (
+        inner.call.unplaced
+        or inner.call.more_keywords
+        or len(inner.call.values()) >= len(plain.call.values())
+    ):
+        return []
+    mentioned = {node.name for node in nodes.walk(segment.place.node) if type(node) is nodes.Name}
+    mentioned |= {capture.name for capture in segment.captures}
+    received = {
+        tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)
+    }
+    spelled = (plain.place.inputs or [])[1:]
+    passed = {node.name: value for node, value in spelled[1:] if type(node) is nodes.Name}
+    for _, options in spelled:
+        if type(options) is Mapping:  # for `**options`
+            unpacked = (
+                options.slots.keys() & plain.call.keywords.keys() - inner.call.keywords.keys()
+            )
+            passed |= {str(key): options.slots[key] for key in sorted(unpacked, key=str)}
+    return [
+        name
+        for name, value in passed.items()
+        if name not in mentioned
+        if any(
+            (tensor := _tensor(option)) and tensor.storage not in received
+            for option in queries.alternatives(value)
+        )
+    ]
+
+
+def _tensor(value: Value) -> Tensor | None:
+    if type(value) is Unknown and value.origin.startswith("torch."):
+        return as_tensor(value)
+    return queries.known_tensor(value)
 
 
 @rule("TL211", "argument-dropped-under-checkpoint", __doc__)

@@ -52,20 +52,26 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query import facts
-from torchlint.analysis.query.hugging_face import library_of, methods
+from torchlint.core.diagnostics import Fact
 from torchlint.knowledge.hugging_face import ENABLER, ENABLER_KEYWORDS
+from torchlint.rules import facts
+from torchlint.rules.checkpointing.hugging_face import given_to_trainers, library_of, methods
 from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
+_GIVEN_TO_TRAINER = "given to a Trainer"
 _ERRORS = (
     r"unexpected keyword argument 'gradient_checkpointing_kwargs'",
     r"gradient_checkpointing_enable\(\) got an unexpected keyword argument",
 )
 
 
-@rule("TL216", "checkpointing-enable-takes-no-keywords", __doc__, errors=_ERRORS)
+def _trained(context: Context) -> list[Fact]:
+    return sorted(facts.about(_GIVEN_TO_TRAINER, cls) for cls in given_to_trainers(context.journal))
+
+
+@rule("TL216", "checkpointing-enable-takes-no-keywords", __doc__, errors=_ERRORS, records=_trained)
 def check(context: Context) -> Iterator[Finding]:
     releases = context.environment.releases("transformers")
     for cls, method in methods(context.journal, ENABLER["transformers"]):
@@ -77,5 +83,5 @@ def check(context: Context) -> Iterator[Finding]:
                 method,
                 f"Trainer calls this method with `{keyword}=` (transformers {release} and newer), "
                 "so it will raise TypeError; accept **kwargs and pass them on",
-                needs=[] if is_librarys else [facts.about(facts.GIVEN_TO_TRAINER, cls)],
+                needs=[] if is_librarys else [facts.about(_GIVEN_TO_TRAINER, cls)],
             )

@@ -56,8 +56,8 @@ There is no fix: either torch's `checkpoint` or the library's switch may be what
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.hugging_face import functions_never_set
 from torchlint.knowledge.errors import NO_FUNCTION
+from torchlint.rules.checkpointing.hugging_face import functions_never_set
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

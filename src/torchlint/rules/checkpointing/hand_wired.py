@@ -50,7 +50,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchlint.analysis.model.events import Store
-from torchlint.analysis.query import hugging_face, queries
+from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -62,6 +62,7 @@ from torchlint.knowledge.hugging_face import (
     SETTER,
     SETTER_KEYWORDS,
 )
+from torchlint.rules.checkpointing import hugging_face
 from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

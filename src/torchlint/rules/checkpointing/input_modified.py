@@ -46,12 +46,19 @@ from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
-from torchlint.rules.writes.overwritten import overwritten_saves
+from torchlint.rules.writes.overwritten import calls_without_grad, overwritten_saves
 
 _ERRORS = (MODIFIED, r"leaf Variable that requires grad")
 
 
-@rule("TL208", "checkpoint-input-modified", __doc__, fix="safe", errors=_ERRORS)
+@rule(
+    "TL208",
+    "checkpoint-input-modified",
+    __doc__,
+    fix="safe",
+    errors=_ERRORS,
+    records=calls_without_grad,
+)
 def check(context: Context) -> Iterator[Finding]:
     yield from overwritten_saves(context, lambda save: save.node.operation == "checkpoint")
     for segment in context.segments.checked():

@@ -42,11 +42,11 @@ from functools import partial
 
 from torchlint.analysis.model.events import Capture, Segment
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.modes import is_literal
+from torchlint.rules.checkpointing.recomputation import Recomputation
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -35,10 +35,10 @@ itself and its gradients were right. It costs a copy of the generator's state fo
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.query.recomputation import Recomputation
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.rules.checkpointing.recomputation import Recomputation
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -43,8 +43,8 @@ There is no fix: a model may not support checkpointing at all.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.hugging_face import missing_enablers
 from torchlint.knowledge.hugging_face import ENABLER
+from torchlint.rules.checkpointing.hugging_face import missing_enablers
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -43,7 +43,7 @@ There is no fix: only the author knows which value is meant.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Segment
-from torchlint.analysis.query.refused_calls import refusals
+from torchlint.rules.checkpointing.refused_calls import refusals
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -44,7 +44,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Segment
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.recomputation import Recomputation
+from torchlint.rules.checkpointing.recomputation import Recomputation
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

@@ -30,7 +30,7 @@ There is no fix. Keep BatchNorm out of the segment, or lower its momentum.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.recomputation import Recomputation
+from torchlint.rules.checkpointing.recomputation import Recomputation
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 

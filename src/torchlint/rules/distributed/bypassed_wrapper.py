@@ -54,10 +54,110 @@ There is no fix. If the call is of another method than forward, let forward call
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from torchlint.analysis.query.bypasses import bypasses, skipped_gathers
+from torchlint.analysis.model.distribution import WrapperCall, Wrapping
+from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Instance, Value
+from torchlint.analysis.query import callees, wrapped
+from torchlint.analysis.query.chronology import Chronology
+from torchlint.ir import nodes
+from torchlint.knowledge.distributed import BARRIERS, UNSHARDING
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.collectives import collectives
 from torchlint.rules.rule import rule
+
+
+@dataclass(frozen=True, slots=True)
+class Bypass:
+    forward: Place
+    backward: Place
+    wrapped_at: Place
+
+
+def bypasses(journal: Journal) -> Iterator[Bypass]:
+    """Only of wrappers that are never called with grad on: one call arms the next backward."""
+    used = {_site(call.wrapping) for call in journal.all(WrapperCall) if call.grad}
+    for step in wrapped.steps(journal):
+        wrapping = step.wrapping
+        if wrapping.kind != "ddp" or _site(wrapping) in used or not wrapping.wrapper:
+            continue
+        parts, leaves = set(wrapped.parts(wrapping.wrapper)), wrapped.leaves(wrapping.module)
+        uses = [
+            node.place
+            for node, runs in step.reach.items()
+            if node.place and node.time > wrapping.time
+            if any(
+                leaf in leaves and journal.logic.all_of(runs, edge, wrapping.guard)
+                for edge, leaf in node.parents
+            )
+        ]
+        if uses and _is_optimized(journal, parts) and not _may_be_averaged(journal, step):
+            outside = [place for place in uses[-1].stack() if place.receiver not in parts]
+            if outside and (forward := outside[-1].nearest_checked()):
+                yield Bypass(forward, step.backward.place, wrapping.place)
+
+
+def skipped_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
+    """Each direct call of `forward` on a module that `fully_shard` has sharded, and where it did.
+
+    A call of the module itself runs the hook that gathers the parameters.
+    """
+    wrappings = [found for found in journal.all(Wrapping) if found.kind == "fully_shard"]
+    if not wrappings or callees.calls(journal, *UNSHARDING):
+        return
+    for event in callees.calls(journal, ".forward"):
+        module = callees.receiver(event)
+        for wrapping in wrappings:
+            if wrapping.module is module and wrapping.time <= event.time and event.place.is_checked:
+                # After a call, the root keeps its whole parameters until backward.
+                is_called = any(c.time <= event.time for c in callees.calls_of(journal, module))
+                if not is_called and _has_own_shards(wrapping, wrappings):
+                    if journal.logic.can_happen(event.guard, wrapping.guard):
+                        yield event.place, wrapping.place
+
+
+def _has_own_shards(wrapping: Wrapping, wrappings: list[Wrapping]) -> bool:
+    """A part that was sharded before has a hook of its own."""
+    earlier = [other for other in wrappings if other.time < wrapping.time]
+    taken = {parameter.storage for other in earlier for _, parameter in other.trainable}
+    owners = [p.storage.owner for _, p in wrapping.trainable if p.storage not in taken]
+    # What stands for the weights of a container, or of a part out of sight, may have been taken.
+    return any(not earlier or (type(one) is Instance and not one.children) for one in owners)
+
+
+def _site(wrapping: Wrapping) -> tuple[object, ...]:
+    return tuple(place.node for place in wrapping.place.stack())
+
+
+def _is_optimized(journal: Journal, parts: set[Value]) -> bool:
+    """A teacher or a perceptual loss may be wrapped too, and nobody wants its gradients."""
+    calls = callees.calls(journal, ".parameters", ".named_parameters")
+    return any(callees.receiver(call) in parts for call in calls)
+
+
+def _may_be_averaged(journal: Journal, step: wrapped.Step) -> bool:
+    """Whether the program reduces gradients by hand, or gives the wrapper to unseen code."""
+    for event in collectives(journal):
+        if event.time > step.backward.time and callees.name(event) not in BARRIERS:
+            if any(map(_reads_gradients, event.place.stack())):
+                return True
+    turn = Chronology(journal).turn(step.backward)
+    start = turn.time if turn else step.wrapping.time
+    assert step.wrapping.wrapper
+    return any(
+        wrapped.is_handed_over(event, {step.wrapping.wrapper})
+        for event in journal.during(Invocation, start + 1, step.backward.time - 1)
+    )
+
+
+def _reads_gradients(place: Place) -> bool:
+    """Whether its function has a `.grad`. What is reduced may be a flat copy, of unknown origin."""
+    if type(place.node) in (nodes.Function, nodes.Class):
+        return False  # an entry, and no call
+    around = place.function.node if place.function else place.node
+    return any(type(node) is nodes.Attribute and node.name == "grad" for node in nodes.walk(around))
 
 
 @rule("TL603", "wrapper-bypassed", __doc__)

@@ -48,9 +48,9 @@ that the project's oldest torch recommends.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.gathers import cut_gathers
 from torchlint.knowledge.distributed import GATHERS_WITH_GRADIENTS
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.gathers import cut_gathers
 from torchlint.rules.rule import rule
 
 

@@ -38,8 +38,8 @@ There is no fix. Assign the result.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.gathers import discarded_results
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.gathers import discarded_results
 from torchlint.rules.rule import rule
 
 

@@ -48,8 +48,8 @@ There is no fix. Move the optimizer, and any scheduler of it, below the wrap.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.shards import stale_optimizers
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.shards import stale_optimizers
 from torchlint.rules.rule import rule
 
 

@@ -56,9 +56,9 @@ There is no fix. Make the call on every rank, and keep only the printing or savi
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.out_of_step import lone_calls
 from torchlint.knowledge.distributed import OUT_OF_STEP_ERRORS
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.out_of_step import lone_calls
 from torchlint.rules.rule import rule
 
 _NEEDS = {

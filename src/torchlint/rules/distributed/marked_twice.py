@@ -73,15 +73,30 @@ this one accepts.
 - A layer that is used twice through a list whose length is not known.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import combinations
+from typing import Literal, NamedTuple
 
-from torchlint.analysis.query.library_checkpoints import searched_checkpoints
-from torchlint.analysis.query.marked_twice import marked_twice
+from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.events import Journal, Segment
+from torchlint.analysis.model.logic import Guard
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Const, Instance, Tensor, Unknown
+from torchlint.analysis.query import queries, wrapped
+from torchlint.analysis.query.switches import Switch, switches, trainer_settings, trainers
+from torchlint.analysis.semantics.networks import is_stand_in
+from torchlint.analysis.semantics.transformers import base_model
+from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
 from torchlint.project.replicas import runs_in_several_processes
 from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+_SEARCH = "ddp_find_unused_parameters"
+# A reentrant checkpoint runs a backward of its own, which ends in the parameters that it used.
 
 _LIBRARY_REENTRANT_BEFORE = (5, 0)
 _CAUSES = {
@@ -89,6 +104,114 @@ _CAUSES = {
     "reuse": "a layer of a reentrant checkpoint is used again ({})",
     "two forwards": "a reentrant checkpoint runs in two forwards for one loss ({})",
 }
+
+
+@dataclass(frozen=True, slots=True)
+class SearchedCheckpoint:
+    switch: Switch
+    search: Place  # the wrap, or the making of a Trainer
+    is_implied: bool  # by a default of Trainer, which counts only in a job of several processes
+
+
+def searched_checkpoints(journal: Journal) -> Iterator[SearchedCheckpoint]:
+    parts = cache(lambda whole: {part for part in wrapped.parts(whole) if type(part) is Unknown})
+    for switch in (switch for switch in switches(journal) if switch.is_reentrant):
+        for wrapping in journal.all(Wrapping):
+            if wrapping.finds_unused and wrapping.static_graph is False:
+                if switch.model in parts(wrapping.module) and journal.logic.can_happen(
+                    wrapping.guard, switch.guard
+                ):
+                    yield SearchedCheckpoint(switch, wrapping.place, False)
+        for event in trainers(journal):
+            model = event.call.get(0, "model")
+            if (
+                model
+                and switch.model in parts(model)
+                and journal.logic.can_happen(event.guard, switch.guard)
+            ):
+                settings = trainer_settings(event)
+                if settings is None or not OTHER_TRAINER_ENGINES.isdisjoint(settings):
+                    continue
+                search = settings.get(_SEARCH)
+                # By default, Trainer turns the search off for a bare model that checkpoints.
+                is_implied = search is None and base_model(model) is not None
+                if is_implied or (type(search) is Const and search.value):
+                    yield SearchedCheckpoint(switch, event.place, is_implied)
+
+
+@dataclass(frozen=True, slots=True)
+class MarkedTwice:
+    segment: Segment
+    cause: Literal["search", "reuse", "two forwards"]
+    other: Place  # the wrap for a search for unused parameters, and otherwise the other use
+    wrapped_at: Place
+
+
+class _Use(NamedTuple):
+    place: Place
+    runs: Guard
+    time: int
+    segment: Segment | None
+
+
+def marked_twice(journal: Journal) -> Iterator[MarkedTwice]:
+    logic = journal.logic
+    for step in wrapped.steps(journal):
+        wrapping = step.wrapping
+        if wrapping.kind != "ddp" or wrapping.static_graph is not False or not step.calls:
+            continue
+        context = logic.both(wrapping.guard, step.backward.guard)
+        for parameter, uses in _uses(journal, step).items():
+            for use in uses if wrapping.finds_unused else ():
+                if use.segment and logic.can_happen(context, use.runs):
+                    yield MarkedTwice(use.segment, "search", wrapping.place, wrapping.place)
+            is_real = type(parameter.storage.owner) is Instance and not is_stand_in(parameter)
+            for first, second in combinations(uses, 2) if is_real else ():
+                segment = first.segment or second.segment
+                if segment and logic.can_happen(context, logic.both(first.runs, second.runs)):
+                    other = second.place if segment is first.segment else first.place
+                    if not any(c.holds(first.time) and c.holds(second.time) for c in step.calls):
+                        yield MarkedTwice(segment, "two forwards", other, wrapping.place)
+                    elif _is_one_layer(parameter, first.place.beside(second.place)):
+                        yield MarkedTwice(segment, "reuse", other, wrapping.place)
+
+
+def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
+    """For each parameter, a use in each reentrant checkpoint, and one outside them all."""
+    segments = [
+        segment
+        for segment in reversed(journal.all(Segment))
+        if segment.reentrant and segment.input_needs_grad
+        if not _is_dormant(journal, segment, step.wrapping.place)
+        if any(node in step.reach for node in segment.output_nodes)
+    ]
+    leaves = wrapped.leaves(step.wrapping.module) if segments else {}
+    found: defaultdict[Tensor, dict[Segment | None, _Use]] = defaultdict(dict)
+    for node, runs in step.reach.items():
+        for edge, leaf in node.parents:
+            if leaf in leaves and node.place:
+                segment = next((s for s in segments if s.holds(node.time)), None)
+                needed = segment.input_needs_grad if segment else runs
+                use = _Use(node.place, journal.logic.all_of(runs, edge, needed), node.time, segment)
+                found[leaves[leaf]].setdefault(segment, use)
+    return {parameter: list(uses.values()) for parameter, uses in found.items()}
+
+
+def _is_dormant(journal: Journal, segment: Segment, wrap: Place) -> bool:
+    """Whether another file checkpoints only under a setting, which this program may never use."""
+    place = segment.place
+    is_own = place.module is wrap.module
+    return not is_own and not journal.logic.must_happen(place.frame.guard, segment.guard)
+
+
+def _is_one_layer(parameter: Tensor, fork: Place) -> bool:
+    """In a list whose length is not known, one sample stands for several layers."""
+    for holder in queries.holders(parameter.storage.owner or parameter):
+        if holder is fork.receiver:
+            break
+        if type(holder) is Instance and holder.children and not holder.children.exact:
+            return False
+    return True
 
 
 @rule(

@@ -68,8 +68,8 @@ There is no fix.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.gathers import slices_reduced
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.gathers import slices_reduced
 from torchlint.rules.rule import rule
 
 

@@ -42,8 +42,8 @@ There is no fix. The method is a collective, so every rank must call it.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.shards import plain_clips
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.shards import plain_clips
 from torchlint.rules.rule import rule
 
 

@@ -56,11 +56,147 @@ There is no fix.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 
-from torchlint.analysis.query.skipped_steps import skipped_steps
-from torchlint.knowledge.distributed import OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION
+from torchlint.analysis.model.distribution import Branch, WrapperCall
+from torchlint.analysis.model.events import Backward, Invocation, Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.reach import behind, walk
+from torchlint.analysis.query import callees, queries, wrapped
+from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.chronology import Chronology
+from torchlint.ir import nodes
+from torchlint.knowledge.distributed import NUMBER_TESTS, OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.distributed.collectives import collectives
+from torchlint.rules.distributed.out_of_step import may_be_uneven
 from torchlint.rules.rule import rule
+
+# What gives much the same number as its operand.
+_CONVERSIONS = frozenset(
+    {"item", "detach", "cpu", "float", "int", "bool", "mean", "sum", "abs", "any", "all"}
+)
+_DEEPEST = 4
+
+
+@dataclass(frozen=True, slots=True)
+class SkippedStep:
+    node: nodes.Node  # a test, or the `continue` of a handler
+    backward: Place
+    is_after_error: bool
+
+
+def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
+    steps = [step for step in wrapped.steps(journal) if step.calls]
+    backwards = [*dict.fromkeys(step.backward for step in steps), *_after_no_sync(journal)]
+    if not backwards or may_be_uneven(journal):
+        return
+    shared = list(collectives(journal))
+    timeline = Chronology(journal)
+    for branch in journal.all(Branch) if steps else ():
+        skipped = _skipped_by(timeline, branch, backwards)
+        if skipped and (call := _tested_forward(journal, branch)):
+            if not any(call.end < event.time < branch.time for event in shared):
+                yield SkippedStep(branch.test, skipped.place, False)
+    for backward in backwards:
+        turn = timeline.turn(backward)
+        if turn and not any(
+            turn.time < event.time < turn.end
+            and not journal.logic.overlap(event.guard, backward.guard)
+            for event in shared
+        ):
+            for place in backward.place.stack():
+                if place.is_checked and place.frame is turn.place.frame:
+                    if jump := _continue_after_error(turn.place.node, place.node):
+                        yield SkippedStep(jump, backward.place, True)
+
+
+def _after_no_sync(journal: Journal) -> Iterator[Backward]:
+    """Those through a model that is out of sight, but has a wrapper's `no_sync`."""
+    pauses = callees.calls(journal, ".no_sync")
+    wrappers = {callees.receiver(c) for c in pauses if not (callees.function(c) or c.call.values())}
+    calls = journal.all(Invocation) if wrappers else []
+    forwards = {call.place for call in calls if call.callee in wrappers}
+    for backward in journal.all(Backward) if forwards else ():
+        if backward.kind == "backward":
+            if any(node.place in forwards for node in behind(backward.roots)):
+                yield backward
+
+
+def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward]) -> Backward | None:
+    """A backward that one arm goes on to, while the other neither has its own nor ends the job."""
+    logic, turn = timeline.logic, timeline.turn(branch)
+    if not turn or not _measured_by(branch.test, _body(branch.place)):
+        return None
+    later = [b for b in backwards if b.time > branch.time and logic.overlap(b.guard, branch.guard)]
+    if not later:
+        return None
+    if turn.place.frame is branch.place.frame and any(
+        type(node) is nodes.Return for node in nodes.walk(branch.place.node)
+    ):
+        return None
+    this_turn = [backward for backward in later if backward.time < turn.end] or later[:1]
+    runs = logic.both(branch.guard, logic.any_of(backward.guard for backward in this_turn))
+    is_one_sided = logic.implies(runs, branch.holds) or not logic.overlap(runs, branch.holds)
+    raises = any(type(n) is nodes.Jump and n.kind == "raise" for n in nodes.walk(branch.place.node))
+    return later[0] if is_one_sided and not raises else None
+
+
+def _tested_forward(journal: Journal, branch: Branch) -> WrapperCall | None:
+    """The wrapper's forward whose result an `if` looks at."""
+    place = branch.place
+    values = map(place.frame.scope.variables.get, _measured_by(branch.test, _body(place)))
+    made = (tensor.history.node for value in values if value for tensor in queries.tensors(value))
+    reach = walk(journal.logic, [(branch.guard, node) for node in made if node])
+    sites = {call.place.node for call in wrapped.calls_through(journal.all(WrapperCall), reach)}
+    earlier = (call for call in reversed(journal.all(WrapperCall)) if call.end < branch.time)
+    return next((call for call in earlier if call.place.node in sites), None)
+
+
+def _body(place: Place) -> nodes.Node:
+    return place.function.node if place.function else place.module.ir
+
+
+@lru_cache(maxsize=256)
+def _measured_by(test: nodes.Node, body: nodes.Node) -> list[str]:
+    return list(_measured(test, body))
+
+
+def _measured(
+    test: nodes.Node, body: nodes.Node, is_number: bool = False, depth: int = 0
+) -> Iterator[str]:
+    """The variables whose numbers decide a test, as in `isnan(x)` and `x.item() > 1`."""
+    parts: list[nodes.Node] = []
+    match test:
+        case nodes.Name(name=name):
+            if is_number:
+                yield name
+            parts = [
+                node.value
+                for node in nodes.walk(body)
+                if type(node) is nodes.Assign and node.value and node.start < test.start
+                if [last_name(target) for target in node.targets] == [name]
+            ][-1:]
+            depth += 1
+        case nodes.Boolean() | nodes.Unary():
+            parts = nodes.children(test)
+        case nodes.Compare(operator="lt" | "le" | "gt" | "ge" | "eq" | "ne"):
+            parts, is_number = nodes.children(test), True
+        case nodes.Call(function=function) if last_name(function) in NUMBER_TESTS | _CONVERSIONS:
+            parts = [given.value for given in test.arguments] or nodes.children(function)
+            is_number |= last_name(function) in NUMBER_TESTS
+    for part in parts if depth < _DEEPEST else ():
+        yield from _measured(part, body, is_number, depth)
+
+
+def _continue_after_error(loop: nodes.Node, call: nodes.Node) -> nodes.Node | None:
+    for node in nodes.walk(loop):
+        if type(node) is nodes.Try and call in nodes.walk(*node.body):
+            for jump in nodes.walk(*node.handlers):
+                if type(jump) is nodes.Jump and jump.kind == "continue":
+                    return jump
+    return None
 
 
 @rule("TL605", "rank-skips-backward", __doc__, errors=(*OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION))

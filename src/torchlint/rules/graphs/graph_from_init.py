@@ -60,11 +60,11 @@ Unsafe. The fix detaches the result, which freezes it at its initial value. Comp
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Tensor, Unknown
-from torchlint.analysis.query.carried import kept_from_constructor
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED, MODIFIED
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.graphs.carried import kept_from_constructor
 from torchlint.rules.rule import rule
 
 

@@ -42,10 +42,10 @@ from dataclasses import replace
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.forbidden_writes import leaf_writes
 from torchlint.ir import nodes
 from torchlint.knowledge.fine_tuning import INPUT_HOOK
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.graphs.forbidden_writes import leaf_writes
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
 

@@ -58,10 +58,17 @@ from collections.abc import Iterator
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.writes.overwritten import overwritten_saves
+from torchlint.rules.writes.overwritten import calls_without_grad, overwritten_saves
 
 
-@rule("TL101", "saved-tensor-modified", __doc__, fix="safe", errors=(MODIFIED,))
+@rule(
+    "TL101",
+    "saved-tensor-modified",
+    __doc__,
+    fix="safe",
+    errors=(MODIFIED,),
+    records=calls_without_grad,
+)
 def check(context: Context) -> Iterator[Finding]:
     # The arguments of a checkpoint are for TL208.
     return overwritten_saves(context, lambda save: save.node.operation != "checkpoint")

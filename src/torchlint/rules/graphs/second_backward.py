@@ -45,11 +45,11 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query import carried
 from torchlint.analysis.query.graph import Reuse
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED
 from torchlint.rules.context import Context, Finding, quoted
+from torchlint.rules.graphs import carried
 from torchlint.rules.rule import rule
 
 

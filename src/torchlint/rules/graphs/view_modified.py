@@ -42,10 +42,10 @@ from functools import partial
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance, Restriction
-from torchlint.analysis.query.forbidden_writes import stale_views, view_writes
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.graphs.forbidden_writes import stale_views, view_writes
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import copy_first, out_of_place
 

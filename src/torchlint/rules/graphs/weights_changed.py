@@ -49,10 +49,10 @@ the discriminator, and detaching the critic's value leaves the actor without a g
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.overwrites import network_name, weight_changes
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.writes.overwrites import network_name, weight_changes
 
 
 @rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,))

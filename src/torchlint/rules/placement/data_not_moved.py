@@ -43,10 +43,9 @@ There is no fix.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query import devices
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import devices, programs
 from torchlint.rules.rule import rule
 
 

@@ -47,10 +47,9 @@ There is no fix. Where to round is a choice about precision.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query import dtypes
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import dtypes, programs
 from torchlint.rules.rule import rule
 
 

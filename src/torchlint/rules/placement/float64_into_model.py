@@ -42,11 +42,10 @@ Unsafe: `.float()` also rounds the values that other code reads, and copies the 
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Unknown
-from torchlint.analysis.query import dtypes
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import dtypes, programs
 from torchlint.rules.rule import rule
 
 

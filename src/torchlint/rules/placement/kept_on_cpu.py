@@ -54,11 +54,10 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
-from torchlint.analysis.query import devices
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import devices, programs
 from torchlint.rules.rule import rule
 
 

@@ -54,7 +54,6 @@ reaches code that may need it on the CPU, such as `pack_padded_sequence`.
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.query import devices
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
@@ -62,7 +61,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import devices, programs
 from torchlint.rules.rule import rule
 
 

@@ -11,11 +11,11 @@ from torchlint.analysis.model.placement import HALVES
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Builtin, Class, External, Instance, Unknown, Value
 from torchlint.analysis.query import callees, moves, queries, statements
-from torchlint.analysis.query.facts import about
 from torchlint.core.diagnostics import Fact, Hold
 from torchlint.ir import nodes
 from torchlint.knowledge import placement, saved_files
 from torchlint.rules.context import Context
+from torchlint.rules.facts import about
 
 MOVES, BUILDS_ON_DEVICE = "moves something to a GPU", "builds on a device"
 CASTS_TO_HALF, CASTS_TO_DOUBLE = "casts to half precision", "casts to float64"

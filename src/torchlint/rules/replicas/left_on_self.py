@@ -42,8 +42,8 @@ There is no fix. Return the value, or update a buffer in place, which survives f
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.lost_state import lost_stores
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.lost_state import lost_stores
 from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 

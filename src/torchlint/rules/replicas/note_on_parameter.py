@@ -53,8 +53,8 @@ There is no fix: other code, such as an optimizer, may read the attribute from t
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.lost_state import lost_notes
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.lost_state import lost_notes
 from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 

@@ -50,8 +50,8 @@ There is no fix. Name the parameters, or do the work outside `forward`.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.parameter_reads import empty_reads
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.parameter_reads import empty_reads
 from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
 

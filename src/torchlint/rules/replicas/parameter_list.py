@@ -48,8 +48,8 @@ There is no fix: stacking or renaming the parameters changes the keys of `state_
 from collections.abc import Iterator
 
 from torchlint.analysis.model.values import Instance
-from torchlint.analysis.query.replication import kept_for_forward
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.replication import kept_for_forward
 from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 

@@ -54,14 +54,14 @@ from dataclasses import replace
 from itertools import starmap
 
 from torchlint.analysis.model.values import Const, Instance
-from torchlint.analysis.query.facts import about
-from torchlint.analysis.query.replication import wrapped_modules
-from torchlint.analysis.query.stranded import plain_tensors
 from torchlint.core.diagnostics import Fact
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.facts import about
+from torchlint.rules.replicas.replication import wrapped_modules
 from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.stranded import plain_tensors
 from torchlint.rules.rule import rule
 
 _WRAPPED = "wrapped"

@@ -48,10 +48,10 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.stranded import saved_devices
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.stranded import saved_devices
 from torchlint.rules.rule import rule
 
 

@@ -42,9 +42,9 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 from collections.abc import Iterator
 
 from torchlint.analysis.query.chronology import anchor_of
-from torchlint.analysis.query.scalers import scaled_clips
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.scalers import scaled_clips
 
 
 @rule("TL405", "clipped-before-unscale", __doc__)

@@ -44,12 +44,12 @@ from torchlint.analysis.model.events import Load
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, External, Unknown, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.modes import runs_in_both_modes
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.modes import runs_in_both_modes
 
 
 @rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")

@@ -41,12 +41,12 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Backward, Invocation, Turn
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script
-from torchlint.analysis.query.modes import builds_idle_graph, ends_in_error
 from torchlint.analysis.query.queries import identity
 from torchlint.core.diagnostics import Hold
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.modes import builds_idle_graph, ends_in_error
 
 _RAISES = Hold("`no_grad`, since the loop is reported for raising", "code")
 

@@ -53,9 +53,9 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
-from torchlint.analysis.query.modes import depends_on_mode
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.modes import depends_on_mode
 
 
 @rule("TL409", "training-in-eval-mode", __doc__)

@@ -50,9 +50,9 @@ There is no fix: the sampler and the epoch are often not in scope together.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.loaders import repeated_shuffles
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.loaders import repeated_shuffles
 
 
 @rule("TL417", "sampler-without-set-epoch", __doc__)

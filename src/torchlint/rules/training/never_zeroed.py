@@ -38,11 +38,234 @@ There is no fix: the right place depends on which backward passes are meant to a
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
-from torchlint.analysis.query.zeroers import Zeroers
-from torchlint.analysis.query.zeroing import Zeroing
+from torchlint.analysis.model.events import (
+    Backward,
+    Definition,
+    Event,
+    Invocation,
+    Store,
+    Turn,
+    Write,
+)
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.reach import behind
+from torchlint.analysis.model.values import (
+    Builtin,
+    Class,
+    External,
+    Optimizer,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import callees, unseen
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, is_in_script, varies_with
+from torchlint.analysis.query.queries import holders, identity, is_module, tensor_of
+from torchlint.analysis.query.statements import is_periodic
+from torchlint.analysis.query.timeline import Step, Timeline, modules_of
+from torchlint.ir import nodes
+from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.zeroers import Zeroers, zeroes
+
+
+@dataclass(frozen=True, slots=True)
+class UnzeroedStep:
+    step: Step
+    backward: Backward  # it adds to the old gradients
+    anchor: Place  # the step as its loop sees it
+
+
+class Zeroing:
+    def __init__(self, timeline: Timeline, zeroers: Zeroers) -> None:
+        self._timeline, self._logic, self._zeroers = timeline, timeline.logic, zeroers
+
+    def missing(self) -> Iterator[UnzeroedStep]:
+        """One for each optimizer and each step in the source, in the innermost loop around it."""
+        reported: set[nodes.Node] = set()
+        for steps in self._timeline.steps_by_optimizer.values():
+            for step, turn, first, last in self._stretches(steps):
+                if backward := self._adding_backward(step, turn, first, last):
+                    anchor = anchor_of(step.place, turn.place)
+                    if anchor and step.place.node not in reported:
+                        reported.add(step.place.node)
+                        yield UnzeroedStep(step, backward, anchor)
+                    break
+
+    def _stretches(self, steps: list[Step]) -> Iterator[tuple[Step, Turn, Event, Event]]:
+        """Each step in a loop, with the ends of a stretch in which it would have to be zeroed."""
+        timeline = self._timeline
+        latest: dict[tuple[nodes.Node, ...], Step] = {}
+        for step in steps:
+            site = tuple(place.node for place in step.place.stack())
+            earlier, latest[site] = latest.get(site), step
+            turn = timeline.turn(step)
+            if earlier and (repeated := timeline.repeating(earlier, step)):
+                yield step, repeated, earlier, step
+            elif turn and self._steps_every_nth(step, turn):
+                turns = timeline.turns_of_loop(turn)
+                yield step, turn, turns[0], Event(step.place, step.guard, turns[-1].end)
+
+    def _steps_every_nth(self, step: Step, turn: Turn) -> bool:
+        """Such a step is met once, in the turn that stands for all later ones."""
+        timeline, optimizer = self._timeline, step.optimizer
+        is_new = type(optimizer) is Optimizer and optimizer.made.time > turn.place.time
+        if is_new or timeline.turns_of_loop(turn)[0] is turn:
+            return False
+        # Any other test may pick the last turn alone, and leave the zeroing to the code around.
+        is_alone = is_in_script(step.place) and not timeline.zeroings
+        return is_alone or is_periodic(step.place.beside(turn.place), since=turn.place)
+
+    def _adding_backward(
+        self, step: Step, turn: Turn, first: Event, last: Event
+    ) -> Backward | None:
+        timeline, logic = self._timeline, self._logic
+        if varies_with(step.optimizer, turn) or self._is_zeroed(step.optimizer, first, last):
+            return None
+        both = logic.both(first.guard, last.guard)
+        backwards = timeline.between(timeline.backwards, first, step)
+        if (
+            logic.can_happen(both, logic.any_of(b.place.guard for b in backwards))
+            and not self._zeroes_itself(step.optimizer)
+            and not self._is_zeroed_out_of_sight(step.optimizer, first, last, backwards)
+        ):
+            return backwards[-1]
+        return None
+
+    def _is_zeroed(self, optimizer: Value, first: Event, last: Event) -> bool:
+        timeline = self._timeline
+        zeroings = timeline.each_between(timeline.zeroings, first, last)
+        stores = timeline.each_between(timeline.gradient_stores, first, last)
+        return bool(
+            not all(_is_apart(receiver(call), optimizer) for call in zeroings)
+            or any(_may_be_held(s.owner, optimizer) and not self._is_rare(s) for s in stores)
+            or timeline.next(self._fills, first, last)
+        )
+
+    def _is_rare(self, store: Store) -> bool:
+        """Whether it follows only every n-th step, and so cannot serve the others."""
+        step = self._timeline.previous(self._timeline.steps, store)
+        return bool(
+            step
+            and step.place.shares_call_with(store.place)
+            and self._logic.implies(store.guard, step.guard)
+            and is_periodic(store.place, since=step.place)
+        )
+
+    @cached_property
+    def _fills(self) -> list[Write]:
+        """The writes that may set a gradient to zero."""
+        return [
+            write
+            for write in self._timeline.journal.all(Write)
+            if write.operation in training.FILLS
+            if not (storage := write.tensor.storage).place
+            or not storage.is_tensor
+            or storage.made_by == "grad"
+        ]
+
+    def _zeroes_itself(self, optimizer: Value) -> bool:
+        """Whether its own `step` may do it, or a hook."""
+        if self._timeline.calls(*training.GRADIENT_HOOKS) or self._timeline.is_run_by_deepspeed:
+            return True
+        if type(optimizer) is not Optimizer:
+            return self._zeroers.any_named("step")
+        makers = [call.callee for call in self._timeline.calls_at(optimizer.made)]
+        lineage = [base for maker in makers if type(maker) is Class for base in maker.lineage or ()]
+        return any(
+            zeroes(method)
+            for base in lineage
+            if type(base) is Class
+            for method in base.node.body
+            if type(method) is nodes.Function and method.name != "zero_grad"
+        )
+
+    def _is_zeroed_out_of_sight(
+        self, optimizer: Value, first: Event, last: Event, backwards: list[Backward]
+    ) -> bool:
+        timeline, logic = self._timeline, self._logic
+        calls = timeline.between(timeline.unseen, first, last)
+        methods = timeline.between(self._calls_on_self, first, last)
+        if any(map(self._zeroers.may_run, calls)) or any(map(self._zeroers.overrides, methods)):
+            return True
+        if any(type(call.callee) is Unknown and call.callee.is_lost for call in calls):
+            return True
+        forwards = {node.place for backward in backwards for node in behind(backward.roots)}
+        keepers = self._keepers(optimizer, last)
+        suspects = [
+            call
+            for call in calls
+            if call.place not in forwards
+            if _gets_hold(call, optimizer, keepers) and self._may_be_a_zeroer(call)
+        ]
+        # What runs only now and then, as saving a checkpoint does, cannot serve every step.
+        always = logic.any_of(call.guard for call in suspects)
+        return logic.must_happen(logic.both(first.guard, last.guard), always)
+
+    @cached_property
+    def _calls_on_self(self) -> list[Invocation]:
+        """Those on an instance that stands for any of its class."""
+        specimens = {event.instance for event in self._timeline.journal.all(Definition)}
+        return [
+            call
+            for call in (self._timeline.journal.all(Invocation) if specimens else ())
+            if receiver(call) in specimens and receiver(call) is call.place.receiver
+            if not call.place.in_forward and not call.place.in_constructor
+        ]
+
+    def _keepers(self, optimizer: Value, before: Event) -> set[object]:
+        """The unknown objects that have the optimizer, and the optimizer itself."""
+        found = {identity(holder) for holder in holders(optimizer)}
+        for call in self._timeline.handovers(optimizer, None, before):
+            for keeper in (call.place.result, receiver(call)):
+                if type(keeper) is Unknown:
+                    found.add(identity(keeper))
+        return found
+
+    def _may_be_a_zeroer(self, call: Invocation) -> bool:
+        """The project's own code is none, if it has no function that zeroes for its caller."""
+        if type(call.callee) is External or self._zeroers.exist:
+            return True
+        name = callees.name(call) if callees.function(call) else callees.method(call)
+        return bool(name) and not self._zeroers.is_defined(name)
+
+
+def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool:
+    parts = [part for given in unseen.arguments(call) for part in unseen.reachable(given)]
+    if any(identity(part) in keepers for part in (call.callee, receiver(call), *parts)):
+        return True
+    if type(call.callee) is Builtin:
+        return False  # an average of the weights, a logger and the like take a model to read it
+    if type(optimizer) is not Optimizer:
+        return any(map(is_module, parts))
+    owned = {identity(value) for value in modules_of(optimizer)}
+    owned.update(tensor for _, tensor in optimizer.parameters)
+    return any(identity(part) in owned for part in parts)
+
+
+def _may_be_held(value: Value, optimizer: Value) -> bool:
+    """Whether it can be one of an optimizer's parameters, which an activation is not."""
+    tensor = tensor_of(value)
+    if tensor is None or tensor.storage.role or type(optimizer) is not Optimizer:
+        return True
+    is_computed = tensor.storage.place is not None and tensor.storage.is_tensor
+    return not is_computed or any(own.storage is tensor.storage for _, own in optimizer.parameters)
+
+
+def _is_apart(other: Value, optimizer: Value) -> bool:
+    """Whether it is an optimizer of other networks."""
+    ours, theirs = modules_of(optimizer), modules_of(other)
+    return bool(ours and theirs) and not any(
+        identity(holder) is identity(outer)
+        for inside, outside in ((ours, theirs), (theirs, ours))
+        for inner, outer in product(inside, outside)
+        for holder in holders(inner)
+    )
 
 
 @rule("TL402", "gradients-never-zeroed", __doc__)

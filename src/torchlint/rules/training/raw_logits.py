@@ -36,10 +36,10 @@ There is no fix: a loss object is often shared with calls that do pass probabili
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.losses import made_by
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.losses import made_by
 
 
 @rule("TL408", "logits-into-probability-loss", __doc__, errors=(r"should be between 0 and 1",))

@@ -46,9 +46,9 @@ There is no fix: with several optimizers, `update()` belongs after the last one'
 from collections.abc import Iterator
 
 from torchlint.analysis.query.chronology import anchor_of
-from torchlint.analysis.query.scalers import repeats_without_update
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.scalers import repeats_without_update
 
 _ERRORS = (
     r"(step|unscale_)\(\) has already been called .*since the last update\(\)",

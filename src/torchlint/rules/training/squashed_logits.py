@@ -35,10 +35,10 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.values import Const
-from torchlint.analysis.query.losses import made_by
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.losses import made_by
 
 
 @rule("TL407", "activation-before-logits-loss", __doc__)

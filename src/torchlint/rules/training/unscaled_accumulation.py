@@ -49,10 +49,10 @@ There is no fix: dividing the loss changes the effective learning rate.
 from collections.abc import Iterator
 from itertools import pairwise
 
-from torchlint.analysis.query.losses import starts_from_a_mean
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.losses import starts_from_a_mean
 
 
 @rule("TL422", "unscaled-accumulation", __doc__, default=False, is_advice=True)

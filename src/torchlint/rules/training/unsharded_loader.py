@@ -48,11 +48,11 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Instance, Tensor, Unknown, Value
-from torchlint.analysis.query.loaders import loaders_behind
 from torchlint.analysis.query.queries import alternatives
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+from torchlint.rules.training.loaders import loaders_behind
 
 
 @rule("TL416", "unsharded-loader", __doc__)

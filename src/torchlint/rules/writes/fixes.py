@@ -2,17 +2,18 @@
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Save
-from torchlint.analysis.query import aliases, twins
 from torchlint.analysis.query.graph import Overwrite
-from torchlint.analysis.query.layer_changes import LayerChanges
-from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
-from torchlint.analysis.query.pass_throughs import PassThroughs
-from torchlint.analysis.query.write_sites import WriteSite
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 from torchlint.rules.context import Context, quoted
+from torchlint.rules.safety import aliases
+from torchlint.rules.safety.layer_changes import LayerChanges
+from torchlint.rules.safety.liveness import SIMPLE_STATEMENTS
+from torchlint.rules.writes import twins
+from torchlint.rules.writes.pass_throughs import PassThroughs
+from torchlint.rules.writes.write_sites import WriteSite
 
 _CAVEAT = "if that keeps the dtype and nothing else needs the write"
 

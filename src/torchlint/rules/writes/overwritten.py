@@ -3,13 +3,22 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from torchlint.analysis.model.values import Save
-from torchlint.analysis.query import facts
-from torchlint.analysis.query.overwrites import Spoiler, spoilers
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import Bound, Save
 from torchlint.core.diagnostics import Fact, Fix
 from torchlint.fixes.proposals import Alternatives
+from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
+from torchlint.rules.writes.overwrites import Spoiler, spoilers
+
+_CALLED_WITHOUT_GRAD = "called without grad"
+
+
+def calls_without_grad(context: Context) -> list[Fact]:
+    calls = (call for call in context.events(Invocation) if not call.grad)
+    methods = {call.callee.function for call in calls if type(call.callee) is Bound}
+    return sorted(facts.about(_CALLED_WITHOUT_GRAD, method) for method in methods)
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
@@ -42,7 +51,7 @@ def _signs_of_inference(spoiler: Spoiler) -> list[Fact]:
     """A method that nothing is seen to train is not taken to be, if it is called with grad off."""
     methods = [found.backward.presumed for found in spoiler.overwrites]
     presumed = list(dict.fromkeys(filter(None, methods)))
-    return [facts.about(facts.CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
+    return [facts.about(_CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
 
 
 def _fixes(context: Context, spoiler: Spoiler) -> Iterator[Fix | None]:

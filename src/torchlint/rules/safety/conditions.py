@@ -8,14 +8,14 @@ import re
 from collections.abc import Iterable
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.derived import derived
-from torchlint.analysis.query.layer_changes import LayerChanges
-from torchlint.analysis.query.regions import regions_of
-from torchlint.analysis.query.sure_tensors import SureTensors
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives, Proposal
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.safety.derived import derived
+from torchlint.rules.safety.layer_changes import LayerChanges
+from torchlint.rules.safety.regions import regions_of
+from torchlint.rules.safety.sure_tensors import SureTensors
 
 _TENSORS_MEMBER = re.compile(r"\.(?:clone|cpu|detach|device)\b")
 _ATTRIBUTE = re.compile(r"\.(\w+)")

@@ -19,11 +19,11 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import last_name
-from torchlint.analysis.query.derived import derived
-from torchlint.analysis.query.layer_changes import LayerChanges
-from torchlint.analysis.query.liveness import Position
 from torchlint.analysis.query.parameter_names import is_fixed_call
 from torchlint.ir import nodes
+from torchlint.rules.safety.derived import derived
+from torchlint.rules.safety.layer_changes import LayerChanges
+from torchlint.rules.safety.liveness import Position
 
 Step = Invocation | Operation
 _BRANCHING = (nodes.If, nodes.For, nodes.While, nodes.Try, nodes.Conditional, nodes.Boolean)

@@ -12,12 +12,12 @@ from torchlint.analysis.model.events import (
 )
 from torchlint.analysis.model.values import Const, Sequence, Tensor, Unknown, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.replication import (
+from torchlint.knowledge import names
+from torchlint.rules.replicas.replication import (
     Kept,
     kept_for_forward,
     may_be_replicated,
 )
-from torchlint.knowledge import names
 
 _TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
 

@@ -9,11 +9,11 @@ from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import callees, wrapped
-from torchlint.analysis.query.collectives import collectives, is_for_all_ranks
-from torchlint.analysis.query.ranks import RANKS, Ranks
 from torchlint.analysis.query.unseen import is_unseen
 from torchlint.ir import nodes
 from torchlint.knowledge import distributed
+from torchlint.rules.distributed.collectives import collectives, is_for_all_ranks
+from torchlint.rules.distributed.ranks import RANKS, Ranks
 
 
 @dataclass(frozen=True, slots=True)

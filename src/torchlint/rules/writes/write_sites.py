@@ -8,11 +8,13 @@ from torchlint.analysis.model.events import Event, Journal, Operation, Write, no
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
-from torchlint.analysis.query import aliases, callers, queries, twins
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import last_name
-from torchlint.analysis.query.liveness import Position
-from torchlint.analysis.query.pass_throughs import PassThroughs
 from torchlint.ir import nodes
+from torchlint.rules.safety import aliases
+from torchlint.rules.safety.liveness import Position
+from torchlint.rules.writes import callers, twins
+from torchlint.rules.writes.pass_throughs import PassThroughs
 
 
 class WriteSite:

@@ -21,13 +21,13 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.aliases import is_tensor
 from torchlint.analysis.query.assignments import last_name, sources
-from torchlint.analysis.query.liveness import SIMPLE_STATEMENTS
 from torchlint.analysis.query.statements import always_evaluated
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
 from torchlint.knowledge import operands, operators
+from torchlint.rules.safety.aliases import is_tensor
+from torchlint.rules.safety.liveness import SIMPLE_STATEMENTS
 
 # The variables that are bound to tensors at some point. None if no run gets there.
 Known = frozenset[str] | None

@@ -7,8 +7,8 @@ from torchlint.analysis.model.events import Journal, Load, Store
 from torchlint.analysis.model.notes import NoteRead
 from torchlint.analysis.model.values import Tensor, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.replication import may_be_replicated
 from torchlint.ir import nodes
+from torchlint.rules.replicas.replication import may_be_replicated
 
 
 def lost_stores(journal: Journal) -> Iterator[tuple[Store, Load | None]]:
