@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.parameter_names import Step
+from torchlint.analysis.query.parameter_names import PathPart
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.ir.nodes import Node
 
@@ -18,7 +18,7 @@ class Proposal(Fix):
     """`safe` is only the rule's claim that the new code means what the old one was meant to."""
 
     tensors: tuple[Operand, ...] = ()  # what it calls a tensor's method on, or takes a device from
-    path: tuple[Step, ...] = ()  # how it gets from `self` to a layer
+    path: tuple[PathPart, ...] = ()  # how it gets from `self` to a layer
     caveat: str = ""  # when it would be right, if it is unsafe: "if nothing else needs the write"
 
     def settled(self, safe: bool) -> Fix:
@@ -50,7 +50,7 @@ def make_fix(
     is_general: bool = False,
     ends_warning: bool = False,
     tensors: Iterable[Operand] = (),
-    path: tuple[Step, ...] = (),
+    path: tuple[PathPart, ...] = (),
     caveat: str = "",
 ) -> Fix | None:
     """A fix of these edits, unless one could not be made or two overlap."""

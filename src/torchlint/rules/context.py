@@ -178,7 +178,7 @@ class Context(File):
 
     def own_events(self, kind: type[E]) -> list[E]:
         """The events of one kind that happened in the project, and not in a library."""
-        return [event for event in self.journal.all(kind) if event.place.is_checked]
+        return [event for event in self.journal.all(kind) if event.place.in_project]
 
     def text(self, subject: Subject) -> str:
         node = subject if isinstance(subject, nodes.Node) else subject.node

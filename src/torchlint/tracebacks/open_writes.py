@@ -14,7 +14,7 @@ from torchlint.ir import nodes
 
 @dataclass(frozen=True, slots=True)
 class OpenWrite:
-    """A place of the checked file, and what is known of its tensor. None is "not known"."""
+    """A place of the project, and what is known of its tensor. None is "not known"."""
 
     place: Place
     operation: str
@@ -30,10 +30,10 @@ class OpenWrite:
 def open_writes(timeline: Timeline) -> Iterator[OpenWrite]:
     journal = timeline.journal
     for step in timeline.steps:
-        if step.place.is_checked:
+        if step.place.in_project:
             yield OpenWrite(step.place, "step", is_to_weights=True)
     for write in journal.all(Write):
-        if write.place.is_checked and type(write.by) is not Optimizer:
+        if write.place.in_project and type(write.by) is not Optimizer:
             yield from _if_open(write.place, write.operation, write.tensor, write.time)
     # The interpreter takes `x += y` for `x = x + y` unless it is sure that `x` is a tensor.
     for operation in journal.all(Operation):

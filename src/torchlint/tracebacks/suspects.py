@@ -24,7 +24,7 @@ VIEWS_OF_WEIGHTS = {"asstrided", "t"}
 PARTS = {"copyslices", "asstrided"}
 
 
-class Spoilt(NamedTuple):
+class ModifiedTensor(NamedTuple):
     """What the error says of the tensor."""
 
     is_whole_numbers: bool | None = None
@@ -47,14 +47,14 @@ class Suspect(NamedTuple):
 
 
 def find_suspects(log: Log, reports: Sequence[Report], route: Route) -> list[Suspect]:
-    spoilt = _spoilt(log)
+    modified = _modified_tensor(log)
 
     def in_file(context: Context) -> Iterator[Suspect]:
         for write in open_writes(context.timeline):
             location = write.place.module.source.locate(
                 write.place.node.start, write.place.node.end
             )
-            evidence = list(_evidence(write, spoilt))
+            evidence = list(_evidence(write, modified))
             reasons = tuple(reason for _, reason in evidence if reason)
             yield Suspect(location, sum(weight for weight, _ in evidence), write.is_saved, reasons)
 
@@ -69,36 +69,38 @@ def find_suspects(log: Log, reports: Sequence[Report], route: Route) -> list[Sus
     return list(best.values())[:MOST_SUSPECTS]
 
 
-def _spoilt(log: Log) -> Spoilt:
+def _modified_tensor(log: Log) -> ModifiedTensor:
     if (found := log.search(TENSOR)) is None:
-        return Spoilt()
+        return ModifiedTensor()
     match = found[0]
     shape = tuple(map(int, re.findall(r"\d+", match["shape"])))
     node = re.sub(r"Backward\d*$", "", (match["node"] or "").rpartition(":")[2])
-    return Spoilt(bool(WHOLE_NUMBERS.search(match["dtype"])), shape, _plain(node))
+    return ModifiedTensor(bool(WHOLE_NUMBERS.search(match["dtype"])), shape, _plain(node))
 
 
-def _evidence(write: OpenWrite, spoilt: Spoilt) -> Iterator[tuple[int, str]]:
+def _evidence(write: OpenWrite, modified: ModifiedTensor) -> Iterator[tuple[int, str]]:
     """What speaks for the write or against it, with a weight and the words to show."""
     if write.is_saved:
         yield 0, "an earlier operation may have saved its tensor"
-    if spoilt.node is None:
+    if modified.node is None:
         return
     if write.is_to_weights:
-        yield (3, "the tensor looks like a weight") if spoilt.may_be_weights else (-4, "")
+        yield (3, "the tensor looks like a weight") if modified.may_be_weights else (-4, "")
         return
-    if spoilt.node and spoilt.node == _plain(write.made_by):
+    if modified.node and modified.node == _plain(write.made_by):
         yield 4 if write.is_saved else 1, f"its tensor comes from `{write.made_by}`"
-    elif spoilt.node == _plain(write.operation) or (spoilt.node in PARTS and write.is_to_a_part):
+    elif modified.node == _plain(write.operation) or (
+        modified.node in PARTS and write.is_to_a_part
+    ):
         yield 3, "the error names this kind of write"
     if write.has_graph is not None:
-        yield 1 if write.has_graph == bool(spoilt.node) else -2, ""
-    if write.is_whole_numbers and spoilt.is_whole_numbers:
+        yield 1 if write.has_graph == bool(modified.node) else -2, ""
+    if write.is_whole_numbers and modified.is_whole_numbers:
         yield 3, "its dtype fits"
-    elif write.is_whole_numbers not in (None, spoilt.is_whole_numbers):
+    elif write.is_whole_numbers not in (None, modified.is_whole_numbers):
         yield -4, ""
-    if write.width is not None and spoilt.shape:
-        yield (2, "its last dimension fits") if write.width == spoilt.shape[-1] else (-2, "")
+    if write.width is not None and modified.shape:
+        yield (2, "its last dimension fits") if write.width == modified.shape[-1] else (-2, "")
 
 
 def _plain(name: str) -> str:

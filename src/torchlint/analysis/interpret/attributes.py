@@ -173,8 +173,8 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         return Unknown(parent=owner, name=name)
     if owner.network and (not m.frame.constructor or owner.layer in names.WRAPPERS):
         store = owner.stores.get(name)
-        is_left_by_forward = store and store.place.is_checked and store.place.in_forward
-        if m.frame.checked or is_left_by_forward:
+        is_left_by_forward = store and store.place.in_project and store.place.in_forward
+        if m.frame.in_project or is_left_by_forward:
             networks.build_unregistered(m, found)
             place, is_caught = m.here(node), _is_caught(m)
             m.journal.add(Load(place, m.path, m.clock, owner, name, found, store, is_caught))
@@ -241,7 +241,7 @@ def _of_unknown(m: Machine, owner: Unknown, name: str, node: nodes.Node) -> Valu
         found = changeable(Const(DEFAULTS[name]))
     found = found or networks.part_of(m, owner, name)
     if name in ("weight", "bias") and type(found) is Unknown:
-        if any(networks.is_module(holder) for holder in networks.holders(owner)):
+        if any(networks.is_module(parent) for parent in networks.with_parents(owner)):
             needs = networks.stand_in_weights(m, owner).history.needs_grad
             found.tensor = autograd.leaf(
                 m, Storage(0, is_tensor=False, owner=owner, role="parameter"), needs

@@ -69,13 +69,13 @@ def _structured(m: Machine, call: Call) -> Value:
         if type(cls) is not Class or depth == _DEEPEST_SCHEMA:
             return None
         slots: dict[object, Value] = {}
-        for base in reversed([each for each in classes.lineage(m, cls) if type(each) is Class]):
+        for base in reversed([each for each in classes.mro(m, cls) if type(each) is Class]):
             for node in base.node.body:
                 match node:
                     case nodes.Assign(
                         targets=[nodes.Name(name=name)], annotation=nodes.Node() as kind
                     ):
-                        with scopes.out_of_turn(m, Frame(base.scope, checked=False), TRUE):
+                        with scopes.in_frame(m, Frame(base.scope, in_project=False), TRUE):
                             inner = section(m.evaluate(kind), depth + 1)
                         is_instance = type(schema) is Instance
                         default = m.attribute(schema if is_instance else base, name, node)

@@ -26,10 +26,10 @@ from torchlint.analysis.model.values import (
     Choice,
     Class,
     Const,
+    ContextManagerCall,
     External,
     Function,
     Instance,
-    Managed,
     Mapping,
     Optimizer,
     Partial,
@@ -162,7 +162,7 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
     """Run a function of the project, if it can matter. `call_` includes the receiver."""
     if function.node.decorators:
         if function.node.is_generator and "contextmanager" in classes.decorators(m, function):
-            return Managed(function, call_, receiver)
+            return ContextManagerCall(function, call_, receiver)
         if checkpointed := _checkpointed(m, function):
             return call(m, checkpointed, call_)
         function, call_ = _decorated(m, function), by_name.configure(m, function, call_)
@@ -194,7 +194,7 @@ def _checkpointed(m: Machine, function: Function) -> Value | None:
     bare = replace(function, decorators=frozenset())
     bare.wrapper = bare
     frame = Frame(function.scope, True, depth=m.frame.depth)
-    with scopes.out_of_turn(m, frame, function.scope.born):
+    with scopes.in_frame(m, frame, function.scope.born):
         decorator = m.evaluate(written)
         return (
             call(m, decorator, Call(m.here(written), [bare], {}))
@@ -212,13 +212,13 @@ def _decorated(m: Machine, function: Function) -> Function:
         module = function.scope.module
         found = (scopes.module_scope(m, module).definitions or {}).get(name, [])
         if (
-            m.is_checked(module)
+            m.is_project_module(module)
             and not others
             and any(type(node) is nodes.Function for node in found)
         ):
             bare = replace(function, decorators=frozenset())
             bare.wrapper = bare
-            with scopes.out_of_turn(
+            with scopes.in_frame(
                 m, Frame(function.scope, True, depth=m.frame.depth), function.scope.born
             ):
                 wrapper = call(m, m.evaluate(written), Call(m.here(written), [bare], {}))
@@ -227,7 +227,7 @@ def _decorated(m: Machine, function: Function) -> Function:
     return function.wrapper
 
 
-def enter(m: Machine, manager: Managed, body: Callable[[Value], None]) -> None:
+def enter(m: Machine, manager: ContextManagerCall, body: Callable[[Value], None]) -> None:
     """Run a `contextmanager` function, with the body of the `with` in place of its `yield`."""
     _run(m, manager.function, manager.call, manager.receiver, False, body)
 
@@ -252,9 +252,15 @@ def _run(
     outer = outer.parent if outer.parent and outer.definitions is not None else outer
     scope = Scope(outer.module, outer, m.path, m.tick())
     frame = Frame(
-        scope, m.is_checked(outer.module), function, receiver, call_.place, caller.depth + 1, m.path
+        scope,
+        m.is_project_module(outer.module),
+        function,
+        receiver,
+        call_.place,
+        caller.depth + 1,
+        m.path,
     )
-    cls = receiver.cls if type(receiver) is Instance and frame.checked else None
+    cls = receiver.cls if type(receiver) is Instance and frame.in_project else None
     frame.is_own = outer.module is m.module or bool(cls and cls.scope.module is m.module)
     frame.forward = frame if is_forward else caller.forward
     frame.constructor = frame if node.name == "__init__" else caller.constructor
@@ -328,7 +334,7 @@ def default_of(m: Machine, function: Function, name: str, node: nodes.Node) -> V
     if type(node) is nodes.Literal:
         return Const(node.value)
     if name not in function.defaults:
-        frame = Frame(function.scope, checked=False, depth=m.frame.depth)
-        with scopes.out_of_turn(m, frame, function.scope.born):
+        frame = Frame(function.scope, in_project=False, depth=m.frame.depth)
+        with scopes.in_frame(m, frame, function.scope.born):
             function.defaults[name] = m.evaluate(node)
     return function.defaults[name]

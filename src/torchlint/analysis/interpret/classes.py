@@ -36,14 +36,14 @@ _NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.s
 _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
 
-def lineage(m: Machine, cls: Class) -> list[Value]:
+def mro(m: Machine, cls: Class) -> list[Value]:
     """The class and its bases in the order of look-up. Each base comes after all its subclasses."""
-    if cls.lineage is None:
+    if cls.mro is None:
         order: list[Value] = [cls]
-        cls.lineage = order
+        cls.mro = order
         assert cls.scope.parent
-        frame = Frame(cls.scope.parent, checked=False, depth=m.frame.depth)
-        with scopes.out_of_turn(m, frame, cls.scope.born):
+        frame = Frame(cls.scope.parent, in_project=False, depth=m.frame.depth)
+        with scopes.in_frame(m, frame, cls.scope.born):
             written = [
                 base.value if type(base) is nodes.Subscript else base for base in cls.node.bases
             ]
@@ -55,15 +55,15 @@ def lineage(m: Machine, cls: Class) -> list[Value]:
         for base in bases:
             order += [
                 ancestor
-                for ancestor in (lineage(m, base) if type(base) is Class else [base])
+                for ancestor in (mro(m, base) if type(base) is Class else [base])
                 if ancestor is not cls
             ]
-        cls.lineage = list(dict.fromkeys(reversed(order)))[::-1]
-    return cls.lineage
+        cls.mro = list(dict.fromkeys(reversed(order)))[::-1]
+    return cls.mro
 
 
 def library_bases(m: Machine, cls: Class) -> list[str]:
-    return [base.name for base in lineage(m, cls) if type(base) is External]
+    return [base.name for base in mro(m, cls) if type(base) is External]
 
 
 def has_hidden_base(m: Machine, cls: Class) -> bool:
@@ -72,7 +72,7 @@ def has_hidden_base(m: Machine, cls: Class) -> bool:
         not base.name.startswith(("torch.", *_PLAIN_BASES))
         if type(base) is External
         else type(base) is not Class
-        for base in lineage(m, cls)
+        for base in mro(m, cls)
     )
 
 
@@ -97,7 +97,7 @@ def is_module_class(m: Machine, cls: Class) -> bool:
 
 def find(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value | None:
     """A member that the project's own classes define, unless one of torch's layers comes first."""
-    order = lineage(m, cls)
+    order = mro(m, cls)
     for base in order[order.index(after) + 1 :] if after in order else order:
         if type(base) is Class and (found := scopes.member(m, base.scope, name)):
             if type(found) is Function and found.scope is base.scope:
@@ -114,7 +114,7 @@ def find(m: Machine, cls: Class, name: str, after: Class | None = None) -> Value
 
 def setter(m: Machine, cls: Class, name: str) -> Function | None:
     """The method that an assignment to a property calls."""
-    for base in lineage(m, cls):
+    for base in mro(m, cls):
         if type(base) is Class and (statements := (base.scope.definitions or {}).get(name)):
             for node in statements[1:]:
                 if type(node) is nodes.Function and "setter" in nodes.names_in(*node.decorators):
@@ -147,9 +147,7 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
     name = _last_name(node)
     if name in ("staticmethod", "classmethod", "property", "cached_property", "setter"):
         return name
-    with scopes.out_of_turn(
-        m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born
-    ):
+    with scopes.in_frame(m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born):
         value = m.evaluate(node)
     if any(
         type(option) is External and option.name.rpartition(".")[2] in _GRAD_MODES
@@ -175,7 +173,7 @@ def _last_name(node: nodes.Node) -> str:
 
 
 def _uses_cache(m: Machine, function: Function) -> bool:
-    with scopes.out_of_turn(m, Frame(function.scope, False, depth=m.frame.depth), TRUE):
+    with scopes.in_frame(m, Frame(function.scope, False, depth=m.frame.depth), TRUE):
         return any(
             type(value := m.evaluate(node)) is External and value.name.startswith("functools.")
             for node in nodes.walk(function.node)
@@ -201,7 +199,7 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
     if not name and type(kind) is not Class:
         return None
     if type(value) is Instance:
-        order = lineage(m, value.cls) if value.cls else []
+        order = mro(m, value.cls) if value.cls else []
         facts = operators.layer(value.layer)
         if kind in order or name in (value.layer or None, *(facts.bases if facts else ())):
             return True

@@ -73,7 +73,7 @@ def _attribute(m: Machine, node: nodes.Attribute) -> Value:
 def _subscript(m: Machine, node: nodes.Subscript) -> Value:
     owner, key = m.evaluate(node.value), m.evaluate(node.index)
     place = m.here(node)
-    if m.frame.checked:
+    if m.frame.in_project:
         place.inputs = [(node.value, owner), *items.index_inputs(m, node.index, key)]
     place.result = items.get_item(m, owner, key, place)
     return place.result
@@ -110,7 +110,7 @@ def _call(m: Machine, node: nodes.Call) -> Value:
             if given.keyword in ("", "*")
         ]
         call.spelled = containers.joined(m, "tuple", *parts)
-    if m.frame.checked:
+    if m.frame.in_project:
         call.place.inputs = inputs
     if type(function) is nodes.Attribute:
         result = m.call_method(subject, function.name, call)
@@ -175,7 +175,7 @@ def _is_class(value: Value) -> bool:
 def _binary(m: Machine, node: nodes.Binary) -> Value:
     left, right = m.evaluate(node.left), m.evaluate(node.right)
     place = m.here(node)
-    if m.frame.checked:
+    if m.frame.in_project:
         place.inputs = [(node.left, left), (node.right, right)]
     place.result = operate(m, node.operator, left, right, Call(place, [], {}))
     return place.result
@@ -274,10 +274,12 @@ def _run_clauses(
     result.exact &= source.exact
     result.reading = result.reading or source.reading
 
-    def turn(item: Value) -> None:
+    def run_body(item: Value) -> None:
         path = m.path
         if type(target := clauses[0].target) is nodes.Name:
-            m.frame.scope.variables.pop(target.name, None)  # no other turn's value is read again
+            m.frame.scope.variables.pop(
+                target.name, None
+            )  # no other iteration's value is read again
         assign(m, target, item)
         for condition in clauses[0].tests:
             m.path = m.path and m.logic.both(m.path, test(m, condition))
@@ -285,7 +287,7 @@ def _run_clauses(
             _run_clauses(m, clauses[1:], result, produce)
         m.path = path
 
-    containers.for_each(m, source, turn)
+    containers.for_each(m, source, run_body)
 
 
 def _yield(m: Machine, node: nodes.Yield) -> Value:

@@ -69,7 +69,7 @@ def _construct(m: Machine, instance: Instance, grad: int) -> int:
     if call_ is None or cls is None:
         return grad
     instance.pending = None
-    with scopes.out_of_turn(m, call_.place.frame, instance.born, grad):
+    with scopes.in_frame(m, call_.place.frame, instance.born, grad):
         constructor = None if _is_dataclass(cls) else classes.find(m, cls, "__init__")
         if constructor is None and type(table := call_.get(0)) is Mapping and _is_dict(m, cls):
             instance.children = Mapping(dict(table.slots), m.path, m.tick(), table.exact)
@@ -104,7 +104,7 @@ def _fields(m: Machine, cls: Class) -> list[nodes.Name]:
     """The annotated names of a dataclass or a named tuple."""
     return [
         statement.targets[0]
-        for base in reversed(classes.lineage(m, cls))
+        for base in reversed(classes.mro(m, cls))
         if type(base) is Class
         for statement in base.node.body
         if type(statement) is nodes.Assign and statement.annotation

@@ -160,7 +160,7 @@ def _update_attributes(m: Machine, call: Call) -> Value:
 def _issubclass(m: Machine, call: Call) -> Value:
     cls, base = first_argument(call), call.get(1)
     if type(cls) is Class and type(base) is Class and not classes.has_hidden_base(m, cls):
-        return Const(base in classes.lineage(m, cls))
+        return Const(base in classes.mro(m, cls))
     return Unknown(doubtful=type(cls) is Unknown and cls.doubtful)
 
 

@@ -128,7 +128,7 @@ def _of_unknown(m: Machine, owner: Unknown, key: Value, place: Place) -> Value:
         return owner.members.setdefault(("item", key_of(key)), part) if type(key) is Const else part
     if tensor := autograd.known_tensor(owner):
         return indexing.get(m, tensor, key, place)
-    if _is_tensor_index(m, key) or (type(key) is Slice and not networks.holder_of(owner)):
+    if _is_tensor_index(m, key) or (type(key) is Slice and not networks.parent_of(owner)):
         return Unknown(tensor=indexing.get(m, autograd.as_tensor(owner), key, place))
     name = ("item", key_of(settled(m, key)))
     if name not in owner.members:
@@ -149,7 +149,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
         if _is_tensor_index(m, key) or (is_tensor and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:
-            if m.frame.checked and owner.tensor and owner.tensor.history.node:
+            if m.frame.in_project and owner.tensor and owner.tensor.history.node:
                 if not _has_text(m, key):
                     m.journal.add(ItemStore(place, m.path, m.clock))
             autograd.expose(m, value)
@@ -219,7 +219,7 @@ def iterate(m: Machine, value: Value, node: nodes.Node) -> Sequence:
         case Tensor() | Unknown() if tensor := autograd.known_tensor(value):
             return sibling_views(m, tensor, "iteration", m.here(node))
         case Unknown() if (
-            value.kind or networks.holder_of(value) or (value.tensor and value.tensor.history.node)
+            value.kind or networks.parent_of(value) or (value.tensor and value.tensor.history.node)
         ):
             place = m.here(node)
             return m.sequence(

@@ -64,9 +64,9 @@ def _register_all(m: Machine, table: Mapping) -> None:
 
 
 def _imported_scopes(m: Machine) -> list[Scope]:
-    """The modules in use, and those that the checked file imports only to have them register."""
+    """The modules in use, and those that the entry's file imports only to have them register."""
     own = scopes.module_scope(m, m.module)
-    with scopes.out_of_turn(m, Frame(own, checked=False, depth=m.frame.depth), own.born):
+    with scopes.in_frame(m, Frame(own, in_project=False, depth=m.frame.depth), own.born):
         for statement in m.module.ir.body:
             if type(statement) is nodes.Import and statement.name != "*":
                 scopes.member(m, own, statement.name)
@@ -107,7 +107,7 @@ def _statements(scope: Scope, variable: str) -> Iterator[nodes.Node]:
 
 def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
     """In any file of the project, since packages import theirs by listing a folder."""
-    is_own = m.is_checked(m.frame.scope.module)
+    is_own = m.is_project_module(m.frame.scope.module)
     places = m.project.around(m.module.source).decorated_with(*words) if is_own else ()
     found: list[tuple[Scope, nodes.Node]] = []
     for path, name in places if len(places) <= MOST_OPTIONS else ():
@@ -118,7 +118,7 @@ def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
 
 
 def _run(m: Machine, scope: Scope, registration: nodes.Node) -> None:
-    with scopes.out_of_turn(m, Frame(scope, checked=False, depth=m.frame.depth), scope.born):
+    with scopes.in_frame(m, Frame(scope, in_project=False, depth=m.frame.depth), scope.born):
         if not isinstance(registration, nodes.Class | nodes.Function):
             m.execute([registration])
         elif isinstance(subject := scopes.member(m, scope, registration.name), Class | Function):

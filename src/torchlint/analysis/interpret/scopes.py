@@ -38,7 +38,7 @@ def module_scope(m: Machine, module: LoadedModule) -> Scope:
 
 
 @contextmanager
-def out_of_turn(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
+def in_frame(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
     """Run code that really ran earlier, apart from whatever is running now."""
     before = m.snapshot()
     m.restore((frame, path, grad, None, 0, (), Region(), False))
@@ -59,8 +59,8 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     statement = exports.deciding(statements)
     scope.variables[name] = Unknown()  # also ends a cycle
     if statement:
-        frame = Frame(scope, m.is_checked(scope.module), depth=m.frame.depth)
-        with out_of_turn(m, frame, scope.born):
+        frame = Frame(scope, m.is_project_module(scope.module), depth=m.frame.depth)
+        with in_frame(m, frame, scope.born):
             m.execute([statement])
         value = scope.variables[name]
         # Any code may have changed it since.

@@ -16,7 +16,7 @@ from torchlint.analysis.interpret import (
 )
 from torchlint.analysis.interpret.expressions import function_value, operate, test
 from torchlint.analysis.model.distribution import Branch
-from torchlint.analysis.model.events import Backward, Discarded, Turn
+from torchlint.analysis.model.events import Backward, Discarded, Iteration
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
@@ -25,10 +25,10 @@ from torchlint.analysis.model.values import (
     NONE,
     Choice,
     Class,
+    ContextManagerCall,
     Function,
     GradMode,
     Instance,
-    Managed,
     Mapping,
     Sequence,
     Tensor,
@@ -53,7 +53,7 @@ def _assign(m: Machine, node: nodes.Assign) -> None:
 
 
 def _widened(m: Machine, value: Value) -> Value:
-    """A number that a loop updates goes through more values than the turns that are run."""
+    """A number that a loop updates goes through more values than the iterations that are run."""
     if m.sampled_since and conditions.kind_of(value) == "number":
         return Unknown("number", doubtful=True, operands=(value,))
     return value
@@ -115,7 +115,7 @@ def _may_be_tensor(old: Value, operand: Value) -> bool:
 
 def _discard(m: Machine, node: nodes.Discard) -> None:
     value = m.evaluate(node.value)
-    if m.frame.checked and type(node.value) is nodes.Call:
+    if m.frame.in_project and type(node.value) is nodes.Call:
         m.journal.add(Discarded(m.here(node.value), m.path, m.clock, value))
 
 
@@ -156,7 +156,7 @@ def _if(m: Machine, node: nodes.If) -> None:
     if holds <= TRUE:
         m.execute(node.body if holds else node.otherwise)
         return
-    branch = Branch(m.here(node), path, m.clock, node.test, holds) if frame.checked else None
+    branch = Branch(m.here(node), path, m.clock, node.test, holds) if frame.in_project else None
     if branch:
         m.journal.add(branch)
     raised, frame.raised = frame.raised, FALSE
@@ -182,7 +182,7 @@ def _if(m: Machine, node: nodes.If) -> None:
 def _loop(
     m: Machine,
     node: nodes.For | nodes.While,
-    turns: Sequence,
+    iterations: Sequence,
     enter: Callable[[Value], bool],
     source: Value | None = None,
 ) -> None:
@@ -190,29 +190,29 @@ def _loop(
     outer = frame.broken, frame.continued
     frame.broken = FALSE
 
-    def turn(item: Value) -> None:
+    def run_body(item: Value) -> None:
         frame.continued = FALSE
         _forget_temporaries(frame, node)
         if enter(item):
-            event = m.journal.add(Turn(place, m.path, m.tick(), source))
+            event = m.journal.add(Iteration(place, m.path, m.tick(), source))
             m.execute(node.body)
             event.end = m.tick()
             if backwards and backwards[-1].time > event.time:
                 event.variables = dict(frame.scope.variables)
             m.path = m.logic.either(m.path, frame.continued)
-        m.is_repeating |= not turns.exact
+        m.is_repeating |= not iterations.exact
 
     # The outer loop's first iteration has shown how this one's iterations bear on each other.
     was_repeating = m.is_repeating
-    runs_once = was_repeating and not turns.exact and following.is_plain(turns)
+    runs_once = was_repeating and not iterations.exact and following.is_plain(iterations)
     if runs_once:
-        turns = replace(turns, items=turns.items[:1])
+        iterations = replace(iterations, items=iterations.items[:1])
     backwards = m.journal.all(Backward)
     before = len(backwards)
-    containers.for_each(m, turns, turn)
-    if not (turns.exact or runs_once) and len(backwards) == before + 1:
-        # A backward that only some turns run needs a second one to meet.
-        containers.for_each(m, Sequence("iterator", turns.items[-1:], exact=False), turn)
+    containers.for_each(m, iterations, run_body)
+    if not (iterations.exact or runs_once) and len(backwards) == before + 1:
+        # A backward that only some iterations run needs a second one to meet.
+        containers.for_each(m, Sequence("iterator", iterations.items[-1:], exact=False), run_body)
     broken, m.is_repeating = frame.broken, was_repeating
     frame.broken, frame.continued = outer
     if m.path:
@@ -234,13 +234,13 @@ def _for(m: Machine, node: nodes.For) -> None:
         return True
 
     source = m.evaluate(node.iterable)
-    turns = m.iterate(source, node.iterable)
+    iterations = m.iterate(source, node.iterable)
     note_use(m, source, "loop", m.here(node))
-    _loop(m, node, turns, enter, source)
+    _loop(m, node, iterations, enter, source)
 
 
 def _while(m: Machine, node: nodes.While) -> None:
-    """A loop that may run is taken to run, unless its last turn has seen that it is over."""
+    """A loop that may run is taken to run, unless its last iteration has seen that it is over."""
     logic, start = m.logic, m.logic.atom_count
 
     def enter(_: Value) -> bool:
@@ -263,7 +263,7 @@ def _with(m: Machine, node: nodes.With) -> None:
         return
     grad, catching = m.grad, m.catching
     manager = m.evaluate(node.manager)
-    if type(manager) is Managed:
+    if type(manager) is ContextManagerCall:
         _with_generator(m, node, manager)
         return
     entered: list[Value] = []
@@ -297,7 +297,7 @@ def _with(m: Machine, node: nodes.With) -> None:
             m.path, m.grad = after, grad
 
 
-def _with_generator(m: Machine, node: nodes.With, manager: Managed) -> None:
+def _with_generator(m: Machine, node: nodes.With, manager: ContextManagerCall) -> None:
     frame, entered, finished = m.frame, FALSE, FALSE
 
     def body(value: Value) -> None:
@@ -325,7 +325,7 @@ def _grad_inside(m: Machine, manager: Value, node: nodes.With, entered: list[Val
         if "torch.no_grad" in classes.library_bases(m, manager.cls):
             return FALSE
         entered.append(m.call_method(manager, "__enter__", Call(m.here(node.manager), [], {})))
-    elif type(manager) is Managed or (type(manager) is Unknown and not manager.origin):
+    elif type(manager) is ContextManagerCall or (type(manager) is Unknown and not manager.origin):
         return m.logic.both(m.grad, m.fact("an unknown context keeps grad on", "doubtful"))
     return m.grad
 

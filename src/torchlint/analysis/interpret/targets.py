@@ -26,7 +26,7 @@ def assign(
     elif type(target) is nodes.Subscript:
         owner, key = m.evaluate(target.value), m.evaluate(target.index)
         place = m.here(statement or target)
-        if m.frame.checked:
+        if m.frame.in_project:
             place.inputs = [(target.value, owner), *items.index_inputs(m, target.index, key)]
         items.set_item(m, owner, key, value, place)
     elif type(target) is nodes.Display:

@@ -1,6 +1,6 @@
-"""The variables that no turn of a loop passes on, to the next turn or to the code after it.
+"""The variables that no iteration of a loop passes on, to the next one or to the code after it.
 
-Forgetting them between turns loses nothing, and keeps their earlier values from piling up.
+Forgetting them between iterations loses nothing, and keeps their earlier values from piling up.
 """
 
 from functools import lru_cache
@@ -8,7 +8,7 @@ from functools import lru_cache
 from torchlint.ir import nodes
 
 Loop = nodes.For | nodes.While
-# For each variable that is sure to be set: the innermost loop whose current turn has set it.
+# For each variable that is sure to be set: the innermost loop whose current iteration has set it.
 Setters = dict[str, Loop | None]
 
 
@@ -52,13 +52,13 @@ class _Flow:
                 setters |= then.items() & otherwise.items()
             case nodes.For() | nodes.While():
                 self.around[node] = [loop, *(self.around[loop] if loop else ())]
-                turn = dict(setters)
+                iteration = dict(setters)
                 if isinstance(node, nodes.For):
                     self._follow(node.iterable, setters, loop)
-                    self._set(node.target, turn, node)
+                    self._set(node.target, iteration, node)
                 else:
-                    self._follow(node.test, turn, node)
-                self.follow_all(node.body, turn, node)
+                    self._follow(node.test, iteration, node)
+                self.follow_all(node.body, iteration, node)
                 self.follow_all(node.otherwise, setters, loop)
             case nodes.With():
                 for part in nodes.children(node):

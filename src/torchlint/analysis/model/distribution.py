@@ -51,7 +51,7 @@ class Gathering(Event):
 
 @dataclass(slots=True, eq=False, repr=False)
 class Branch(Event):
-    """An `if` of the checked file that can go either way. Its arms last from `time` to `end`."""
+    """An `if` of the project that can go either way. Its arms last from `time` to `end`."""
 
     test: nodes.Node
     holds: Guard

@@ -52,7 +52,7 @@ class Write(Event):
     is_speculative: bool
     variables: dict[object, Value]  # the locals at that moment, in the project
     by: Value | None = None  # the optimizer or the in-place layer
-    in_backward_of: Application | None = None
+    in_backward_of: FunctionApply | None = None
     # The locals of each caller that the tensor was passed down from, innermost first.
     callers_variables: list[dict[object, Value]] = field(default_factory=list)
 
@@ -119,8 +119,8 @@ class Discarded(Event):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Turn(Event):
-    """One turn of a `for` or `while` loop. All turns of one run of a loop share their place."""
+class Iteration(Event):
+    """One iteration of a `for` or `while` loop. Those of one run of a loop share their place."""
 
     source: Value | None  # what a `for` loops over
     end: int = 0
@@ -227,7 +227,7 @@ class Segment(Event):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Application(Event):
+class FunctionApply(Event):
     """A custom autograd Function runs."""
 
     cls: Class

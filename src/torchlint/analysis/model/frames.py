@@ -32,7 +32,7 @@ class Scope:
 @dataclass(slots=True, eq=False, repr=False)
 class Frame:
     scope: Scope
-    checked: bool  # its code is the project's, so its events are recorded and reported on
+    in_project: bool  # its code is the project's, so its events are recorded and reported on
     function: Function | None = None
     receiver: Value | None = None
     called_at: Place | None = None
@@ -48,7 +48,7 @@ class Frame:
     is_own: bool = False
     took_defaults: Guard = TRUE  # the runs for which it left out no branch
     raised: Guard = FALSE  # the runs that have raised in the innermost `if`
-    # The runs that have left the innermost loop, and its current turn.
+    # The runs that have left the innermost loop, and its current iteration.
     broken: Guard = FALSE
     continued: Guard = FALSE
 

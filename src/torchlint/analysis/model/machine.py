@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from torchlint.analysis.model.budget import Budget, FileBudget
-from torchlint.analysis.model.events import Application, Effect, Journal, Segment
+from torchlint.analysis.model.events import Effect, FunctionApply, Journal, Segment
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE, Guard, Standing
 from torchlint.analysis.model.placement import Region
@@ -67,15 +67,15 @@ class Machine(ABC):
         self.logic = self.journal.logic
         self.clock = 0
         self.path: Guard = TRUE
-        self.frame = Frame(Scope(module, None, TRUE, 0), checked=True)
+        self.frame = Frame(Scope(module, None, TRUE, 0), in_project=True)
         self.grad: Guard = TRUE
         self.region = Region()
         self.training = self.journal.training
         self.is_speculative = False
         self.catching: tuple[str, ...] = ()
         self.segment: Segment | None = None
-        self.in_backward_of: Application | None = None
-        # When the innermost loop began whose turns are only sampled; 0 outside any.
+        self.in_backward_of: FunctionApply | None = None
+        # When the innermost loop began whose iterations are only sampled; 0 outside any.
         self.sampled_since = 0
         self.repeats = 1  # how often the loops around it run the current code
         self.is_repeating = False  # some loop around the current code is past its first sample
@@ -85,7 +85,7 @@ class Machine(ABC):
         self.on_instance: Callable[[Instance], None] | None = None
         self.sought: set[tuple[Mapping, str]] = set()  # in registries
         self.module_scopes: dict[LoadedModule, Scope] = {}
-        self.contexts: dict[Instance, Application] = {}  # the `ctx` of each custom Function
+        self.contexts: dict[Instance, FunctionApply] = {}  # the `ctx` of each custom Function
         self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
         self.visited: set[nodes.Function] = set()  # those that have run
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
@@ -134,7 +134,7 @@ class Machine(ABC):
     def knows(self, name: str) -> bool:
         """Whether a library has something of this dotted name, as far as the analysis can tell."""
 
-    def is_checked(self, module: LoadedModule) -> bool:
+    def is_project_module(self, module: LoadedModule) -> bool:
         """Whether a module is the project's, and not an installed library's."""
         return module is self.module or not self.project.library_of(module)
 
@@ -142,7 +142,7 @@ class Machine(ABC):
     def in_own_code(self) -> bool:
         """Whether the code that runs is in the entry's file, or is inherited by a class there."""
         frame = self.frame
-        return frame.is_own or (frame.checked and frame.scope.module is self.module)
+        return frame.is_own or (frame.in_project and frame.scope.module is self.module)
 
     def snapshot(self) -> State:
         modes = self.grad, self.segment, self.sampled_since, self.catching, self.region

@@ -13,16 +13,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Unseen:
+class UnknownDtype:
     """A dtype that the source does not show. Tensors that share this object share the dtype."""
 
     is_cast: bool = False  # the code asked for it, so it may be that of only some layers
-    is_models: bool = False  # without autocast, weights have accepted it or lent it
+    is_models: bool = False  # without autocast, weights have accepted it or passed it on
 
 
 # Besides torch's names: "model" is that of the parameters, "default" that of a factory which is
 # given none, "autocast" the lower precision, and "wide" float32 or float64.
-Dtype: TypeAlias = str | Unseen
+Dtype: TypeAlias = str | UnknownDtype
 # "default" where none was named, "chosen" where the code names one that may be any, and "input"
 # for that of an entry's arguments.
 Device: TypeAlias = Literal["", "default", "cpu", "accelerator", "chosen", "model", "input"]
@@ -51,7 +51,7 @@ class Placement(NamedTuple):
         dtype = self.dtypes[0]
         if self.device_from and self.device != "default":
             return True
-        if type(dtype) is Unseen:
+        if type(dtype) is UnknownDtype:
             return dtype.is_cast and not dtype.is_models
         return dtype not in ("model", "default", "float32", "wide") and bool(self.dtype_from)
 
@@ -67,7 +67,9 @@ class Placement(NamedTuple):
 
     def dtype(self, mode: int = 0) -> Dtype:
         dtype = self.dtypes[mode]
-        is_models = not mode and type(dtype) is Unseen and dtype.is_models and not dtype.is_cast
+        is_models = (
+            not mode and type(dtype) is UnknownDtype and dtype.is_models and not dtype.is_cast
+        )
         return "model" if is_models else dtype
 
 

@@ -32,9 +32,9 @@ class Place:
         return self.frame.scope.module
 
     @property
-    def is_checked(self) -> bool:
+    def in_project(self) -> bool:
         """Whether the place is in a file of the project, and not in an installed library."""
-        return self.frame.checked
+        return self.frame.in_project
 
     @property
     def function(self) -> Function | None:
@@ -66,9 +66,9 @@ class Place:
             places.append(caller)
         return places[::-1]
 
-    def nearest_checked(self) -> Place | None:
+    def nearest_in_project(self) -> Place | None:
         """This place, or the innermost call in the project that led into a library."""
-        return next((place for place in reversed(self.stack()) if place.frame.checked), None)
+        return next((place for place in reversed(self.stack()) if place.frame.in_project), None)
 
     def last_in(self, module: LoadedModule) -> Place | None:
         """The innermost place in a file on the way here."""

@@ -59,7 +59,7 @@ class Unknown(Value):
     default_is_given: bool = False
     doubtful: bool = False  # it stands for many values, as a loop counter does
     is_lost: bool = False  # it was in sight, but the budget was spent
-    is_index: bool = False  # the counter of a loop's later turns
+    is_index: bool = False  # the counter of a loop's later iterations
     is_input: bool = False  # an argument that a caller out of sight passes to a function
     parent: Value | None = None  # what it is an attribute or an item of
     name: str = ""
@@ -124,7 +124,7 @@ class Function(Value):
     owner: Class | None = None
     defaults: dict[str, Value] = field(default_factory=dict)
     decorators: frozenset[str] | None = None  # resolved when first needed
-    wrapper: Function | None = None  # what the checked file's own decorators make of it
+    wrapper: Function | None = None  # what the project's own decorators make of it
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -158,7 +158,7 @@ class Super(Value):
 class Class(Value):
     node: nodes.Class
     scope: Scope  # of its body
-    lineage: list[Value] | None = None  # the method resolution order, worked out when first needed
+    mro: list[Value] | None = None  # the method resolution order, worked out when first needed
     is_module: bool | None = None
 
 
@@ -166,7 +166,7 @@ class Class(Value):
 class Network:
     """What is known of any module, also of one whose code is out of sight."""
 
-    holder: Value | None = None  # the module that it is a child of
+    parent: Value | None = None  # the module that it is a child of
     # One parameter that stands for all that a call which is not followed would use.
     weights: Tensor | None = None
     assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
@@ -202,7 +202,7 @@ class Optimizer(Value):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Managed(Value):
+class ContextManagerCall(Value):
     """A call of a `contextmanager` function, which runs when a `with` enters it."""
 
     function: Function

@@ -15,7 +15,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.plan import definitions, signatures
-from torchlint.analysis.plan.isolation import Entries, Specimen
+from torchlint.analysis.plan.isolation import Entries, Harness
 from torchlint.analysis.plan.uses import Uses
 from torchlint.ir import nodes
 
@@ -29,7 +29,7 @@ class _Built(Exception):
         self.instance = instance
 
 
-def specimens(entries: Entries, uses: Uses, open_names: set[str]) -> Iterator[Specimen]:
+def harnesses(entries: Entries, uses: Uses, open_names: set[str]) -> Iterator[Harness]:
     """A model that holds an open class, for each choice of parts that a builder makes."""
     users = uses.leading_to(open_names)
     models = open_names | {node.name for node in users if type(node) is nodes.Class}
@@ -45,7 +45,7 @@ def specimens(entries: Entries, uses: Uses, open_names: set[str]) -> Iterator[Sp
                 continue
             seen.add(kind)
             m.build(instance)
-        yield Specimen(entries, m, instance)
+        yield Harness(entries, m, instance)
 
 
 def _first_model(

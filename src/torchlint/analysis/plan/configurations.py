@@ -15,7 +15,7 @@ from torchlint.knowledge import libraries
 def give_defaults(m: Machine, owner: Class, constructor: Function, value: Unknown) -> None:
     """`value` is the constructor's argument of that name."""
     for scope, annotation in _declarations(m, owner, constructor, value.name):
-        with scopes.out_of_turn(m, Frame(scope, checked=False), TRUE):
+        with scopes.in_frame(m, Frame(scope, in_project=False), TRUE):
             declared = m.evaluate(annotation)
         if type(declared) is Class and not classes.is_module_class(m, declared):
             for name, default in _defaults(m, declared):
@@ -31,7 +31,7 @@ def _declarations(
     for parameter in constructor.node.parameters:
         if parameter.name == name and parameter.annotation:
             yield constructor.scope, parameter.annotation
-    for base in classes.lineage(m, owner):
+    for base in classes.mro(m, owner):
         for statement in base.node.body if type(base) is Class else ():
             match statement:
                 case nodes.Assign(targets=[nodes.Name(name=target)]) if type(base) is Class:
@@ -43,7 +43,7 @@ def _declarations(
 
 def _defaults(m: Machine, cls: Class) -> Iterator[tuple[str, Const]]:
     """Those that choose code: flags, names and rates that are off. Sizes stay unknown."""
-    for base in classes.lineage(m, cls):
+    for base in classes.mro(m, cls):
         if type(base) is not Class:
             continue
         for statement in base.node.body:

@@ -38,7 +38,7 @@ def define(m: Machine, around: list[nodes.Node], node: nodes.Class | nodes.Funct
 
 
 def _run(m: Machine, node: nodes.Class | nodes.Function, scope: Scope) -> Value:
-    with scopes.out_of_turn(m, Frame(scope, m.frame.checked), scope.born):
+    with scopes.in_frame(m, Frame(scope, m.frame.in_project), scope.born):
         m.execute([node])
     return scope.variables.get(node.name) or Unknown()
 
@@ -48,7 +48,7 @@ def _locals_of(m: Machine, function: nodes.Function, parent: Scope) -> Scope:
     scope = Scope(parent.module, parent, parent.born, 0)
     scope.variables.update({name: Unknown(name=name) for name in function.bound})
     kinds = (nodes.Import, nodes.Class, nodes.Function)
-    with scopes.out_of_turn(m, Frame(scope, m.frame.checked), scope.born):
+    with scopes.in_frame(m, Frame(scope, m.frame.in_project), scope.born):
         m.execute([statement for statement in function.body if isinstance(statement, kinds)])
     return scope
 

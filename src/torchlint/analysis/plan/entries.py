@@ -23,7 +23,7 @@ from torchlint.analysis.plan import (
     uses,
 )
 from torchlint.analysis.plan.frameworks import lightning, trainer
-from torchlint.analysis.plan.isolation import Entries, Specimen
+from torchlint.analysis.plan.isolation import Entries, Harness
 from torchlint.analysis.semantics import functions, losses, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
@@ -46,8 +46,8 @@ def analyse(module: LoadedModule, project: Project) -> Journal:
                 waiting |= _enter_class(entries, around, node)
     _enter_uncalled(entries, waiting)
     holders = {n.name for n in tops if not entries.open_to_builders.isdisjoint([n, *n.body])}
-    for specimen in builders.specimens(entries, uses.Uses(tops), holders) if holders else ():
-        specimen.enter(module.ir, partial(_train, specimen.instance, "forward"))
+    for harness in builders.harnesses(entries, uses.Uses(tops), holders) if holders else ():
+        harness.enter(module.ir, partial(_train, harness.instance, "forward"))
     entries.journal.losses_in_entries = entries.journal.logic.losses
     return entries.journal
 
@@ -82,17 +82,17 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
         instance = _construct(m, cls) if type(cls) is Class else None
     if instance is None:
         return {}
-    specimen = Specimen(entries, m, instance)
+    harness = Harness(entries, m, instance)
     written = {method.name: method for method in methods}
     for name in sorted(names.TRAINED_METHODS & {"forward", *written}) if instance.network else ():
         is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
         work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
-        specimen.enter(written.get(name, node), work)
+        harness.enter(written.get(name, node), work)
     for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
         if name in written:
-            specimen.enter(written[name], partial(trainer.train, instance, name))
+            harness.enter(written[name], partial(trainer.train, instance, name))
     return {
-        method: partial(specimen.enter, method, partial(_call_method, instance, method))
+        method: partial(harness.enter, method, partial(_call_method, instance, method))
         for method in methods
     }
 

@@ -17,7 +17,7 @@ from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Const, Instance
-from torchlint.analysis.plan.rehearsals import Rehearsals
+from torchlint.analysis.plan.layer_summaries import LayerSummaries
 from torchlint.analysis.plan.screening import Screen
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
@@ -30,7 +30,7 @@ class Entries:
         self.module, self.project, self.journal = module, project, Journal()
         self.visited: set[nodes.Function] = set()  # the functions that some entry has run
         self.open_to_builders: set[nodes.Node] = set()
-        self.rehearsals = Rehearsals(project)
+        self.layer_summaries = LayerSummaries(project)
         self._budget = FileBudget()
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
@@ -40,7 +40,7 @@ class Entries:
         m = Interpreter(self.module, self.project, self.journal)
         scope = scopes.module_scope(m, self.module)
         scope.variables["__name__"] = Const("__main__")
-        m.frame = Frame(scope, checked=True)
+        m.frame = Frame(scope, in_project=True)
         return self.resume(m, node, m.logic.selector(0, self._count))
 
     @contextmanager
@@ -51,7 +51,7 @@ class Entries:
         m.file_budget = self._budget
         m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
-        with scopes.out_of_turn(m, Frame(m.frame.scope, checked=True), path):
+        with scopes.in_frame(m, Frame(m.frame.scope, in_project=True), path):
             yield m
         self._budget.charge(0 if is_script else m.budget.used)
         if reason := m.budget.close():
@@ -75,7 +75,7 @@ def _depends_on_layers(m: Machine, start: int) -> bool:
 
 
 @dataclass(eq=False)
-class Specimen:
+class Harness:
     """A new instance. Each of its methods is entered as if no other had run."""
 
     entries: Entries
@@ -86,7 +86,7 @@ class Specimen:
     def enter(self, node: nodes.Node, work: Callable[[Machine], None]) -> None:
         with self.entries.resume(self.m, node, self._next_path()) as m:
             if self.instance.network:
-                Screen(m, self.entries.rehearsals).run(lambda: work(m), self._start_again)
+                Screen(m, self.entries.layer_summaries).run(lambda: work(m), self._start_again)
             else:
                 work(m)
 

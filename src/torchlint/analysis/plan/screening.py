@@ -1,6 +1,6 @@
 """Stepping over the layers of a model that cannot matter.
 
-Each kind of layer is rehearsed once. If it only computes a result, its calls just give a result
+Each kind of layer is summarised once. If it only computes a result, its calls just give a result
 of that form. Should the caller then write to a tensor that such a layer may have saved, it runs
 again with every call followed.
 """
@@ -34,8 +34,8 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.plan import recipes
+from torchlint.analysis.plan.layer_summaries import LayerSummaries, Script
 from torchlint.analysis.plan.recipes import Indescribable, Maker, Recipe
-from torchlint.analysis.plan.rehearsals import Rehearsals, Script
 from torchlint.analysis.semantics import autograd, losses, networks, placements
 
 T = TypeVar("T")
@@ -53,8 +53,8 @@ class Behaviour:
 class Screen:
     """Steps over layers for one run, and keeps what they may have saved."""
 
-    def __init__(self, m: Machine, rehearsals: Rehearsals) -> None:
-        self._m, self._rehearsals = m, rehearsals
+    def __init__(self, m: Machine, layer_summaries: LayerSummaries) -> None:
+        self._m, self._layer_summaries = m, layer_summaries
         self.touched: dict[Storage, int] = {}  # and since when
         self._results: set[Storage] = set()
 
@@ -84,7 +84,7 @@ class Screen:
             kind = recipes.of(layer.cls), recipes.of_call(layer.pending), recipes.of_call(call)
         except Indescribable:
             return None
-        behaviour = self._rehearsals.outcome(kind, _behaviour)
+        behaviour = self._layer_summaries.outcome(kind, _behaviour)
         if behaviour is None:
             return None
         inputs = []
@@ -109,7 +109,7 @@ class Screen:
         return (
             any(
                 self.touched.get(write.tensor.storage, inf) < write.time
-                or _may_spoil(m, write, start)
+                or _may_invalidate(m, write, start)
                 for write in m.journal.since(start, Write)
             )
             or any(event.kind != "assumed" for event in m.journal.since(start, Backward))
@@ -138,7 +138,7 @@ def _stands_apart(m: Machine, value: Value) -> bool:
     return any(placements.stands_apart(tensor) for _, tensor in autograd.tensors_in(m, value))
 
 
-def _may_spoil(m: Machine, write: Write, start: int) -> bool:
+def _may_invalidate(m: Machine, write: Write, start: int) -> bool:
     """Whether a write is to something saved or restricted, or to what is not the run's own."""
     storage = write.tensor.storage
     if write.place.in_constructor or _is_bookkeeping(write):
@@ -161,7 +161,7 @@ def _is_bookkeeping(write: Write) -> bool:
     return is_own and not (storage.saves or write.is_tracked)
 
 
-def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | None:
+def _behaviour(m: Machine, layer_summaries: LayerSummaries, kind: Script) -> Behaviour | None:
     place = m.here(m.module.ir)
     activation = History(GraphNode("input", place, 0, TRUE, []), TRUE, is_uncertain=True)
     maker = Maker(m, place, "input", activation)
@@ -170,7 +170,7 @@ def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | 
     if type(layer) is not Instance:
         return None
     m.build(layer)
-    call, screen = maker.call(kind[2]), Screen(m, rehearsals)
+    call, screen = maker.call(kind[2]), Screen(m, layer_summaries)
     start, first = m.tick(), m.logic.atom()
 
     def reset() -> None:
@@ -198,7 +198,7 @@ def _behaviour(m: Machine, rehearsals: Rehearsals, kind: Script) -> Behaviour | 
 def _is_eventful(m: Machine, start: int) -> bool:
     journal = m.journal
     return (
-        any(_may_spoil(m, write, start) for write in journal.since(start, Write))
+        any(_may_invalidate(m, write, start) for write in journal.since(start, Write))
         or any(not store.place.in_constructor for store in journal.since(start, Store))
         or any(segment.place.module is m.module for segment in journal.since(start, Segment))
         or any(journal.since(start, StaleView))

@@ -86,6 +86,6 @@ def _names_torch(
 ) -> bool:
     if not node.name.endswith(suffix):
         return False
-    with scopes.out_of_turn(m, Frame(function.scope, checked=False), TRUE):
+    with scopes.in_frame(m, Frame(function.scope, in_project=False), TRUE):
         value = m.evaluate(node)
     return type(value) is External and value.name.startswith("torch.")

@@ -13,9 +13,9 @@ from torchlint.analysis.model.events import (
     E,
     Event,
     Invocation,
+    Iteration,
     Journal,
     Operation,
-    Turn,
     grouped,
     place_of,
     time_of,
@@ -26,7 +26,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import callees
-from torchlint.analysis.query.queries import contents, holders, identity
+from torchlint.analysis.query.queries import contents, identity, with_parents
 from torchlint.ir import nodes
 
 
@@ -39,10 +39,10 @@ def is_in_script(place: Place) -> bool:
     return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
 
 
-def varies_with(value: Value, turn: Turn) -> bool:
-    """Whether it may be another object in each turn of a loop, as an item of its source is."""
-    items = set(contents(turn.source)) if turn.source else set()
-    return any(holder in items or _stands_for_many(holder) for holder in holders(value))
+def varies_with(value: Value, iteration: Iteration) -> bool:
+    """Whether it may be another object in each iteration of a loop, as an item of its source is."""
+    items = set(contents(iteration.source)) if iteration.source else set()
+    return any(parent in items or _stands_for_many(parent) for parent in with_parents(value))
 
 
 def _stands_for_many(value: Value) -> bool:
@@ -56,10 +56,10 @@ def _stands_for_many(value: Value) -> bool:
 def anchor_of(place: Place, *others: Place) -> Place | None:
     """Where to report a fault in the order of these places, unless it is another file's."""
     anchor = place.beside(*others)
-    is_own = anchor.stack()[0].is_checked or all(
+    is_own = anchor.stack()[0].in_project or all(
         any(anchor.shares_call_with(caller) for caller in other.stack()) for other in others
     )
-    return anchor if anchor.is_checked and is_own else None
+    return anchor if anchor.in_project and is_own else None
 
 
 def _receiver(call: Invocation) -> object:
@@ -73,7 +73,7 @@ def _operator(operation: Operation) -> str:
 class Chronology:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
-        self._invocations, self._turns = journal.all(Invocation), journal.all(Turn)
+        self._invocations, self._iterations = journal.all(Invocation), journal.all(Iteration)
         self._calls: dict[tuple[str, ...], list[Invocation]] = {}
         self._by_receiver: dict[str, dict[object, list[Invocation]]] = {}
 
@@ -155,49 +155,49 @@ class Chronology:
 
     # Loops
 
-    def within(self, events: list[E], turn: Turn) -> list[E]:
-        start = bisect_right(events, turn.time, key=time_of)
-        return events[start : bisect_right(events, turn.end, key=time_of)]
+    def within(self, events: list[E], iteration: Iteration) -> list[E]:
+        start = bisect_right(events, iteration.time, key=time_of)
+        return events[start : bisect_right(events, iteration.end, key=time_of)]
 
-    def turn(self, event: Event) -> Turn | None:
-        """The innermost turn that an event is inside of."""
-        turns = self._turns
-        index = bisect_left(turns, event.time, key=time_of)
-        turn = turns[index - 1] if index else None
-        while turn and turn.end < event.time:
-            turn = self._outer_turns[turn]
-        return turn
+    def iteration(self, event: Event) -> Iteration | None:
+        """The innermost iteration that an event is inside of."""
+        iterations = self._iterations
+        index = bisect_left(iterations, event.time, key=time_of)
+        iteration = iterations[index - 1] if index else None
+        while iteration and iteration.end < event.time:
+            iteration = self._outer_iterations[iteration]
+        return iteration
 
-    def turns(self, event: Event) -> list[Turn]:
-        """The turns that an event is inside of, outermost first."""
-        found, turn = [], self.turn(event)
-        while turn:
-            found.append(turn)
-            turn = self._outer_turns[turn]
+    def iterations(self, event: Event) -> list[Iteration]:
+        """The iterations that an event is inside of, outermost first."""
+        found, iteration = [], self.iteration(event)
+        while iteration:
+            found.append(iteration)
+            iteration = self._outer_iterations[iteration]
         return found[::-1]
 
-    def turns_of_loop(self, turn: Turn) -> list[Turn]:
-        return self._turns_by_loop[turn.place]
+    def iterations_of_loop(self, iteration: Iteration) -> list[Iteration]:
+        return self._iterations_by_loop[iteration.place]
 
-    def repeating(self, first: Event, second: Event) -> Turn | None:
-        """The turn of the second event, if the first is the same code in an earlier turn."""
+    def repeating(self, first: Event, second: Event) -> Iteration | None:
+        """The iteration of the second event, if the first is the same code in an earlier one."""
         if [p.node for p in first.place.stack()] != [p.node for p in second.place.stack()]:
             return None
-        for earlier, later in zip(self.turns(first), self.turns(second), strict=False):
+        for earlier, later in zip(self.iterations(first), self.iterations(second), strict=False):
             if earlier is not later:
                 return later if earlier.place is later.place else None
         return None
 
     @cached_property
-    def _outer_turns(self) -> dict[Turn, Turn | None]:
-        found: dict[Turn, Turn | None] = {}
+    def _outer_iterations(self) -> dict[Iteration, Iteration | None]:
+        found: dict[Iteration, Iteration | None] = {}
         outer = None
-        for turn in self._turns:
-            while outer and outer.end < turn.time:
+        for iteration in self._iterations:
+            while outer and outer.end < iteration.time:
                 outer = found[outer]
-            found[turn], outer = outer, turn
+            found[iteration], outer = outer, iteration
         return found
 
     @cached_property
-    def _turns_by_loop(self) -> dict[Place, list[Turn]]:
-        return grouped(self._turns, lambda turn: turn.place)
+    def _iterations_by_loop(self) -> dict[Place, list[Iteration]]:
+        return grouped(self._iterations, lambda iteration: iteration.place)

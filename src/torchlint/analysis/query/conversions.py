@@ -45,7 +45,7 @@ def in_bfloat16(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
 
 
 def _own(journal: Journal) -> list[Conversion]:
-    return [event for event in journal.all(Conversion) if event.place.is_checked]
+    return [event for event in journal.all(Conversion) if event.place.in_project]
 
 
 def _has_grad_on(journal: Journal, event: Conversion) -> bool:

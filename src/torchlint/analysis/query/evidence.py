@@ -38,9 +38,9 @@ def supposed_layer(node: GraphNode) -> Unknown | None:
     for save in node.saves:
         layer = save.storage.owner
         if type(layer) is Unknown and layer.network and layer.network.weights:
-            holders = [held for held in queries.holders(layer) if type(held) is Unknown]
+            parents = [held for held in queries.with_parents(layer) if type(held) is Unknown]
             if layer.network.weights.storage is save.storage:
                 # Only a module can be both called and moved to a device.
-                is_module = layer.network.moves or any(map(queries.is_module, holders))
+                is_module = layer.network.moves or any(map(queries.is_module, parents))
                 return None if is_module else layer
     return None

@@ -40,7 +40,7 @@ class Moves:
 
     def _may_be_gpu(self, device: Value, move: Invocation) -> bool:
         """`x.device` is wherever `x` is by then."""
-        if source := casts.lender_of(device, "device"):
+        if source := casts.placement_source(device, "device"):
             return source.device == "input" or self.off_cpu(source, move) is not None
         return casts.device_named(device) != "cpu"
 
@@ -62,7 +62,9 @@ class Moves:
     def _before(self, model: Value | None, use: Event) -> Iterator[tuple[str, Invocation]]:
         """The moves of a model and of what holds it, newest first."""
         if model not in self._by_model:
-            networks = {_network(holder) for holder in queries.holders(model)} if model else set()
+            networks = (
+                {_network(parent) for parent in queries.with_parents(model)} if model else set()
+            )
             calls = [call for net in networks if net for call in self._by_network.get(net, ())]
             self._by_model[model] = sorted(calls, key=time_of, reverse=True)
         for call in self._by_model[model]:

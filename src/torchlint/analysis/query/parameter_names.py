@@ -21,10 +21,10 @@ from torchlint.knowledge import operators
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class PathPart:
     """From a module to a child, or to a parameter."""
 
-    holder: Instance
+    parent: Instance
     name: str  # of an attribute, or a position
     child: Instance | None
 
@@ -35,7 +35,7 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Candidate:
-    steps: tuple[Step, ...]
+    steps: tuple[PathPart, ...]
     is_first: bool  # nothing can come before it
     definer: Class | None  # the class whose constructor sets the first attribute of the path
 
@@ -59,7 +59,7 @@ def first_parameter(module: Value) -> Candidate | None:
 
 def _parameters(
     module: Value, depth: int
-) -> Iterator[tuple[tuple[Step, ...] | None, Class | None]]:
+) -> Iterator[tuple[tuple[PathPart, ...] | None, Class | None]]:
     """Paths in order, with None wherever there may be a parameter that has no sure name."""
     if (
         type(module) is not Instance
@@ -82,7 +82,7 @@ def _parameters(
         if (weight.requires or weight.unless) and not _shows_arguments(module):
             is_default = False
         if weight.trainable:
-            yield ((Step(module, weight.name, None),) if is_default else None), module.cls
+            yield ((PathPart(module, weight.name, None),) if is_default else None), module.cls
     # A module's own parameters come before its children's.
     made = {name: _by_constructor(latest) for name, latest in module.stores.items()}
     stores = [store for name, store in made.items() if name and store]
@@ -91,7 +91,7 @@ def _parameters(
             type(value) is Tensor and value.storage.role == "parameter"
             for value in queries.alternatives(store.value)
         ):
-            step = Step(module, store.name, None)
+            step = PathPart(module, store.name, None)
             yield ((step,) if _is_unconditional(store) else None), _definer(store)
     if made.get(""):  # set under a name that is not known
         yield None, None
@@ -115,8 +115,10 @@ def _shows_arguments(layer: Instance) -> bool:
     return is_own_call and not any(a.keyword in ("*", "**") for a in getattr(call, "arguments", ()))
 
 
-def _through(module: Instance, name: str, rest: tuple[Step, ...] | None) -> tuple[Step, ...] | None:
-    return (Step(module, name, rest[0].holder), *rest) if rest else None
+def _through(
+    module: Instance, name: str, rest: tuple[PathPart, ...] | None
+) -> tuple[PathPart, ...] | None:
+    return (PathPart(module, name, rest[0].parent), *rest) if rest else None
 
 
 def _by_constructor(store: Store | None) -> Store | None:
@@ -140,7 +142,7 @@ def _is_called(value: Value, depth: int) -> bool:
     """Whether it or a part of it runs as a layer. A part that a module took out does not count."""
     if type(value) is not Unknown or depth > 3:
         return False
-    if value.network and depth and type(value.network.holder) is Instance:
+    if value.network and depth and type(value.network.parent) is Instance:
         return False
     parts = value.members.values()
     return bool(value.network and value.network.is_called) or any(
@@ -192,7 +194,7 @@ def is_fixed_call(node: nodes.Node | None, function: nodes.Function | None) -> b
     return type(callee) is nodes.Name and not (function and callee.name in function.bound)
 
 
-def _takes_a_turn(clause: nodes.Clause) -> bool:
+def _iterates_once(clause: nodes.Clause) -> bool:
     """Whether a comprehension's clause is sure to, whatever the constructor is given."""
     source = clause.iterable
     if type(source) is nodes.Call and last_name(source.function) == "range":
@@ -218,7 +220,7 @@ def _is_spelled_out(container: Instance, position: int, child: Value) -> bool:
             first.items
             if type(first) is nodes.Display
             else [first.element]
-            if type(first) is nodes.Comprehension and all(map(_takes_a_turn, first.clauses))
+            if type(first) is nodes.Comprehension and all(map(_iterates_once, first.clauses))
             else []
         )
     makers = [place.node for place in child.made.stack()] if type(child) is Instance else []

@@ -20,7 +20,7 @@ from torchlint.knowledge import operators
 _DEEPEST = 4
 
 # The interpreter asks these too.
-holder_of, holders = networks.holder_of, networks.holders
+parent_of, with_parents = networks.parent_of, networks.with_parents
 is_module, members = networks.is_module, networks.members
 known_tensor, kind_of, key_of = autograd.known_tensor, conditions.kind_of, conditions.key_of
 placement_of, tensor_of = placements.of, placements.tensor_of
@@ -86,4 +86,4 @@ def has_parameters(value: Value, depth: int = 0) -> bool:
 
 
 def library_bases(cls: Class | None) -> list[str]:
-    return [base.name for base in (cls and cls.lineage) or () if type(base) is External]
+    return [base.name for base in (cls and cls.mro) or () if type(base) is External]

@@ -43,10 +43,10 @@ class Segments:
         self.reentrant = [segment for segment in self.with_grad if segment.reentrant]
         self._outer_reaches: dict[Backward, Reach] = {}
 
-    def checked(self, *, reentrant: bool = False) -> list[Segment]:
-        """The checked file's checkpoints that run with grad on."""
+    def of_project(self, *, reentrant: bool = False) -> list[Segment]:
+        """The project's checkpoints that run with grad on."""
         found = self.reentrant if reentrant else self.with_grad
-        return [segment for segment in found if segment.place.is_checked]
+        return [segment for segment in found if segment.place.in_project]
 
     def twins(self, segment: Segment) -> list[Segment]:
         """Every execution of the same call, this one included."""

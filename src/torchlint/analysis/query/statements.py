@@ -13,7 +13,7 @@ class Position:
     """Where a statement stands."""
 
     statement: nodes.Node
-    holder: nodes.Node  # the compound statement, function or module
+    parent: nodes.Node  # the compound statement, function or module
     block: list[nodes.Node]
 
 
@@ -31,9 +31,9 @@ def ancestors(place: Place) -> list[nodes.Node]:
 
 def position_of(discarded: Place) -> Position:
     """For a call that is a statement of its own."""
-    statement, holder = ancestors(discarded)[:2]
-    blocks = (getattr(holder, field, ()) for field in ("body", "otherwise", "final"))
-    return Position(statement, holder, next(list(block) for block in blocks if statement in block))
+    statement, parent = ancestors(discarded)[:2]
+    blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
+    return Position(statement, parent, next(list(block) for block in blocks if statement in block))
 
 
 def is_periodic(place: Place, since: Place) -> bool:

@@ -95,7 +95,7 @@ def _makes_a_trainer(call: Invocation) -> bool:
 
 
 def _has_constructor(cls: Class) -> bool:
-    own = (base.node.body for base in cls.lineage or () if type(base) is Class)
+    own = (base.node.body for base in cls.mro or () if type(base) is Class)
     return any(type(n) is nodes.Function and n.name == "__init__" for body in own for n in body)
 
 

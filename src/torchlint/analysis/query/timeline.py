@@ -30,7 +30,7 @@ from torchlint.knowledge import training
 
 
 @dataclass(slots=True, eq=False)
-class Step(Event):
+class OptimizerStep(Event):
     """An optimizer is stepped, by itself or by a gradient scaler."""
 
     optimizer: Value
@@ -72,29 +72,29 @@ class Timeline(Chronology):
         return [call for call in calls if not training.SCHEDULER.fullmatch(origin(receiver(call)))]
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[OptimizerStep]:
         """The steps of optimizers. Something unknown is known for one by how it is used."""
         known = {call: step for call in self.possible_steps if (step := self._known_step(call))}
         found = list(known.values())
         guessed = [
-            Step(call.place, call.guard, call.time, receiver(call), has_closure=False)
+            OptimizerStep(call.place, call.guard, call.time, receiver(call), has_closure=False)
             for call in self.possible_steps
             if call not in known and self._follows_backward(call, found)
         ]
         return list(merge(found, guessed, key=attrgetter("time")))
 
-    def _known_step(self, call: Invocation) -> Step | None:
+    def _known_step(self, call: Invocation) -> OptimizerStep | None:
         subject, given = receiver(call), call.call.values()
         if self._is_optimizer(subject):
-            return Step(call.place, call.guard, call.time, subject, bool(given))
+            return OptimizerStep(call.place, call.guard, call.time, subject, bool(given))
         # A scaler's step on an optimizer that is made in sight is in the journal as that one's own.
         for option in alternatives(given[0]) if given and type(subject) is Unknown else ():
             is_scaler = bool(self.calls_on(subject, ".scale"))
             if type(option) is Unknown and (is_scaler or self._is_optimizer(option)):
-                return Step(call.place, call.guard, call.time, option, len(given) > 1)
+                return OptimizerStep(call.place, call.guard, call.time, option, len(given) > 1)
         return None
 
-    def acting(self, step: Step) -> Guard:
+    def acting(self, step: OptimizerStep) -> Guard:
         """The runs in which a step changes the weights. Under `accumulate`, most do not."""
         block = self.previous(self.calls(".accumulate"), step)
         accelerator = receiver(block) if block else NONE
@@ -108,20 +108,20 @@ class Timeline(Chronology):
         has_members = not training.OPTIMIZER_MEMBERS.isdisjoint(value.members)
         return has_members or bool(self.calls_on(value, ".zero_grad"))
 
-    def _follows_backward(self, call: Invocation, known: list[Step]) -> bool:
-        """Whether it is the first `step()` to use a turn's gradients, and no known one does."""
-        subject, turn = receiver(call), self.turn(call)
-        if type(subject) is not Unknown or not turn or call.call.values():
+    def _follows_backward(self, call: Invocation, known: list[OptimizerStep]) -> bool:
+        """Whether a `step()` is the first to use an iteration's gradients, with no known one."""
+        subject, iteration = receiver(call), self.iteration(call)
+        if type(subject) is not Unknown or not iteration or call.call.values():
             return False
         # An engine that runs the forward or the backward also zeroes when it steps.
         if subject.origin.startswith(training.PASSIVE) or self.calls_of(subject):
             return False
-        backward = self.previous(self.within(self.backwards, turn), call)
+        backward = self.previous(self.within(self.backwards, iteration), call)
         return bool(
             backward
             and not self.calls_on(subject, ".backward")
             and not self.next(self.possible_steps, backward, call)
-            and not self.next(self.within(known, turn), call)
+            and not self.next(self.within(known, iteration), call)
         )
 
     @cached_property
@@ -133,7 +133,7 @@ class Timeline(Chronology):
         )
 
     @cached_property
-    def steps_by_optimizer(self) -> dict[Value, list[Step]]:
+    def steps_by_optimizer(self) -> dict[Value, list[OptimizerStep]]:
         return dict(grouped(self.steps, lambda step: step.optimizer))
 
     # Code out of sight

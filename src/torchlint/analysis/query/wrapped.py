@@ -21,7 +21,7 @@ from torchlint.knowledge.distributed import FRAMEWORK_METHODS
 
 
 @dataclass(frozen=True)
-class Step:
+class WrappedBackward:
     """A backward after a module was wrapped. Its walk is costly, so it waits to be asked for."""
 
     wrapping: Wrapping
@@ -42,14 +42,14 @@ class Step:
         return calls_through(calls, behind(self.backward.roots, may_hold)) if calls else []
 
 
-def steps(journal: Journal) -> Iterator[Step]:
+def steps(journal: Journal) -> Iterator[WrappedBackward]:
     logic, wrappings = journal.logic, journal.all(Wrapping)
     calls = grouped(journal.all(WrapperCall), lambda call: call.wrapping)
     for backward in journal.all(Backward):
         for wrapping in wrappings if backward.kind in ("backward", "framework") else ():
             if wrapping.time < backward.time and logic.overlap(wrapping.guard, backward.guard):
                 earlier = [call for call in calls[wrapping] if call.time <= backward.time]
-                yield Step(wrapping, backward, logic, earlier)
+                yield WrappedBackward(wrapping, backward, logic, earlier)
 
 
 def calls_through(calls: list[WrapperCall], reach: Iterable[GraphNode]) -> list[WrapperCall]:

@@ -37,7 +37,7 @@ def _convert(name: str, m: Machine, call: Call) -> Value:
     first = call.get(0) or NONE
     # The others pass a lone tensor on to its own method.
     if name in facts.TO_ARRAY or type(first) is Sequence:
-        if m.frame.checked and (type(first) is Sequence or autograd.known_tensor(first)):
+        if m.frame.in_project and (type(first) is Sequence or autograd.known_tensor(first)):
             note_conversion(m, first, call.place, within=True)
     doubtful = any(type(value) is Unknown and value.doubtful for value in call.positional)
     return Unknown(origin=name, call=call, doubtful=doubtful)

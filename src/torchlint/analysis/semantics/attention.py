@@ -74,7 +74,7 @@ def _may_be_fused(m: Machine, place: Place) -> bool:
             answers.append(type(usual) is not Const or bool(usual.value))
         elif any(
             type(base) is External and base.name in hugging_face.PRETRAINED_MODEL
-            for base in cls.lineage or ()
+            for base in cls.mro or ()
         ):
             answers.append(False)
     return not answers or any(answers)

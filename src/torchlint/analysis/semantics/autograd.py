@@ -230,11 +230,11 @@ def write(
         history.needs_grad if history.is_leaf else FALSE,
         is_tracked,
         m.is_speculative and (storage.time < m.frame.scope.time or bool(storage.role)),
-        dict(m.frame.scope.variables) if m.frame.checked else {},
+        dict(m.frame.scope.variables) if m.frame.in_project else {},
         in_backward_of=m.in_backward_of,
     )
     frame = m.frame
-    while frame.checked and frame.called_at and storage.time < frame.scope.time:
+    while frame.in_project and frame.called_at and storage.time < frame.scope.time:
         frame = frame.called_at.frame
         event.callers_variables.append(dict(frame.scope.variables))
     if storage.inference and not m.region.inference:

@@ -6,7 +6,7 @@ from torchlint.analysis.model.placement import (
     MODELS,
     Device,
     Placement,
-    Unseen,
+    UnknownDtype,
     always,
 )
 from torchlint.analysis.model.places import Place
@@ -48,7 +48,7 @@ def converted(
             placement = _cast(placement, targets[0], place)
         return requested(placement, arguments, place)
     for target in targets[:1]:
-        if is_device(target) or (not is_dtype(target) and lender_of(target, "device")):
+        if is_device(target) or (not is_dtype(target) and placement_source(target, "device")):
             placement = _moved(placement, target, place)
         elif not is_dtype(target):  # it may be either
             placement = placement._replace(device="", device_from=place)
@@ -95,13 +95,15 @@ def _is_attribute(value: Value, name: str) -> bool:
     return type(value) is Unknown and value.parent is not None and value.name == name
 
 
-def lender_of(value: Value, kind: str) -> Placement | None:
+def placement_source(value: Value, kind: str) -> Placement | None:
     """The placement of `x`, for `x` itself or for `x.dtype` or `x.device`."""
     if type(value) is Choice:
-        lenders = [found for _, option in value.options if (found := lender_of(option, kind))]
-        if len(lenders) == len(value.options):
-            return reduce(join, lenders)
-        return unknown() if lenders else None
+        sources = [
+            found for _, option in value.options if (found := placement_source(option, kind))
+        ]
+        if len(sources) == len(value.options):
+            return reduce(join, sources)
+        return unknown() if sources else None
     if type(value) is Unknown and value.kind == kind:
         # Without a tensor it is a model's own attribute, or stands for several alternatives.
         return of_value(value.parent) if value.parent else MODELS if value.name else unknown()
@@ -113,26 +115,26 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
         return reduce(join, (_cast(placement, option, place) for _, option in target.options))
     if type(target) is External and target.name in facts.DTYPES:
         return placement._replace(dtypes=always(facts.DTYPES[target.name]), dtype_from=place)
-    lender = lender_of(target, "dtype")
-    if lender and lender.dtypes != MODELS.dtypes:
-        return placement._replace(dtypes=lender.dtypes, dtype_from=lender.dtype_from)
-    dtype = Unseen(is_cast=True, is_models=lender is not None)
+    source = placement_source(target, "dtype")
+    if source and source.dtypes != MODELS.dtypes:
+        return placement._replace(dtypes=source.dtypes, dtype_from=source.dtype_from)
+    dtype = UnknownDtype(is_cast=True, is_models=source is not None)
     return placement._replace(dtypes=always(dtype), dtype_from=place)
 
 
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
     if not _is_given(target):
         return placement
-    lender = lender_of(target, "device") or Placement((), device_named(target))
+    source = placement_source(target, "device") or Placement((), device_named(target))
     if type(target) is Unknown and not (target.kind or target.name or target.origin):
-        lender = unknown()  # the analysis has lost track, so it may be another operand's device
-    if lender.device == "default":
-        place = lender.device_from or place
+        source = unknown()  # the analysis has lost track, so it may be another operand's device
+    if source.device == "default":
+        place = source.device_from or place
     return placement._replace(
-        device=lender.device,
+        device=source.device,
         device_from=place,
-        owner=lender.owner or placement.owner,
-        device_if=lender.device_if,
+        owner=source.owner or placement.owner,
+        device_if=source.device_if,
     )
 
 

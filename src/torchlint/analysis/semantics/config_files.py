@@ -39,7 +39,7 @@ Variants = list[tuple[Guard, Any]]
 
 
 def finder(m: Machine) -> Finder:
-    here = m.frame.scope.module if m.frame.checked else m.module
+    here = m.frame.scope.module if m.frame.in_project else m.module
     return Finder(m.project, m.module.source.path, here.source.path)
 
 
@@ -121,7 +121,7 @@ def _loader(name: str, language: str) -> Model:
     def load(m: Machine, call: Call) -> Value:
         path = spelling(m, next(iter(call.values()), NONE))
         found = None
-        if m.frame.checked and not path.is_obscure and not os.path.isabs(path.pattern):
+        if m.frame.in_project and not path.is_obscure and not os.path.isabs(path.pattern):
             by_suffix = (each for each, ends in SUFFIXES.items() if path.pattern.endswith(ends))
             spoken = next(by_suffix, language) if language == "python" else language
             found = value_of(m, finder(m).named(path.pattern, spoken, path.is_changeable), call)

@@ -38,12 +38,12 @@ from torchlint.analysis.semantics.conditions import (
 LONGEST = 32  # of a longer sequence, only the length's lower bound is kept
 ALL_ENTRIES = "*"  # as a key that was sought in a registry
 _MOST_CANDIDATES = 4
-# Inside loops with so many turns, one over plain data is sampled like any long one.
+# Inside loops with so many iterations, one over plain data is sampled like any long one.
 _MOST_REPEATS = 16
 
 
 def counter(is_index: bool = True) -> Unknown:
-    """A loop's counter in any turn after the first."""
+    """A loop's counter in any iteration after the first."""
     return Unknown("number", doubtful=True, is_index=is_index)
 
 
@@ -108,23 +108,25 @@ def _counted(m: Machine, items: Options, position: int) -> Value:
 
 
 def _any_item(m: Machine, sequence: Sequence, items: Options, key: Value) -> Value:
-    is_later_turn = type(key) is Unknown and key.is_index
-    candidates = items[1:] if len(items) > 1 and (is_later_turn or not sequence.exact) else items
+    is_later_iteration = type(key) is Unknown and key.is_index
+    candidates = (
+        items[1:] if len(items) > 1 and (is_later_iteration or not sequence.exact) else items
+    )
     if not candidates or len(candidates) > _MOST_CANDIDATES:
-        return Unknown(doubtful=True, parent=_common_holder(candidates))
+        return Unknown(doubtful=True, parent=_common_parent(candidates))
     remaining, options = TRUE, []
     for _, item in candidates:
         chosen = TRUE if item is candidates[-1][1] else m.logic.atom("doubtful")
         options.append(
-            (m.logic.both(remaining, chosen), item if is_later_turn else _another(m, item))
+            (m.logic.both(remaining, chosen), item if is_later_iteration else _another(m, item))
         )
         remaining = m.logic.without(remaining, chosen)
     return m.merge(options)
 
 
-def _common_holder(items: Options) -> Value | None:
+def _common_parent(items: Options) -> Value | None:
     first = items[0][1] if items else None
-    return first.network.holder if type(first) is Instance and first.network else None
+    return first.network.parent if type(first) is Instance and first.network else None
 
 
 def _another(m: Machine, sample: Value) -> Value:
@@ -170,7 +172,7 @@ def sliced(m: Machine, sequence: Sequence, key: Slice) -> Sequence:
     if is_known and numbers[0] and len(items) > 1:
         items = items[1:]
     items = [(m.logic.both(guard, kept), item) for guard, item in items]
-    items += [(m.logic.negate(kept), Unknown(parent=_common_holder(items)))]
+    items += [(m.logic.negate(kept), Unknown(parent=_common_parent(items)))]
     return Sequence(sequence.kind, items, False, m.clock, reading=sequence.reading)
 
 
@@ -189,7 +191,7 @@ def distinct(sequence: Sequence) -> Sequence:
 
 def _bounded(sequence: Sequence) -> Sequence:
     if len(sequence.items) > LONGEST:
-        gap = (TRUE, Unknown(doubtful=True, parent=_common_holder(sequence.items)))
+        gap = (TRUE, Unknown(doubtful=True, parent=_common_parent(sequence.items)))
         sequence.items[LONGEST // 2 : -LONGEST // 4] = [gap]
         sequence.exact = False
     return sequence
@@ -227,7 +229,7 @@ def _replace(m: Machine, sequence: Sequence, values: list[Value], exact: bool) -
 
 def forget(m: Machine, sequence: Sequence) -> None:
     """After a change that is not followed."""
-    _replace(m, sequence, [Unknown(parent=_common_holder(sequence.items))], exact=False)
+    _replace(m, sequence, [Unknown(parent=_common_parent(sequence.items))], exact=False)
 
 
 def pop(m: Machine, sequence: Sequence, key: Value, place: Place) -> Value:
@@ -357,8 +359,8 @@ def pairs(m: Machine, mapping: Mapping) -> list[tuple[Guard, Value, Value]]:
     return found
 
 
-def for_each(m: Machine, sequence: Sequence, turn: Callable[[Value], None]) -> None:
-    """Run a turn for each item, in the runs that have that item. A turn may narrow the path."""
+def for_each(m: Machine, sequence: Sequence, run_body: Callable[[Value], None]) -> None:
+    """Run the body for each item, in the runs that have that item. The body may narrow the path."""
     sampled_since = m.sampled_since
     if not sequence.exact:
         m.sampled_since = m.tick()
@@ -373,7 +375,7 @@ def for_each(m: Machine, sequence: Sequence, turn: Callable[[Value], None]) -> N
         m.path = m.logic.both(path, guard)
         skipped = FALSE if m.path == path else m.logic.without(path, guard)
         if m.path:
-            turn(m.narrow(item))
+            run_body(m.narrow(item))
         m.path = m.logic.either(m.path, skipped)
     m.sampled_since, m.repeats = sampled_since, repeats
 

@@ -56,7 +56,7 @@ def deep_copy(m: Machine, original: Value, place: Place) -> Value:
                 value.network.weights or networks.is_module(value)
             ):
                 twin = Unknown(
-                    origin=value.origin, network=replace(value.network, holder=None, weights=None)
+                    origin=value.origin, network=replace(value.network, parent=None, weights=None)
                 )
                 needs = networks.stand_in_weights(m, value).history.needs_grad
                 networks.stand_in_weights(m, twin).history.needs_grad = needs

@@ -158,5 +158,5 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
 
 def _is_part_of_model(value: Unknown) -> bool:
     """Whether it is a module itself or inside one whose code is out of sight."""
-    holders = networks.holders(value)
-    return any(type(holder) is Unknown and networks.is_module(holder) for holder in holders)
+    parents = networks.with_parents(value)
+    return any(type(parent) is Unknown and networks.is_module(parent) for parent in parents)

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from torchlint.analysis.model.events import Application, Backward, Event
+from torchlint.analysis.model.events import Backward, Event, FunctionApply
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -37,7 +37,7 @@ def _apply(m: Machine, cls: Class, call: Call, *, is_checkpoint: bool) -> Value:
     )
     context = Instance(None, m.path, place)
     event = m.contexts[context] = m.journal.add(
-        Application(place, m.path, m.tick(), cls, m.segment)
+        FunctionApply(place, m.path, m.tick(), cls, m.segment)
     )
     inputs = [
         item
@@ -64,7 +64,7 @@ def _apply(m: Machine, cls: Class, call: Call, *, is_checkpoint: bool) -> Value:
     if type(backward) is Function and (
         backward.scope.module is m.module or history.node or is_checkpoint
     ):
-        _rehearse_backward(m, backward, context, event, call)
+        _dry_run_backward(m, backward, context, event, call)
     m.grad = grad
 
     def attach(value: Value) -> Value:
@@ -96,8 +96,8 @@ def _apply(m: Machine, cls: Class, call: Call, *, is_checkpoint: bool) -> Value:
     return m.spread(result, attach_each)
 
 
-def _rehearse_backward(
-    m: Machine, backward: Function, context: Instance, event: Application, call: Call
+def _dry_run_backward(
+    m: Machine, backward: Function, context: Instance, event: FunctionApply, call: Call
 ) -> None:
     """Run `backward` now, marking its writes as ones that happen when the node is reached."""
     outer, backwards = (m.in_backward_of, m.segment, m.is_speculative), m.journal.all(Backward)

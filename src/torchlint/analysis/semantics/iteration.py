@@ -25,7 +25,7 @@ from torchlint.analysis.semantics.conditions import as_bool, constant, settled, 
 from torchlint.analysis.semantics.readings import note_use
 from torchlint.analysis.semantics.registry import first_argument, models
 
-# A range of at most this length is run in full; of a longer one, the first turn and a later one.
+# A range of at most this length is run in full; of a longer one, the first item and a later one.
 _LONGEST_RANGE = 4
 
 

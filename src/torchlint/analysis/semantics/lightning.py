@@ -20,10 +20,8 @@ _IDLE = frozenset({"log", "log_dict", "print", "toggle_optimizer", "untoggle_opt
 
 
 def is_module(instance: Instance) -> bool:
-    lineage = (instance.cls and instance.cls.lineage) or ()
-    return any(
-        type(base) is External and base.name.endswith(".LightningModule") for base in lineage
-    )
+    mro = (instance.cls and instance.cls.mro) or ()
+    return any(type(base) is External and base.name.endswith(".LightningModule") for base in mro)
 
 
 def keep_optimizers(m: Machine, module: Instance, configuration: Value) -> None:

@@ -37,9 +37,9 @@ def declare(argument: Unknown, annotation: Place) -> None:
 def behind(value: Value) -> bool:
     """Whether a value may be a batch of a loader, or a part of one."""
     return any(
-        type(holder) is Unknown and holder.origin == DATA_LOADER
+        type(parent) is Unknown and parent.origin == DATA_LOADER
         for _, option in options_of(value)
-        for holder in networks.holders(option)
+        for parent in networks.with_parents(option)
     )
 
 

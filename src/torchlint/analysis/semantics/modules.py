@@ -222,10 +222,10 @@ def run_in_order(m: Machine, layers: Sequence, value: Value, call: Call) -> Valu
     state: dict[object, Value] = {"value": value}
     start = m.path
 
-    def turn(layer: Value) -> None:
+    def run_body(layer: Value) -> None:
         m.store(state, "value", m.call(layer, call.of(m.narrow(state["value"]))), start)
 
-    containers.for_each(m, layers, turn)
+    containers.for_each(m, layers, run_body)
     m.path = start
     return m.narrow(state["value"])
 
@@ -273,7 +273,7 @@ def call_method(m: Machine, instance: Instance, name: str, base: str, call: Call
 
 def _apply(m: Machine, module: Value, call: Call) -> Value:
     function = call.get(0, "fn")
-    if m.frame.checked and isinstance(function, Function | Bound):
+    if m.frame.in_project and isinstance(function, Function | Bound):
         m.call(function, call.of(_any_part(module)))
     return module
 
@@ -349,7 +349,7 @@ def _call_common(
 
 def note_reading(m: Machine, module: Value, member: str, place: Place) -> ParameterRead | None:
     """Record a look at a module's parameters if, under DataParallel, it would be a replica."""
-    if set(m.frame.modules_in_forward()).isdisjoint(networks.holders(module)):
+    if set(m.frame.modules_in_forward()).isdisjoint(networks.with_parents(module)):
         return None
     if type(module) is Instance:
         networks.parameters(m, module)  # builds its children, so that a fix can name one

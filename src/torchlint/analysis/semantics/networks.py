@@ -30,20 +30,20 @@ from torchlint.knowledge.placement import ATTRIBUTES_ON_CPU
 _DEEPEST_CONTAINER = 2
 
 
-def holder_of(value: Value) -> Value | None:
-    if type(value) is Unknown and not (value.network and value.network.holder):
+def parent_of(value: Value) -> Value | None:
+    if type(value) is Unknown and not (value.network and value.network.parent):
         return value.parent
-    return value.network.holder if isinstance(value, Instance | Unknown) and value.network else None
+    return value.network.parent if isinstance(value, Instance | Unknown) and value.network else None
 
 
-def holders(value: Value) -> Iterator[Value]:
+def with_parents(value: Value) -> Iterator[Value]:
     """A value, what holds it, what holds that, and so on."""
     seen: set[Value] = set()
     current: Value | None = value
     while current and current not in seen:
         yield current
         seen.add(current)
-        current = holder_of(current)
+        current = parent_of(current)
 
 
 def is_module(value: Value) -> bool:
@@ -53,15 +53,15 @@ def is_module(value: Value) -> bool:
     return type(value) is Instance and value.network is not None
 
 
-def adopt(holder: Value, value: Value) -> None:
+def adopt(parent: Value, value: Value) -> None:
     """Note that a module keeps a value. If that is ever called, it is taken for a layer."""
     for _, child in options_of(value):
         if type(child) is Unknown and not child.kind:
             child.network = child.network or Network()
             child.network.assumption = TRUE
-        if isinstance(child, Instance | Unknown) and child.network and child is not holder:
-            if type(child.network.holder) is not Instance:
-                child.network.holder = holder
+        if isinstance(child, Instance | Unknown) and child.network and child is not parent:
+            if type(child.network.parent) is not Instance:
+                child.network.parent = parent
 
 
 def network_of(m: Machine, value: Unknown) -> Network:
@@ -93,10 +93,10 @@ def stand_in_weights(m: Machine, module: Instance | Unknown) -> Tensor:
         network.weights = autograd.leaf(
             m, Storage(0, owner=module, role="parameter"), network.assumption
         )
-        holder = holder_of(module)
-        if type(module) is Unknown and isinstance(holder, Instance | Unknown) and holder.network:
+        parent = parent_of(module)
+        if type(module) is Unknown and isinstance(parent, Instance | Unknown) and parent.network:
             # It is frozen with its holder.
-            network.weights.history.needs_grad = stand_in_weights(m, holder).history.needs_grad
+            network.weights.history.needs_grad = stand_in_weights(m, parent).history.needs_grad
     return network.weights
 
 
@@ -185,7 +185,7 @@ def build_unregistered(m: Machine, value: Value, depth: int = 0) -> None:
         elif type(option) is Mapping:
             for item in option.slots.values():
                 build_unregistered(m, item, depth + 1)
-        elif depth and type(option) is Instance and option.network and not option.network.holder:
+        elif depth and type(option) is Instance and option.network and not option.network.parent:
             parameters(m, option)
 
 
@@ -202,9 +202,9 @@ def parameters_behind(m: Machine, storage: Storage) -> Tensors:
 
 def training_mode(m: Machine, module: Value) -> Guard:
     modes = [
-        holder.network.mode
-        for holder in holders(module)
-        if isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
+        parent.network.mode
+        for parent in with_parents(module)
+        if isinstance(parent, Instance | Unknown) and parent.network and parent.network.mode
     ]
     return max(modes)[1] if modes else m.training
 
@@ -265,7 +265,7 @@ def _is_used_as_module(callee: Instance | Unknown | None) -> bool:
     network = callee and callee.network
     if not network:
         return False
-    is_child = type(callee) is Instance or type(network.holder) is Instance
+    is_child = type(callee) is Instance or type(network.parent) is Instance
     return bool(is_child or network.is_confirmed or network.mode or network.moves)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from torchlint.analysis.model.events import Operation
 from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.placement import Placement, Unseen, always
+from torchlint.analysis.model.placement import Placement, UnknownDtype, always
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     Const,
@@ -101,7 +101,7 @@ def apply(
             if is_torch and operand not in form.scalars:
                 for _, tensor in tensors:
                     tensor.storage.is_tensor = True
-    if m.frame.checked:
+    if m.frame.in_project:
         used = [tensor for tensors in operands.values() for _, tensor in tensors]
         m.journal.add(Operation(place, m.path, m.clock, name, arguments, used, m.grad))
     if m.segment and "generator" in arguments:
@@ -240,7 +240,7 @@ def _create(
 def _place(result: Value, placement: Placement) -> None:
     """The table describes the first tensor of a result. The others are on its device."""
     if type(result) is Sequence:
-        beside = placement._replace(dtypes=always(Unseen()), dtype_from=None)
+        beside = placement._replace(dtypes=always(UnknownDtype()), dtype_from=None)
         for position, (_, item) in enumerate(result.items):
             _place(item, beside if position and result.exact else placement)
     elif type(result) is Tensor:

@@ -9,7 +9,7 @@ from torchlint.analysis.model.placement import (
     MODELS,
     MODES,
     Placement,
-    Unseen,
+    UnknownDtype,
     always,
 )
 from torchlint.analysis.model.values import (
@@ -39,7 +39,7 @@ def of(tensor: Tensor) -> Placement:
 
 
 def unknown() -> Placement:
-    return Placement(always(Unseen()))
+    return Placement(always(UnknownDtype()))
 
 
 def of_unknown(value: Unknown) -> Placement | None:
@@ -50,7 +50,7 @@ def of_unknown(value: Unknown) -> Placement | None:
     keys: list[object] = []
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
-            batch = Placement(always(Unseen()), "default", True, None, whole.call.place)
+            batch = Placement(always(UnknownDtype()), "default", True, None, whole.call.place)
             if sample := _sample_of(whole, keys[::-1]):
                 return batch._replace(dtypes=sample.dtypes, dtype_from=sample.dtype_from)
             return batch
@@ -59,7 +59,7 @@ def of_unknown(value: Unknown) -> Placement | None:
         if whole.tensor and whole.tensor.storage.place and not is_moved:
             return beside(whole.tensor)  # a part of a result
         value, is_untouched = whole, is_untouched and _is_untouched(whole)
-    return Placement(always(Unseen()), "input") if value.is_input else None
+    return Placement(always(UnknownDtype()), "input") if value.is_input else None
 
 
 def _sample_of(loader: Unknown, keys: list[object]) -> Placement | None:
@@ -86,17 +86,17 @@ def beside(source: Tensor) -> Placement | None:
     own = of(source)
     if own.device in ("", "default", "cpu"):
         return None
-    return Placement(always(Unseen()), own.device, None, None, own.device_from, own.owner)
+    return Placement(always(UnknownDtype()), own.device, None, None, own.device_from, own.owner)
 
 
 def _held(own: Placement | None, storage: Storage) -> Placement:
     """A module moves its parameters and buffers, and casts those that hold floats."""
     owner, dtypes = storage.owner, MODELS.dtypes
     dtype = own.dtypes[0] if own else "default"
-    if own and (dtype in INTEGERS or (storage.role == "buffer" and type(dtype) is Unseen)):
+    if own and (dtype in INTEGERS or (storage.role == "buffer" and type(dtype) is UnknownDtype)):
         dtypes = own.dtypes
     elif dtype in ("float32", "float64", *HALVES) or _has_own_dtype(owner):
-        dtypes = always(Unseen(is_cast=True))
+        dtypes = always(UnknownDtype(is_cast=True))
     return Placement(dtypes, "model", own.has_axes if own else None, owner=owner)
 
 
@@ -109,7 +109,7 @@ def join(first: Placement, second: Placement) -> Placement:
     """What holds for a tensor that may be either."""
     if first == second:
         return first
-    either = Unseen(is_cast=first.is_cast or second.is_cast)
+    either = UnknownDtype(is_cast=first.is_cast or second.is_cast)
     dtypes = tuple(first.dtype(m) if first.dtype(m) == second.dtype(m) else either for m in MODES)
     devices = {first.device, second.device}
     device = "input" if devices == {"input", "model"} else first.device if len(devices) == 1 else ""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from torchlint.analysis.model.events import Application, Invocation
+from torchlint.analysis.model.events import FunctionApply, Invocation
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
@@ -73,7 +73,7 @@ def checkpoint(m: Machine, call: Call, position: int, apply: Callable[[Call], Va
     outer = Call(_where_named(function, call.place), [], {})
     segment = checkpointing.begin(m, "function", function, outer, arguments, None)
     result = checkpointing.run(m, segment, apply)
-    application = list(m.journal.since(segment.time, Application))[-1]
+    application = list(m.journal.since(segment.time, FunctionApply))[-1]
     # Without a backward of its own, it is not known how gradients get out of it.
     if application.inner_backwards:
         segment.reentrant = True
@@ -99,7 +99,7 @@ def _where_named(function: Value, place: Place) -> Place:
     while (helper := place.function) and (caller := place.frame.called_at):
         variables = place.frame.scope.variables
         is_given = any(variables.get(given.name) is function for given in helper.node.parameters)
-        if not is_given or (place.is_checked and not caller.is_checked):
+        if not is_given or (place.in_project and not caller.in_project):
             break
         place = caller
     return place

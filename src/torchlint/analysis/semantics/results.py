@@ -13,7 +13,7 @@ from torchlint.analysis.model.placement import (
     Autocast,
     Dtype,
     Placement,
-    Unseen,
+    UnknownDtype,
     always,
     covers,
 )
@@ -54,7 +54,9 @@ def result(
         _note_weights([one for key in typing.same_dtype for one in given.get(key, ())])
     followed = [one for key in typing.follows for one in given.get(key, ())]
     widest = reduce(promoted, followed) if followed else None
-    dtypes, dtype_from = (widest.dtypes, widest.dtype_from) if widest else (always(Unseen()), None)
+    dtypes, dtype_from = (
+        (widest.dtypes, widest.dtype_from) if widest else (always(UnknownDtype()), None)
+    )
     if name in facts.TYPED_BY_VALUES and not (widest and is_tensor(arguments.get("data"))):
         return of_values(m, name, arguments, place)
     if dtypes[0] in INTEGERS and (number := _with_numbers(form, arguments, dtypes[0])):
@@ -62,7 +64,7 @@ def result(
     if typing.dtypes != ("promoted",) * len(MODES):
         rules, autocast = _rules(typing, m.region.autocast), m.region.autocast
         dtypes = tuple(
-            dtype if rule == "promoted" else rule or Unseen()
+            dtype if rule == "promoted" else rule or UnknownDtype()
             for rule, dtype in zip(rules, dtypes, strict=True)
         )
         if rules[0] != "promoted":
@@ -103,7 +105,7 @@ def rearranged(form: Form, base: Tensor, arguments: dict[str, Value]) -> Placeme
     size = arguments.get("size")
     is_reinterpreted = type(size) is Sequence and any(is_dtype(item) for _, item in size.items)
     if is_reinterpreted or "dtype" in arguments or form.typing.dtypes[0] != "promoted":
-        return of(base)._replace(dtypes=always(Unseen()), has_axes=None, dtype_from=None)
+        return of(base)._replace(dtypes=always(UnknownDtype()), has_axes=None, dtype_from=None)
     if form.typing.axes == "same":
         return of(base) if of(base).has_axes else with_axes(base, None)
     return with_axes(base, _AXES.get(form.typing.axes))
@@ -130,7 +132,7 @@ def _each(m: Machine, value: Value, tensors: list[tuple[Guard, Tensor]]) -> list
 def _note_weights(equal: list[Placement]) -> None:
     if any(one.dtype() == "model" for one in equal):
         for one in equal:
-            if type(dtype := one.dtypes[0]) is Unseen:
+            if type(dtype := one.dtypes[0]) is UnknownDtype:
                 dtype.is_models = True
 
 
@@ -148,7 +150,7 @@ def promoted(first: Placement, second: Placement) -> Placement:
     """The operand whose dtype the result has, or a placement that says only what that dtype is."""
     if first.dtypes == second.dtypes:
         return first if first.has_axes else second
-    unseen = Unseen(is_cast=first.is_cast or second.is_cast)
+    unseen = UnknownDtype(is_cast=first.is_cast or second.is_cast)
     dtypes = tuple(
         _winner(first, second, mode) or _winner(second, first, mode) or unseen for mode in MODES
     )
@@ -163,7 +165,9 @@ def _winner(one: Placement, other: Placement, mode: int) -> Dtype | None:
         return own
     if one.has_axes and other.has_axes is False:
         return None if own in INTEGERS and others not in INTEGERS else own
-    if own in INTEGERS or not (one.has_axes or other.has_axes is False or type(own) is Unseen):
+    if own in INTEGERS or not (
+        one.has_axes or other.has_axes is False or type(own) is UnknownDtype
+    ):
         return None
     if covers(own, others):
         return own
@@ -186,7 +190,7 @@ def _dtype_of_numbers(values: Iterable[Value]) -> Dtype:
     kinds = {type(option.value) if type(option) is Const else None for option in options}
     if float in kinds:
         return "default"
-    return "bool" if kinds <= {bool} else "int64" if kinds <= {bool, int} else Unseen()
+    return "bool" if kinds <= {bool} else "int64" if kinds <= {bool, int} else UnknownDtype()
 
 
 def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) -> Placement:
@@ -196,7 +200,7 @@ def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) 
     if "data" in arguments:
         has_axes = _data_has_axes(arguments["data"])
     leaves = list(_leaves(values))
-    dtype = _dtype_of_numbers(leaves) if leaves else Unseen()
+    dtype = _dtype_of_numbers(leaves) if leaves else UnknownDtype()
     if leaves and all(map(float64_source, leaves)):
         dtype = "float64"
     # What may be a tensor is copied where it is.

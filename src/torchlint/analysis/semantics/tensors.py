@@ -89,7 +89,7 @@ def attribute(m: Machine, tensor: Tensor, name: str, node: nodes.Node) -> Value 
         storage = Storage(m.tick(), "data", is_exposed=True)
         place = m.here(node)
         place.result = Tensor(storage, History(), placement=placements.of(tensor))
-        if m.frame.checked:
+        if m.frame.in_project:
             m.journal.add(Operation(place, m.path, m.clock, name, {"input": tensor}, [], m.grad))
         return place.result
     if name == "requires_grad":
@@ -164,7 +164,9 @@ def set_requires_grad(m: Machine, value: Value, needs: Guard) -> None:
     for guard, option in options_of(value):
         if type(option) is Unknown and option.doubtful and option.parent:
             # It may be any parameter of the module whose `modules()` it came from.
-            root = next((held for held in networks.holders(option) if type(held) is Instance), None)
+            root = next(
+                (held for held in networks.with_parents(option) if type(held) is Instance), None
+            )
             where = m.logic.both(guard, m.logic.atom("doubtful"))
             for present, parameter in networks.parameters(m, root, where) if root else ():
                 autograd.set_needs_grad(m, parameter, needs, present)

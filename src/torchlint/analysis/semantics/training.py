@@ -187,10 +187,12 @@ def call_unknown_optimizer(m: Machine, receiver: Unknown, name: str, place: Plac
 
 def _network_around(part: Value) -> Value:
     """The outermost holder that is a module itself, not a tuple or an object that keeps several."""
-    holders = [
-        holder for holder in networks.holders(part) if holder is part or networks.is_module(holder)
+    parents = [
+        parent
+        for parent in networks.with_parents(part)
+        if parent is part or networks.is_module(parent)
     ]
-    return holders[-1]
+    return parents[-1]
 
 
 def call_framework(m: Machine, receiver: Value, name: str, call: Call) -> Value | None:

@@ -48,9 +48,9 @@ def input_embeddings(m: Machine, model: Value, call: Call) -> list[tuple[Guard, 
     """The layer that embeds a model's tokens. One that is out of sight gets a stand-in."""
     found = []
     for guard, layer in options_of(m.call_method(model, _GETTER, call.of())):
-        if type(layer) is Unknown and isinstance(holder := layer.parent, Instance | Unknown):
-            members, needs = _members(holder), _trains(m, layer)
-            layer = members[_EMBEDDINGS] = Instance(None, TRUE, call.place, Network(holder))
+        if type(layer) is Unknown and isinstance(parent := layer.parent, Instance | Unknown):
+            members, needs = _members(parent), _trains(m, layer)
+            layer = members[_EMBEDDINGS] = Instance(None, TRUE, call.place, Network(parent))
             networks.stand_in_weights(m, layer).history.needs_grad = needs
         if type(layer) is Instance and layer.network:
             found.append((guard, layer))
@@ -79,8 +79,8 @@ def _members(value: Value) -> dict[object, Value]:
 
 
 def _embeddings_around(part: Value) -> Instance | None:
-    for holder in networks.holders(part):
-        if layer := known_embeddings(base_model(holder) or holder):
+    for parent in networks.with_parents(part):
+        if layer := known_embeddings(base_model(parent) or parent):
             return layer
     return None
 

@@ -23,17 +23,17 @@ def words_in(code: bytes) -> set[bytes]:
 
 
 class WordTable:
-    """`versions` has each file's path and digest. `holders` lists positions in it, word by word."""
+    """`versions` has each file's path and digest. `postings` has positions in it, word by word."""
 
     def __init__(
         self,
         versions: list[tuple[str, str]],
         words: list[bytes],
         counts: Iterable[int],
-        holders: "array[int]",
+        postings: "array[int]",
     ) -> None:
         self.versions = versions
-        self._holders = holders
+        self._postings = postings
         self._spans = dict(zip(words, pairwise(accumulate(counts, initial=0)), strict=True))
 
     @classmethod
@@ -44,20 +44,20 @@ class WordTable:
             versions.append((path, digest(content)))
             for word in words_in(code):
                 found[word].append(position)
-        holders = array("I", chain.from_iterable(found.values()))
-        return cls(versions, list(found), map(len, found.values()), holders)
+        postings = array("I", chain.from_iterable(found.values()))
+        return cls(versions, list(found), map(len, found.values()), postings)
 
     def holding(self, word: bytes) -> list[tuple[str, str]]:
         start, end = self._spans.get(word, (0, 0))
-        return [self.versions[position] for position in self._holders[start:end]]
+        return [self.versions[position] for position in self._postings[start:end]]
 
     def dump(self) -> bytes:
         counts = [end - start for start, end in self._spans.values()]
         header = json.dumps([self.versions, counts]).encode()
-        return b"\n".join([header, b" ".join(self._spans), self._holders.tobytes()])
+        return b"\n".join([header, b" ".join(self._spans), self._postings.tobytes()])
 
     @classmethod
     def load(cls, data: bytes) -> "WordTable":
-        header, words, holders = data.split(b"\n", 2)
+        header, words, postings = data.split(b"\n", 2)
         versions, counts = json.loads(header)
-        return cls(list(map(tuple, versions)), words.split(), counts, array("I", holders))
+        return cls(list(map(tuple, versions)), words.split(), counts, array("I", postings))

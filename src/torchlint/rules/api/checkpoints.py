@@ -24,7 +24,7 @@ def refuses_keywords(call: nodes.Call) -> bool:
 def harmed_calls(segments: Segments) -> set[nodes.Node]:
     return {
         segment.place.node
-        for segment in segments.checked(reentrant=True)
+        for segment in segments.of_project(reentrant=True)
         if any(_harms(segments, segment))
     }
 

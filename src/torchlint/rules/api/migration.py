@@ -109,10 +109,10 @@ def _edits(rewrite: Rewrite, old: OldName) -> Edits:
 
 def _first_import(context: Context, origin: nodes.Import) -> nodes.Import:
     """Fixes that add the same import do so at one place, so that only one of them does."""
-    holders = context.references.imports
-    if type(holders[origin]) is not nodes.Module:
+    parents = context.references.imports
+    if type(parents[origin]) is not nodes.Module:
         return origin
-    imports = (node for node, holder in holders.items() if type(holder) is nodes.Module)
+    imports = (node for node, parent in parents.items() if type(parent) is nodes.Module)
     return next((node for node in imports if node.module.partition(".")[0] in PACKAGES), origin)
 
 

@@ -51,7 +51,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL205", "activation-captured-by-checkpoint", __doc__, fix="safe", errors=(FREED,))
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked(reentrant=True):
+    for segment in context.segments.of_project(reentrant=True):
         for hidden in context.segments.harmful_inputs(segment):
             # Those in containers are for TL201.
             if hidden.container is None and hidden.node.place:

@@ -73,10 +73,10 @@ def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invo
     inside = {
         code_of(call.callee): call
         for call in reversed(calls)
-        if call.segment is segment and call.place.is_checked
+        if call.segment is segment and call.place.in_project
     }
     for plain in journal.by(Invocation, _function).get(segment.place.function, ()):
-        if plain.place.is_checked and plain.segment is None:
+        if plain.place.in_project and plain.segment is None:
             identity = code_of(plain.callee)
             if identity and identity in inside and _is_other_branch(journal, segment, plain):
                 yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
@@ -135,7 +135,7 @@ def _tensor(value: Value) -> Tensor | None:
 
 @rule("TL211", "argument-dropped-under-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked():
+    for segment in context.segments.of_project():
         for plain, name in dropped_arguments(context.journal, segment):
             yield Finding(
                 segment.place.node,

@@ -50,9 +50,9 @@ def check(context: Context) -> Iterator[Finding]:
         if segment.is_hand_written:
             continue  # the refusal is in torch's own backward
         for backward in context.segments.partial_backwards(segment):
-            is_own = segment.place.is_checked
+            is_own = segment.place.in_project
             anchor = segment.place if is_own else backward.place.beside(segment.place)
-            if anchor.is_checked:
+            if anchor.in_project:
                 yield Finding(
                     anchor.node,
                     f"{context.quote(backward.place)} ({context.line(backward.place)}) goes "

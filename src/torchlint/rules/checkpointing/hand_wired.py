@@ -91,7 +91,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _library(context: Context, store: Store) -> str:
-    known = next(filter(None, map(hugging_face.library_of, queries.holders(store.owner))), "")
+    known = next(filter(None, map(hugging_face.library_of, queries.with_parents(store.owner))), "")
     if known or not hugging_face.is_blanket(context.journal, store):
         return known
     imports = context.at(store.place).imports
@@ -129,11 +129,11 @@ def _enable(context: Context, store: Store, enabler: str) -> Fix | None:
     ):
         return None
     model: nodes.Node = statement.targets[0]
-    for holder in queries.holders(store.owner):
+    for parent in queries.with_parents(store.owner):
         if not isinstance(model, nodes.Attribute | nodes.Subscript):
             break
         model = model.value
-        if hugging_face.library_of(holder):
+        if hugging_face.library_of(parent):
             if type(statement.value) is not nodes.Literal and not _is_under(
                 context, store, statement.value
             ):

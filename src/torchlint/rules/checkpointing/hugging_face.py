@@ -29,7 +29,7 @@ def library_of(value: Value) -> str:
 
 
 def methods(journal: Journal, name: str) -> Iterator[tuple[Class, nodes.Function]]:
-    """The methods of this name that the checked file's classes define."""
+    """The methods of this name that the entry's classes define."""
     for definition in journal.all(Definition):
         for method in definition.cls.node.body:
             if type(method) is nodes.Function and method.name == name:
@@ -47,7 +47,7 @@ def missing_enablers(journal: Journal) -> Iterator[tuple[Place, str, str]]:
         code = place.function.node if place.function else place.module.ir
         is_probing = not nodes.names_in(code).isdisjoint(("hasattr", "AttributeError", "Exception"))
         is_sure = journal.logic.must_happen(place.guard, call.guard)
-        if place.is_checked and is_sure and not is_probing:
+        if place.in_project and is_sure and not is_probing:
             yield place, name, library
 
 
@@ -58,11 +58,11 @@ def _maker(model: Value) -> str | None:
         return None if is_custom else library_of(model) or None
     if type(model) is not Instance or not model.network or not model.cls:
         return None
-    lineage = model.cls.lineage or []
-    classes = [base for base in lineage if type(base) is Class]
+    mro = model.cls.mro or []
+    classes = [base for base in mro if type(base) is Class]
     bases = queries.library_bases(model.cls)
     is_open = any("__getattr__" in (base.scope.definitions or ()) for base in classes)
-    if is_open or len(classes) + len(bases) < len(lineage):
+    if is_open or len(classes) + len(bases) < len(mro):
         return None
     others = [base for base in bases if not base.startswith("torch.nn.")]
     return (library_of(model.cls) or None) if len(others) == 1 else None if others else ""
@@ -74,7 +74,7 @@ def flags_set_by_hand(journal: Journal) -> Iterator[Store]:
     if any(store.name == FUNCTION for store in stores):
         return
     for store in stores:
-        if store.name == FLAG and store.place.is_checked and type(store.owner) is Unknown:
+        if store.name == FLAG and store.place.in_project and type(store.owner) is Unknown:
             values = queries.alternatives(store.value)
             is_off = all(type(value) is Const and not value.value for value in values)
             if not is_off and not _is_enabled(journal, store.owner):
@@ -83,9 +83,9 @@ def flags_set_by_hand(journal: Journal) -> Iterator[Store]:
 
 def _is_enabled(journal: Journal, module: Value) -> bool:
     """Whether an enabler is called on anything in the same model."""
-    holders = set(queries.holders(module))
+    parents = set(queries.with_parents(module))
     return any(
-        not holders.isdisjoint(queries.holders(switch.model))
+        not parents.isdisjoint(queries.with_parents(switch.model))
         for switch in switches(journal)
         if not switch.is_trainer
     )
@@ -98,7 +98,7 @@ def is_blanket(journal: Journal, store: Store) -> bool:
         type(owner) is Unknown
         and owner.name == "modules"
         and type(store.value) is Const
-        and not any(type(holder) is Instance for holder in queries.holders(owner))
+        and not any(type(parent) is Instance for parent in queries.with_parents(owner))
         and not journal.all(Segment)
     )
 
@@ -106,12 +106,12 @@ def is_blanket(journal: Journal, store: Store) -> bool:
 def functions_never_set(journal: Journal) -> Iterator[tuple[Load, Store]]:
     """Each read of the function by a module that lacks it, and what turned its flag on."""
     for load in journal.all(Load):
-        if load.name != FUNCTION or not load.place.is_checked or type(load.value) is not External:
+        if load.name != FUNCTION or not load.place.in_project or type(load.value) is not External:
             continue
         flag = load.owner.stores.get(FLAG)
         if (
             flag
-            and flag.place.is_checked
+            and flag.place.in_project
             and all(map(_is_true_by_default, queries.alternatives(flag.value)))
             and journal.logic.is_usual(flag.guard)
             and not _is_enabled(journal, load.owner)
@@ -144,7 +144,7 @@ def flags_layers_that_need_the_function(journal: Journal, setter: nodes.Function
     ):
         return True
     return any(
-        segment.api == "library" and segment.place.is_checked for segment in journal.all(Segment)
+        segment.api == "library" and segment.place.in_project for segment in journal.all(Segment)
     )
 
 
@@ -154,7 +154,7 @@ def given_to_trainers(journal: Journal) -> Iterator[Class]:
         for value in call.call.values() if _is_trainer(call.callee) else ():
             for given in queries.alternatives(value):
                 if type(given) is Instance and given.cls:
-                    yield from (base for base in given.cls.lineage or () if type(base) is Class)
+                    yield from (base for base in given.cls.mro or () if type(base) is Class)
 
 
 def _is_trainer(callee: Value) -> bool:

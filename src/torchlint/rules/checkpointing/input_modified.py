@@ -61,9 +61,9 @@ _ERRORS = (MODIFIED, r"leaf Variable that requires grad")
 )
 def check(context: Context) -> Iterator[Finding]:
     yield from overwritten_saves(context, lambda save: save.node.operation == "checkpoint")
-    for segment in context.segments.checked():
+    for segment in context.segments.of_project():
         for write in context.segments.writes_to_inputs(segment):
-            fix = out_of_place(context, write.place) if write.place.is_checked else None
+            fix = out_of_place(context, write.place) if write.place.in_project else None
             cause = write.by.made if type(write.by) is Instance else write.place
             yield Finding(
                 segment.place.node,

@@ -55,7 +55,7 @@ _READ, _CHANGED = "read here, and again in backward", "changed here"
 
 @rule("TL204", "late-binding-in-checkpoint", __doc__, fix="safe")
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked():
+    for segment in context.segments.of_project():
         recomputation = Recomputation(context.graph, segment)
         for load, store in recomputation.rebound_attributes():
             yield Finding(

@@ -47,7 +47,7 @@ _OPTION = "preserve_rng_state"
 
 @rule("TL217", "dropout-without-random-state", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked():
+    for segment in context.segments.of_project():
         if segment.keeps_random_state:
             continue
         advice = "pass preserve_rng_state=True"

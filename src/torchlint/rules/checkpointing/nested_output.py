@@ -52,7 +52,7 @@ _ERRORS = (r"'tuple' object has no attribute", r"element 0 of tensors does not r
 
 @rule("TL206", "nested-checkpoint-output", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked(reentrant=True):
+    for segment in context.segments.of_project(reentrant=True):
         for lost in context.segments.lost_outputs(segment):
             if lost.is_returned:
                 yield Finding(

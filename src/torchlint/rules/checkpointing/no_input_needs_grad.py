@@ -82,15 +82,15 @@ _ERRORS = (r"element 0 of tensors does not require grad", r"None of the inputs h
 
 
 @dataclass(frozen=True, slots=True)
-class FrozenFront:
+class FrozenEmbeddings:
     switch: Switch
     model: Unknown
     adapted: Place | None  # where it gets its adapters
 
 
-def frozen_fronts(journal: Journal) -> Iterator[FrozenFront]:
+def frozen_embeddings(journal: Journal) -> Iterator[FrozenEmbeddings]:
     for switch in switches(journal):
-        if switch.place.is_checked and switch.is_reentrant:
+        if switch.place.in_project and switch.is_reentrant:
             for guard, model, adapted in _models(journal, switch.model, switch.guard, None):
                 if found := _Model(journal, model, guard).fault(switch, adapted):
                     yield found
@@ -112,7 +112,7 @@ class _Model:
         self._journal, self._logic, self._model, self._guard = journal, journal.logic, model, guard
         self._calls = [c for c in journal.all(Invocation) if self._logic.overlap(c.guard, guard)]
 
-    def fault(self, switch: Switch, adapted: Place | None) -> FrozenFront | None:
+    def fault(self, switch: Switch, adapted: Place | None) -> FrozenEmbeddings | None:
         start = self._start_of_training(switch)
         if start is None:
             return None
@@ -126,7 +126,7 @@ class _Model:
         is_frozen = logic.either(is_elsewhere, logic.negate(self._front_trains()))
         ways = [adapted.guard] if adapted else self._ways_to_train_a_block(tests)
         if any(logic.can_happen(self._guard, logic.both(is_frozen, way)) for way in ways):
-            return FrozenFront(switch, self._model, adapted)
+            return FrozenEmbeddings(switch, self._model, adapted)
         return None
 
     def _start_of_training(self, switch: Switch) -> float | None:
@@ -199,17 +199,17 @@ class _Model:
     def _front_trains(self) -> Guard:
         if stand_in := known_embeddings(self._model):
             return _trains(stand_in)
-        front = self._parts_named(_is_front_attribute)
+        frozen = self._parts_named(_is_front_attribute)
         # One table of several is not the whole front.
-        if not any(part.name == "embeddings" for part in front):
-            front.append(self._model)
-        return self._logic.any_of(map(_trains, front))
+        if not any(part.name == "embeddings" for part in frozen):
+            frozen.append(self._model)
+        return self._logic.any_of(map(_trains, frozen))
 
     def _ways_to_train_a_block(self, tests: list[tuple[str, Guard]]) -> list[Guard]:
         logic = self._logic
         # A part that is frozen on its own may hold all the blocks.
-        front = self._parts_named(_is_front_attribute)
-        rest = [part for part in self._parts_named(bool) if part not in front]
+        frozen = self._parts_named(_is_front_attribute)
+        rest = [part for part in self._parts_named(bool) if part not in frozen]
         unnamed = logic.all_of(*map(_trains, [self._model, *rest]))
         by_name = [
             logic.either(logic.negate(self._only(tests, test)), unnamed)
@@ -235,7 +235,11 @@ class _Model:
 def _parts(whole: Unknown, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Unknown]]:
     """The parts of a model that the code has named, each with the attributes that lead to it."""
     for part in whole.members.values():
-        if type(part) is Unknown and part.parent is not None and part not in queries.holders(whole):
+        if (
+            type(part) is Unknown
+            and part.parent is not None
+            and part not in queries.with_parents(whole)
+        ):
             yield (*path, part.name), part
             yield from _parts(part, (*path, part.name))
 
@@ -251,7 +255,7 @@ def _trains(module: Instance | Unknown) -> Guard:
 
 @rule("TL207", "no-checkpoint-input-needs-grad", __doc__, fix="unsafe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked(reentrant=True):
+    for segment in context.segments.of_project(reentrant=True):
         if context.segments.is_starved(segment):
             advice = "pass use_reentrant=False"
             if segment.is_hand_written:
@@ -262,20 +266,20 @@ def check(context: Context) -> Iterator[Finding]:
                 f"inside it will get no gradient; {advice}",
                 fix=partial(leave_reentrant_mode, context, segment),
             )
-    for front in frozen_fronts(context.journal):
-        if _is_a_fault_on(context.environment.releases("transformers"), front):
-            when = " before transformers 5" if front.switch.is_default else ""
+    for frozen in frozen_embeddings(context.journal):
+        if _is_a_fault_on(context.environment.releases("transformers"), frozen):
+            when = " before transformers 5" if frozen.switch.is_default else ""
             yield Finding(
-                front.switch.place.node,
+                frozen.switch.place.node,
                 f"this model's embeddings are frozen and its checkpoints are reentrant{when}, so "
-                f"{'the adapters' if front.adapted else 'the weights that train'} inside its "
+                f"{'the adapters' if frozen.adapted else 'the weights that train'} inside its "
                 "blocks will get no gradient; call enable_input_require_grads() on it, or pass "
                 'gradient_checkpointing_kwargs={"use_reentrant": False}',
-                [(front.adapted, "adapters are added here")],
+                [(frozen.adapted, "adapters are added here")],
             )
 
 
-def _is_a_fault_on(releases: Releases, front: FrozenFront) -> bool:
+def _is_a_fault_on(releases: Releases, frozen: FrozenEmbeddings) -> bool:
     if not releases.surely_from(SAFE_DEFAULTS_SINCE):
         return True
-    return not front.switch.is_default and bool(READS_NO_TEXT.search(front.model.origin))
+    return not frozen.switch.is_default and bool(READS_NO_TEXT.search(frozen.model.origin))

@@ -83,7 +83,7 @@ _ERRORS = (NOT_A_VARIABLE, FREED)
 
 @rule("TL201", "non-tensor-checkpoint-argument", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    torch, segments = context.environment.releases(), context.segments.checked(reentrant=True)
+    torch, segments = context.environment.releases(), context.segments.of_project(reentrant=True)
     # Code that names the mode cannot be meant for a torch that lacks the keyword.
     may_be_old = [
         segment

@@ -59,7 +59,7 @@ them too: a subclass, a helper that gets `ctx`, or a Function that borrows a met
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.model.events import Application
+from torchlint.analysis.model.events import FunctionApply
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
@@ -72,7 +72,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL212", "non-tensor-saved-for-backward", __doc__, fix="safe", errors=(NOT_A_VARIABLE,))
 def check(context: Context) -> Iterator[Finding]:
-    for application in context.events(Application):
+    for application in context.events(FunctionApply):
         for saved, call in application.saved:
             node = saved.place.node
             plain = [
@@ -80,7 +80,7 @@ def check(context: Context) -> Iterator[Finding]:
                 for position, value in enumerate(call.positional)
                 if all(map(queries.is_plain, queries.alternatives(value)))
             ]
-            if plain and saved.place.is_checked and type(node) is nodes.Call:
+            if plain and saved.place.in_project and type(node) is nodes.Call:
                 is_spelled = len(node.arguments) == len(call.positional) and not any(
                     given.keyword for given in node.arguments
                 )
@@ -96,7 +96,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _move_to_context(
-    context: Context, application: Application, place: Place, plain: list[int]
+    context: Context, application: FunctionApply, place: Place, plain: list[int]
 ) -> Fix | None:
     call, everything = place.node, list(nodes.walk(application.cls.node))
     uses = [

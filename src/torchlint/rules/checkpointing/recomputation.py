@@ -108,11 +108,11 @@ class Recomputation:
                 yield store
 
     def rebound_variables(self) -> dict[Capture, Event]:
-        """The checked file's captured variables that differ in backward, and what changed each."""
+        """The project's captured variables that differ in backward, and what changed each."""
         return {
             capture: rebinding
             for capture in self._segment.captures
-            if capture.place.is_checked and (rebinding := self._rebinding(capture))
+            if capture.place.in_project and (rebinding := self._rebinding(capture))
         }
 
     def always_reads(self, name: str) -> bool:

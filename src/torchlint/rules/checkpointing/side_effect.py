@@ -58,7 +58,7 @@ _REPEATED = "so the recomputation in backward will differ from the forward pass"
 
 @rule("TL209", "side-effect-in-checkpoint", __doc__, errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in context.segments.checked():
+    for segment in context.segments.of_project():
         for place, what, result in _side_effects(context, segment):
             if not context.segments.is_backpropagated(segment):
                 break

@@ -37,7 +37,7 @@ from torchlint.rules.rule import rule
 
 @rule("TL218", "batch-norm-in-checkpoint", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for segment in filter(context.runs.is_usual, context.segments.checked()):
+    for segment in filter(context.runs.is_usual, context.segments.of_project()):
         for update in Recomputation(context.graph, segment).effects("statistics"):
             yield Finding(
                 segment.place.node,

@@ -60,7 +60,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
-from torchlint.analysis.model.events import Application, Event
+from torchlint.analysis.model.events import Event, FunctionApply
 from torchlint.analysis.query.statements import always_evaluated
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -73,9 +73,9 @@ _ERRORS = (r"already unpacked once", r"retrieve a tensor saved by autograd multi
 
 @rule("TL213", "saved-tensors-read-twice", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    applications = context.events(Application)
+    applications = context.events(FunctionApply)
     for application in applications:
-        reads = [read for read in application.unpackings if read.place.is_checked]
+        reads = [read for read in application.unpackings if read.place.in_project]
         for first, second in combinations(reads, 2):
             if context.runs.can_happen(given=(first, second)):
                 uses = [other for other in applications if other.cls.node is application.cls.node]
@@ -91,7 +91,7 @@ def check(context: Context) -> Iterator[Finding]:
                 break
 
 
-def _is_only_used_plainly(context: Context, applications: list[Application]) -> bool:
+def _is_only_used_plainly(context: Context, applications: list[FunctionApply]) -> bool:
     if any(use.segment and not use.segment.reentrant for use in applications):
         return False
     uses = [use.node for use in applications if use.node]

@@ -95,7 +95,7 @@ def bypasses(journal: Journal) -> Iterator[Bypass]:
         ]
         if uses and _is_optimized(journal, parts) and not _may_be_averaged(journal, step):
             outside = [place for place in uses[-1].stack() if place.receiver not in parts]
-            if outside and (forward := outside[-1].nearest_checked()):
+            if outside and (forward := outside[-1].nearest_in_project()):
                 yield Bypass(forward, step.backward.place, wrapping.place)
 
 
@@ -110,7 +110,7 @@ def skipped_gathers(journal: Journal) -> Iterator[tuple[Place, Place]]:
     for event in callees.calls(journal, ".forward"):
         module = callees.receiver(event)
         for wrapping in wrappings:
-            if wrapping.module is module and wrapping.time <= event.time and event.place.is_checked:
+            if wrapping.module is module and wrapping.time <= event.time and event.place.in_project:
                 # After a call, the root keeps its whole parameters until backward.
                 is_called = any(c.time <= event.time for c in callees.calls_of(journal, module))
                 if not is_called and _has_own_shards(wrapping, wrappings):
@@ -137,14 +137,14 @@ def _is_optimized(journal: Journal, parts: set[Value]) -> bool:
     return any(callees.receiver(call) in parts for call in calls)
 
 
-def _may_be_averaged(journal: Journal, step: wrapped.Step) -> bool:
+def _may_be_averaged(journal: Journal, step: wrapped.WrappedBackward) -> bool:
     """Whether the program reduces gradients by hand, or gives the wrapper to unseen code."""
     for event in collectives(journal):
         if event.time > step.backward.time and callees.name(event) not in BARRIERS:
             if any(map(_reads_gradients, event.place.stack())):
                 return True
-    turn = Chronology(journal).turn(step.backward)
-    start = turn.time if turn else step.wrapping.time
+    iteration = Chronology(journal).iteration(step.backward)
+    start = iteration.time if iteration else step.wrapping.time
     assert step.wrapping.wrapper
     return any(
         wrapped.is_handed_over(event, {step.wrapping.wrapper})

@@ -56,7 +56,7 @@ from torchlint.rules.rule import rule
 @rule("TL609", "optimizer-before-sharding", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     for made, sharded in stale_optimizers(context.journal):
-        if made.is_checked:
+        if made.in_project:
             yield Finding(
                 made.node,
                 f"{context.quote(made)} takes the parameters before FSDP ({context.line(sharded)}) "

@@ -37,7 +37,7 @@ def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place, Place]]:
                 meeting = gathering.place.beside(next(losses, backward.place))
                 # A helper that gathers may serve metrics too, so another file's is not at fault.
                 anchor = gathering.place.last_in(meeting.module)
-                if anchor and anchor.is_checked:
+                if anchor and anchor.in_project:
                     yield anchor, gathering.place, next(iter(uses), backward.place)
 
 
@@ -70,7 +70,7 @@ def slices_reduced(journal: Journal) -> Iterator[tuple[Place, nodes.Node]]:
         function, call = event.place.function, event.place.node
         if not (function and function.owner and function.owner.node in classes):
             continue
-        is_backward = function.node.name == "backward" and event.place.is_checked
+        is_backward = function.node.name == "backward" and event.place.in_project
         if is_backward and "torch.autograd.Function" in queries.library_bases(function.owner):
             if type(call) is nodes.Call and call.arguments:
                 found = sources(call.arguments[0].value, function.node, ())

@@ -176,7 +176,7 @@ def marked_twice(journal: Journal) -> Iterator[MarkedTwice]:
                         yield MarkedTwice(segment, "reuse", other, wrapping.place)
 
 
-def _uses(journal: Journal, step: wrapped.Step) -> dict[Tensor, list[_Use]]:
+def _uses(journal: Journal, step: wrapped.WrappedBackward) -> dict[Tensor, list[_Use]]:
     """For each parameter, a use in each reentrant checkpoint, and one outside them all."""
     segments = [
         segment
@@ -206,10 +206,10 @@ def _is_dormant(journal: Journal, segment: Segment, wrap: Place) -> bool:
 
 def _is_one_layer(parameter: Tensor, fork: Place) -> bool:
     """In a list whose length is not known, one sample stands for several layers."""
-    for holder in queries.holders(parameter.storage.owner or parameter):
-        if holder is fork.receiver:
+    for parent in queries.with_parents(parameter.storage.owner or parameter):
+        if parent is fork.receiver:
             break
-        if type(holder) is Instance and holder.children and not holder.children.exact:
+        if type(parent) is Instance and parent.children and not parent.children.exact:
             return False
     return True
 
@@ -231,7 +231,7 @@ def _own_checkpoints(context: Context) -> Iterator[Finding]:
         checkpoint = found.segment.place
         # A model's own file may serve other programs, which the report would not concern.
         is_own = checkpoint.module is found.wrapped_at.module
-        if anchor := (checkpoint if is_own else found.wrapped_at).nearest_checked():
+        if anchor := (checkpoint if is_own else found.wrapped_at).nearest_in_project():
             where = "here" if is_own else f"in {context.line(checkpoint)}"
             yield Finding(
                 anchor.node,
@@ -250,7 +250,7 @@ def _own_checkpoints(context: Context) -> Iterator[Finding]:
 def _library_checkpoints(context: Context) -> Iterator[Finding]:
     is_old = context.environment.releases("transformers").declared_before(_LIBRARY_REENTRANT_BEFORE)
     for found in searched_checkpoints(context.journal):
-        anchor = found.switch.place.nearest_checked()
+        anchor = found.switch.place.nearest_in_project()
         if not anchor or (found.switch.is_default and not is_old):
             continue
         if not found.is_implied or runs_in_several_processes(context.surroundings):

@@ -31,7 +31,7 @@ def lone_calls(journal: Journal) -> Iterator[LoneCall]:
         return
     if not may_be_uneven(journal):
         shared += {step.backward: None for step in wrapped.steps(journal) if step.calls}
-    yield from _Parting(journal, sorted(shared, key=lambda event: event.time)).lone_calls()
+    yield from _Divergence(journal, sorted(shared, key=lambda event: event.time)).lone_calls()
 
 
 def may_be_uneven(journal: Journal) -> bool:
@@ -43,7 +43,7 @@ def may_be_uneven(journal: Journal) -> bool:
     )
 
 
-class _Parting:
+class _Divergence:
     def __init__(self, journal: Journal, shared: list[Event]) -> None:
         self._journal, self._logic, self._ranks = journal, journal.logic, Ranks(journal)
         self._shared = shared

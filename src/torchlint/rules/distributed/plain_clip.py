@@ -50,7 +50,7 @@ from torchlint.rules.rule import rule
 @rule("TL610", "plain-clip-under-sharding", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     for clip, sharded in plain_clips(context.journal):
-        if anchor := clip.nearest_checked():
+        if anchor := clip.nearest_in_project():
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} clips by the norm of one rank's shard of the FSDP model "

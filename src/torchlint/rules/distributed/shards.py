@@ -61,5 +61,5 @@ def _is_within(part: Value, whole: Value) -> bool:
     """An unknown module that is moved to a device is a new value with the same network."""
     network = getattr(whole, "network", None)
     return network is not None and any(
-        getattr(holder, "network", None) is network for holder in queries.holders(part)
+        getattr(parent, "network", None) is network for parent in queries.with_parents(part)
     )

@@ -100,15 +100,15 @@ def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
             if not any(call.end < event.time < branch.time for event in shared):
                 yield SkippedStep(branch.test, skipped.place, False)
     for backward in backwards:
-        turn = timeline.turn(backward)
-        if turn and not any(
-            turn.time < event.time < turn.end
+        iteration = timeline.iteration(backward)
+        if iteration and not any(
+            iteration.time < event.time < iteration.end
             and not journal.logic.overlap(event.guard, backward.guard)
             for event in shared
         ):
             for place in backward.place.stack():
-                if place.is_checked and place.frame is turn.place.frame:
-                    if jump := _continue_after_error(turn.place.node, place.node):
+                if place.in_project and place.frame is iteration.place.frame:
+                    if jump := _continue_after_error(iteration.place.node, place.node):
                         yield SkippedStep(jump, backward.place, True)
 
 
@@ -126,18 +126,18 @@ def _after_no_sync(journal: Journal) -> Iterator[Backward]:
 
 def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward]) -> Backward | None:
     """A backward that one arm goes on to, while the other neither has its own nor ends the job."""
-    logic, turn = timeline.logic, timeline.turn(branch)
-    if not turn or not _measured_by(branch.test, _body(branch.place)):
+    logic, iteration = timeline.logic, timeline.iteration(branch)
+    if not iteration or not _measured_by(branch.test, _body(branch.place)):
         return None
     later = [b for b in backwards if b.time > branch.time and logic.overlap(b.guard, branch.guard)]
     if not later:
         return None
-    if turn.place.frame is branch.place.frame and any(
+    if iteration.place.frame is branch.place.frame and any(
         type(node) is nodes.Return for node in nodes.walk(branch.place.node)
     ):
         return None
-    this_turn = [backward for backward in later if backward.time < turn.end] or later[:1]
-    runs = logic.both(branch.guard, logic.any_of(backward.guard for backward in this_turn))
+    this_iteration = [backward for backward in later if backward.time < iteration.end] or later[:1]
+    runs = logic.both(branch.guard, logic.any_of(backward.guard for backward in this_iteration))
     is_one_sided = logic.implies(runs, branch.holds) or not logic.overlap(runs, branch.holds)
     raises = any(type(n) is nodes.Jump and n.kind == "raise" for n in nodes.walk(branch.place.node))
     return later[0] if is_one_sided and not raises else None

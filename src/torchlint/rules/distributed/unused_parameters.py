@@ -117,7 +117,7 @@ class Unused:
 
 
 def unused_parameters(journal: Journal) -> Iterator[Unused]:
-    trained: defaultdict[Wrapping, list[wrapped.Step]] = defaultdict(list)
+    trained: defaultdict[Wrapping, list[wrapped.WrappedBackward]] = defaultdict(list)
     for step in wrapped.steps(journal):
         wrapping = step.wrapping
         if wrapping.kind == "ddp" and wrapping.finds_unused is wrapping.static_graph is False:
@@ -128,7 +128,9 @@ def unused_parameters(journal: Journal) -> Iterator[Unused]:
 
 
 class _Search:
-    def __init__(self, journal: Journal, wrapping: Wrapping, steps: list[wrapped.Step]) -> None:
+    def __init__(
+        self, journal: Journal, wrapping: Wrapping, steps: list[wrapped.WrappedBackward]
+    ) -> None:
         self._journal, self._wrapping = journal, wrapping
         self._reached = {node for step in steps for node in step.reach}
         self._trainable = {
@@ -228,8 +230,8 @@ class _Search:
 
 
 def _methods(module: Instance) -> list[nodes.Function]:
-    lineage = [cls for cls in (module.cls and module.cls.lineage) or () if type(cls) is Class]
-    return [member for cls in lineage for member in cls.node.body if type(member) is nodes.Function]
+    mro = [cls for cls in (module.cls and module.cls.mro) or () if type(cls) is Class]
+    return [member for cls in mro for member in cls.node.body if type(member) is nodes.Function]
 
 
 def _is_aliased(module: Instance, store: Store) -> bool:
@@ -263,7 +265,7 @@ def check(context: Context) -> Iterator[Finding]:
     for unused in unused_parameters(context.journal):
         # A model's own file may serve other programs, which the report would not concern.
         is_own = unused.made.module is unused.wrapped_at.module
-        anchor = (unused.made if is_own else unused.wrapped_at).nearest_checked()
+        anchor = (unused.made if is_own else unused.wrapped_at).nearest_in_project()
         if anchor and not (unused.framework == "lightning" and _may_be_harmless(context, unused)):
             found[anchor.node].setdefault(unused.path, unused)
     for node, parts in found.items():

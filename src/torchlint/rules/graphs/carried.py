@@ -16,7 +16,7 @@ def kept_from_constructor(graph: Graph) -> Iterator[tuple[Store, Place | None]]:
     logic, journal = graph.logic, graph.journal
     for store in journal.all(Store):
         place = store.place
-        if not (place.is_checked and place.in_constructor) or place.in_forward:
+        if not (place.in_project and place.in_constructor) or place.in_forward:
             continue
         if not queries.is_module(store.owner) or type(store.value) is Instance:
             continue
@@ -48,9 +48,9 @@ def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
 
 
 def is_built_by_module(place: Place) -> bool:
-    """Whether it is in the constructor of one of the checked file's modules."""
+    """Whether it is in the constructor of one of the project's modules."""
     frame = place.frame.constructor
-    return bool(frame and frame.checked and frame.receiver and queries.is_module(frame.receiver))
+    return bool(frame and frame.in_project and frame.receiver and queries.is_module(frame.receiver))
 
 
 def carrier(graph: Graph, reuse: Reuse) -> Store | None:

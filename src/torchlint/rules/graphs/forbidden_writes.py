@@ -12,7 +12,7 @@ from torchlint.analysis.query import evidence
 
 @dataclass(frozen=True, slots=True)
 class LeafWrite:
-    place: Place  # in the checked file
+    place: Place  # in the project
     write: Write
     made: Place | None
 
@@ -31,10 +31,10 @@ def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
         made = (None if storage.group else storage.place) or (
             storage.owner.made if type(storage.owner) is Instance else None
         )
-        place = write.place if write.place.is_checked or not made else write.place.beside(made)
+        place = write.place if write.place.in_project or not made else write.place.beside(made)
         # A constructor's own parameters are its own business, wherever it is called from.
         is_foreign = place is not write.place and (write.place.in_constructor or storage.role)
-        if place.is_checked and not is_foreign:
+        if place.in_project and not is_foreign:
             if logic.can_happen(place.guard, logic.all_of(write.guard, write.on_leaf, write.grad)):
                 yield LeafWrite(place, write, made)
 
@@ -46,7 +46,7 @@ def view_writes(journal: Journal) -> Iterator[tuple[Place, Write, Restriction]]:
         if not restriction or (write.on_leaf and restriction.cause != "siblings"):
             continue
         place = write.place.beside(restriction.place)
-        if place.is_checked and not write.is_speculative:
+        if place.in_project and not write.is_speculative:
             tracked = logic.both(write.is_tracked, _is_proven(logic, write, restriction))
             failing = logic.all_of(write.guard, write.grad, tracked, restriction.guard)
             if logic.can_happen(place.guard, failing):
@@ -59,7 +59,7 @@ def stale_views(journal: Journal) -> Iterator[tuple[Place, StaleView]]:
     for use in journal.all(StaleView):
         write = use.write
         place = write.place.beside(use.restriction.place, use.place)
-        if use.restriction.cause == "siblings" and place.is_checked:
+        if use.restriction.cause == "siblings" and place.in_project:
             failing = logic.all_of(
                 use.guard, write.guard, _is_proven(logic, write, use.restriction)
             )

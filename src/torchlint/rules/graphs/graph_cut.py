@@ -63,7 +63,7 @@ class Cut:
 
 @dataclass(frozen=True, slots=True)
 class _Source:
-    """How the checked file computed a value."""
+    """How the project computed a value."""
 
     place: Place
     operands: list[Value]
@@ -121,7 +121,7 @@ class Cuts:
                 found.setdefault(place.result, source)
         for call in reversed(self._journal.all(Invocation)):
             place, operands = call.place, call.call.values()
-            if place.is_checked and place.result and place.result not in operands:
+            if place.in_project and place.result and place.result not in operands:
                 name = callees.library_name(call)
                 can_cut = place.is_followed or bool(CUTTING_FUNCTIONS.fullmatch(name))
                 found.setdefault(place.result, _Source(place, operands, can_cut))

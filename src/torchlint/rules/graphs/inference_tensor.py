@@ -49,12 +49,12 @@ _ERRORS = ("Inference tensors cannot be saved", "Inplace update to inference ten
 
 
 def misused(journal: Journal) -> Iterator[tuple[Place, Place, InferenceUse]]:
-    """The use as the checked file sees it, and the inference mode."""
+    """The use as the project sees it, and the inference mode."""
     logic = journal.logic
     for use in journal.all(InferenceUse):
         mode = use.storage.inference
         place = mode and use.place.beside(mode)
-        if not mode or not place or not place.is_checked:
+        if not mode or not place or not place.in_project:
             continue
         # A caller out of sight may be in inference mode too, unless it trains.
         backwards = journal.around(Backward, use.time)

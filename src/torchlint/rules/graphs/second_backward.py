@@ -57,9 +57,9 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     for reuse in context.graph.reuses:
         first, second, made = reuse.first.place, reuse.second.place, reuse.node.place
-        if made is None or not second.beside(first, made).is_checked:
+        if made is None or not second.beside(first, made).in_project:
             continue
-        anchor = second.beside(first).nearest_checked()
+        anchor = second.beside(first).nearest_in_project()
         if anchor is None or carried.is_built_by_module(made):  # the latter is for TL102
             continue
         store = carried.carrier(context.graph, reuse)
@@ -71,7 +71,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _carried(context: Context, reuse: Reuse, anchor: Place, store: Store) -> Finding:
     kept, second = store.place, reuse.second.place
-    is_own = kept.is_checked and kept.in_forward
+    is_own = kept.in_project and kept.in_forward
     return Finding(
         kept.node if is_own else anchor.node,
         f"{_target(store)}{'' if is_own else f' ({context.line(kept)})'} keeps its graph from one "

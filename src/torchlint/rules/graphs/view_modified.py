@@ -62,7 +62,7 @@ _ERRORS = (r"is a view and (is being|its base)", r"view was created in no_grad m
 def check(context: Context) -> Iterator[Finding]:
     for place, write, restriction in view_writes(context.journal):
         fixes = partial(_fixes, context, place, restriction)
-        if restriction.cause == "hook" and type(write.by) is Instance and write.by.made.is_checked:
+        if restriction.cause == "hook" and type(write.by) is Instance and write.by.made.in_project:
             place = write.by.made  # an in-place layer, which is fine until the hook is added
         yield Finding(
             place.node,

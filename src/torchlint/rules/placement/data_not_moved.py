@@ -51,12 +51,12 @@ from torchlint.rules.rule import rule
 
 @rule("TL703", "data-not-moved", __doc__, errors=(MIXED_DEVICES,))
 def check(context: Context) -> Iterator[Finding]:
-    for stray, move in devices.passed_to_moved(context.journal):
-        made, meeting = stray.made, stray.mixture.place
+    for mismatch, move in devices.passed_to_moved(context.journal):
+        made, meeting = mismatch.made, mismatch.mixture.place
         use = [place for place in meeting.stack() if not place.in_forward][-1]
         is_batch = devices.is_loader(made)
-        shown = use if is_batch or not made.is_checked else made
-        if shown.is_checked:
+        shown = use if is_batch or not made.in_project else made
+        if shown.in_project:
             subject = "a batch of " * is_batch + context.quote(made)
             where, there = (f" ({context.line(p)})" * (p is not shown) for p in (made, use))
             yield Finding(

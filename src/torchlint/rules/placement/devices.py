@@ -32,41 +32,47 @@ from torchlint.knowledge import names, training
 
 
 @dataclass(frozen=True, slots=True)
-class Stray:
+class DeviceMismatch:
     made: Place
     mixture: Mixture
 
 
-def made_in_models(journal: Journal) -> Iterator[Stray]:
+def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
     """Those that a forward or a loss makes, or takes from a global. One for each expression."""
-    strays, found = _Strays(journal), set()
-    for stray in strays:
-        if stray.made.is_checked and stray.made.node not in found:
-            if strays.is_models_own(stray) and strays.is_reached(stray):
-                found.add(stray.made.node)
-                yield stray
+    mismatches, found = _Mismatches(journal), set()
+    for mismatch in mismatches:
+        if mismatch.made.in_project and mismatch.made.node not in found:
+            if mismatches.is_models_own(mismatch) and mismatches.is_reached(mismatch):
+                found.add(mismatch.made.node)
+                yield mismatch
 
 
-def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, Stray]]:
-    strays = _Strays(journal)
+def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, DeviceMismatch]]:
+    mismatches = _Mismatches(journal)
     kept = [
-        stray for stray in strays if stray.made.in_constructor and stray.mixture.place.in_forward
+        mismatch
+        for mismatch in mismatches
+        if mismatch.made.in_constructor and mismatch.mixture.place.in_forward
     ]
     first_loads = _first_loads(journal) if kept else {}
-    for stray in kept:
-        loads = first_loads.get(stray.made, {})
-        stores = [store for store, load in loads.items() if load.time < stray.mixture.place.time]
-        if stores and strays.follows_model(stray.mixture) and strays.is_reached(stray):
+    for mismatch in kept:
+        loads = first_loads.get(mismatch.made, {})
+        stores = [store for store, load in loads.items() if load.time < mismatch.mixture.place.time]
+        if (
+            stores
+            and mismatches.follows_model(mismatch.mixture)
+            and mismatches.is_reached(mismatch)
+        ):
             for store in stores:
                 del loads[store]
-                yield store, stray
+                yield store, mismatch
 
 
 def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
     """The plain attributes that are read, by what gave their tensors a device."""
     first: dict[Store, Load] = {}
     for load in journal.all(Load):
-        if load.store and load.store.place.is_checked and not load.store.is_registered:
+        if load.store and load.store.place.in_project and not load.store.is_registered:
             first.setdefault(load.store, load)
     found: defaultdict[Place | None, dict[Store, Load]] = defaultdict(dict)
     for store, load in first.items():
@@ -75,26 +81,26 @@ def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
     return found
 
 
-def passed_to_moved(journal: Journal) -> Iterator[tuple[Stray, Place]]:
+def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
-    strays, seen = _Strays(journal), moves.Moves(journal)
-    for stray in strays:
-        made, use = stray.made, stray.mixture
+    mismatches, seen = _Mismatches(journal), moves.Moves(journal)
+    for mismatch in mismatches:
+        made, use = mismatch.made, mismatch.mixture
         is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
         if made.in_forward or is_kept:
             continue
         move = seen.off_cpu(queries.placement_of(use.other), use)
-        if not move or strays.is_models_own(stray) or strays.is_scattered(use):
+        if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):
             continue
-        if not is_loader(made) or (made.result and strays.is_on_cpu(made.result)):
-            if strays.is_reached(stray):
-                yield stray, move
+        if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
+            if mismatches.is_reached(mismatch):
+                yield mismatch, move
 
 
 def may_be_moved_by_hand(store: Store) -> bool:
     """Whether its class assigns the attribute again, or has a way of its own to move."""
     cls = store.owner.cls if type(store.owner) is Instance else None
-    bodies = [base.node for base in (cls and cls.lineage) or () if type(base) is Class]
+    bodies = [base.node for base in (cls and cls.mro) or () if type(base) is Class]
     for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
         assignments = [node for node in nodes.walk(method) if type(node) is nodes.Assign]
         targets = [t for node in assignments if node is not store.place.node for t in node.targets]
@@ -109,28 +115,28 @@ def is_loader(place: Place) -> bool:
     return type(place.result) is Unknown and place.result.origin == training.DATA_LOADER
 
 
-class _Strays:
+class _Mismatches:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._has_parameters = cache(queries.has_parameters)
         self._attributes_in = cache(_attributes_in)
 
-    def __iter__(self) -> Iterator[Stray]:
+    def __iter__(self) -> Iterator[DeviceMismatch]:
         for use in self._journal.all(Mixture):
             made = use.fixed.device_from
             if use.kind == "device" and made and not use.place.in_constructor:
                 is_activation = use.other.history.node and not placements.may_be_number(use.other)
                 if use.other.storage.is_tensor or is_activation:
-                    yield Stray(made, use)
+                    yield DeviceMismatch(made, use)
 
-    def is_reached(self, stray: Stray) -> bool:
+    def is_reached(self, mismatch: DeviceMismatch) -> bool:
         """Asked last, since it is costly."""
-        use = stray.mixture
-        is_allowed_for = any(map(moves.allows_for_devices, (stray.made, use.place)))
+        use = mismatch.mixture
+        is_allowed_for = any(map(moves.allows_for_devices, (mismatch.made, use.place)))
         return not is_allowed_for and self._journal.logic.can_happen(use.place.guard, use.guard)
 
-    def is_models_own(self, stray: Stray) -> bool:
-        made, use = stray.made, stray.mixture
+    def is_models_own(self, mismatch: DeviceMismatch) -> bool:
+        made, use = mismatch.made, mismatch.mixture
         if made.in_constructor or is_loader(made) or not self.follows_model(use):
             return False
         if made.in_forward:
@@ -184,7 +190,7 @@ class _Strays:
             for call in callees.calls(self._journal, ".cuda", ".to")
             if not any(map(casts.is_dtype, call.call.values()))
         )
-        return {holder for value in moved for holder in queries.holders(value)}
+        return {parent for value in moved for parent in queries.with_parents(value)}
 
     def is_scattered(self, use: Mixture) -> bool:
         """The parallel wrappers move a forward's arguments themselves."""
@@ -214,7 +220,7 @@ def _gives_cpu_tensors(source: Value) -> bool:
 
 def _is_on_cpu(source: Value) -> bool:
     if type(source) is Instance and source.cls:
-        bodies = [base.node for base in source.cls.lineage or () if type(base) is Class]
+        bodies = [base.node for base in source.cls.mro or () if type(base) is Class]
         given = [value for _, value in (source.made.inputs or [])[1:]]
         placements = [queries.placement_of(t) for value in given for t in queries.tensors(value)]
         return nodes.names_in(*bodies).isdisjoint(("to", "cuda", "device")) and all(
@@ -234,36 +240,42 @@ def _is_on_cpu(source: Value) -> bool:
     return type(tensor) is Tensor and queries.placement_of(tensor).device in ("default", "cpu")
 
 
-def is_only_computed_with(journal: Journal, stray: Stray) -> bool:
-    """Whether the stray and its results meet nothing that may need them on the CPU."""
+def is_only_computed_with(journal: Journal, mismatch: DeviceMismatch) -> bool:
+    """Whether the CPU tensor and its results meet nothing that may need them on the CPU."""
 
-    def is_stray(tensor: Tensor) -> bool:
-        return queries.placement_of(tensor).device_from is stray.made
+    def is_the_cpu_tensor(tensor: Tensor) -> bool:
+        return queries.placement_of(tensor).device_from is mismatch.made
 
     def can_follow(tensor: Tensor) -> bool:
         placement = queries.placement_of(tensor)
         made = placement.device_from if placement.device in ("default", "cpu") else None
-        is_made_here = made is not None and (made.in_forward or made.shares_call_with(stray.made))
+        is_made_here = made is not None and (
+            made.in_forward or made.shares_call_with(mismatch.made)
+        )
         is_number = not tensor.storage.is_tensor and placements.may_be_number(tensor)
-        return is_made_here or is_number or _is_beside(tensor, stray.mixture.other)
+        return is_made_here or is_number or _is_beside(tensor, mismatch.mixture.other)
 
-    time, operations = stray.made.time, journal.by(Operation, place_of)
+    time, operations = mismatch.made.time, journal.by(Operation, place_of)
     for call in journal.around(Invocation, time):
         callee = call.callee
         is_pythons = type(callee) is Builtin and not queries.tensor_of(callee.receiver)
         if not (is_pythons or call.place.is_followed or call.place in operations):
-            if any(is_stray(t) for value in call.call.values() for t in queries.tensors(value)):
+            if any(
+                is_the_cpu_tensor(t) for value in call.call.values() for t in queries.tensors(value)
+            ):
                 return False
     return all(
         all(map(can_follow, operation.operands))
         for operation in journal.around(Operation, time)
-        if any(map(is_stray, operation.operands))
-    ) and not any(e.placement.device_from is stray.made for e in journal.around(Conversion, time))
+        if any(map(is_the_cpu_tensor, operation.operands))
+    ) and not any(
+        e.placement.device_from is mismatch.made for e in journal.around(Conversion, time)
+    )
 
 
-def lenders(journal: Journal, stray: Stray) -> list[str]:
-    """The variables that hold a tensor on the right device where the stray is made, best first."""
-    made, meeting = stray.made, stray.mixture.place.beside(stray.made)
+def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
+    """The variables that hold a tensor on the right device at the factory call, best first."""
+    made, meeting = mismatch.made, mismatch.mixture.place.beside(mismatch.made)
     if made.function is None:
         return []
     operations, calls = journal.by(Operation, frame_of), journal.by(Invocation, frame_of)
@@ -280,7 +292,7 @@ def lenders(journal: Journal, stray: Stray) -> list[str]:
     }
     for place in near:
         for node, value in place.inputs or []:
-            if type(node) is nodes.Name and _is_beside(value, stray.mixture.other):
+            if type(node) is nodes.Name and _is_beside(value, mismatch.mixture.other):
                 first, last = sorted((node.start, made.node.start))
                 if not any(name == node.name and first < at <= last for name, at in bindings):
                     if journal.logic.implies(made.guard, place.guard):

@@ -55,10 +55,10 @@ from torchlint.rules.rule import rule
 
 @rule("TL706", "float32-in-half-model", __doc__, errors=(MIXED_DTYPES,), records=programs.casts)
 def check(context: Context) -> Iterator[Finding]:
-    for misfit in dtypes.singles(context.journal):
-        made, use, cast = misfit.made, misfit.mixture.place, misfit.cast
-        if made.is_checked and not dtypes.keeps_layers_single(made.module.ir):
-            is_default = cast and misfit.mixture.fixed.dtypes[0] == "default"
+    for mismatch in dtypes.singles(context.journal):
+        made, use, cast = mismatch.made, mismatch.mixture.place, mismatch.cast
+        if made.in_project and not dtypes.keeps_layers_single(made.module.ir):
+            is_default = cast and mismatch.mixture.fixed.dtypes[0] == "default"
             is_half = cast or dtypes.is_loaded_with_dtype(context.journal)
             yield Finding(
                 made.node,

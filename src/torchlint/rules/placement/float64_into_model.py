@@ -58,9 +58,9 @@ from torchlint.rules.rule import rule
     records=programs.casts,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for misfit in dtypes.doubles(context.journal):
-        made, use = misfit.made, misfit.mixture.place
-        if made.is_checked:
+    for mismatch in dtypes.doubles(context.journal):
+        made, use = mismatch.made, mismatch.mixture.place
+        if made.in_project:
             is_array = type(made.result) is Unknown and made.result.origin.startswith("numpy.")
             cast = ("astype", '"float32"') if is_array else ("float",)
             edit = context.edit.expression(made.node, codemods.call_method(*cast))

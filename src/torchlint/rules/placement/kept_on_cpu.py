@@ -70,9 +70,9 @@ from torchlint.rules.rule import rule
     records=programs.devices,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for store, stray in devices.kept_as_attributes(context.journal):
+    for store, mismatch in devices.kept_as_attributes(context.journal):
         if not _is_replaced(context, store):
-            use = stray.mixture.place
+            use = mismatch.mixture.place
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a plain tensor, which stays on the CPU when the model moves, "

@@ -74,38 +74,38 @@ from torchlint.rules.rule import rule
     records=programs.devices,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for stray in devices.made_in_models(context.journal):
-        use = stray.mixture.place
+    for mismatch in devices.made_in_models(context.journal):
+        use = mismatch.mixture.place
         yield Finding(
-            stray.made.node,
-            f"{context.quote(stray.made)} is made on the CPU wherever the model is, so "
+            mismatch.made.node,
+            f"{context.quote(mismatch.made)} is made on the CPU wherever the model is, so "
             f"{context.quote(use)} ({context.line(use)}) will raise on a GPU",
             [(use, "meets a tensor on the model's device")],
             Alternatives(
-                partial(_fixes, context, stray),
+                partial(_fixes, context, mismatch),
                 "give it the device of the tensor that it meets",
             ),
-            hold=programs.unless_moved(context, stray.mixture.place),
+            hold=programs.unless_moved(context, mismatch.mixture.place),
         )
 
 
-def _fixes(context: Context, stray: devices.Stray) -> Iterator[Fix | None]:
-    node = stray.made.node
+def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix | None]:
+    node = mismatch.made.node
     if type(node) is not nodes.Call or node.keyword("device"):
         return
     name = getattr(node.function, "name", "")
     is_moved = name.endswith(facts.DEVICELESS_FACTORIES) or node.keyword("generator")
     safe = (
-        context.runs.implies(stray.made, stray.mixture)
+        context.runs.implies(mismatch.made, mismatch.mixture)
         and bool(is_moved or name not in facts.RANDOM_FACTORIES)
-        and devices.is_only_computed_with(context.journal, stray)
+        and devices.is_only_computed_with(context.journal, mismatch)
     )
-    for lender in devices.lenders(context.journal, stray):
-        device = f"{lender}.device"
+    for source in devices.device_sources(context.journal, mismatch):
+        device = f"{source}.device"
         title, codemod = f"pass `device={device}`", codemods.set_keyword("device", device)
         if is_moved:
             title, codemod = f"add `.to({device})`", codemods.call_method("to", device)
         edit = context.edit.expression(node, codemod)
-        yield make_fix(title, edit, safe=safe, tensors=[(stray.made, lender)])
+        yield make_fix(title, edit, safe=safe, tensors=[(mismatch.made, source)])
         if not safe:
             return

@@ -114,14 +114,14 @@ def _classes_in(model: Instance) -> set[Class]:
             if type(child) is Instance and child.network and child not in seen:
                 seen.add(child)
                 parts.append(child)
-    bases: list[Value] = [base for p in parts if p.cls for base in p.cls.lineage or [p.cls]]
+    bases: list[Value] = [base for p in parts if p.cls for base in p.cls.mro or [p.cls]]
     return {base for base in bases if type(base) is Class}
 
 
 def _may_be_own_model(value: Unknown) -> bool:
     """Whether it is used as a module, and is neither a library's nor a part of another."""
     network = value.network
-    if network is None or type(network.holder) is Instance:
+    if network is None or type(network.parent) is Instance:
         return False
     is_module = network.is_called or network.is_confirmed or network.mode is not None
     return is_module and value.origin in ("", *saved_files.LOADS)

@@ -95,7 +95,7 @@ def bound_attributes(journal: Journal) -> Iterator[Store]:
     suspects += [
         store
         for store in journal.all(Store)
-        if store.place.is_checked and store.name == "forward"
+        if store.place.in_project and store.name == "forward"
         if _is_patch(store) or _is_alias_of_unseen_method(journal, store)
     ]
     return (store for store in suspects if may_be_replicated(journal, store.owner))
@@ -106,7 +106,7 @@ def bound_hooks(journal: Journal) -> Iterator[Invocation]:
     for call in callees.calls(journal, *sorted(_HOOKS)):
         if type(call.callee) is Builtin:
             hook = call.call.get(0, "hook")
-            if call.place.is_checked and type(hook) is Bound:
+            if call.place.in_project and type(hook) is Bound:
                 if uses.are_own(hook, hook.receiver):
                     yield call
 
@@ -152,7 +152,7 @@ class _WeightUses:
         if type(value) is Bound and not queries.is_module(value.receiver):
             return False
         return any(
-            owner in queries.holders(used) and not _is_given(used, call)
+            owner in queries.with_parents(used) and not _is_given(used, call)
             for call, used in self._by_function.get(function, ())
         )
 
@@ -178,10 +178,10 @@ class _WeightUses:
         calls = self._journal.all(Invocation)
         uses = [(call.place, call.callee) for call in calls if has_parameters(call.callee)]
         uses += [
-            (event.place, holder)
+            (event.place, parent)
             for event in self._journal.all(Operation)
             for tensor in event.operands
-            if (holder := tensor.storage.owner)
+            if (parent := tensor.storage.owner)
         ]
         found = defaultdict(set)
         for place, used in uses:
@@ -200,9 +200,9 @@ def _has_module(store: Store) -> bool:
 
 def _is_given(module: Value, call: Place) -> bool:
     """Whether a call's arguments hold a module, what it is a part of, or one of its weights."""
-    holders = list(queries.holders(module))
+    parents = list(queries.with_parents(module))
     return any(
-        part in holders or getattr(getattr(part, "storage", None), "owner", None) is module
+        part in parents or getattr(getattr(part, "storage", None), "owner", None) is module
         for _, argument in (call.inputs or [])[1:]
         for part in queries.contents(argument)
     )

@@ -69,7 +69,7 @@ from functools import partial
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.values import Function, Instance, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.parameter_names import Step, first_parameter, is_fixed_call
+from torchlint.analysis.query.parameter_names import PathPart, first_parameter, is_fixed_call
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
@@ -88,7 +88,7 @@ class NamedParameter:
     module: nodes.Node  # as the method writes it
     path: str
     # From `self`, if every instance that the constructor makes has this parameter first.
-    steps: tuple[Step, ...] | None
+    steps: tuple[PathPart, ...] | None
 
 
 def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter | None:
@@ -122,24 +122,29 @@ def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter 
 
 
 def _is_own_class(function: Function, cls: Value | None) -> bool:
-    lineage = (function.owner and function.owner.lineage) or ()
-    return any(getattr(base, "node", base) is getattr(cls, "node", None) for base in lineage)
+    mro = (function.owner and function.owner.mro) or ()
+    return any(getattr(base, "node", base) is getattr(cls, "node", None) for base in mro)
 
 
-def _way_to(module: Value, written: nodes.Node, method: Function | None) -> tuple[Step, ...] | None:
+def _way_to(
+    module: Value, written: nodes.Node, method: Function | None
+) -> tuple[PathPart, ...] | None:
     """From `self` to a child that the method's own class makes, rather than being handed it."""
     if not isinstance(written, nodes.Attribute | nodes.Subscript):
         return ()
-    holder = queries.holder_of(module)
-    if type(module) is not Instance or type(holder) is not Instance or not method:
+    parent = queries.parent_of(module)
+    if type(module) is not Instance or type(parent) is not Instance or not method:
         return None
     maker = module.made.function
     if not maker or not _is_own_class(method, maker.owner):
         return None
-    way = _way_to(holder, written.value, method)
+    way = _way_to(parent, written.value, method)
     if way is None or not is_fixed_call(module.made.node, maker.node):
         return None
-    return (*way, Step(holder, written.name if type(written) is nodes.Attribute else "", module))
+    return (
+        *way,
+        PathPart(parent, written.name if type(written) is nodes.Attribute else "", module),
+    )
 
 
 def _module_expression(node: nodes.Node) -> nodes.Node | None:

@@ -18,7 +18,7 @@ def lost_stores(journal: Journal) -> Iterator[tuple[Store, Load | None]]:
         reads[load.owner, load.name].append(load)
     for store in journal.all(Store):
         place = store.place
-        if place.is_checked and place.in_forward and not place.in_constructor:
+        if place.in_project and place.in_forward and not place.in_constructor:
             if store.name and queries.is_module(store.owner):
                 loads = reads[store.owner, store.name]
                 reader = _reader_outside(store, loads)
@@ -33,8 +33,10 @@ def lost_notes(journal: Journal) -> Iterator[NoteRead]:
         tensor, place = read.store.owner, read.place
         owner = tensor.storage.owner if type(tensor) is Tensor else None
         is_plain = type(place.node) is nodes.Attribute and not read.is_caught
-        if owner and is_plain and place.is_checked and not read.store.place.in_forward:
-            running = set(place.frame.modules_in_forward()).intersection(queries.holders(owner))
+        if owner and is_plain and place.in_project and not read.store.place.in_forward:
+            running = set(place.frame.modules_in_forward()).intersection(
+                queries.with_parents(owner)
+            )
             if running and journal.logic.must_happen(place.frame.guard, read.guard):
                 yield read
 

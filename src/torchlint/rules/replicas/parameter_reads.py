@@ -40,7 +40,7 @@ class EmptyRead:
     wanted: Wanted
     error: str  # what it raises, or "" if it silently finds nothing
     place: Place
-    anchor: Place  # that place, or the call in the checked file that leads there
+    anchor: Place  # that place, or the call in the project that leads there
 
     @property
     def forward(self) -> Place | None:
@@ -52,7 +52,7 @@ class EmptyRead:
 def empty_reads(journal: Journal) -> Iterator[EmptyRead]:
     """The reads that go wrong in a replica, and for which the code is not prepared.
 
-    One in another file counts only if the checked file's own forward leads there.
+    One in another file counts only if the project's own forward leads there.
     """
     for reading in journal.all(ParameterRead):
         if any(map(_allows_for_none, reading.uses)) or not journal.logic.can_happen(reading.guard):
@@ -68,9 +68,9 @@ def empty_reads(journal: Journal) -> Iterator[EmptyRead]:
                 )
         elif _counts_for_nothing(journal, reading) or _is_only_looped_over(journal, reading):
             continue
-        anchor, forward = place.nearest_checked(), place.frame.forward
+        anchor, forward = place.nearest_in_project(), place.frame.forward
         is_handled = error and not {error, *_CATCH_ALL}.isdisjoint(catching)
-        if anchor and not is_handled and (place.is_checked or (forward and forward.checked)):
+        if anchor and not is_handled and (place.in_project or (forward and forward.in_project)):
             yield EmptyRead(reading.module, wanted, error, place, anchor)
 
 

@@ -120,9 +120,9 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
 def with_called_items(journal: Journal) -> set[Store]:
     """The attributes from a constructor whose unknown items a forward calls with grad on."""
     called = {
-        holder
+        parent
         for call in journal.by(Invocation, _calls_unknown_in_forward).get(True, ())
-        for holder in queries.holders(call.callee)
+        for parent in queries.with_parents(call.callee)
     }
     kept = {(k.value, k.store) for k in each_kept_for_forward(journal)} if called else set()
     return {
@@ -146,17 +146,17 @@ def _given_and_forgotten(journal: Journal) -> Iterator[tuple[Value, Store]]:
         container, place = store.value, store.place
         if not isinstance(container, Sequence | Mapping):
             continue
-        if not (place.is_checked and place.in_constructor and place.function):
+        if not (place.in_project and place.in_constructor and place.function):
             continue
         if not queries.is_module(store.owner):
             continue
         layers = {p for p in queries.contents(container) if type(p) is Instance and p.network}
-        if any(queries.holder_of(layer) or _is_made_for(layer, store) for layer in layers):
+        if any(queries.parent_of(layer) or _is_made_for(layer, store) for layer in layers):
             continue
         if sum(map(_is_trainable, layers)) < 2 or _registers_unseen(journal, store):
             continue
         asked = map(callees.receiver, callees.calls(journal, ".parameters", ".named_parameters"))
-        is_trained = not set(queries.holders(store.owner)).isdisjoint(asked)
+        is_trained = not set(queries.with_parents(store.owner)).isdisjoint(asked)
         if is_trained and not _is_looked_after(journal, {*layers}):
             yield container, store
 
@@ -195,7 +195,7 @@ def _runs_after(journal: Journal, part: Value, load: Load) -> bool:
 
 def _is_registered(journal: Journal, part: Value) -> bool:
     if type(part) is Instance:
-        return queries.holder_of(part) is not None
+        return queries.parent_of(part) is not None
     containers = [
         owner
         for store in journal.all(Store)
@@ -222,7 +222,7 @@ def _is_made_for(part: Value, store: Store) -> bool:
 
 
 def _is_one_of_a_series(part: Value, store: Store) -> bool:
-    """Whether its owner makes it in a loop, which may have more turns under other settings."""
+    """Whether its owner makes it in a loop, which may have more iterations under other settings."""
     stack = part.made.stack() if type(part) is Instance else []
     return any(place.receiver is store.owner and is_in_loop(place) for place in stack)
 
@@ -237,7 +237,7 @@ def _registers_unseen(journal: Journal, store: Store) -> bool:
     ]
     return any(
         type(module) is Instance and any(table in module.attributes for table in _REGISTERS)
-        for module in (*queries.holders(store.owner), *kept)
+        for module in (*queries.with_parents(store.owner), *kept)
     ) or any(
         (call := getattr(value, "call", None))
         and any(store.value in queries.contents(given) for given in call.values())

@@ -11,7 +11,7 @@ from torchlint.knowledge.names import WRAPPERS
 
 @dataclass(frozen=True, slots=True)
 class Kept:
-    """A value that the checked file keeps on a module outside forward, and reads in forward."""
+    """A value that the project keeps on a module outside forward, and reads in forward."""
 
     value: Value
     store: Store
@@ -21,7 +21,7 @@ class Kept:
 def kept_for_forward(journal: Journal) -> Iterator[Kept]:
     for load in journal.all(Load):
         store = _source(load, load.value) if load.place.in_forward else None
-        if store and store.place.is_checked and not store.place.in_forward:
+        if store and store.place.in_project and not store.place.in_forward:
             yield Kept(load.value, store, load)
 
 
@@ -30,7 +30,7 @@ def each_kept_for_forward(journal: Journal) -> Iterator[Kept]:
     for load in journal.all(Load):
         for value in queries.alternatives(load.value) if load.place.in_forward else ():
             store = _source(load, value)
-            if store and store.place.is_checked and not store.place.in_forward:
+            if store and store.place.in_project and not store.place.in_forward:
                 yield Kept(value, store, load)
 
 
@@ -50,12 +50,12 @@ def may_be_replicated(journal: Journal, module: Value) -> bool:
     """Whether it is part of a model. A loss without weights is seldom wrapped."""
     if type(module) is not Instance:
         return type(module) is Unknown
-    holders = list(queries.holders(module))
+    parents = list(queries.with_parents(module))
     if is_wrapper(module) or _spans_gpus(module):
         return False
     classes = {twin.cls.node for twin in wrapped_modules(journal) if twin.cls}
-    is_wrapped = any(map(is_wrapper, holders)) or bool(module.cls and module.cls.node in classes)
-    return is_wrapped or any(map(queries.has_parameters, holders))
+    is_wrapped = any(map(is_wrapper, parents)) or bool(module.cls and module.cls.node in classes)
+    return is_wrapped or any(map(queries.has_parameters, parents))
 
 
 def wrapped_modules(journal: Journal) -> list[Instance]:

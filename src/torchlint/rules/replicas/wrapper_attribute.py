@@ -64,7 +64,7 @@ class MissingAttribute:
 def missing_attributes(journal: Journal) -> Iterator[MissingAttribute]:
     sites: defaultdict[nodes.Node, list[Load]] = defaultdict(list)
     for load in journal.all(Load):
-        if load.place.is_checked and type(load.place.node) is nodes.Attribute:
+        if load.place.in_project and type(load.place.node) is nodes.Attribute:
             sites[load.place.node].append(load)
     prepared = {
         wrapping.wrapper for wrapping in journal.all(Wrapping) if wrapping.framework == "accelerate"
@@ -109,8 +109,8 @@ def _is_missing(load: Load) -> bool:
 
 def _raises(journal: Journal, load: Load) -> bool:
     # Two wrappers around one model come from flags that no real run combines.
-    holder = queries.holder_of(load.owner)
-    if load.is_caught or (holder and is_wrapper(holder)):
+    parent = queries.parent_of(load.owner)
+    if load.is_caught or (parent and is_wrapper(parent)):
         return False
     return journal.logic.can_happen(load.place.frame.guard, load.guard)
 

@@ -42,7 +42,7 @@ def spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
     stack = saver.stack()
     stack = stack[stack.index(saver.beside(write.place)) :]
     for place in stack:
-        if not place.is_checked:
+        if not place.in_project:
             break
         written_inside = [other for other in storage.writes if place in other.place.stack()]
         if storage.time > place.time:

@@ -10,7 +10,7 @@ from itertools import pairwise
 from torchlint.analysis.model.values import Bound, Class, Function, Instance
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
-from torchlint.analysis.query.parameter_names import Step, is_fixed_call
+from torchlint.analysis.query.parameter_names import PathPart, is_fixed_call
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
 from torchlint.knowledge.layer_changes import (
@@ -29,11 +29,11 @@ class LayerChanges:
     def __init__(self, module: LoadedModule, project: Project) -> None:
         self._project, self._around = project, project.around(module.source)
 
-    def may_change(self, steps: tuple[Step, ...]) -> bool:
+    def may_change(self, steps: tuple[PathPart, ...]) -> bool:
         """Whether the path to a parameter may lead elsewhere than in the instance that was seen."""
         if self._around.files_using(*REWRITERS, kinds=("call", "subclass", "read")):
             return True
-        methods = _methods(steps[0].holder)
+        methods = _methods(steps[0].parent)
         return (
             any(self._may_replace(step, methods) for step in steps if step.is_attribute)
             or not all(
@@ -47,35 +47,35 @@ class LayerChanges:
 
     def may_be_bypassed(self, layer: Instance) -> bool:
         """Whether one that returns its input, such as an Identity, may take a layer's place."""
-        holder = queries.holder_of(layer)
+        parent = queries.parent_of(layer)
         facts = operators.layer(layer.layer)
         if facts and "inplace" in facts.constructor:
             if self._around.files_with_attribute("inplace", "store"):
                 return True
-        if type(holder) is not Instance:
+        if type(parent) is not Instance:
             return False
-        if self._may_be_chosen(layer, holder):
+        if self._may_be_chosen(layer, parent):
             return True
-        methods = _methods(holder)
+        methods = _methods(parent)
         steps = [
-            Step(holder, n, layer) for n, store in holder.stores.items() if store.value is layer
+            PathPart(parent, n, layer) for n, store in parent.stores.items() if store.value is layer
         ]
         if any(self._may_replace(step, methods) for step in steps):
             return True
         if not self._around.files_using(IDENTITY, kinds=("call", "read")):
             return False
-        outer = queries.holder_of(holder)
-        stores = outer.stores.items() if type(outer) is Instance and holder.children else ()
-        names = [name for name, store in stores if store.value is holder]
+        outer = queries.parent_of(parent)
+        stores = outer.stores.items() if type(outer) is Instance and parent.children else ()
+        names = [name for name, store in stores if store.value is parent]
         return self._may_swap_any or not all(map(self._is_only_read, names))
 
-    def _may_be_chosen(self, layer: Instance, holder: Instance) -> bool:
+    def _may_be_chosen(self, layer: Instance, parent: Instance) -> bool:
         """Whether an argument or a helper chooses its class, and some code may choose otherwise."""
         made = layer.made
         maker = made.function.node if made.function else None
         is_own = maker is not None and maker.name == "__init__"
         if is_own and is_fixed_call(made.node, maker):
-            if made.receiver in (holder, *queries.holders(holder)):
+            if made.receiver in (parent, *queries.with_parents(parent)):
                 return False
         kinds: tuple[UseKind, ...] = ("read",) if is_own else ("read", "call")
         is_at_hand = self._around.path in self._around.files_using(IDENTITY, kinds=kinds)
@@ -119,13 +119,13 @@ class LayerChanges:
                         return False
         return True
 
-    def _may_replace(self, step: Step, methods: list[nodes.Function]) -> bool:
-        heirs = self._heirs(step.holder)
+    def _may_replace(self, step: PathPart, methods: list[nodes.Function]) -> bool:
+        heirs = self._heirs(step.parent)
         if any(map(_may_begin_otherwise, heirs)):
             return True
         found = [other for other in self._assignments(step.name, "store") if not other.cls]
         found = [other for other in found if other.name == step.name]
-        family = [*(cls.node for cls in _lineage(step.holder)), *heirs]
+        family = [*(cls.node for cls in _mro(step.parent)), *heirs]
         for own in assignments(list(family)):
             # What a constructor sets under computed names is new, and the lineage's has been run.
             is_new = getattr(own.body, "name", "") == "__init__"
@@ -183,12 +183,12 @@ def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -
     return isinstance(parent, nodes.Call | nodes.For | nodes.Clause | nodes.Compare)
 
 
-def _lineage(module: Instance) -> list[Class]:
-    return [cls for cls in (module.cls and module.cls.lineage) or () if type(cls) is Class]
+def _mro(module: Instance) -> list[Class]:
+    return [cls for cls in (module.cls and module.cls.mro) or () if type(cls) is Class]
 
 
 def _methods(module: Instance) -> list[nodes.Function]:
-    members = (member for cls in _lineage(module) for member in cls.node.body)
+    members = (member for cls in _mro(module) for member in cls.node.body)
     return [member for member in members if type(member) is nodes.Function]
 
 

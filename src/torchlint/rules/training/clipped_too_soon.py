@@ -40,7 +40,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Discarded, Invocation
 from torchlint.analysis.query.chronology import anchor_of
-from torchlint.analysis.query.timeline import Step
+from torchlint.analysis.query.timeline import OptimizerStep
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -73,7 +73,7 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, Step] | None:
+def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, OptimizerStep] | None:
     timeline = context.timeline
     backward = timeline.next(timeline.backwards, clip)
     step = backward and timeline.next(timeline.steps, backward)
@@ -82,7 +82,7 @@ def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, Step] | N
     return None if timeline.is_handed_over([step.optimizer], clip, backward) else (backward, step)
 
 
-def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, Step] | None:
+def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, OptimizerStep] | None:
     """For a function that makes one update, in a loop that is out of sight."""
     timeline = context.timeline
     step = timeline.previous(timeline.steps, clip)

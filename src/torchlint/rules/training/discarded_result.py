@@ -64,14 +64,14 @@ def discarded_copies(timeline: Timeline) -> Iterator[Place]:
     for operation in timeline.journal.all(Operation):
         for operand in operation.operands:
             uses[operand].append(operation)
-    takers = _takers(timeline)
+    consumers = _consumers(timeline)
     for event in timeline.operations(training.SEEMINGLY_IN_PLACE):
         place = event.place
         if event.name == "detach" and not any(map(_may_have_graph, event.operands)):
             continue  # assigning the result would change nothing either
         if place.node in dropped and place.inputs and _is_tensor(place.inputs[0][1], event, uses):
             # A copy to the host that nothing wants is a way to wait for the device.
-            later = timeline.each_between(takers[place.inputs[0][1]], event, None)
+            later = timeline.each_between(consumers[place.inputs[0][1]], event, None)
             if event.name != "cpu" or any(use.place.node is not place.node for use in later):
                 yield place
     # What a loader yields shows itself to be a tensor only when an operator takes it.
@@ -88,7 +88,7 @@ def _may_have_graph(tensor: Tensor) -> bool:
     return bool(tensor.history.needs_grad) or tensor.history.is_uncertain
 
 
-def _takers(timeline: Timeline) -> defaultdict[Value, list[Event]]:
+def _consumers(timeline: Timeline) -> defaultdict[Value, list[Event]]:
     """The operations and calls that are given each value."""
     found: defaultdict[Value, list[Event]] = defaultdict(list)
     events: list[Event] = [*timeline.journal.all(Operation), *timeline.journal.all(Invocation)]
@@ -116,7 +116,7 @@ def check(context: Context) -> Iterator[Finding]:
         if place.function is None and place.module.source.path.endswith(".ipynb"):
             continue
         at = position_of(place)
-        if not (isinstance(at.holder, nodes.With | nodes.Try) and len(at.block) == 1):
+        if not (isinstance(at.parent, nodes.With | nodes.Try) and len(at.block) == 1):
             yield Finding(
                 place.node,
                 f"{context.quote(place)} returns a tensor and leaves the old one as it was, so "

@@ -59,7 +59,7 @@ def check(context: Context) -> Iterator[Finding]:
     for event in dropouts:
         call = event.call
         is_told = call.get(2, "training") or call.more_keywords or call.unplaced
-        if is_told or not event.place.is_checked:
+        if is_told or not event.place.in_project:
             continue
         if _is_fixed(call.get(1, "p"), attributes) and runs_in_both_modes(context.timeline, event):
             assert type(event.callee) is External
@@ -77,7 +77,9 @@ def _is_fixed(probability: Value | None, attributes: set[Value]) -> bool:
     """A probability that is computed or passed in may be 0 in eval mode."""
     if probability is None or type(probability) is Const:
         return probability is None or bool(probability.value)
-    return type(probability) is Unknown and not attributes.isdisjoint(queries.holders(probability))
+    return type(probability) is Unknown and not attributes.isdisjoint(
+        queries.with_parents(probability)
+    )
 
 
 def _pass_mode(context: Context, place: Place) -> Fix | None:

@@ -38,7 +38,7 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Backward, Invocation, Turn
+from torchlint.analysis.model.events import Backward, Invocation, Iteration
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script
 from torchlint.analysis.query.queries import identity
@@ -57,17 +57,22 @@ def check(context: Context) -> Iterator[Finding]:
     reported: set[nodes.Node] = set()  # one report is enough for a loop
     models = {identity(receiver(call)): receiver(call) for call in timeline.calls(".eval")}
     for call in (call for model in models.values() for call in timeline.calls_of(model)):
-        turn = timeline.turn(call)
-        if not call.grad or call.place.in_forward or not turn or turn.place.node in reported:
+        iteration = timeline.iteration(call)
+        if (
+            not call.grad
+            or call.place.in_forward
+            or not iteration
+            or iteration.place.node in reported
+        ):
             continue
         switch = _switch_to_eval(context, call)
         if (
             switch
             and (anchor := anchor_of(call.place, switch.place))
-            and not _also_trains(context, switch, call, turn)
+            and not _also_trains(context, switch, call, iteration)
             and builds_idle_graph(timeline, context.graph, call)
         ):
-            reported.add(turn.place.node)
+            reported.add(iteration.place.node)
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} runs a model in eval mode with gradients on, so "
@@ -89,10 +94,14 @@ def _switch_to_eval(context: Context, call: Invocation) -> Invocation | None:
     return None
 
 
-def _also_trains(context: Context, switch: Invocation, call: Invocation, turn: Turn) -> bool:
+def _also_trains(
+    context: Context, switch: Invocation, call: Invocation, iteration: Iteration
+) -> bool:
     """In a loop that also trains, the model may be a frozen part of the objective."""
     timeline = context.timeline
-    around = next((each for each in timeline.turns(call) if each.time > switch.time), turn)
+    around = next(
+        (each for each in timeline.iterations(call) if each.time > switch.time), iteration
+    )
     return bool(
         timeline.within(context.events(Backward), around)
         or timeline.within(timeline.calls(".backward", ".step", ".requires_grad_"), around)

@@ -45,7 +45,7 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.zeroings:
         node = event.place.node
-        if event.place.is_checked and type(node) is nodes.Call:
+        if event.place.in_project and type(node) is nodes.Call:
             given = node.keyword("set_to_none")
             if given and type(given.value) is nodes.Literal and given.value.value is False:
                 edit = context.edit.expression(node, codemods.set_keyword("set_to_none", "True"))

@@ -48,7 +48,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from torchlint.analysis.model.events import Backward, Event, Invocation, Turn
+from torchlint.analysis.model.events import Backward, Event, Invocation, Iteration
 from torchlint.analysis.model.logic import FALSE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
@@ -78,11 +78,11 @@ _LONGEST_DETOUR = 3  # operations between the loss and what is kept, as in `loss
 
 @dataclass(frozen=True, slots=True)
 class Addition:
-    """A value is added to a total or a list that an earlier turn has added to."""
+    """A value is added to a total or a list that an earlier iteration has added to."""
 
     event: Event
     value: Value
-    turn: Turn
+    iteration: Iteration
 
 
 def additions(timeline: Timeline) -> Iterator[Addition]:
@@ -93,15 +93,15 @@ def additions(timeline: Timeline) -> Iterator[Addition]:
 
 def _is_dropped_at_each_step(timeline: Timeline, addition: Addition) -> bool:
     """Whether the total only spans the batches of one step, as with gradient accumulation."""
-    event, turn, logic = addition.event, addition.turn, timeline.logic
+    event, iteration, logic = addition.event, addition.iteration, timeline.logic
     variable = event.place.inputs[0][0] if event.place.inputs else None
-    if type(variable) is not nodes.Name or not event.place.shares_call_with(turn.place):
+    if type(variable) is not nodes.Name or not event.place.shares_call_with(iteration.place):
         return False
-    options = options_of((turn.variables or {}).get(variable.name, NONE))
+    options = options_of((iteration.variables or {}).get(variable.name, NONE))
     anew = logic.any_of(guard for guard, value in options if _is_new_total(value, event))
     if len(options) == 1 or not anew:
         return False
-    steps = logic.any_of(map(timeline.acting, timeline.within(timeline.steps, turn)))
+    steps = logic.any_of(map(timeline.acting, timeline.within(timeline.steps, iteration)))
     return bool(steps) and logic.implies(logic.both(event.guard, steps), anew)
 
 
@@ -111,13 +111,13 @@ def _is_new_total(value: Value, after: Event) -> bool:
 
 def _sums(timeline: Timeline) -> Iterator[Addition]:
     for event in timeline.operations(("__iadd__", "__add__")):
-        turn = timeline.turn(event)
-        for total in alternatives(event.arguments["input"]) if turn and event.grad else ():
+        iteration = timeline.iteration(event)
+        for total in alternatives(event.arguments["input"]) if iteration and event.grad else ():
             tensor = tensor_of(total)
-            if turn and tensor and tensor.storage.time < turn.time:
-                earlier = [w.place for w in tensor.storage.writes if w.time < turn.time]
+            if iteration and tensor and tensor.storage.time < iteration.time:
+                earlier = [w.place for w in tensor.storage.writes if w.time < iteration.time]
                 if any(p and p.node is event.place.node for p in (tensor.storage.place, *earlier)):
-                    yield Addition(event, event.arguments.get("other", NONE), turn)
+                    yield Addition(event, event.arguments.get("other", NONE), iteration)
 
 
 def _appends(timeline: Timeline) -> Iterator[Addition]:
@@ -125,25 +125,31 @@ def _appends(timeline: Timeline) -> Iterator[Addition]:
     latest: dict[tuple[Value, nodes.Node], Invocation] = {}
     for call in timeline.calls(".append"):
         target = receiver(call)
-        if type(target) is Sequence and target not in emptied and call.place.is_checked:
+        if type(target) is Sequence and target not in emptied and call.place.in_project:
             earlier, latest[target, call.place.node] = latest.get((target, call.place.node)), call
-            if earlier and (turn := timeline.repeating(earlier, call)):
-                yield Addition(call, call.call.get(0) or NONE, turn)
+            if earlier and (iteration := timeline.repeating(earlier, call)):
+                yield Addition(call, call.call.get(0) or NONE, iteration)
 
 
 def spent_by(timeline: Timeline, graph: Graph, addition: Addition) -> Backward | None:
-    """The backward that frees the value's graph in each turn, if none goes through the total."""
-    logic, event, turn = timeline.logic, addition.event, addition.turn
-    backwards = [b for b in timeline.within(timeline.backwards, turn) if timeline.turn(b) is turn]
+    """The backward that frees each iteration's graph of the value, if none runs the total's."""
+    logic, event, iteration = timeline.logic, addition.event, addition.iteration
+    backwards = [
+        b
+        for b in timeline.within(timeline.backwards, iteration)
+        if timeline.iteration(b) is iteration
+    ]
     if not backwards or any(event.place in graph.places_reached(b) for b in backwards):
         return None
     trained = logic.any_of(backward.guard for backward in backwards)
     for guard, value in options_of(addition.value):
         tensor = tensor_of(value)
         node = tensor and tensor.history.node
-        if not node or node.time < turn.time:
+        if not node or node.time < iteration.time:
             continue
-        freed = {b: logic.both(b.guard, _frees(graph, b, value, node, turn)) for b in backwards}
+        freed = {
+            b: logic.both(b.guard, _frees(graph, b, value, node, iteration)) for b in backwards
+        }
         if not any(freed.values()):
             continue
         kept = logic.all_of(event.guard, guard, node.guard)
@@ -153,7 +159,9 @@ def spent_by(timeline: Timeline, graph: Graph, addition: Addition) -> Backward |
     return None
 
 
-def _frees(graph: Graph, backward: Backward, value: Value, node: GraphNode, turn: Turn) -> Guard:
+def _frees(
+    graph: Graph, backward: Backward, value: Value, node: GraphNode, iteration: Iteration
+) -> Guard:
     """The runs in which a backward frees the graph that a value has, or is a few steps from."""
     sources, reach = [node], graph.reach(backward)
     for _ in range(_LONGEST_DETOUR):
@@ -164,7 +172,9 @@ def _frees(graph: Graph, backward: Backward, value: Value, node: GraphNode, turn
             return FALSE
         near = {at for _, root in backward.roots for at in _before_scaling(root)}
         reach = {at: guard for at, guard in reach.items() if at in near}
-    reached = graph.logic.any_of(reach[at] for at in sources if at in reach and at.time > turn.time)
+    reached = graph.logic.any_of(
+        reach[at] for at in sources if at in reach and at.time > iteration.time
+    )
     return graph.logic.both(reached, backward.frees)
 
 

@@ -45,7 +45,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.callees import library_name, receiver
-from torchlint.analysis.query.queries import contents, has_parameters, holders
+from torchlint.analysis.query.queries import contents, has_parameters, with_parents
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -64,15 +64,15 @@ def calls_of_temporary_layers(timeline: Timeline) -> Iterator[tuple[Invocation, 
         if library_name(call) != "torch.nn.Sequential":
             touched.update(call.call.values())
     for call, layer in found:
-        if not layer.stores and layer not in read and touched.isdisjoint(holders(layer)):
+        if not layer.stores and layer not in read and touched.isdisjoint(with_parents(layer)):
             yield call, layer
 
 
 def _is_temporary(layer: Instance) -> bool:
     made, forward = layer.made, layer.made.frame.forward
-    if layer.cls or layer.children or not forward or not made.is_checked or made.in_constructor:
+    if layer.cls or layer.children or not forward or not made.in_project or made.in_constructor:
         return False
-    around = list(holders(layer))
+    around = list(with_parents(layer))
     if not has_parameters(layer) or any(type(h) is not Instance or h.cls for h in around):
         return False
     attributes = forward.receiver.attributes.values() if type(forward.receiver) is Instance else ()

@@ -102,10 +102,10 @@ def _is_in_eval(context: Context, forward: Invocation) -> bool:
 
 
 def _next_time(context: Context, forward: Invocation, switch: Invocation) -> Invocation | None:
-    """The same call in a later turn of a loop around the switch."""
+    """The same call in a later iteration of a loop around the switch."""
     timeline = context.timeline
-    for turn in reversed(timeline.turns(switch)):
-        for later in timeline.between(timeline.turns_of_loop(turn), switch, None):
+    for iteration in reversed(timeline.iterations(switch)):
+        for later in timeline.between(timeline.iterations_of_loop(iteration), switch, None):
             calls = timeline.within(timeline.calls_of(forward.callee), later)
             for call in timeline.each_between(calls, switch, None):
                 if timeline.repeating(forward, call):
@@ -116,6 +116,6 @@ def _next_time(context: Context, forward: Invocation, switch: Invocation) -> Inv
 def _is_backpropagated(context: Context, forward: Invocation) -> bool:
     """One loop may serve for training and for validation, with a backward only in the first."""
     timeline = context.timeline
-    turn = timeline.turn(forward)
-    backwards = timeline.within(timeline.backwards, turn) if turn else []
+    iteration = timeline.iteration(forward)
+    backwards = timeline.within(timeline.backwards, iteration) if iteration else []
     return bool(forward.grad and timeline.next(backwards, forward, None))

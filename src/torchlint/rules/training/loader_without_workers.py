@@ -64,7 +64,7 @@ _MESSAGE = (
 def check(context: Context) -> Iterator[Finding]:
     for event in context.timeline.calls(training.DATA_LOADER):
         call = event.call
-        if event.place.is_checked and not call.more_keywords and not call.unplaced:
+        if event.place.in_project and not call.more_keywords and not call.unplaced:
             workers = call.get(_POSITION, "num_workers")
             if workers is None or (type(workers) is Const and not workers.value):
                 yield Finding(event.place.node, _MESSAGE)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Event, Store, Turn
+from torchlint.analysis.model.events import Event, Iteration, Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import NONE, Const, Instance, Unknown, Value
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, origin
-from torchlint.analysis.query.queries import alternatives, contents, holders
+from torchlint.analysis.query.queries import alternatives, contents, with_parents
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.knowledge import training
 
@@ -15,10 +15,10 @@ from torchlint.knowledge import training
 def loaders_behind(value: Value) -> list[Unknown]:
     """The DataLoaders that a value is, or holds batches of."""
     return [
-        holder
+        parent
         for part in contents(value)
-        for holder in holders(part)
-        if type(holder) is Unknown and holder.origin == training.DATA_LOADER
+        for parent in with_parents(part)
+        if type(parent) is Unknown and parent.origin == training.DATA_LOADER
     ]
 
 
@@ -37,30 +37,34 @@ def repeated_shuffles(timeline: Timeline) -> Iterator[tuple[Place, Place]]:
     }
     if any(origin(subject) != training.DISTRIBUTED_SAMPLER for subject in told):
         return
-    for turn in timeline.journal.all(Turn):
-        is_first = timeline.turns_of_loop(turn)[0] is turn
-        if not turn.source or not is_first or not timeline.within(timeline.backwards, turn):
+    for iteration in timeline.journal.all(Iteration):
+        is_first = timeline.iterations_of_loop(iteration)[0] is iteration
+        if (
+            not iteration.source
+            or not is_first
+            or not timeline.within(timeline.backwards, iteration)
+        ):
             continue
-        for loader in loaders_behind(turn.source):
+        for loader in loaders_behind(iteration.source):
             for sampler, made in _shuffling_samplers(loader):
-                again = sampler not in told and _next_epoch(timeline, turn, loader, made)
+                again = sampler not in told and _next_epoch(timeline, iteration, loader, made)
                 if again and not timeline.is_handed_over([loader, sampler], None, again[1]):
                     yield again[0], made
 
 
 def _next_epoch(
-    timeline: Timeline, batch: Turn, loader: Value, made: Place
+    timeline: Timeline, batch: Iteration, loader: Value, made: Place
 ) -> tuple[Place, Event] | None:
     """The line of a loop that goes over a loader once more, and the moment when it is sure to."""
-    for epoch in reversed(timeline.turns(batch)):
+    for epoch in reversed(timeline.iterations(batch)):
         anchor = anchor_of(batch.place, epoch.place)
-        later = timeline.next(timeline.turns_of_loop(epoch), batch)
+        later = timeline.next(timeline.iterations_of_loop(epoch), batch)
         if not later or made.time > epoch.time or not anchor:
             continue
-        for turn in timeline.within(timeline.journal.all(Turn), later):
-            if turn.source and timeline.repeating(batch, turn):
-                if loader in loaders_behind(turn.source):
-                    return anchor, turn
+        for iteration in timeline.within(timeline.journal.all(Iteration), later):
+            if iteration.source and timeline.repeating(batch, iteration):
+                if loader in loaders_behind(iteration.source):
+                    return anchor, iteration
         # Once the budget is spent, the function that has the loop is not followed again.
         for call in timeline.handovers(loader, later, None):
             if call.place.node is anchor.node:

@@ -49,7 +49,7 @@ from torchlint.rules.rule import rule
 @rule("TL415", "misspelt-requires-grad", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     for store in context.events(Store):
-        if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.is_checked:
+        if store.name in training.MISSPELT_REQUIRES_GRAD and store.place.in_project:
             tensor = tensor_of(store.owner)
             if _changes_nothing(store):
                 continue

@@ -8,7 +8,7 @@ from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
 from torchlint.analysis.query import conversions
 from torchlint.analysis.query.graph import Graph
-from torchlint.analysis.query.queries import alternatives, holders, is_module, tensors
+from torchlint.analysis.query.queries import alternatives, is_module, tensors, with_parents
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.ir import nodes
@@ -46,8 +46,8 @@ def runs_in_both_modes(timeline: Timeline, call: Invocation) -> bool:
         return False
     # Where a caller has set the mode, a test of it does not show in the guard.
     if any(
-        isinstance(holder, Instance | Unknown) and holder.network and holder.network.mode
-        for holder in holders(forward.receiver)
+        isinstance(parent, Instance | Unknown) and parent.network and parent.network.mode
+        for parent in with_parents(forward.receiver)
     ) or logic.implies(call.guard, timeline.journal.training):
         return False
     if not forward.called_at or type(forward.called_at.node) is not nodes.Function:

@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
         if type(moved) is not Tensor or moved.storage.made_by not in training.COPYING_MOVES:
             continue
         move = moved.storage.place
-        if not move or not move.inputs or not store.place.is_checked:
+        if not move or not move.inputs or not store.place.in_project:
             continue
         parameter = move.inputs[0][1]
         if type(parameter) is not Tensor or not queries.is_module(store.owner):

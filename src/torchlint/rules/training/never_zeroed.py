@@ -32,7 +32,7 @@ There is no fix: the right place depends on which backward passes are meant to a
 
 ## Known misses
 
-- Loops that hand the optimizer or the model to code out of sight in every turn.
+- Loops that hand the optimizer or the model to code out of sight in every iteration.
 - An optimizer that is made out of sight, if the loop zeroes another one or if a `step` method in
   the project zeroes gradients.
 """
@@ -47,8 +47,8 @@ from torchlint.analysis.model.events import (
     Definition,
     Event,
     Invocation,
+    Iteration,
     Store,
-    Turn,
     Write,
 )
 from torchlint.analysis.model.places import Place
@@ -64,9 +64,9 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.query import callees, unseen
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script, varies_with
-from torchlint.analysis.query.queries import holders, identity, is_module, tensor_of
+from torchlint.analysis.query.queries import identity, is_module, tensor_of, with_parents
 from torchlint.analysis.query.statements import is_periodic
-from torchlint.analysis.query.timeline import Step, Timeline, modules_of
+from torchlint.analysis.query.timeline import OptimizerStep, Timeline, modules_of
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -76,7 +76,7 @@ from torchlint.rules.training.zeroers import Zeroers, zeroes
 
 @dataclass(frozen=True, slots=True)
 class UnzeroedStep:
-    step: Step
+    step: OptimizerStep
     backward: Backward  # it adds to the old gradients
     anchor: Place  # the step as its loop sees it
 
@@ -89,43 +89,50 @@ class Zeroing:
         """One for each optimizer and each step in the source, in the innermost loop around it."""
         reported: set[nodes.Node] = set()
         for steps in self._timeline.steps_by_optimizer.values():
-            for step, turn, first, last in self._stretches(steps):
-                if backward := self._adding_backward(step, turn, first, last):
-                    anchor = anchor_of(step.place, turn.place)
+            for step, iteration, first, last in self._stretches(steps):
+                if backward := self._adding_backward(step, iteration, first, last):
+                    anchor = anchor_of(step.place, iteration.place)
                     if anchor and step.place.node not in reported:
                         reported.add(step.place.node)
                         yield UnzeroedStep(step, backward, anchor)
                     break
 
-    def _stretches(self, steps: list[Step]) -> Iterator[tuple[Step, Turn, Event, Event]]:
+    def _stretches(
+        self, steps: list[OptimizerStep]
+    ) -> Iterator[tuple[OptimizerStep, Iteration, Event, Event]]:
         """Each step in a loop, with the ends of a stretch in which it would have to be zeroed."""
         timeline = self._timeline
-        latest: dict[tuple[nodes.Node, ...], Step] = {}
+        latest: dict[tuple[nodes.Node, ...], OptimizerStep] = {}
         for step in steps:
             site = tuple(place.node for place in step.place.stack())
             earlier, latest[site] = latest.get(site), step
-            turn = timeline.turn(step)
+            iteration = timeline.iteration(step)
             if earlier and (repeated := timeline.repeating(earlier, step)):
                 yield step, repeated, earlier, step
-            elif turn and self._steps_every_nth(step, turn):
-                turns = timeline.turns_of_loop(turn)
-                yield step, turn, turns[0], Event(step.place, step.guard, turns[-1].end)
+            elif iteration and self._steps_every_nth(step, iteration):
+                iterations = timeline.iterations_of_loop(iteration)
+                yield (
+                    step,
+                    iteration,
+                    iterations[0],
+                    Event(step.place, step.guard, iterations[-1].end),
+                )
 
-    def _steps_every_nth(self, step: Step, turn: Turn) -> bool:
-        """Such a step is met once, in the turn that stands for all later ones."""
+    def _steps_every_nth(self, step: OptimizerStep, iteration: Iteration) -> bool:
+        """Such a step is met once, in the iteration that stands for all later ones."""
         timeline, optimizer = self._timeline, step.optimizer
-        is_new = type(optimizer) is Optimizer and optimizer.made.time > turn.place.time
-        if is_new or timeline.turns_of_loop(turn)[0] is turn:
+        is_new = type(optimizer) is Optimizer and optimizer.made.time > iteration.place.time
+        if is_new or timeline.iterations_of_loop(iteration)[0] is iteration:
             return False
-        # Any other test may pick the last turn alone, and leave the zeroing to the code around.
+        # Any other test may pick the last iteration, and leave the zeroing to the code around.
         is_alone = is_in_script(step.place) and not timeline.zeroings
-        return is_alone or is_periodic(step.place.beside(turn.place), since=turn.place)
+        return is_alone or is_periodic(step.place.beside(iteration.place), since=iteration.place)
 
     def _adding_backward(
-        self, step: Step, turn: Turn, first: Event, last: Event
+        self, step: OptimizerStep, iteration: Iteration, first: Event, last: Event
     ) -> Backward | None:
         timeline, logic = self._timeline, self._logic
-        if varies_with(step.optimizer, turn) or self._is_zeroed(step.optimizer, first, last):
+        if varies_with(step.optimizer, iteration) or self._is_zeroed(step.optimizer, first, last):
             return None
         both = logic.both(first.guard, last.guard)
         backwards = timeline.between(timeline.backwards, first, step)
@@ -176,10 +183,10 @@ class Zeroing:
         if type(optimizer) is not Optimizer:
             return self._zeroers.any_named("step")
         makers = [call.callee for call in self._timeline.calls_at(optimizer.made)]
-        lineage = [base for maker in makers if type(maker) is Class for base in maker.lineage or ()]
+        mro = [base for maker in makers if type(maker) is Class for base in maker.mro or ()]
         return any(
             zeroes(method)
-            for base in lineage
+            for base in mro
             if type(base) is Class
             for method in base.node.body
             if type(method) is nodes.Function and method.name != "zero_grad"
@@ -210,17 +217,17 @@ class Zeroing:
     @cached_property
     def _calls_on_self(self) -> list[Invocation]:
         """Those on an instance that stands for any of its class."""
-        specimens = {event.instance for event in self._timeline.journal.all(Definition)}
+        entered = {event.instance for event in self._timeline.journal.all(Definition)}
         return [
             call
-            for call in (self._timeline.journal.all(Invocation) if specimens else ())
-            if receiver(call) in specimens and receiver(call) is call.place.receiver
+            for call in (self._timeline.journal.all(Invocation) if entered else ())
+            if receiver(call) in entered and receiver(call) is call.place.receiver
             if not call.place.in_forward and not call.place.in_constructor
         ]
 
     def _keepers(self, optimizer: Value, before: Event) -> set[object]:
         """The unknown objects that have the optimizer, and the optimizer itself."""
-        found = {identity(holder) for holder in holders(optimizer)}
+        found = {identity(parent) for parent in with_parents(optimizer)}
         for call in self._timeline.handovers(optimizer, None, before):
             for keeper in (call.place.result, receiver(call)):
                 if type(keeper) is Unknown:
@@ -261,10 +268,10 @@ def _is_apart(other: Value, optimizer: Value) -> bool:
     """Whether it is an optimizer of other networks."""
     ours, theirs = modules_of(optimizer), modules_of(other)
     return bool(ours and theirs) and not any(
-        identity(holder) is identity(outer)
+        identity(parent) is identity(outer)
         for inside, outside in ((ours, theirs), (theirs, ours))
         for inner, outer in product(inside, outside)
-        for holder in holders(inner)
+        for parent in with_parents(inner)
     )
 
 

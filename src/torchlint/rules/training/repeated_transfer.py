@@ -1,4 +1,4 @@
-"""A loop moves the same unchanged tensor to a device in every turn.
+"""A loop moves the same unchanged tensor to a device in every iteration.
 
 The rule is off by default, because the call costs next to nothing if the tensor is there already.
 
@@ -26,8 +26,8 @@ There is no fix. Move the tensor once, before the loop.
 
 ## Known misses
 
-- Tensors that are made out of sight, and equal tensors that are made anew in every turn.
-- Moves to the device of something that each turn computes.
+- Tensors that are made out of sight, and equal tensors that are made anew in every iteration.
+- Moves to the device of something that each iteration computes.
 """
 
 from collections.abc import Iterator

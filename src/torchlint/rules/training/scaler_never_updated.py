@@ -40,7 +40,7 @@ There is no fix: with several optimizers, `update()` belongs after the last one'
 
 ## Known misses
 
-- An `update()` that runs only under a condition, and a step in every n-th turn.
+- An `update()` that runs only under a condition, and a step in every n-th iteration.
 """
 
 from collections.abc import Iterator

@@ -70,8 +70,8 @@ def repeats_without_update(timeline: Timeline) -> Iterator[tuple[Invocation, Inv
             for optimizer in alternatives(given):
                 earlier, latest[scaler, optimizer] = latest.get((scaler, optimizer)), call
                 if earlier and _is_stale(timeline, scaler, earlier, call):
-                    turn = timeline.repeating(earlier, call)
-                    if not (turn and varies_with(optimizer, turn)):
+                    iteration = timeline.repeating(earlier, call)
+                    if not (iteration and varies_with(optimizer, iteration)):
                         yield earlier, call
 
 

@@ -46,12 +46,12 @@ There is no fix: moving the call changes the schedule that the other settings we
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Turn
+from torchlint.analysis.model.events import Invocation, Iteration
 from torchlint.analysis.model.values import Unknown
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.queries import alternatives
-from torchlint.analysis.query.timeline import Step
+from torchlint.analysis.query.timeline import OptimizerStep
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -64,24 +64,27 @@ def check(context: Context) -> Iterator[Finding]:
         scheduler = receiver(call)
         if type(scheduler) is not Unknown or not training.SCHEDULER.fullmatch(scheduler.origin):
             continue
-        given, turn = scheduler.call and scheduler.call.get(0, "optimizer"), timeline.turn(call)
+        given, iteration = (
+            scheduler.call and scheduler.call.get(0, "optimizer"),
+            timeline.iteration(call),
+        )
         # `step(epoch)` sets the position instead of advancing it.
-        if not given or not turn or call.call.values():
+        if not given or not iteration or call.call.values():
             continue
         optimizers = alternatives(given)
         steps = [timeline.steps_by_optimizer.get(optimizer, []) for optimizer in optimizers]
-        later = (timeline.next(timeline.within(its, turn), call) for its in steps)
+        later = (timeline.next(timeline.within(its, iteration), call) for its in steps)
         step = next(filter(None, later), None)
         if (
             step
             and (anchor := anchor_of(call.place, step.place))
             and not any(timeline.previous(its, call) for its in steps)
-            and not timeline.is_handed_over(optimizers, turn, call)
+            and not timeline.is_handed_over(optimizers, iteration, call)
             and not any(
                 runs.must_happen(restored, given=[call])
                 for restored in timeline.calls_on(scheduler, ".load_state_dict")
             )
-            and _runs_in_every_turn(context, call, turn, step)
+            and _runs_in_every_iteration(context, call, iteration, step)
         ):
             yield Finding(
                 anchor.node,
@@ -92,8 +95,10 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _runs_in_every_turn(context: Context, call: Invocation, turn: Turn, step: Step) -> bool:
+def _runs_in_every_iteration(
+    context: Context, call: Invocation, iteration: Iteration, step: OptimizerStep
+) -> bool:
     """A test of the epoch may be there to leave out the first."""
-    calls = context.timeline.within(context.timeline.calls(".step"), turn)
+    calls = context.timeline.within(context.timeline.calls(".step"), iteration)
     stepped = context.runs.any_of(other for other in calls if other.place.node is call.place.node)
     return context.runs.must_happen(stepped, given=[step])

@@ -44,12 +44,14 @@ from torchlint.rules.rule import rule
 @rule("TL420", "host-sync-in-inner-loop", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
-    steps = set(map(timeline.turn, timeline.backwards))
+    steps = set(map(timeline.iteration, timeline.backwards))
     for event in timeline.operations(training.HOST_READS) if timeline.backwards else ():
-        inner = timeline.turn(event)
+        inner = timeline.iteration(event)
         if not inner or not event.grad or timeline.within(timeline.backwards, inner):
             continue
-        step = next((turn for turn in timeline.turns(event) if turn in steps), None)
+        step = next(
+            (iteration for iteration in timeline.iterations(event) if iteration in steps), None
+        )
         is_on_host = any(tensor.storage.made_by in ("cpu", "numpy") for tensor in event.operands)
         # A validation loop runs now and then, not in every step.
         if step and not is_on_host and not timeline.next(timeline.calls(".eval"), step, event):

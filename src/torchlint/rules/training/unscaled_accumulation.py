@@ -59,8 +59,12 @@ from torchlint.rules.training.losses import starts_from_a_mean
 def check(context: Context) -> Iterator[Finding]:
     timeline, runs = context.timeline, context.runs
     for first, second in pairwise(timeline.backwards):
-        turn = timeline.repeating(first, second)
-        if not turn or not second.place.is_checked or not timeline.next(timeline.steps, second):
+        iteration = timeline.repeating(first, second)
+        if (
+            not iteration
+            or not second.place.in_project
+            or not timeline.next(timeline.steps, second)
+        ):
             continue
         resets = [
             *timeline.between(timeline.possible_steps, first, second),

@@ -52,7 +52,7 @@ def check(context: Context) -> Iterator[Finding]:
     if any(map(training.SEEDING.fullmatch, context.journal.by(Invocation, callees.name))):
         return
     earlier = timeline.between(timeline.unseen, None, step)
-    anchor = step.optimizer.made.nearest_checked()
+    anchor = step.optimizer.made.nearest_in_project()
     if anchor and not any(type(call.callee) is Function for call in earlier):
         yield Finding(
             anchor.node,

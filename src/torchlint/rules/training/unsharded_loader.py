@@ -64,13 +64,17 @@ def check(context: Context) -> Iterator[Finding]:
         model = call.callee
         if type(model) is not Instance or model.layer != training.DISTRIBUTED_WRAPPER:
             continue
-        turn = timeline.turn(call)
-        if not turn or not turn.source or not timeline.within(timeline.backwards, turn):
+        iteration = timeline.iteration(call)
+        if (
+            not iteration
+            or not iteration.source
+            or not timeline.within(timeline.backwards, iteration)
+        ):
             continue
-        loaders = [loader.call for loader in loaders_behind(turn.source) if loader.call]
+        loaders = [loader.call for loader in loaders_behind(iteration.source) if loader.call]
         if loaders and all(map(_yields_everything, loaders)):
             made = loaders[0].place
-            if made.is_checked:
+            if made.in_project:
                 yield Finding(
                     made.node,
                     "this loader has no sampler, so every process of the DistributedDataParallel "

@@ -1,8 +1,8 @@
 """Gradients are zeroed between the backward that computes them and the step that needs them.
 
 The optimizer skips every parameter without a gradient, so the model silently learns nothing. A
-loop that zeroes in every turn and steps in every n-th learns from one batch in n. So does one that
-zeroes before the backward under accelerate's `accumulate`.
+loop that zeroes for every batch and steps for every n-th learns from one batch in n. So does one
+that zeroes before the backward under accelerate's `accumulate`.
 
 ## Example
 
@@ -39,13 +39,13 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Backward, Invocation, Turn
+from torchlint.analysis.model.events import Backward, Invocation, Iteration
 from torchlint.analysis.model.values import Const, Optimizer, Unknown, Value
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, origin
 from torchlint.analysis.query.queries import identity
 from torchlint.analysis.query.statements import is_periodic
-from torchlint.analysis.query.timeline import Step, modules_of
+from torchlint.analysis.query.timeline import OptimizerStep, modules_of
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -53,15 +53,15 @@ from torchlint.rules.rule import rule
 
 @rule("TL403", "gradients-zeroed-before-step", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    yield from _in_one_turn(context)
+    yield from _in_one_iteration(context)
     yield from _while_accumulating(context)
 
 
-def _in_one_turn(context: Context) -> Iterator[Finding]:
+def _in_one_iteration(context: Context) -> Iterator[Finding]:
     timeline, runs = context.timeline, context.runs
     for step in timeline.steps:
         backward = None if step.has_closure else timeline.previous(timeline.backwards, step)
-        if not backward or not set(timeline.turns(step)) <= set(timeline.turns(backward)):
+        if not backward or not set(timeline.iterations(step)) <= set(timeline.iterations(backward)):
             continue
         for zeroing in timeline.between(timeline.zeroings, backward, step):
             anchor = anchor_of(zeroing.place, backward.place, step.place)
@@ -83,23 +83,28 @@ def _in_one_turn(context: Context) -> Iterator[Finding]:
 
 
 def _while_accumulating(context: Context) -> Iterator[Finding]:
-    """Every turn zeroes and backpropagates, and only every n-th steps."""
+    """Every iteration zeroes and backpropagates, and only every n-th steps."""
     timeline, runs = context.timeline, context.runs
     for step in timeline.steps:
-        turn, backward = timeline.turn(step), timeline.previous(timeline.backwards, step)
-        if not turn or not backward or step.has_closure or timeline.turn(backward) is not turn:
+        iteration, backward = timeline.iteration(step), timeline.previous(timeline.backwards, step)
+        if (
+            not iteration
+            or not backward
+            or step.has_closure
+            or timeline.iteration(backward) is not iteration
+        ):
             continue
-        steps = timeline.within(timeline.possible_steps, turn)
-        if len(timeline.within(timeline.backwards, turn)) > 1 or len(steps) > 1:
+        steps = timeline.within(timeline.possible_steps, iteration)
+        if len(timeline.within(timeline.backwards, iteration)) > 1 or len(steps) > 1:
             continue
-        for zeroing in timeline.between(timeline.zeroings, turn, backward):
+        for zeroing in timeline.between(timeline.zeroings, iteration, backward):
             if (
                 all(zeroing.place.shares_call_with(event.place) for event in (backward, step))
-                and zeroing.place.is_checked
+                and zeroing.place.in_project
                 and _clears(receiver(zeroing), step.optimizer)
                 and runs.implies(backward, zeroing)
                 and not timeline.is_handed_over([step.optimizer], backward, step)
-                and _steps_in_some_turns(context, turn, zeroing, backward, step)
+                and _steps_in_some_iterations(context, iteration, zeroing, backward, step)
             ):
                 yield Finding(
                     zeroing.place.node,
@@ -110,12 +115,16 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
                 )
 
 
-def _steps_in_some_turns(
-    context: Context, turn: Turn, zeroing: Invocation, backward: Backward, step: Step
+def _steps_in_some_iterations(
+    context: Context,
+    iteration: Iteration,
+    zeroing: Invocation,
+    backward: Backward,
+    step: OptimizerStep,
 ) -> bool:
     timeline = context.timeline
-    # Under accelerate's `accumulate`, `zero_grad` acts in the turn that steps, before its backward.
-    for block in timeline.each_between(timeline.calls(".accumulate"), turn, zeroing):
+    # Under `accumulate`, `zero_grad` acts in the iteration that steps, before its backward.
+    for block in timeline.each_between(timeline.calls(".accumulate"), iteration, zeroing):
         accelerator = receiver(block)
         made = accelerator.call if type(accelerator) is Unknown else None
         if made and origin(accelerator) in training.ACCELERATORS:

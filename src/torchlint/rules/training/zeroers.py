@@ -86,7 +86,7 @@ def _has_unresolved_base(instance: Instance) -> bool:
         not base.name.startswith(("torch.", "builtins.", "abc.", "typing."))
         if type(base) is External
         else type(base) is not Class
-        for base in (instance.cls and instance.cls.lineage) or ()
+        for base in (instance.cls and instance.cls.mro) or ()
     )
 
 

@@ -13,7 +13,7 @@ from torchlint.ir import nodes
 def are_all_seen(
     journal: Journal, place: Place, seen: list[Place], is_used_elsewhere: Callable[[str], bool]
 ) -> bool:
-    """Whether only the calls in `seen` can lead to the function of a place in the checked file."""
+    """Whether only the calls in `seen` can lead to the function of a place in the project."""
     function, receiver = place.function, place.receiver
     if function is None:
         return False
@@ -22,11 +22,11 @@ def are_all_seen(
         names = {receiver.cls.node.name, *([function.owner.node.name] if function.owner else [])}
     if any(map(is_used_elsewhere, names)) or _is_handed_out(place.module.ir, names):
         return False
-    holders = list(queries.holders(receiver))[:2] if receiver else []
+    parents = list(queries.with_parents(receiver))[:2] if receiver else []
     attributes = {
         store.name
         for store in journal.all(Store)
-        if any(value in holders for value in queries.contents(store.value))
+        if any(value in parents for value in queries.contents(store.value))
     }
     running = {caller.function.node for caller in seen if caller.function}
     return not any(

@@ -17,14 +17,14 @@ from torchlint.knowledge import names
 
 
 @dataclass(frozen=True, slots=True)
-class Spoiler:
-    """A place of the checked file whose writes make a backward fail."""
+class InvalidatingWrite:
+    """A place of the project whose writes make a backward fail."""
 
     place: Place
     overwrites: list[Overwrite]
 
 
-def spoilers(graph: Graph, concerns: Callable[[Save], bool]) -> list[Spoiler]:
+def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[InvalidatingWrite]:
     """Those that write to activations, and do not raise at once."""
     logic = graph.logic
     groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
@@ -35,7 +35,7 @@ def spoilers(graph: Graph, concerns: Callable[[Save], bool]) -> list[Spoiler]:
         )
         if concerns(found.save) and not is_forbidden and write.tensor.storage.role != "parameter":
             anchor = write.place.beside(found.saver)
-            if anchor.is_checked:
+            if anchor.in_project:
                 groups[anchor, found.backward].append(found)
 
     optional = {
@@ -43,13 +43,13 @@ def spoilers(graph: Graph, concerns: Callable[[Save], bool]) -> list[Spoiler]:
         for (anchor, _), group in groups.items()
         if _may_be_for_inference(logic, anchor, group[0])
     }
-    sites: dict[nodes.Node, Spoiler] = {}
+    sites: dict[nodes.Node, InvalidatingWrite] = {}
     for (anchor, backward), group in groups.items():
         if anchor.node in optional and not logic.must_happen(backward.guard, anchor.guard):
             continue
         if logic.can_happen(logic.both(anchor.guard, backward.guard), _failing(logic, group)):
             shown = _shown(anchor, group[0])
-            sites.setdefault(shown.node, Spoiler(shown, [])).overwrites.extend(group)
+            sites.setdefault(shown.node, InvalidatingWrite(shown, [])).overwrites.extend(group)
     return list(sites.values())
 
 
@@ -79,12 +79,12 @@ def _shown(anchor: Place, found: Overwrite) -> Place:
     """The write itself if it spoils what an earlier call of its own function saved."""
     write = found.write.place
     is_same_function = any(place.function is write.function for place in found.saver.stack())
-    return write if write.is_checked and is_same_function else anchor
+    return write if write.in_project and is_same_function else anchor
 
 
 @dataclass(frozen=True, slots=True)
 class WeightChange:
-    place: Place  # in the checked file
+    place: Place  # in the project
     forward: Place
     overwrite: Overwrite
 
@@ -103,14 +103,14 @@ def weight_changes(graph: Graph) -> Iterator[WeightChange]:
         if found.save.node not in in_sight(found.backward):
             continue
         forward = saver.beside(write.place)
-        if forward.is_checked or write.place.beside(saver, found.backward.place).is_checked:
+        if forward.in_project or write.place.beside(saver, found.backward.place).in_project:
             groups[write.place, found.backward].append((forward, found))
 
     for (place, backward), group in groups.items():
         failing = _failing(logic, [found for _, found in group])
         for forward, found in sorted(dict(group).items(), key=lambda pair: pair[0].time):
             other = forward if backward.kind == "assumed" else backward.place
-            anchor = place.beside(other).nearest_checked()
+            anchor = place.beside(other).nearest_in_project()
             where = logic.all_of(place.guard, forward.guard, backward.guard)
             if anchor and logic.must_happen(where, failing):
                 yield WeightChange(anchor, forward, found)
@@ -124,16 +124,16 @@ def _is_freed(graph: Graph, found: Overwrite) -> bool:
 
 
 def network_name(graph: Graph, found: Overwrite) -> nodes.Node | None:
-    """The outermost expression by which the checked file calls or passes the weights' owner."""
+    """The outermost expression by which the project calls or passes the weights' owner."""
     owner = found.save.storage.owner
-    holders = list(queries.holders(owner)) if owner else []
-    stack = [place for place in found.saver.stack() if place.is_checked]
+    parents = list(queries.with_parents(owner)) if owner else []
+    stack = [place for place in found.saver.stack() if place.in_project]
     for call in graph.journal.all(Invocation):
         callee, node = call.callee, call.place.node
         if call.place in stack and type(node) is nodes.Call:
-            if callee in holders:
+            if callee in parents:
                 return node.function
-            if isinstance(callee, Bound | Builtin) and callee.receiver in holders:
+            if isinstance(callee, Bound | Builtin) and callee.receiver in parents:
                 return getattr(node.function, "value", node.function)
-    given = (node for place in stack for node, value in place.inputs or [] if value in holders)
+    given = (node for place in stack for node, value in place.inputs or [] if value in parents)
     return next(given, None)

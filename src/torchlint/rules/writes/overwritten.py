@@ -10,7 +10,7 @@ from torchlint.fixes.proposals import Alternatives
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
-from torchlint.rules.writes.overwrites import Spoiler, spoilers
+from torchlint.rules.writes.overwrites import InvalidatingWrite, invalidating_writes
 
 _CALLED_WITHOUT_GRAD = "called without grad"
 
@@ -22,16 +22,16 @@ def calls_without_grad(context: Context) -> list[Fact]:
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
-    for spoiler in spoilers(context.graph, concerns):
-        first = spoiler.overwrites[0]
+    for site in invalidating_writes(context.graph, concerns):
+        first = site.overwrites[0]
         operation, what = first.save.node.operation, "it"
         if first.save.role == "result":
             what = "its result"
-        when = " on a GPU" * all(found.save.needs_gpu for found in spoiler.overwrites)
+        when = " on a GPU" * all(found.save.needs_gpu for found in site.overwrites)
         when += " unless the rate is 0" * ("dropout" in first.write.operation.lower())
         yield Finding(
-            spoiler.place.node,
-            f"{context.quote(spoiler.place)} changes a tensor in place after {operation} "
+            site.place.node,
+            f"{context.quote(site.place)} changes a tensor in place after {operation} "
             f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise"
             f"{when}",
             [
@@ -39,22 +39,22 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 (first.write.place, "changed in place"),
             ],
             Alternatives(
-                partial(_fixes, context, spoiler),
+                partial(_fixes, context, site),
                 "write to a clone, or use the out-of-place form",
-                tuple(dict.fromkeys(found.backward.place for found in spoiler.overwrites)),
+                tuple(dict.fromkeys(found.backward.place for found in site.overwrites)),
             ),
-            unless=_signs_of_inference(spoiler),
+            unless=_signs_of_inference(site),
         )
 
 
-def _signs_of_inference(spoiler: Spoiler) -> list[Fact]:
+def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
     """A method that nothing is seen to train is not taken to be, if it is called with grad off."""
-    methods = [found.backward.presumed for found in spoiler.overwrites]
+    methods = [found.backward.presumed for found in site.overwrites]
     presumed = list(dict.fromkeys(filter(None, methods)))
     return [facts.about(_CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
 
 
-def _fixes(context: Context, spoiler: Spoiler) -> Iterator[Fix | None]:
-    yield out_of_place(context, spoiler.place)
-    yield save_a_copy(context, spoiler.overwrites)
-    yield copy_first(context, spoiler.place, [found.save for found in spoiler.overwrites])
+def _fixes(context: Context, site: InvalidatingWrite) -> Iterator[Fix | None]:
+    yield out_of_place(context, site.place)
+    yield save_a_copy(context, site.overwrites)
+    yield copy_first(context, site.place, [found.save for found in site.overwrites])

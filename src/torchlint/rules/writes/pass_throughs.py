@@ -25,7 +25,7 @@ from torchlint.rules.safety.derived import derived
 from torchlint.rules.safety.layer_changes import LayerChanges
 from torchlint.rules.safety.liveness import Position
 
-Step = Invocation | Operation
+Link = Invocation | Operation
 _BRANCHING = (nodes.If, nodes.For, nodes.While, nodes.Try, nodes.Conditional, nodes.Boolean)
 
 
@@ -68,10 +68,10 @@ class PassThroughs:
         return any(
             _may_be_skipped(place, later.get(place.frame))
             for place in step.stack()
-            if place.is_checked
+            if place.in_project
         )
 
-    def _passes(self, step: Step) -> bool:
+    def _passes(self, step: Link) -> bool:
         place = step.place
         if isinstance(step, Operation):
             return "dropout" in step.name or _may_work_in_place(place.node, step.arguments)
@@ -117,7 +117,7 @@ def _may_work_in_place(call: nodes.Node, arguments: dict[str, Value]) -> bool:
     return type((call.keyword("inplace") or call.arguments[-1]).value) is not nodes.Literal
 
 
-def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Step, Tensor]]]:
+def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Link, Tensor]]]:
     """For the input of each step its results, and the other way round."""
     found = defaultdict(list)
     for step, given, result in _steps(journal):
@@ -129,13 +129,13 @@ def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Step, Tensor]]]:
     return dict(found)
 
 
-def _steps(journal: Journal) -> Iterator[tuple[Step, Value, Value]]:
+def _steps(journal: Journal) -> Iterator[tuple[Link, Value, Value]]:
     """Each with its first argument and its result."""
     for operation in journal.all(Operation):
         if operation.operands and operation.place.result and not operation.name[0].isupper():
             yield operation, operation.operands[0], operation.place.result
     for place, calls in journal.by(Invocation, place_of).items():
-        if not place.is_checked or not (whole := place.result):
+        if not place.in_project or not (whole := place.result):
             continue
         # The layers of a Sequential share its place, and each gives what the next one takes.
         result = following = whole

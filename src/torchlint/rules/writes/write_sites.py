@@ -18,7 +18,7 @@ from torchlint.rules.writes.pass_throughs import PassThroughs
 
 
 class WriteSite:
-    """A place of the checked file, with every write that its code was seen to do."""
+    """A place of the project, with every write that its code was seen to do."""
 
     def __init__(
         self,
@@ -98,15 +98,15 @@ class WriteSite:
             self.statement.start <= place.node.start < self.statement.end
             for save in saves
             for place in (save.node.place.stack() if save.node.place else [])
-            if place.is_checked
+            if place.in_project
         )
 
     def layer(self) -> Instance | None:
-        """The layer that does the writing, if one expression of the checked file makes it."""
+        """The layer that does the writing, if one expression of the project makes it."""
         layers = [write.by for write in self.writes if type(write.by) is Instance]
         if len(layers) != len(self.writes) or len({layer.made.node for layer in layers}) != 1:
             return None
-        return layers[0] if layers[0].made.is_checked else None
+        return layers[0] if layers[0].made.in_project else None
 
     def is_layer_unseen(self, layer: Instance) -> bool:
         """Whether nothing would miss any write of the layers that are made where this one is."""
@@ -179,7 +179,7 @@ class WriteSite:
         for place, variables in zip(reversed(write.place.stack()), levels, strict=False):
             if type(place.node) is nodes.Function:  # the caller is out of sight
                 return self._is_argument(write)
-            if not place.is_checked:
+            if not place.in_project:
                 return False
             position, is_local = Position(place), storage.time > place.frame.scope.time
             if not position.runs_in_order or (is_local and not storage.place):

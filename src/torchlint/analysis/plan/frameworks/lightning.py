@@ -1,7 +1,7 @@
 """Run a LightningModule as its Trainer does: `training_step` in a loop, between its hooks."""
 
 from torchlint.analysis.interpret import attributes, classes
-from torchlint.analysis.model.events import Backward, Turn
+from torchlint.analysis.model.events import Backward, Iteration
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
@@ -37,7 +37,7 @@ def fit(instance: Instance, m: Machine) -> None:
     wrapping = None if is_manual else preparing.fitted(m, instance)
 
     def run_batch(index: Value) -> None:
-        turn = m.journal.add(Turn(loop, m.path, m.tick(), None))
+        iteration = m.journal.add(Iteration(loop, m.path, m.tick(), None))
         _run_hooks(m, instance, *_BEFORE_STEP)
         call = signatures.call_of(m, step, skip=1)
         call.positional[1:2] = [index] * len(call.positional[1:2])
@@ -48,7 +48,7 @@ def fit(instance: Instance, m: Machine) -> None:
         else:
             _optimize(m, instance, call, result)
         _run_hooks(m, instance, "on_train_batch_end")
-        turn.end = m.tick()
+        iteration.end = m.tick()
 
     indices = m.sequence("iterator", [Const(0), containers.counter()], exact=False)
     containers.for_each(m, indices, run_batch)

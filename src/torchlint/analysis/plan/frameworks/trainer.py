@@ -1,7 +1,7 @@
 """Run a subclass of transformers' Trainer as its loop does: a step for each batch."""
 
 from torchlint.analysis.interpret import classes
-from torchlint.analysis.model.events import Backward, Turn
+from torchlint.analysis.model.events import Backward, Iteration
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Function, Instance, Unknown, Value
@@ -25,13 +25,13 @@ def train(instance: Instance, name: str, m: Machine) -> None:
     networks.confirm_module(m, model)
 
     def run_batch(_: Value) -> None:
-        turn = m.journal.add(Turn(loop, m.path, m.tick(), None))
+        iteration = m.journal.add(Iteration(loop, m.path, m.tick(), None))
         call = signatures.call_of(m, step, skip=1)
         call.positional[:1] = [model]
         loss = m.call_method(instance, name, call)
         if name == "compute_loss":  # `training_step` runs its own
             roots = autograd.edges_to(m, autograd.tensors_in(m, loss))
             m.journal.add(Backward(call.place, m.path, m.tick(), "framework", roots, TRUE))
-        turn.end = m.tick()
+        iteration.end = m.tick()
 
     containers.for_each(m, m.sequence("iterator", [Unknown(), Unknown()], exact=False), run_batch)

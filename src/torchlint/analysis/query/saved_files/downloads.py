@@ -33,7 +33,7 @@ def _ingredients(origins: Origins, values: list[Value], with_owners: bool = Fals
     """The values, and those that they are computed from."""
     found = dict.fromkeys(option for value in values for option in alternatives(value))
     for value in (pending := list(found)):
-        parts = [given for call in origins.makers(value) for given in _operands(call)]
+        parts = [given for call in origins.producers(value) for given in _operands(call)]
         if type(value) is Sequence:
             parts += [item for _, item in value.items]
         elif type(value) is Unknown:

@@ -46,7 +46,7 @@ class Load:
 
     @property
     def is_whole_model(self) -> bool:
-        network, calls = self.content.network, self.origins.takers(self.content)
+        network, calls = self.content.network, self.origins.consumers(self.content)
         return bool(network and (network.is_confirmed or network.is_called or network.mode)) or any(
             callees.method(call) in facts.MODULE_METHODS and callees.receiver(call) is self.content
             for call in calls
@@ -56,7 +56,7 @@ class Load:
     def restores(self) -> list[Restore]:
         found = []
         for keys, parts in self._parts.items():
-            calls = [call for part in parts for call in self.origins.takers(part)]
+            calls = [call for part in parts for call in self.origins.consumers(part)]
             own = [c for c in calls if callees.method(c) == "load_state_dict"]
             if own := [call for call in own if callees.receiver(call) not in parts]:
                 found.append(Restore(own, keys, receivers(self.origins, own)))
@@ -91,7 +91,7 @@ class Load:
         yield from self._gotten(table)
 
     def _gotten(self, table: Unknown) -> Iterator[tuple[str, Value]]:
-        for call in self.origins.takers(table):
+        for call in self.origins.consumers(table):
             if callees.method(call) == "get" and callees.receiver(call) is table:
                 if (key := text_of(call.call.get(0))) and call.place.result:
                     yield key, call.place.result
@@ -102,7 +102,7 @@ def loads(journal: Journal) -> list[Load]:
     return [
         Load(origins, call, content)
         for call in callees.calls(journal, *facts.LOADS)
-        if call.place.is_checked and call.place.result
+        if call.place.in_project and call.place.result
         for content in alternatives(call.place.result)
         if type(content) is Unknown and content.origin in facts.LOADS
     ]

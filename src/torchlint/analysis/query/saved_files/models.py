@@ -60,7 +60,7 @@ def models(origins: Origins, model: Value, place: Place, depth: int = 0) -> list
         return [Model()]
     logic = origins.journal.logic
     # The interpreter lets some wrappers give back the model itself.
-    for call in origins.takers(model):
+    for call in origins.consumers(model):
         if call.time > place.time or not logic.overlap(call.guard, place.guard):
             continue
         name = callees.library_name(call)
@@ -89,10 +89,10 @@ def _identity(model: Value) -> str:
 
 
 def _has_own_keys(model: Value) -> bool:
-    lineage = model.cls.lineage if type(model) is Instance and model.cls else None
+    mro = model.cls.mro if type(model) is Instance and model.cls else None
     return any(
         name in (base.scope.definitions or ())
-        for base in lineage or ()
+        for base in mro or ()
         if type(base) is Class
         for name in facts.KEY_METHODS
     )

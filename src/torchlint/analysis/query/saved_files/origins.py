@@ -19,16 +19,16 @@ class Origins:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
 
-    def makers(self, value: Value) -> list[Invocation]:
+    def producers(self, value: Value) -> list[Invocation]:
         """The call into a library that first gave a value, once for each receiver that it had."""
         place = self._places.get(value)
         return (
             list(filter(_is_unseen, self.journal.by(Invocation, place_of)[place])) if place else []
         )
 
-    def takers(self, value: Value) -> list[Invocation]:
+    def consumers(self, value: Value) -> list[Invocation]:
         """The calls, other than those that were followed, with it as receiver or argument."""
-        return self._takers.get(value, [])
+        return self._consumers.get(value, [])
 
     def may_be_edited(self, table: Value) -> bool:
         """Whether something may have changed the keys of a dict whose content is not known."""
@@ -37,7 +37,7 @@ class Origins:
         return any(getattr(item, "parent", None) is not table for item in items) or any(
             callees.method(call) not in facts.READING_METHODS
             and callees.library_name(call) not in facts.READING_FUNCTIONS
-            for call in self.takers(table)
+            for call in self.consumers(table)
         )
 
     def file_names(self, path: Value | None, steps: int = _LONGEST_PATH) -> frozenset[str]:
@@ -52,7 +52,7 @@ class Origins:
         if type(path) is Unknown and path.operands:
             if "/" in text_of(path.operands[-1]) or _is_pathlib(path):
                 last = path.operands[-1]
-        for maker in self.makers(path)[:1]:
+        for maker in self.producers(path)[:1]:
             position = facts.PATH_ARGUMENTS.get(callees.library_name(maker))
             if position is not None and maker.call.positional and not maker.call.unplaced:
                 last = maker.call.positional[position]
@@ -72,7 +72,7 @@ class Origins:
         }
 
     @cached_property
-    def _takers(self) -> dict[Value, list[Invocation]]:
+    def _consumers(self) -> dict[Value, list[Invocation]]:
         found = defaultdict(list)
         for call in self._unfollowed:
             receivers = [call.callee.receiver] if type(call.callee) is Builtin else []

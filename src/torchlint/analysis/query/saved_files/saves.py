@@ -58,9 +58,9 @@ class Save:
     def is_argument(self, value: Value) -> bool:
         if not isinstance(self.place.stack()[0].node, nodes.Function | nodes.Class):
             return False
-        *_, root = queries.holders(value)
+        *_, root = queries.with_parents(value)
         is_open = type(value) is Unknown and not value.kind and type(root) is Unknown
-        return is_open and not self.origins.makers(root)
+        return is_open and not self.origins.producers(root)
 
     def state_dicts(self) -> Iterator[tuple[Keys, list[Model]]]:
         """The parts that may be state dicts, each with its models. Unknown ones have none."""
@@ -71,7 +71,7 @@ class Save:
             options = alternatives(part)
             states = list(filter(self._is_state_dict, options))
             if states and not any(map(self.origins.may_be_edited, states)):
-                calls = [call for state in states for call in self.origins.makers(state)]
+                calls = [call for state in states for call in self.origins.producers(state)]
                 if not all(self.is_argument(callees.receiver(call)) for call in calls):
                     yield keys, receivers(self.origins, calls)
             elif any(map(self._may_be_state_dict, options)):
@@ -80,7 +80,7 @@ class Save:
                 pending += [((*keys, key), item) for key, item in entries(option).items()]
 
     def _is_state_dict(self, value: Value) -> bool:
-        calls = self.origins.makers(value)
+        calls = self.origins.producers(value)
         is_plain = all(callees.method(c) == "state_dict" and not c.call.values() for c in calls)
         return bool(calls) and is_plain
 
@@ -116,7 +116,7 @@ class Save:
             return None if is_plain else value.made
         if type(value) is Unknown and value.tensor and value.tensor.storage.made_by == "numpy":
             return value.tensor.storage.place
-        for call in self.origins.makers(value):
+        for call in self.origins.producers(value):
             name = callees.library_name(call)
             is_object = name in facts.REFUSED or name.startswith(facts.OPTIMIZERS)
             if is_object or callees.name(call) in facts.REFUSED_METHODS:
@@ -131,7 +131,7 @@ def saves(journal: Journal) -> list[Save]:
     return [
         Save(origins, event.place, value, event.value, origins.file_names(event.file))
         for event in journal.all(Serialization)
-        if event.place.is_checked
+        if event.place.in_project
         for value in alternatives(event.value)
     ]
 
@@ -143,4 +143,6 @@ def entries(value: Value) -> dict[str, Value]:
 
 def _is_loaded(value: Value) -> bool:
     """As what a resumed run reads from its checkpoint is."""
-    return any(getattr(holder, "origin", "") in facts.LOADS for holder in queries.holders(value))
+    return any(
+        getattr(parent, "origin", "") in facts.LOADS for parent in queries.with_parents(value)
+    )

@@ -33,16 +33,16 @@ class _Remembered:
 _remembered: WeakKeyDictionary[LoadedModule, dict[object, _Remembered]] = WeakKeyDictionary()
 
 
-class Rehearsals:
+class LayerSummaries:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._current: dict[Script, _Remembered] = {}  # known to hold for the files as they are
         self._running: set[Recipe] = set()
 
     def outcome(
-        self, script: Script, rehearse: "Callable[[Machine, Rehearsals, Script], T]"
+        self, script: Script, summarise: "Callable[[Machine, LayerSummaries, Script], T]"
     ) -> T | None:
-        """None for code that is being rehearsed already."""
+        """None for code that is being summarised already."""
         if script[0] in self._running:
             return None
         found = self._current.get(script)
@@ -54,7 +54,7 @@ class Rehearsals:
             )
             found = earlier.get(key)
             if not found or self._project.outcome(list(found.lookups)) != found.digest:
-                found = earlier[key] = self._run(script, rehearse)
+                found = earlier[key] = self._run(script, summarise)
             self._current[script] = found
         # The findings of whoever asks depend on these imports too.
         self._project.lookups.update(found.lookups)
@@ -62,15 +62,15 @@ class Rehearsals:
         return outcome
 
     def _run(
-        self, script: Script, rehearse: "Callable[[Machine, Rehearsals, Script], T]"
+        self, script: Script, summarise: "Callable[[Machine, LayerSummaries, Script], T]"
     ) -> _Remembered:
         project, outer = self._project, self._project.lookups
         project.lookups = {}
         self._running.add(script[0])
         try:
             m = Interpreter(script[0][1], project, Journal())
-            m.frame = Frame(scopes.module_scope(m, m.module), checked=True)
-            outcome = rehearse(m, self, script)
+            m.frame = Frame(scopes.module_scope(m, m.module), in_project=True)
+            outcome = summarise(m, self, script)
             return _Remembered(outcome, project.lookups, project.outcome(list(project.lookups)))
         finally:
             self._running.remove(script[0])
