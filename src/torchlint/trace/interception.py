@@ -1,40 +1,29 @@
-"""Everything that the tracer changes in torch and in Python, and how it is undone.
+"""What the tracer changes in torch and in Python, and how that is undone.
 
 A function mode sees each operation. It does not see custom Functions, checkpoints or other
 threads, and it is off while backward runs. Where torch has no public hook, those are wrapped.
 """
 
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial, wraps
-from types import FrameType
 from typing import Any
 
 import torch
 import torch.utils.checkpoint
-from torch import nn, overrides
+from torch import nn
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
-from torch.nn.modules import module as modules
-from torch.optim import Optimizer
-from torch.optim.optimizer import (
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
 from torch.overrides import TorchFunctionMode
 
-from torchlint.trace.callers import stand_in
 from torchlint.trace.compiler import compilation, is_being_compiled
-from torchlint.trace.identity import IdentityMap, take_notes
 from torchlint.trace.ledger import SEGMENT
+from torchlint.trace.mode import Mode
 from torchlint.trace.observer import Observer
 from torchlint.trace.segments import Kind, Segment
 from torchlint.trace.stacks import capture
-from torchlint.trace.summary import REPLICAS
+from torchlint.trace.training_hooks import public_hooks, training_replacements
 
-# These neither write nor make a tensor, and they are most of the calls.
-QUESTIONS = {"__bool__", "__hash__", "__len__", "dim", "item", "numel", "size", "stride"}
 # These leave their fused inference kernel, whose results differ, when a function mode is on.
 FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
 # torch's name for it from 2.14 on, and before.
@@ -42,71 +31,7 @@ GENERATORS = (
     "_checkpoint_without_reentrant_generator_impl",
     "_checkpoint_without_reentrant_generator",
 )
-PARAMETERS = nn.Module.parameters.__code__, nn.Module.named_parameters.__code__
 ABSENT = object()
-
-
-class Mode(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, observer: Observer) -> None:
-        super().__init__()
-        self.observer = observer
-        # A thread or a graph may still call in after the trace has ended.
-        self.is_on = True
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if is_being_compiled():
-            return func(*args, **(kwargs or {}))
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        observer, caller = self.observer, stand_in(sys._getframe().f_back)
-        if name in QUESTIONS or not self.is_on or compilation():
-            return caller(func, args, kwargs)
-        if name == "__get__":
-            value = caller(func, args, kwargs)
-            if getattr(func.__self__, "__name__", "") == "data":
-                observer.ledger.unchecked[value] = True
-            return value
-        if name == "__set__":
-            attribute = getattr(func.__self__, "__name__", "")
-            if attribute in ("requires_grad", "grad", "_grad"):
-                observer.quietly(observer.watch.assigning, attribute, *args)
-            caller(func, args, kwargs)
-            if attribute == "requires_grad" and args[1]:
-                observer.operation("requires_grad_", lambda tensor: tensor, args[:1], {})
-            return None
-        if name == "requires_grad_":
-            value = next(iter((*args[1:], *kwargs.values())), True)
-            observer.quietly(observer.watch.assigning, "requires_grad", args[0], value)
-        return observer.operation(name, func, args, kwargs, caller)
-
-    def is_idle(self) -> bool:
-        """Ask `is_being_compiled()` first, since the compiler cannot always read this object."""
-        return not self.is_on or compilation() is not None
-
-    def note(self, event: Callable[..., object], *facts: Any) -> None:
-        if not self.is_idle():
-            self.observer.quietly(event, *facts)
-
-    @contextmanager
-    def switched(self, on: bool) -> Iterator[None]:
-        """On or off in this thread. The program's own modes each keep their place."""
-        modes = overrides._get_current_function_mode_stack()
-        position = modes.index(self) if self in modes else None
-        self._move_to((len(modes) if position is None else position) if on else None)
-        try:
-            yield
-        finally:
-            self._move_to(position)
-
-    def _move_to(self, position: int | None) -> None:
-        modes = overrides._get_current_function_mode_stack()
-        wanted = [mode for mode in modes if mode is not self]
-        if position is not None:
-            wanted.insert(position, self)
-        if wanted != modes:
-            for _ in modes:
-                torch._C._pop_torch_function_stack()
-            for mode in wanted:
-                torch._C._push_on_torch_function_stack(mode)
 
 
 class Engine:
@@ -139,32 +64,10 @@ def intercepted(observer: Observer) -> Iterator[Mode]:
         for owner, name, replacement in _replacements(mode):
             undo.callback(_restore, owner, name, replacement, vars(owner).get(name, ABSENT))
             setattr(owner, name, replacement)
-        for handle in _hooks(mode):
+        for handle in public_hooks(mode):
             undo.callback(handle.remove)
         with mode.switched(on=True):
             yield mode
-
-
-def _hooks(mode: Mode) -> Iterator[Any]:
-    watch = mode.observer.watch
-
-    def before_step(optimizer: Optimizer, *_: Any) -> None:
-        if not is_being_compiled():
-            mode.note(watch.before_step, optimizer)
-
-    def after_step(optimizer: Optimizer, *_: Any) -> None:
-        if not is_being_compiled():
-            mode.note(watch.after_step, optimizer)
-            watch.stop_if_over()
-
-    def registering(owner: nn.Module, name: str, part: Any) -> None:
-        if not is_being_compiled():
-            mode.note(watch.registering, owner, name, part)
-
-    yield register_optimizer_step_pre_hook(before_step)
-    yield register_optimizer_step_post_hook(after_step)
-    yield modules.register_module_module_registration_hook(registering)
-    yield modules.register_module_parameter_registration_hook(registering)
 
 
 def _restore(owner: object, name: str, replacement: object, original: object) -> None:
@@ -184,12 +87,7 @@ def _replacements(mode: Mode) -> Iterator[tuple[object, str, object]]:
     yield BackwardCFunction, "apply", _function_backward(mode, BackwardCFunction.apply)
     if name := next((name for name in GENERATORS if hasattr(checkpoint, name)), None):
         yield checkpoint, name, _non_reentrant(mode, getattr(checkpoint, name), name)
-    yield Optimizer, "add_param_group", _add_param_group(mode, Optimizer.add_param_group)
-    yield nn.Module, "load_state_dict", _load_state_dict(mode, nn.Module.load_state_dict)
-    if mode.observer.watch.is_heard("entering_parameters"):
-        yield nn.DataParallel, "forward", _parallel_forward(mode, nn.DataParallel.forward)
-    if hasattr(torch.utils, "swap_tensors"):
-        yield torch.utils, "swap_tensors", _swap_tensors(torch.utils.swap_tensors)
+    yield from training_replacements(mode)
     yield threading.Thread, "run", _thread_run(mode, threading.Thread.run)
     if not _modes_see_indexing():
         yield torch.Tensor, "__setitem__", _setitem(mode, torch.Tensor.__setitem__)
@@ -274,71 +172,6 @@ def _non_reentrant(mode: Mode, original: Callable[..., Any], name: str) -> Calla
             return (yield from original(recompute, *args, **kwargs))
 
     return generator
-
-
-def _add_param_group(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
-    @wraps(original)
-    def add_param_group(optimizer: Optimizer, *args: Any, **kwargs: Any) -> None:
-        original(optimizer, *args, **kwargs)
-        if not is_being_compiled():
-            mode.note(mode.observer.watch.optimizer_made, optimizer)
-
-    return add_param_group
-
-
-def _load_state_dict(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(original)
-    def load_state_dict(self: nn.Module, state_dict: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(self, state_dict, *args, **kwargs)
-        if not is_being_compiled():
-            mode.note(mode.observer.watch.tell, "loaded", self, state_dict, result)
-        return result
-
-    return load_state_dict
-
-
-def _parallel_forward(mode: Mode, original: Callable[..., Any]) -> Callable[..., Any]:
-    """A profile function sees `parameters()` run. It is slow, so it watches one call a mode."""
-    watched: IdentityMap[set[bool]] = IdentityMap()
-
-    @wraps(original)
-    def forward(self: nn.DataParallel, *args: Any, **kwargs: Any) -> Any:
-        if is_being_compiled() or mode.is_idle() or sys.getprofile():
-            return original(self, *args, **kwargs)
-        if self.training in (seen := watched.get(self) or set()):
-            return original(self, *args, **kwargs)
-        watched[self] = seen | {self.training}
-        watch = mode.observer.watch
-        watch.looked_at(REPLICAS)
-
-        def profile(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and any(frame.f_code is code for code in PARAMETERS):
-                # A generator is also "called" for each later item, and when it is closed.
-                if frame.f_lineno == frame.f_code.co_firstlineno:
-                    mode.note(watch.tell, "entering_parameters", self, frame)
-
-        sys.setprofile(profile)
-        try:
-            return original(self, *args, **kwargs)
-        finally:
-            sys.setprofile(None)
-
-    return forward
-
-
-def _swap_tensors(original: Callable[..., None]) -> Callable[..., None]:
-    """It refuses a tensor to which there is a weak reference."""
-
-    @wraps(original)
-    def swap_tensors(t1: torch.Tensor, t2: torch.Tensor) -> None:
-        taken = [(tensor, *note) for tensor in (t1, t2) for note in take_notes(tensor)]
-        try:
-            original(t1, t2)
-        finally:
-            for tensor, notes, note in taken:
-                notes[tensor] = note
-
-    return swap_tensors
 
 
 def _thread_run(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:

@@ -12,7 +12,7 @@ import torch
 import torch.utils.checkpoint
 from torch import Tensor
 
-from torchlint.trace.interception import Mode
+from torchlint.trace.mode import Mode
 
 
 class Seen(BaseException):

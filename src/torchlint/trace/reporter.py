@@ -50,14 +50,14 @@ class Reporter:
 
     def _lines(self, diagnostic: Diagnostic) -> Iterator[str]:
         location = diagnostic.location
-        yield f"{self._place(location)}: {diagnostic.code} {printable(diagnostic.message)}"
+        yield f"{place(self.shown(location))}: {diagnostic.code} {printable(diagnostic.message)}"
         yield from _source(location)
         for other in diagnostic.related:
-            yield f"  {self._place(other.location)}: {printable(other.label)}"
+            yield f"  {place(self.shown(other.location))}: {printable(other.label)}"
             yield from _source(other.location)
 
-    def _place(self, location: Location) -> str:
-        return place(replace(location, path=self.name_of_cell(location.path) or location.path))
+    def shown(self, location: Location) -> Location:
+        return replace(location, path=self.name_of_cell(location.path) or location.path)
 
     def apologise(self, error: Exception) -> None:
         if not self._has_failed:

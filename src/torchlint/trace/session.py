@@ -3,6 +3,7 @@
 import multiprocessing.util
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from torchlint.trace.plan import Plan
@@ -11,7 +12,7 @@ from torchlint.trace.settings import default_codes
 from torchlint.trace.summary import summarize
 
 if TYPE_CHECKING:
-    from torchlint.trace.interception import Mode
+    from torchlint.trace.mode import Mode
 
 
 class Session:
@@ -49,7 +50,10 @@ class Session:
 
     def summary(self) -> list[str]:
         tallies = [self._mode.observer.watch.tally()] if self._mode else []
-        return summarize(tallies, self.reporter.reports, self._codes)
+        found = [
+            replace(r, location=self.reporter.shown(r.location)) for r in self.reporter.reports
+        ]
+        return summarize(tallies, found, self._codes)
 
     def _after_fork(self) -> None:
         from torchlint.trace.stacks import is_in_data_loader
