@@ -23,8 +23,9 @@ format: $(VENV)/.installed-dev
 	$(BIN)/ruff format $(CODE)
 
 # ROWS picks some of the targets, as in `make benchmark ROWS="warm edit"`.
+# CLONES is a folder with a clone of each repository in tools/benchmark/repositories.txt.
 benchmark: $(VENV)/.installed
-	$(BIN)/python -m tools.benchmark $(ROWS)
+	$(BIN)/python -m tools.benchmark $(if $(CLONES),--clones "$(CLONES)") $(ROWS)
 
 # OPTIONS goes to the tool, as in `make libraries OPTIONS="timm --fixes --alone"`.
 libraries: $(VENV)/.installed

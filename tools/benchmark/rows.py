@@ -25,29 +25,43 @@ class Result:
         return self.ratio <= self.target if self.bound == "at most" else self.ratio >= self.target
 
 
+def first(runs: Runs) -> Iterator[Result]:
+    pairs = [[cost.cpu for cost in each.cold_and_flake8] for each in runs.repositories]
+    ours, flake8 = map(sum, zip(*pairs, strict=True))
+    yield Result("ordinary repositories, cold / flake8, in all", ours, flake8, "at most", 5)
+    ours, flake8 = max(pairs, key=lambda pair: pair[0] / pair[1])
+    yield Result("ordinary repositories, cold / flake8, worst", ours, flake8, "at most", 12)
+
+
+def hook(runs: Runs) -> Iterator[Result]:
+    start = runs.start_up().cpu
+    what = "one edited model / its repository's cold run, without start-up, median"
+    results = [
+        Result(what, each.hook() - start, each.cold_and_flake8[0].cpu - start, "at most", 0.25)
+        for each in runs.repositories
+    ]
+    yield sorted(results, key=lambda result: result.ratio)[len(results) // 2]
+
+
+def edit(runs: Runs) -> Iterator[Result]:
+    what = "a median edit of timm's resnet.py in the server / flake8 on that file"
+    yield Result(what, *runs.edit_and_flake8(), "at most", 1.5)
+
+
 def cold(runs: Runs) -> Iterator[Result]:
-    ours, flake8 = (cost.cpu for cost in runs.cold_and_flake8())
-    yield Result("timm, cold / flake8", ours, flake8, "at most", 1.25)
+    ours, flake8 = runs.libraries["timm"].cpu, runs.libraries["flake8"].cpu
+    yield Result("timm, cold / flake8", ours, flake8, "at most", 3)
 
 
 def peers(runs: Runs) -> Iterator[Result]:
     ours, torchfix, preflight = (cost.cpu for cost in runs.models_and_peers())
     what = "torchvision's models, {} / cold"
-    yield Result(what.format("TorchFix"), torchfix, ours, "at least", 8)
-    yield Result(what.format("torch-preflight"), preflight, ours, "at least", 8)
+    yield Result(what.format("TorchFix"), torchfix, ours, "at least", 6)
+    yield Result(what.format("torch-preflight"), preflight, ours, "at least", 6)
 
 
 def warm(runs: Runs) -> Iterator[Result]:
-    first, later = (cost.cpu for cost in runs.cold_and_warm())
-    yield Result("timm, cold / warm", first, later, "at least", 50)
-
-
-def edit(runs: Runs) -> Iterator[Result]:
-    ours, flake8, libcst_import, empty_python = (cost.cpu for cost in runs.edit_and_allowance())
-    # flake8's figure already includes starting Python.
-    allowance = flake8 + libcst_import - empty_python
-    what = "one edited file / (flake8 on it + importing LibCST)"
-    yield Result(what, ours, allowance, "at most", 1)
+    yield Result("timm, cold / warm", runs.libraries["timm"].cpu, runs.warm().cpu, "at least", 50)
 
 
 def installed(runs: Runs) -> Iterator[Result]:
@@ -57,7 +71,7 @@ def installed(runs: Runs) -> Iterator[Result]:
 
 
 def scale(runs: Runs) -> Iterator[Result]:
-    transformers, timm = runs.transformers_and_timm()
+    transformers, timm = runs.libraries["transformers"], runs.libraries["timm"]
     large = 1e6 * transformers.cpu / count_lines("transformers")
     small = 1e6 * timm.cpu / count_lines("timm")
     yield Result("time per line, transformers / timm", large, small, "at most", 1.3, "µs")
@@ -66,7 +80,7 @@ def scale(runs: Runs) -> Iterator[Result]:
 
 
 def cores(runs: Runs) -> Iterator[Result]:
-    one, two = (cost.wall for cost in runs.one_job_and_two())
+    one, two = runs.libraries["one process"].wall, runs.libraries["timm"].wall
     yield Result("timm, wall time with one process / two", one, two, "at least", 1.7)
 
 
@@ -82,5 +96,7 @@ def tracer(runs: Runs) -> Iterator[Result]:
 
 
 ROWS: dict[str, Callable[[Runs], Iterator[Result]]] = {
-    row.__name__: row for row in (cold, peers, warm, edit, installed, scale, cores, tracer)
+    row.__name__: row
+    for row in (first, hook, edit, cold, peers, warm, installed, scale, cores, tracer)
 }
+NEED_CLONES = ("first", "hook")

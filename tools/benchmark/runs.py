@@ -1,20 +1,23 @@
-"""The commands that the benchmark times, in the groups that take turns."""
+"""The measurements, in groups whose sides take turns. A long run serves several rows."""
 
-import shutil
 import sys
-import tempfile
-from functools import cached_property, partial
+from collections.abc import Collection
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
+from statistics import median
 
 from tools import pinned
-from tools.benchmark import peers
-from tools.benchmark.measuring import Command, Cost, measure_in_turns
+from tools.benchmark import edits
+from tools.benchmark.commands import counting, peer, steps_of, torchlint
+from tools.benchmark.measuring import Cost, measure, measure_in_turns
+from tools.benchmark.repositories import Repository, export_all
 
-# A model of about the median length, which only its package's __init__.py imports.
-LEAF = "timm/models/edgenext.py"
+ALL = "--select=ALL"
+EDITED = "timm/models/resnet.py"
 MODELS = "torchvision/models"
-# A run of under a second is easily disturbed, and cheap to repeat.
-SHORT_RUNS = 30
+# For each repeat. A run of under a second is easily disturbed, and cheap to repeat.
+SHORT_RUNS = 5
 USES_TRANSFORMERS = """from torch import nn
 from transformers import BertModel
 
@@ -36,113 +39,94 @@ def count_lines(library: str) -> int:
 
 
 class Runs:
-    def __init__(self, scratch: Path, repeats: int) -> None:
-        self._scratch = scratch
-        self.repeats = repeats
-        self._cold_timm = partial(self._cold, "timm", "timm")
+    def __init__(
+        self, scratch: Path, rows: Collection[str], repeats: int, clones: Path | None
+    ) -> None:
+        self._scratch, self._rows, self.repeats, self.clones = scratch, rows, repeats, clones
+        self.steps: dict[str, int] = {}  # of the cold runs in one process
 
-    def cold_and_flake8(self) -> list[Cost]:
-        sides = {
-            "timm, cold": self._cold_timm,
-            "timm, flake8": lambda: _peer("flake8", self._timm, "--isolated", "timm"),
-        }
-        return measure_in_turns(sides, self.repeats)
-
-    def models_and_peers(self) -> list[Cost]:
-        folder = pinned.folder("torchvision")
-        sides = {
-            "torchvision's models, cold": lambda: self._cold("torchvision", MODELS),
-            "TorchFix on them": lambda: _peer("torchfix", folder, "--select=ALL", MODELS),
-            "torch-preflight on them": lambda: _peer("torch-preflight", folder, "check", MODELS),
-        }
-        return measure_in_turns(sides, self.repeats)
-
-    def cold_and_warm(self) -> list[Cost]:
-        sides = {"timm, cold": self._cold_timm, "timm, warm": lambda: self._warm("timm")}
-        return _agreeing(measure_in_turns(sides, self.repeats))
-
-    def edit_and_allowance(self) -> list[Cost]:
-        """Checking the edited file, flake8 on it, importing LibCST, and starting Python."""
-        path = self._timm / LEAF
-        original = path.read_bytes()
-
-        def edit_and_check() -> Command:
-            command = self._warm(LEAF)
-            path.write_bytes(path.read_bytes() + b"EDITED = True\n")
-            return command
-
-        sides = {
-            "one edited file": edit_and_check,
-            "flake8 on it": lambda: _peer("flake8", self._timm, "--isolated", LEAF),
-            "import libcst": lambda: self._python("import libcst"),
-            "empty Python": lambda: self._python("pass"),
-        }
-        costs = measure_in_turns(sides, SHORT_RUNS)
-        path.write_bytes(original)
+    @cached_property
+    def libraries(self) -> dict[str, Cost]:
+        """The cold run on timm, and the side that each chosen row compares it with."""
+        timm, caches, two = pinned.folder("timm"), self._scratch, "--jobs=2"
+        sides = {"timm": torchlint(timm, caches / "timm", ALL, two, "timm")}
+        if "cold" in self._rows:
+            sides["flake8"] = peer("flake8", timm, "--isolated", two, "timm", turn=0.4)
+        if "cores" in self._rows:
+            sides["one process"] = counting(timm, caches / "one", ALL, "timm", turn=2)
+        if "scale" in self._rows:
+            name = "transformers"
+            sides[name] = torchlint(pinned.folder(name), caches / name, ALL, two, name, turn=10)
+        costs = dict(zip(sides, measure_in_turns(sides), strict=True))
+        if alone := costs.get("one process"):
+            _must_agree(costs["timm"], alone)
+            self.steps["timm"] = steps_of(alone)
         return costs
 
+    def warm(self) -> Cost:
+        cold = self.libraries["timm"]
+        command = torchlint(pinned.folder("timm"), self._scratch / "timm", ALL, "timm")
+        cost = measure("timm, warm", command, SHORT_RUNS * self.repeats)
+        _must_agree(cold, cost)
+        return cost
+
+    def models_and_peers(self) -> list[Cost]:
+        folder, cache = pinned.folder("torchvision"), self._scratch / "torchvision"
+        sides = {
+            "torchvision's models, cold": torchlint(folder, cache, ALL, MODELS, turn=0.25),
+            "TorchFix on them": peer("torchfix", folder, ALL, MODELS, turn=2),
+            "torch-preflight on them": peer("torch-preflight", folder, "check", MODELS, turn=2),
+        }
+        return measure_in_turns(sides)
+
+    def edit_and_flake8(self) -> tuple[float, float]:
+        """Median wall times until the server shows an edit's finding, and of flake8."""
+        folder = pinned.folder("timm")
+        server = torchlint(folder, self._scratch / "server", ALL, "--server")
+        flake8 = peer("flake8", folder, "--isolated", EDITED)
+        statements = edits.statements((folder / EDITED).read_text())
+        ours, theirs = [], []
+        with closing(edits.Editor(server, folder / EDITED)) as editor:
+            for statement in edits.spread(statements, SHORT_RUNS * self.repeats):
+                ours.append(editor.seconds_to_show(statement))
+                label = f"line {statement.lineno} shown in {ours[-1]:.2f} s; flake8"
+                theirs.append(measure(label, flake8).wall)
+        return median(ours), median(theirs)
+
+    @cached_property
+    def repositories(self) -> list[Repository]:
+        assert self.clones
+        found = export_all(self.clones, self._scratch)
+        self.steps["the repositories"] = sum(steps_of(each.cold_and_flake8[0]) for each in found)
+        return found
+
+    def start_up(self) -> Cost:
+        """A run that has to load everything, and has next to nothing to check."""
+        folder = self._project("empty", "import torch\n")
+        command = torchlint(folder, self._scratch, "--no-cache")
+        return measure("start-up", command, SHORT_RUNS * self.repeats)
+
     def with_libraries_and_without(self) -> list[Cost]:
-        folder = self._scratch / "user"
-        (folder / ".git").mkdir(parents=True)
-        (folder / "model.py").write_text(USES_TRANSFORMERS)
+        folder = self._project("user", USES_TRANSFORMERS)
         sides = {}
         for name, packages in (("with transformers", ["transformers"]), ("without", [])):
             site = self._scratch / name / "site-packages"
             site.mkdir(parents=True)
             for package in packages:
                 (site / package).symlink_to(pinned.folder(package) / package)
-            sides[name] = partial(_torchlint, folder, site.parent / "cache", f"--python={site}")
-        reading, without = measure_in_turns(sides, 1)  # fills the caches
+            sides[name] = torchlint(folder, site.parent / "cache", ALL, f"--python={site}")
+        reading, without = measure_in_turns(sides)  # fills the caches
         if reading.output == without.output:
             sys.exit("Reading transformers found nothing more.")
-        return measure_in_turns(sides, SHORT_RUNS)
+        return measure_in_turns(sides, SHORT_RUNS * self.repeats)
 
-    def transformers_and_timm(self) -> list[Cost]:
-        sides = {
-            "transformers, cold": lambda: self._cold("transformers", "transformers"),
-            "timm, cold": self._cold_timm,
-        }
-        return measure_in_turns(sides, 1)
-
-    def one_job_and_two(self) -> list[Cost]:
-        sides = {
-            f"timm, cold, {option}": partial(self._cold_timm, option)
-            for option in ("--jobs=1", "--jobs=2")
-        }
-        return _agreeing(measure_in_turns(sides, self.repeats))
-
-    @cached_property
-    def _timm(self) -> Path:
-        """A copy, as one row edits it."""
-        return shutil.copytree(pinned.folder("timm"), self._scratch / "timm")
-
-    @cached_property
-    def _filled_cache(self) -> Path:
-        cache = self._scratch / "cache"
-        measure_in_turns({"filling a cache": lambda: _torchlint(self._timm, cache, "timm")}, 1)
-        return cache
-
-    def _cold(self, library: str, *arguments: str) -> Command:
-        cache = Path(tempfile.mkdtemp(dir=self._scratch))
-        return _torchlint(pinned.folder(library), cache, *arguments)
-
-    def _warm(self, path: str) -> Command:
-        return _torchlint(self._timm, self._filled_cache, path)
-
-    def _python(self, code: str) -> Command:
-        return Command([sys.executable, "-c", code], self._timm)
+    def _project(self, name: str, text: str) -> Path:
+        folder = self._scratch / name
+        (folder / ".git").mkdir(parents=True)
+        (folder / "model.py").write_text(text)
+        return folder
 
 
-def _torchlint(folder: Path, cache: Path, *arguments: str) -> Command:
-    options = ["--select=ALL", f"--cache-dir={cache}"]
-    return Command([sys.executable, "-m", "torchlint", *options, *arguments], folder)
-
-
-def _peer(name: str, folder: Path, *arguments: str) -> Command:
-    return Command([peers.executable(name), *arguments], folder)
-
-
-def _agreeing(costs: list[Cost]) -> list[Cost]:
-    if len({cost.output for cost in costs}) > 1:
+def _must_agree(one: Cost, other: Cost) -> None:
+    if one.output != other.output:
         sys.exit("Those runs' findings differ.")
-    return costs
