@@ -26,10 +26,26 @@ CASES = {
     ),
     "README": (
         "TL502",
-        "name torch 1.13",
+        "names torch 1.13",
         {"model.py": "import torch\ntorch.cuda.amp.autocast()\n", "README.md": "PyTorch 1.13"},
     ),
 }
+
+
+EVALUATES = """import torch
+model = torch.nn.Linear(4, 1)
+model.eval()
+for batch in torch.randn(8, 2, 4):
+    model(batch).numpy()
+"""
+
+
+def test_a_loop_that_raises_gets_one_report(workspace):
+    workspace.write("model.py", EVALUATES)
+    outcome = workspace.run("model.py")
+    assert outcome.codes == ["TL108"]
+    assert "since TL108 reports the same loop: add --extend-select TL411" in outcome.err
+    assert set(workspace.run("model.py", "--extend-select", "TL411").codes) == {"TL108", "TL411"}
 
 
 @pytest.mark.parametrize(("code", "reason", "files"), CASES.values(), ids=CASES)

@@ -12,7 +12,7 @@ from .labelling import Label, label, means_the_same
 
 FINDING = re.compile(r"(?m)^(.+?):\d+:\d+: TL1\d\d (.*)")
 # cuDNN saves more than the CPU's kernels do, so the labels say nothing of these reports.
-GPU_ONLY = "will raise on a GPU"
+GPU_ONLY = " on a GPU"
 
 
 @dataclass(frozen=True)

@@ -72,16 +72,19 @@ class Command(click.Command):
     help="Let --fix and --diff make fixes that may change behaviour.",
 )
 @click.option(
-    "--show-held-back", is_flag=True, default=None, help="Report the findings that are held back."
+    "--show-held-back",
+    is_flag=True,
+    default=None,
+    help="Also report the findings that the summary counts as held back.",
 )
-@click.option("--add-noqa", is_flag=True, help="Silence each finding with a `noqa` comment.")
+@click.option("--add-noqa", is_flag=True, help="Write a `noqa` comment for each finding.")
 @click.option(
     "--traceback", metavar="LOG", help="Find what causes the error in this log (- reads stdin)."
 )
 @click.option(
     "--run",
     is_flag=True,
-    help="Run SCRIPT ARGS, or -m MODULE ARGS, and name the faults that its steps show. "
+    help="Run SCRIPT ARGS, or -m MODULE ARGS, and report the bugs that show as it trains. "
     "torchlint's own options go before the script.",
 )
 @click.option(
@@ -91,45 +94,48 @@ class Command(click.Command):
     help="With --run: end the program after this many training steps.",
 )
 @click.option(
-    "--select", multiple=True, metavar="CODES", help="Run only these: codes, prefixes or ALL."
+    "--select", multiple=True, metavar="CODES", help="Run only these rules: TL101,TL2 or ALL."
 )
-@click.option("--extend-select", multiple=True, metavar="CODES", help="Run these as well.")
-@click.option("--ignore", multiple=True, metavar="CODES", help="Do not report these.")
+@click.option("--extend-select", multiple=True, metavar="CODES", help="Run these rules as well.")
+@click.option("--ignore", multiple=True, metavar="CODES", help="Do not report these rules.")
 @click.option(
     "--exclude",
     multiple=True,
     metavar="PATTERNS",
     help="Skip these files and folders (.gitignore syntax).",
 )
-@click.option("--force-exclude", is_flag=True, help="Apply exclusions to the named paths too.")
+@click.option("--force-exclude", is_flag=True, help="Skip excluded paths even if named.")
 @click.option(
     "--target-torch",
     metavar="VERSION",
-    help="The oldest torch that the code must run on. Default: the oldest that it declares.",
+    help="The oldest torch that the code must run on, such as 2.4. Default: the oldest that "
+    "the project's requirements allow.",
 )
 @click.option(
     "--python",
     metavar="PATH",
-    help="The environment, or its interpreter, whose libraries are read. Only --run runs it. "
-    "Default: the active one, or .venv.",
+    help="The Python environment, or its interpreter, whose installed libraries are read and in "
+    "which --run runs. Default: the active one, or the project's.",
 )
 @click.option(
     "--format",
     "format_name",
     type=click.Choice(FORMATS),
-    help="Default: full on a terminal, concise elsewhere.",
+    help="How to print findings. Default: full on a terminal, concise elsewhere.",
 )
 @click.option("-o", "--output-file", metavar="FILE", help="Write the findings to this file.")
 @click.option("--statistics", is_flag=True, help="Print only how many findings each rule has.")
 @click.option("--exit-zero", is_flag=True, help="Exit with 0 even if findings are left.")
-@click.option("--config", metavar="FILE", help="Read settings from this TOML file only.")
-@click.option("--stdin-filename", metavar="PATH", help="The path that standard input stands for.")
+@click.option("--config", metavar="FILE", help="Use this TOML file, not pyproject.toml.")
+@click.option(
+    "--stdin-filename", metavar="PATH", help="Check standard input as if it were this file."
+)
 @click.option(
     "-j",
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Check in this many processes. Default: as many as help.",
+    help="Check in this many processes. Default: up to one for each core.",
 )
 @click.option(
     "--no-cache", is_flag=True, envvar="TORCHLINT_NO_CACHE", help="Do not read or write the cache."
@@ -138,9 +144,9 @@ class Command(click.Command):
     "--cache-dir",
     metavar="FOLDER",
     envvar="TORCHLINT_CACHE_DIR",
-    help=f"Default: {CACHE_FOLDER} at the root of the project.",
+    help=f"Keep the cache here. Default: {CACHE_FOLDER} at the root of the project.",
 )
-@click.option("--explain", metavar="CODE", help="Print a rule's page and exit.")
+@click.option("--explain", metavar="CODE", help="Explain a rule, with an example, and exit.")
 @click.option("--list-rules", is_flag=True, help="List the rules and exit.")
 @click.option(
     "--server", "--stdio", is_flag=True, help="Run the language server on stdin and stdout."
@@ -149,7 +155,7 @@ class Command(click.Command):
 @click.option("--clientProcessId", hidden=True, expose_value=False)
 @click.version_option(__version__, "-V", "--version", message="torchlint %(version)s")
 def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> int:
-    """Find and fix bugs in PyTorch code without running it.
+    """Find and fix bugs in PyTorch code. Only --run runs the code.
 
     PATHS are scripts, notebooks and folders (default: the current folder), or - for standard input.
     Exits with 0 if clean, 1 if findings are left, and 2 on a usage or configuration error.

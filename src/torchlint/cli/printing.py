@@ -25,7 +25,9 @@ def check_output_file(request: Request, targets: Sequence[Target]) -> None:
         return
     path = os.path.realpath(name)
     if path.endswith(SUFFIXES) or any(path == os.path.realpath(t.path) for t in targets):
-        raise ConfigurationError(f"--output-file: {name} is source, and would be overwritten")
+        raise ConfigurationError(
+            f"--output-file: {name} is a source file, and would be overwritten"
+        )
 
 
 def print_findings(reports: Sequence[Report], request: Request, to_stderr: bool = False) -> None:

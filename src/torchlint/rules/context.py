@@ -12,7 +12,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.plan.entries import analyse
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.references import References
-from torchlint.analysis.query.runs import Runs
+from torchlint.analysis.query.runs import Happening, Runs
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fact, Hold, Location
@@ -21,8 +21,8 @@ from torchlint.fixes.editor import Editor, Offer
 from torchlint.ir import nodes
 from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.modules import LoadedModule, Project
+from torchlint.rules.quotes import quoted
 
-_LONGEST_QUOTE = 60
 # What one rule may do with one journal. A step is about what it costs to look at an event.
 QUERY_STEPS, QUERY_STEPS_PER_EVENT = 3_000_000, 50
 Subject = Place | nodes.Node
@@ -38,12 +38,6 @@ class Finding:
     # It is reported only if the project's entries record one of these facts, and none of those.
     needs: Sequence[Fact] = ()
     unless: Sequence[Fact] = ()
-
-
-def quoted(code: str) -> str:
-    """Code as a message shows it: on one line, and shortened."""
-    line = " ".join(code.split()).replace("( ", "(").replace(", )", ")").replace(" )", ")")
-    return f"`{line if len(line) <= _LONGEST_QUOTE else line[: _LONGEST_QUOTE - 3] + '...'}`"
 
 
 class File:
@@ -184,8 +178,14 @@ class Context(File):
         node = subject if isinstance(subject, nodes.Node) else subject.node
         return self.at(subject).module.source.text[node.start : node.end]
 
-    def quote(self, subject: Subject) -> str:
-        return quoted(self.text(subject))
+    def quote(self, subject: Subject, keep: nodes.Node | None = None) -> str:
+        """`keep` is an operand that must be shown, however long the rest is."""
+        return quoted(self.text(subject), self.text(keep) if keep else "")
+
+    def raises(self, failure: Happening, *given: Happening) -> str:
+        """How a message says that a failure comes, once the places that it names have run."""
+        is_certain = self.runs.must_happen(failure, given=given)
+        return "will raise" if is_certain else "raises on some paths"
 
     def locate(self, subject: Subject) -> Location:
         node = subject if isinstance(subject, nodes.Node) else subject.node

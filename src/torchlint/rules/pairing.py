@@ -16,7 +16,8 @@ from torchlint.analysis.query.saved_files.origins import Keys
 from torchlint.analysis.query.saved_files.saves import Save, entries, saves
 from torchlint.core.diagnostics import Fact, Related
 from torchlint.knowledge import saved_files
-from torchlint.rules.context import Context, quoted
+from torchlint.rules.context import Context
+from torchlint.rules.quotes import quoted
 
 Traits = tuple[str, ...]
 SAVES_OBJECT, SAVES_PLAIN_VALUES = "saves an object", "saves plain values"

@@ -25,6 +25,7 @@ class HiddenInput:
     node: GraphNode
     container: Value | None  # the argument that holds it, if one does
     is_walked_twice: bool  # if not, it gets no gradient
+    always_fails: bool  # its graph is walked twice in every run that trains through the segment
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,15 +58,15 @@ class Segments:
 
     def harmful_inputs(self, segment: Segment) -> Iterator[HiddenInput]:
         for guard, node in self._hidden_inputs[segment]:
-            is_walked_twice = not segment.drops_hidden_inputs and any(
-                self.logic.can_happen(self.logic.both(segment.guard, backward.guard), shared)
-                for backward, shared in self._walked_twice(segment, guard, node)
-            )
+            walks = () if segment.drops_hidden_inputs else self._walked_twice(segment, guard, node)
+            cases = ((self.logic.both(segment.guard, b.guard), shared) for b, shared in walks)
+            failure = next((case for case in cases if self.logic.can_happen(*case)), None)
             is_cut_off = segment.drops_hidden_inputs or not (
                 segment.input_needs_grad or segment.input_is_uncertain
             )
-            if is_walked_twice or (is_cut_off and self.is_backpropagated(segment)):
-                yield HiddenInput(node, _container_of(segment, node), is_walked_twice)
+            if failure or (is_cut_off and self.is_backpropagated(segment)):
+                always = failure is not None and self.logic.must_happen(*failure)
+                yield HiddenInput(node, _container_of(segment, node), bool(failure), always)
 
     def always_raises(self, segment: Segment) -> bool:
         """Whether the file trains through this call, and each time walks a graph twice.

@@ -50,7 +50,7 @@ def implicit_modes(context: Context) -> Iterator[Finding]:
     harmed = harmed_calls(context.segments) if calls else set()
     for call, since in calls:
         if call in harmed or refuses_keywords(call):
-            advice = "that mode does not suit this call, so pass use_reentrant=False"
+            advice = "that mode is a bug in this call, so pass use_reentrant=False"
             yield Finding(call, f"{_PROBLEM}; {advice}")
             continue
         edit = context.edit.expression(call, codemods.set_keyword("use_reentrant", "True"))

@@ -72,5 +72,5 @@ def check(context: Context) -> Iterator[Finding]:
         yield from loads.findings(
             context,
             "before torch 2.6, `torch.load` runs any code in the file",
-            "pass weights_only=True (torch 1.13 and newer), or False if you trust it",
+            "pass weights_only=True (torch 1.13 and newer), or False if you trust the file",
         )

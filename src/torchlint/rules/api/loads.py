@@ -57,7 +57,9 @@ def findings(
                 needs=same,
             )
         # Where the file may hold an object and may not, either value could be wrong.
-        caution = f"True raises if this is the file with {EVIDENCE}"
+        caution = (
+            f"weights_only=True raises if this is the file in which the project saves {EVIDENCE}"
+        )
         yield finding(f"{problem}; {advice}; {caution}", needs=perhaps, unless=same)
         yield finding(
             f"{problem}; {advice}", fix=_fix(context, call, "True"), unless=same + perhaps

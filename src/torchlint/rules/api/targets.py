@@ -17,7 +17,7 @@ def held_back_by_prose(check: Check) -> Check:
         shown = list(check(context))
         yield from shown
         if named := context.environment.releases().in_prose:
-            hold = Hold("newer API", f"the project's instructions name torch {dotted(named)}")
+            hold = Hold("newer API", f"the project's README or guide names torch {dotted(named)}")
             reported = {finding.node for finding in shown}
             for finding in check(context.without_targets("torch")):
                 if finding.node not in reported:

@@ -77,7 +77,7 @@ def check(context: Context) -> Iterator[Finding]:
         yield from loads.findings(
             context,
             f"on torch {dotted(oldest) if oldest else 'before 2.6'}, which this project supports, "
-            "`torch.load` will run any code in the file",
-            "pass weights_only=True, or False if you trust it",
+            "`torch.load` runs any code in the file",
+            "pass weights_only=True, or False if you trust the file",
             only_downloads=True,
         )

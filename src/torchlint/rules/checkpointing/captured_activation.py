@@ -61,6 +61,6 @@ def check(context: Context) -> Iterator[Finding]:
                     f"the checkpointed function uses the result of {context.quote(made)} "
                     f"({context.line(made)}) without getting it as an argument, so "
                     f"{consequence(hidden)}; {or_other_mode(segment, 'pass it as one')}",
-                    [(made, "this activation has history")],
+                    [(made, "this activation requires grad")],
                     partial(reveal_hidden_inputs, context, segment),
                 )

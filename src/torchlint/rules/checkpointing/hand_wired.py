@@ -78,8 +78,8 @@ def check(context: Context) -> Iterator[Finding]:
             yield Finding(
                 store.place.node,
                 f"setting `gradient_checkpointing` by hand on a {library} module gives it no "
-                "`_gradient_checkpointing_func`, so training will raise AttributeError or "
-                f"silently not checkpoint; call {ENABLER[library]}() on the model",
+                "`_gradient_checkpointing_func`, so training raises AttributeError or "
+                f"silently does not checkpoint; call {ENABLER[library]}() on the model",
                 fix=partial(_enable, context, store, ENABLER[library]),
             )
     for cls, method in hugging_face.methods(context.journal, SETTER):

@@ -59,7 +59,7 @@ def check(context: Context) -> Iterator[Finding]:
         rejected = passed_on + ["context_fn"] * ("context_fn" in options)
         rejected += ["debug"] * (type(debug := options.get("debug")) is Const and bool(debug.value))
         if segment.reentrant and rejected and type(node) is nodes.Call:
-            advice = "pass the value by position"
+            advice = "pass the value by position" if passed_on else "leave it out"
             if context.environment.releases().may_be_from(_KEYWORDS_SINCE):
                 advice = f"pass use_reentrant=False, or {advice}"
             # A variable for one of checkpoint's own options may hold the default in other calls.

@@ -58,6 +58,7 @@ def check(context: Context) -> Iterator[Finding]:
             advice = "call torch's checkpoint in its forward"
             yield Finding(
                 place.node,
-                f"this {library or 'plain'} model has no `{name}()`, so the call raises "
-                f"AttributeError; {f'call `{ENABLER[library]}()`' if library else advice}",
+                f"this {library + ' model' if library else 'module'} has no `{name}()`, so the "
+                "call raises AttributeError; "
+                f"{f'call `{ENABLER[library]}()`' if library else advice}",
             )

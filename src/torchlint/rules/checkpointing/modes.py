@@ -63,8 +63,10 @@ def is_literal(argument: nodes.Argument | None) -> bool:
 
 
 def consequence(hidden: HiddenInput) -> str:
+    if hidden.always_fails:
+        return "backward() will go through its graph twice, and raise"
     if hidden.is_walked_twice:
-        return "backward() will raise on its second pass through that graph"
+        return "backward() raises if anything else trains through its graph too"
     return "no gradient will reach it"
 
 

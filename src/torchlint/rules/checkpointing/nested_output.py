@@ -58,7 +58,7 @@ def check(context: Context) -> Iterator[Finding]:
                 yield Finding(
                     segment.place.node,
                     "the function returns tensors inside a container, which a reentrant "
-                    "checkpoint hands back without history, so their gradients will be silently "
+                    "checkpoint hands back without a graph, so their gradients will be silently "
                     f"missing; {or_other_mode(segment, 'return a flat tuple')}",
                     [
                         (lost.node.place, "this result is nested"),

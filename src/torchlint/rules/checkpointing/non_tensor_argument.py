@@ -110,10 +110,10 @@ def _with_history(context: Context, segment: Segment) -> Iterator[Finding]:
         if hidden.container:
             yield Finding(
                 segment.place.node,
-                f"{_name(context, segment, hidden.container)} hides a tensor with history from a "
-                f"reentrant checkpoint, so {consequence(hidden)}; "
+                f"{_name(context, segment, hidden.container)} hides a tensor that requires grad "
+                f"from a reentrant checkpoint, so {consequence(hidden)}; "
                 + or_other_mode(segment, "pass the tensors one by one"),
-                [(hidden.node.place, "its history starts here")],
+                [(hidden.node.place, "the tensor is computed here")],
                 partial(reveal_hidden_inputs, context, segment),
             )
 
@@ -142,7 +142,7 @@ def _on_old_torch(context: Context, segment: Segment) -> Iterator[Finding]:
             segment.place.node,
             f"{_name(context, segment, next(iter(plain.values())))} is not a tensor, so "
             "checkpoint will raise on torch 1.8 and older, which this project targets; bind it "
-            "into the callable, or pass its tensors one by one",
+            "to the function with a lambda, or pass its tensors one by one",
             fix=partial(_bind, context, segment, plain),
         )
 
@@ -164,7 +164,7 @@ def _bind(context: Context, segment: Segment, plain: dict[int, Value]) -> Fix | 
         and all(_is_never_a_tensor(context, segment, node, position) for position in plain)
     )
     edit = context.edit.expression(node, codemods.bind_arguments(set(plain)))
-    return make_fix("bind the arguments into the callable", edit, safe=safe)
+    return make_fix("bind the arguments to the function", edit, safe=safe)
 
 
 def _is_never_a_tensor(context: Context, segment: Segment, call: nodes.Call, position: int) -> bool:

@@ -47,7 +47,7 @@ def _mismatch(function: nodes.Function, call: Call) -> str:
     filled = [parameter.name for parameter in named if not parameter.kind][: len(call.positional)]
     if len(call.positional) > len(filled) and "*" not in kinds:
         surplus = len(call.positional) - len(filled)
-        return f"takes {surplus} argument{'s' * (surplus > 1)} fewer"
+        return f"gets {surplus} argument{'s' * (surplus > 1)} too many"
     for keyword in call.keywords if "**" not in kinds else ():
         if keyword in filled:
             return f"already gets `{keyword}` by position"

@@ -53,7 +53,7 @@ _ERRORS = (
     r"different metadata than during the forward pass",
     r"different number of tensors was saved",
 )
-_REPEATED = "so the recomputation in backward will differ from the forward pass"
+_REPEATED = "so the recomputation in backward can differ from the forward pass"
 
 
 @rule("TL209", "side-effect-in-checkpoint", __doc__, errors=_ERRORS)
@@ -73,9 +73,9 @@ def check(context: Context) -> Iterator[Finding]:
 def _side_effects(context: Context, segment: Segment) -> Iterator[tuple[Place, str, str]]:
     again = Recomputation(context.graph, segment)
     for effects, what in (
-        (again.takings(), "takes from a container that outlives it"),
-        (again.foreign_draws(), "draws a number outside torch"),
-        (again.growths(), "grows a list that it reads"),
+        (again.takings(), "removes an item from a container that was made outside it"),
+        (again.foreign_draws(), "draws a random number outside torch"),
+        (again.growths(), "appends to a list that it reads"),
         (again.own_draws(), "draws from its own generator"),
     ):
         yield from ((effect.place, what, _REPEATED) for effect in effects)

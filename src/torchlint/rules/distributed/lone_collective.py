@@ -76,12 +76,20 @@ def check(context: Context) -> Iterator[Finding]:
             call += f" ({context.line(lone.place)})"
         if lone.anchor:
             who = "only rank 0 gets here" if lone.rank == 0 else "rank 0 does not get here"
-            remedy = "call the wrapper's `.module`" if lone.kind == "buffers" else "let all call it"
+            remedy = (
+                "call the wrapper's `.module`"
+                if lone.kind == "buffers"
+                else "call it on every rank"
+            )
         else:
             who = "the other ranks leave here" if lone.rank == 0 else "rank 0 alone leaves here"
-            remedy = "let all take the same way, for example by broadcasting the decision"
+            remedy = "take the same branch on every rank, for example by broadcasting the decision"
         yield Finding(
             lone.anchor.node if lone.anchor else lone.test,
-            f"{call} {_NEEDS[lone.kind]}, but {who}, so the job will hang; {remedy}",
-            [(lone.test, "the ranks part here"), (lone.place, "waits for all ranks")],
+            f"{call} {_NEEDS[lone.kind]}, but {who}, so with several ranks the job hangs or fails; "
+            f"{remedy}",
+            [
+                (lone.test, "the ranks take different branches here"),
+                (lone.place, "waits for all ranks"),
+            ],
         )

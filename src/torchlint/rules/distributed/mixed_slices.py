@@ -78,7 +78,8 @@ def check(context: Context) -> Iterator[Finding]:
     for reduction, part in slices_reduced(context.journal):
         yield Finding(
             reduction.node,
-            f"{context.quote(part)} is another slice on each rank, so summing it over the ranks "
-            "will silently give a wrong gradient; all_reduce the whole gradient, and slice it then",
+            f"{context.quote(part)} is a different slice on each rank, so summing it over the "
+            "ranks will silently give a wrong gradient; all_reduce the whole gradient, and then "
+            "slice it",
             [(part, "sliced here")],
         )

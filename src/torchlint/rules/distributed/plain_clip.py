@@ -1,7 +1,7 @@
 """Gradients are clipped by a shard's norm, since the plain function knows nothing of FSDP.
 
 Under `FullyShardedDataParallel` each rank holds a part of the gradients. Each then finds a norm
-that is too small, and scales its part by another factor. `NO_SHARD` and `fully_shard` are not
+that is too small, and scales its part by a different factor. `NO_SHARD` and `fully_shard` are not
 affected.
 
 ## Example
@@ -54,7 +54,7 @@ def check(context: Context) -> Iterator[Finding]:
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} clips by the norm of one rank's shard of the FSDP model "
-                f"({context.line(sharded)}), so each rank will silently scale by another factor; "
-                "call the wrapper's own `.clip_grad_norm_(max_norm)`",
+                f"({context.line(sharded)}), so each rank will silently scale by a different "
+                "factor; call the wrapper's own `.clip_grad_norm_(max_norm)`",
                 [(clip, "clipped here"), (sharded, "sharded here")],
             )

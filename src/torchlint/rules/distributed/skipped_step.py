@@ -203,14 +203,13 @@ def _continue_after_error(loop: nodes.Node, call: nodes.Node) -> nodes.Node | No
 def check(context: Context) -> Iterator[Finding]:
     for step in skipped_steps(context.journal):
         cause = (
-            "an error comes on one rank alone"
+            "an error can come on one rank alone"
             if step.is_after_error
             else f"{context.quote(step.node)} depends on each rank's own batch"
         )
         yield Finding(
             step.node,
-            f"{cause}, so one can skip the backward ({context.line(step.backward)}) in which the "
-            "others wait for it, and the job will hang or fail; all_reduce the decision, so that "
-            "all skip together",
+            f"{cause}, so the job hangs or fails if only some ranks skip the backward "
+            f"({context.line(step.backward)}); all_reduce the decision, so that all skip together",
             [(step.backward, "waits for all ranks")],
         )

@@ -8,6 +8,7 @@ from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance, Restriction
 from torchlint.analysis.query import evidence
+from torchlint.analysis.query.runs import Case
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,6 +16,7 @@ class LeafWrite:
     place: Place  # in the project
     write: Write
     made: Place | None
+    guard: Guard  # the runs in which it fails
 
     @property
     def is_cured_by_a_move(self) -> bool:
@@ -35,11 +37,12 @@ def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
         # A constructor's own parameters are its own business, wherever it is called from.
         is_foreign = place is not write.place and (write.place.in_constructor or storage.role)
         if place.in_project and not is_foreign:
-            if logic.can_happen(place.guard, logic.all_of(write.guard, write.on_leaf, write.grad)):
-                yield LeafWrite(place, write, made)
+            failing = logic.all_of(write.guard, write.on_leaf, write.grad)
+            if logic.can_happen(place.guard, failing):
+                yield LeafWrite(place, write, made, failing)
 
 
-def view_writes(journal: Journal) -> Iterator[tuple[Place, Write, Restriction]]:
+def view_writes(journal: Journal) -> Iterator[tuple[Place, Write, Restriction, Case]]:
     logic = journal.logic
     for write in journal.all(Write):
         restriction = write.tensor.restriction
@@ -50,10 +53,10 @@ def view_writes(journal: Journal) -> Iterator[tuple[Place, Write, Restriction]]:
             tracked = logic.both(write.is_tracked, _is_proven(logic, write, restriction))
             failing = logic.all_of(write.guard, write.grad, tracked, restriction.guard)
             if logic.can_happen(place.guard, failing):
-                yield place, write, restriction
+                yield place, write, restriction, Case(failing)
 
 
-def stale_views(journal: Journal) -> Iterator[tuple[Place, StaleView]]:
+def stale_views(journal: Journal) -> Iterator[tuple[Place, StaleView, Case]]:
     """Writes to a tensor that make the outputs of `chunk` and the like unusable."""
     logic = journal.logic
     for use in journal.all(StaleView):
@@ -64,7 +67,7 @@ def stale_views(journal: Journal) -> Iterator[tuple[Place, StaleView]]:
                 use.guard, write.guard, _is_proven(logic, write, use.restriction)
             )
             if logic.can_happen(logic.both(place.guard, use.place.guard), failing):
-                yield place, use
+                yield place, use, Case(failing)
 
 
 def _is_proven(logic: Logic, write: Write, restriction: Restriction) -> Guard:

@@ -51,8 +51,9 @@ def check(context: Context) -> Iterator[Finding]:
     for event in conversions.of_tracked(context.journal):
         yield Finding(
             event.place.node,
-            f"{context.quote(event.place)} gets a tensor that requires grad, so it will raise; "
-            "call .detach() first, or compute it under torch.no_grad()",
+            f"{context.quote(event.place)} gets a tensor that requires grad, so it "
+            f"{context.raises(event, event.place)}; call .detach() first, or compute it under "
+            "torch.no_grad()",
             [(event.node.place if event.node else None, "computed with grad on")],
             partial(call_first, context, event.place, "detach", safe=True),
         )

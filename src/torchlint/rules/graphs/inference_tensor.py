@@ -71,7 +71,7 @@ def check(context: Context) -> Iterator[Finding]:
         yield Finding(
             place.node,
             f"{context.quote(place)} {action} a tensor that was made in inference mode "
-            f"({context.line(mode)}), so it will raise; use torch.no_grad() there, or clone() the "
-            "tensor afterwards",
+            f"({context.line(mode)}), so it {context.raises(use, place)}; use torch.no_grad() "
+            "there, or clone() the tensor afterwards",
             [(mode, "inference mode"), (use.storage.place, "made here"), (use.place, "used here")],
         )

@@ -62,10 +62,12 @@ def check(context: Context) -> Iterator[Finding]:
         advice = "put it under `with torch.no_grad():`"
         if tensor.storage.made_by == INPUT_HOOK:
             subject = f"the leaf that `{INPUT_HOOK}()` makes of frozen embeddings"
-            advice = "write to a clone of them"
+            advice = "clone() the embeddings first"
         elif fix:
             advice = f"{fix.title}, or {advice} if it is meant as an update"
-        outcome = "will raise"
+        elif tensor.is_view:
+            advice = f"write to a clone, or {advice} if it is meant as an update"
+        outcome = context.raises(found, found.place)
         if found.is_cured_by_a_move:
             subject = "a buffer that requires grad"
             outcome = "raises unless the module has been moved or cast"

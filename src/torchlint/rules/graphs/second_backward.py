@@ -48,8 +48,9 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.query.graph import Reuse
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED
-from torchlint.rules.context import Context, Finding, quoted
+from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs import carried
+from torchlint.rules.quotes import quoted
 from torchlint.rules.rule import rule
 
 
@@ -75,8 +76,8 @@ def _carried(context: Context, reuse: Reuse, anchor: Place, store: Store) -> Fin
     return Finding(
         kept.node if is_own else anchor.node,
         f"{_target(store)}{'' if is_own else f' ({context.line(kept)})'} keeps its graph from one "
-        f"step to the next, so the backward on {context.line(second)} will raise in the second "
-        "step; detach() it, or compute it anew in each step",
+        f"iteration to the next, so the backward on {context.line(second)} will raise in the "
+        "second; detach() it, or compute it anew in each iteration",
         [(kept, "kept here"), (reuse.first.place, "frees the graph"), (second, "needs it again")],
     )
 
@@ -105,7 +106,7 @@ def _shared(context: Context, reuse: Reuse, anchor: Place, made: Place) -> Findi
     else:
         cause = (
             f"{context.quote(first)} ({context.line(first)}) freed; compute it under "
-            "torch.no_grad() if it is not to be trained, or add the losses for one backward"
+            "torch.no_grad() if it is not to be trained, or sum the losses and call backward once"
         )
     return Finding(
         anchor.node,

@@ -46,6 +46,7 @@ from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.graphs.forbidden_writes import stale_views, view_writes
+from torchlint.rules.quotes import operation_name
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import copy_first, out_of_place
 
@@ -53,33 +54,33 @@ _VIEWS = {
     "siblings": "one of the views that {} returned",
     "no_grad": "a view that {} made under no_grad",
     "function": "a view or an input that {} returned",
-    "hook": "a tensor that passed through {}",
+    "hook": "a tensor of a module that has a hook from {}",
 }
 _ERRORS = (r"is a view and (is being|its base)", r"view was created in no_grad mode")
 
 
 @rule("TL106", "restricted-view-modified", __doc__, fix="safe", errors=_ERRORS)
 def check(context: Context) -> Iterator[Finding]:
-    for place, write, restriction in view_writes(context.journal):
+    for place, write, restriction, failure in view_writes(context.journal):
         fixes = partial(_fixes, context, place, restriction)
         if restriction.cause == "hook" and type(write.by) is Instance and write.by.made.in_project:
             place = write.by.made  # an in-place layer, which is fine until the hook is added
         yield Finding(
             place.node,
             f"{context.quote(place)} writes in place to "
-            f"{_VIEWS[restriction.cause].format(restriction.operation)} "
-            f"({context.line(restriction.place)}), so it will raise",
+            f"{_VIEWS[restriction.cause].format(operation_name(restriction.operation))} "
+            f"({context.line(restriction.place)}), so it {context.raises(failure, place)}",
             [(restriction.place, "the view is made here"), (write.place, "written here")],
             Alternatives(fixes, "clone() the view first"),
         )
-    for place, use in stale_views(context.journal):
+    for place, use, failure in stale_views(context.journal):
         views = use.restriction
         yield Finding(
             place.node,
             f"{context.quote(place)} writes in place to a tensor that {views.operation} "
             f"({context.line(views.place)}) took views of, so using one on "
-            f"{context.line(use.place)} will raise; use the out-of-place form, or take the views "
-            "afterwards",
+            f"{context.line(use.place)} {context.raises(failure, place, use.place)}; use the "
+            "out-of-place form, or take the views afterwards",
             [(views.place, "the views are made here"), (use.place, "used here")],
         )
 

@@ -46,6 +46,7 @@ from collections.abc import Iterator
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
@@ -61,9 +62,9 @@ def check(context: Context) -> Iterator[Finding]:
             where, there = (f" ({context.line(p)})" * (p is not shown) for p in (made, use))
             yield Finding(
                 shown.node,
-                f"{subject}{where} is on the CPU when {context.quote(use)}{there} combines it with "
-                f"what {context.line(move)} moved, so it will raise on a GPU; move it to the same "
-                "device first",
-                [(made, "on the CPU"), (move, "moved here"), (meeting, "they meet here")],
+                f"{subject}{where} is on the CPU when {quote_use(context, mismatch.mixture, use)}"
+                f"{there} combines it with what {context.line(move)} moved to a device, so it will "
+                "raise on a GPU; move it to the same device first",
+                [(made, "on the CPU"), (move, "moved here"), (meeting, "combined here")],
                 hold=programs.under_default_device(context),
             )

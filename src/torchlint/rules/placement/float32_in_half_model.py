@@ -50,6 +50,7 @@ from collections.abc import Iterator
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import dtypes, programs
+from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
@@ -62,9 +63,9 @@ def check(context: Context) -> Iterator[Finding]:
             is_half = cast or dtypes.is_loaded_with_dtype(context.journal)
             yield Finding(
                 made.node,
-                f"{context.quote(made)} is float32 whatever the model is, so "
-                f"{context.quote(use)} ({context.line(use)}) will raise in half precision; "
-                "cast it to the model's dtype before that",
+                f"{context.quote(made)} is float32 whatever the model's dtype is, so "
+                f"{quote_use(context, mismatch.mixture)} ({context.line(use)}) will raise in half "
+                "precision; cast it to the model's dtype before that",
                 [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
                 hold=programs.under_default_dtype(context) if is_default else None,
                 needs=() if is_half else programs.done_to(programs.CASTS_TO_HALF, use),

@@ -2,8 +2,8 @@
 
 NumPy's floats are float64, and `torch.from_numpy` and `torch.tensor` keep that. Arithmetic promotes
 its other operand, but linear layers, convolutions and matrix products refuse mixed dtypes.
-A DataLoader keeps the dtypes of its dataset too. The rule
-is silent if some program casts the model to float64, and a report is
+A DataLoader keeps the dtypes of its dataset too. The rule is silent if some program casts the model
+to float64, and a report is
 [held back](../configuration.md#findings-that-are-held-back) if the project sets the default dtype.
 
 ## Error
@@ -46,6 +46,7 @@ from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import dtypes, programs
+from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
@@ -67,8 +68,8 @@ def check(context: Context) -> Iterator[Finding]:
             written = f".{cast[0]}({''.join(cast[1:])})"
             yield Finding(
                 made.node,
-                f"{context.quote(made)} is float64, so {context.quote(use)} ({context.line(use)}) "
-                f"will raise with the model's weights; convert it with {written}",
+                f"{context.quote(made)} is float64, so {quote_use(context, mismatch.mixture)} "
+                f"({context.line(use)}) will raise with float32 weights; convert it with {written}",
                 [(use, "needs the model's dtype")],
                 make_fix(f"add `{written}`", edit, safe=False),
                 programs.under_default_dtype(context),

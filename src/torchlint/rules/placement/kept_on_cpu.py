@@ -58,6 +58,7 @@ from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
@@ -76,9 +77,9 @@ def check(context: Context) -> Iterator[Finding]:
             yield Finding(
                 store.place.node,
                 f"`{store.name}` is a plain tensor, which stays on the CPU when the model moves, "
-                f"so {context.quote(use)} ({context.line(use)}) will raise on a GPU; use "
-                "register_buffer(..., persistent=False)",
-                [(use, "meets a tensor on the model's device")],
+                f"so {quote_use(context, mismatch.mixture)} ({context.line(use)}) will raise on a "
+                "GPU; use register_buffer(..., persistent=False)",
+                [(use, "combined here with a tensor on the model's device")],
                 register_as_buffer(context, store),
                 programs.unless_moved(context, store.place),
                 unless=programs.done_to(programs.BUILDS_ON_DEVICE, store.place),

@@ -62,6 +62,7 @@ from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
@@ -79,11 +80,11 @@ def check(context: Context) -> Iterator[Finding]:
         yield Finding(
             mismatch.made.node,
             f"{context.quote(mismatch.made)} is made on the CPU wherever the model is, so "
-            f"{context.quote(use)} ({context.line(use)}) will raise on a GPU",
-            [(use, "meets a tensor on the model's device")],
+            f"{quote_use(context, mismatch.mixture)} ({context.line(use)}) will raise on a GPU",
+            [(use, "combined here with a tensor on the model's device")],
             Alternatives(
                 partial(_fixes, context, mismatch),
-                "give it the device of the tensor that it meets",
+                "give it the device of the tensor that it is combined with",
             ),
             hold=programs.unless_moved(context, mismatch.mixture.place),
         )

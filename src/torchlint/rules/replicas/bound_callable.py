@@ -80,7 +80,7 @@ from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
 
 _HOOKS = ("register_forward_hook", "register_forward_pre_hook")
-_HARM = "so DataParallel replicas will call the original with its weights on the first GPU"
+_HARM = "so under DataParallel each replica calls the original, with its weights on the first GPU"
 
 
 def bound_attributes(journal: Journal) -> Iterator[Store]:

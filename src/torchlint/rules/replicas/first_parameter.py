@@ -191,17 +191,18 @@ def check(context: Context) -> Iterator[Finding]:
             sites[read.anchor.node].append(read)
     for node, reads in sites.items():
         read = reads[0]
-        outcome = f"raise {read.error}" if read.error else "always give the default"
+        outcome = f"raises {read.error}" if read.error else "always gives the default"
         yield Finding(
             node,
-            f"{context.quote(node)} takes the first of parameters() during forward, which is "
-            f"empty in a DataParallel replica, so it will {outcome} on several GPUs",
+            f"{context.quote(node)} takes the first of parameters() during forward, and a "
+            f"replica has none, so it {outcome} under DataParallel on several GPUs",
             [
                 (read.place, "parameters() is read here"),
                 (read.forward, "reached from forward here"),
             ],
             Alternatives(
-                partial(_name_it, context, reads), "name a parameter, as in `self.layer.weight`"
+                partial(_name_it, context, reads),
+                "use one parameter by its name, as in `self.layer.weight`",
             ),
             if_ruled_out(context, node),
         )

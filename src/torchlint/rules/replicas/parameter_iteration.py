@@ -65,12 +65,12 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     for read in empty_reads(context.journal):
         if read.wanted == "all":
-            outcome = "find no weights" if read.error else "silently find nothing"
+            outcome = "finds no weights" if read.error else "silently finds nothing"
             yield Finding(
                 read.anchor.node,
                 f"{context.quote(read.anchor)} looks parameters up during forward, and a "
-                f"DataParallel replica has none registered, so it will {outcome} on several GPUs; "
-                "name the parameters, or do this outside forward",
+                f"replica has none registered, so it {outcome} under DataParallel on several "
+                "GPUs; use each parameter by its name, or do this outside forward",
                 [(read.place, "parameters are read here")],
                 hold=if_ruled_out(context, read.anchor),
             )

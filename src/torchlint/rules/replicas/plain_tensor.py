@@ -93,7 +93,7 @@ def check(context: Context) -> Iterator[Finding]:
         finding = Finding(
             store.place.node,
             f"`{store.name}` is a plain tensor, which DataParallel does not copy to each GPU, so "
-            f"{context.line(use.place)} will raise on several GPUs; use "
+            f"{context.line(use.place)} raises under DataParallel on several GPUs; use "
             "register_buffer(..., persistent=False)",
             [(use.place, "mixed with the replica's tensors")],
             register_as_buffer(context, store),

@@ -61,9 +61,9 @@ def check(context: Context) -> Iterator[Finding]:
         read, saved = kept.load.place, kept.store.place
         yield Finding(
             read.node,
-            f"{context.quote(read)} names one GPU ({context.line(saved)}), so the other "
-            "DataParallel replicas will raise on tensors from two devices; take the device "
-            "from an input or a weight",
+            f"{context.quote(read)} names one GPU ({context.line(saved)}), so under DataParallel "
+            "the replicas on the others mix two devices and raise; take the device from an input "
+            "or a weight",
             [(saved, "saved here")],
             hold=unless_used(context, read),
         )

@@ -48,7 +48,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.training.modes import builds_idle_graph, ends_in_error
 
-_RAISES = Hold("`no_grad`, since the loop is reported for raising", "code")
+_RAISES = Hold("a missing `no_grad`", "TL108 reports the same loop", "code")
 
 
 @rule("TL411", "evaluation-builds-graphs", __doc__, is_advice=True)

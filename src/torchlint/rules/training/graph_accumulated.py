@@ -207,7 +207,7 @@ def check(context: Context) -> Iterator[Finding]:
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} keeps a tensor with its graph after the step is "
-                "over, so memory grows with every step; keep its .detach() or .item()",
+                "over, so memory grows with every step; keep the result of .detach() or .item()",
                 [(backward.place, "the graph is not needed after this")],
                 partial(_detach, context, place) if anchor is place else None,
             )

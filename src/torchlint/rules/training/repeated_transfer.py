@@ -56,7 +56,7 @@ def check(context: Context) -> Iterator[Finding]:
         if context.timeline.repeating(earlier, event):
             yield Finding(
                 node,
-                f"{context.quote(node)} copies the same tensor in every turn of the loop; move "
+                f"{context.quote(node)} copies the same tensor in every iteration; move "
                 "it once, before the loop",
                 [(tensor.storage.place, "made here")],
             )

@@ -57,7 +57,7 @@ def check(context: Context) -> Iterator[Finding]:
         if step and not is_on_host and not timeline.next(timeline.calls(".eval"), step, event):
             yield Finding(
                 event.place.node,
-                f"{context.quote(event.place)} waits for the device in every turn of a loop "
+                f"{context.quote(event.place)} waits for the device in every iteration of a loop "
                 "inside the training step; compute on the device and copy the result once",
                 [(event.place.beside(inner.place), "in this loop")],
             )

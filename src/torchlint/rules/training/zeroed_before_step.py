@@ -109,9 +109,9 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
                 yield Finding(
                     zeroing.place.node,
                     f"{context.quote(zeroing.place)} runs before every backward, and the step "
-                    f"on {context.line(step.place)} acts only in some turns, so the other batches' "
-                    "gradients are thrown away; zero them after the step",
-                    [(backward.place, "computed in every turn"), (step.place, "needed here")],
+                    f"on {context.line(step.place)} acts only in some iterations, so the other "
+                    "batches' gradients are thrown away; zero them after the step",
+                    [(backward.place, "computed in every iteration"), (step.place, "needed here")],
                 )
 
 

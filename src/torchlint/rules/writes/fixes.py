@@ -7,7 +7,8 @@ from torchlint.core.diagnostics import Edit, Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
-from torchlint.rules.context import Context, quoted
+from torchlint.rules.context import Context
+from torchlint.rules.quotes import quoted
 from torchlint.rules.safety import aliases
 from torchlint.rules.safety.layer_changes import LayerChanges
 from torchlint.rules.safety.liveness import SIMPLE_STATEMENTS
@@ -69,7 +70,7 @@ def _rewrite(context: Context, span: nodes.Node, edit: Edit | None, safe: bool) 
         return None
     advice = quoted(context.edit.preview(span, edit))
     if advice == context.quote(span):
-        advice = "it out of place"  # the change lies past the end of the quotation
+        advice = "it out of place"  # the change lies in the part that the quotation leaves out
     return make_fix(f"write {advice}", edit, safe=safe, caveat=_CAVEAT)
 
 

@@ -22,6 +22,8 @@ class InvalidatingWrite:
 
     place: Place
     overwrites: list[Overwrite]
+    # For each backward: the runs that get to it and to the place, and those that then fail.
+    outcomes: list[tuple[Guard, Guard]]
 
 
 def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[InvalidatingWrite]:
@@ -47,9 +49,12 @@ def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[
     for (anchor, backward), group in groups.items():
         if anchor.node in optional and not logic.must_happen(backward.guard, anchor.guard):
             continue
-        if logic.can_happen(logic.both(anchor.guard, backward.guard), _failing(logic, group)):
+        outcome = logic.both(anchor.guard, backward.guard), _failing(logic, group)
+        if logic.can_happen(*outcome):
             shown = _shown(anchor, group[0])
-            sites.setdefault(shown.node, InvalidatingWrite(shown, [])).overwrites.extend(group)
+            site = sites.setdefault(shown.node, InvalidatingWrite(shown, [], []))
+            site.overwrites.extend(group)
+            site.outcomes.append(outcome)
     return list(sites.values())
 
 

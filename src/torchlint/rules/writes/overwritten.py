@@ -9,6 +9,7 @@ from torchlint.core.diagnostics import Fact, Fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.quotes import operation_name
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 from torchlint.rules.writes.overwrites import InvalidatingWrite, invalidating_writes
 
@@ -24,7 +25,7 @@ def calls_without_grad(context: Context) -> list[Fact]:
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
     for site in invalidating_writes(context.graph, concerns):
         first = site.overwrites[0]
-        operation, what = first.save.node.operation, "it"
+        operation, what = operation_name(first.save.node.operation), "it"
         if first.save.role == "result":
             what = "its result"
         when = " on a GPU" * all(found.save.needs_gpu for found in site.overwrites)
@@ -32,8 +33,8 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
         yield Finding(
             site.place.node,
             f"{context.quote(site.place)} changes a tensor in place after {operation} "
-            f"({context.line(first.saver)}) saved {what} for backward, so backward() will raise"
-            f"{when}",
+            f"({context.line(first.saver)}) saved {what} for backward, so backward() "
+            f"{_outcome(context, site)}{when}",
             [
                 (first.saver, f"{operation} saves the tensor"),
                 (first.write.place, "changed in place"),
@@ -45,6 +46,15 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
             ),
             unless=_signs_of_inference(site),
         )
+
+
+def _outcome(context: Context, site: InvalidatingWrite) -> str:
+    logic, saver = context.journal.logic, site.overwrites[0].saver
+    if any(logic.must_happen(runs, failing) for runs, failing in site.outcomes):
+        return "will raise"
+    if any(logic.must_happen(logic.both(runs, saver.guard), f) for runs, f in site.outcomes):
+        return "raises if both lines run"
+    return "raises on some paths"
 
 
 def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
