@@ -43,7 +43,8 @@ out. The new class also follows an enclosing `cache_enabled=False`, which the fi
 - Methods, such as `x.cholesky()`, and deprecated arguments.
 - TorchScript and torchvision's image decoders, which no function of theirs replaces.
 - A function that a dict lists under its own name.
-- Names that come through a star import, `getattr` or another module of the project.
+- Names that come through `getattr` or a star import from torch, and a function that a module of the
+  project only imports and passes on.
 """
 
 from collections.abc import Iterator

@@ -33,7 +33,7 @@ differs.
 ## Known misses
 
 - Methods, such as `x.symeig()`.
-- Names that come through a star import, `getattr` or another module of the project.
+- Names that come through `getattr`, or a star import from the library itself.
 """
 
 from collections.abc import Iterator

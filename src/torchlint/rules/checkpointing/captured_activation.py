@@ -37,7 +37,7 @@ code, which that mode can break.
 
 ## Known misses
 
-- Captured arguments of `forward`, which may or may not have history.
+- Captured arguments of `forward`, unless a caller in the project shows that they require grad.
 """
 
 from collections.abc import Iterator

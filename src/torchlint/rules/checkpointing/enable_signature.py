@@ -2,7 +2,7 @@
 
 Since transformers 4.35, Trainer calls it with `gradient_checkpointing_kwargs=`, and 5.27 adds
 `every_n_layers=` and `offload=`. Those two are asked for only if the project declares a version
-that allows 5.27. The rule reports subclasses of the library's models, and wrappers that the file
+that allows 5.27. The rule reports subclasses of the library's models, and wrappers that the project
 hands to a Trainer.
 
 ## Error

@@ -51,7 +51,7 @@ There is no fix: either torch's `checkpoint` or the library's switch may be what
 
 ## Known misses
 
-- A flag that comes from a configuration.
+- A flag that comes from a configuration which the project does not ship.
 """
 
 from collections.abc import Iterator

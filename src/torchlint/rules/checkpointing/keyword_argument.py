@@ -32,7 +32,7 @@ cure: an activation among them brings TL205.
 
 ## Known misses
 
-- `**kwargs` whose contents no caller in the file shows.
+- `**kwargs` whose contents no caller in the project shows.
 """
 
 from collections.abc import Iterator

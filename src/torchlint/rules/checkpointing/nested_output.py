@@ -1,6 +1,6 @@
 """The function of a reentrant `checkpoint` returns something other than tensors or a flat tuple.
 
-Tensors in a list, a dict, an object or a nested tuple come back without history, and torch raises
+Tensors in a list, a dict, an object or a nested tuple come back without a graph, and torch raises
 nothing: the gradients through them are missing. A named tuple comes back as a plain one.
 
 ## Example

@@ -53,7 +53,7 @@ pass a tensor in their place.
 
 ## Known misses
 
-- Containers that `forward` receives, unless an annotation or a caller in the same file shows them.
+- Containers that `forward` receives, unless an annotation or a caller in the project shows them.
 """
 
 from collections.abc import Iterator

@@ -53,7 +53,7 @@ them too: a subclass, a helper that gets `ctx`, or a Function that borrows a met
 
 ## Known misses
 
-- Arguments that neither an annotation, a default nor a caller in the file shows to be plain.
+- Arguments that neither an annotation, a default nor a caller in the project shows to be plain.
 """
 
 from collections.abc import Iterator

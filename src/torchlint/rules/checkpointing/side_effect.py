@@ -3,7 +3,7 @@
 Backward calls the function a second time. If it pops from a list, reads a list that it has grown,
 advances a counter that it reads, or draws from its own `torch.Generator`, `random` or NumPy, the
 second call computes something else, unless it seeds that generator first. What it adds to a meter
-is counted twice. In reentrant mode, a loss that it leaves in a list or on `self` has no history.
+is counted twice. In reentrant mode, a loss that it leaves in a list or on `self` has no graph.
 
 ## Error
 

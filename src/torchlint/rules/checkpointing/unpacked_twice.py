@@ -53,7 +53,7 @@ only where the first read happens in every run.
 
 ## Known misses
 
-- Reads in helper functions of other files.
+- Reads in functions that the analysis cannot follow.
 """
 
 from collections.abc import Iterator

@@ -50,7 +50,7 @@ There is no fix. If the call is of another method than forward, let forward call
 ## Known misses
 
 - A wrapper that some other step does call with grad on.
-- A wrap and a backward that no one file leads to.
+- A wrap and a backward that no one script or function leads to.
 """
 
 from collections.abc import Iterator

@@ -48,8 +48,8 @@ There is no fix. Make the call on every rank, and keep only the printing or savi
 
 ## Known misses
 
-- Tests of a rank that comes from a setting, and that the file never passes to torch.
-- Any such call in a file where the other ranks have an unpaired one of their own.
+- Tests of a rank that comes from a setting, and that the program never passes to torch.
+- Any such call in a program where the other ranks have an unpaired one of their own.
 - `accelerator.save_state`, which is a collective only under some launch configurations, and
   Trainer's `save_model` when the launcher or a file chooses the sharding.
 """

@@ -69,7 +69,8 @@ this one accepts.
 ## Known misses
 
 - A checkpoint in another file that a setting of unknown value turns on.
-- Checkpoints whose mode is a setting, and a Trainer whose arguments come from the command line.
+- Checkpoints whose mode is a setting of unknown value, and a Trainer whose arguments come from the
+  command line.
 - A layer that is used twice through a list whose length is not known.
 """
 

@@ -36,7 +36,7 @@ There is no fix. The method is a collective, so every rank must call it.
 
 ## Known misses
 
-- Files that call the wrapper's own method somewhere too.
+- Programs that call the wrapper's own method somewhere too.
 - FSDP that a framework sets up from its launch configuration.
 """
 

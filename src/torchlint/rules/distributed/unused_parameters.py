@@ -69,7 +69,7 @@ There is no fix. Whether the layer should go, be frozen or be used is for its au
 - A layer that some branch of forward uses, even if the settings never take that branch.
 - Models that code out of sight builds, extends, freezes or runs, and those whose forward goes over
   its children or parameters.
-- A wrap and a backward that no one file leads to.
+- A wrap and a backward that no one script or function leads to.
 """
 
 from collections import defaultdict

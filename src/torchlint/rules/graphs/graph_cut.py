@@ -35,7 +35,7 @@ There is no fix, because the computation has to be written again with torch's op
 - A loss of which only one term is cut. That is how a constant or a target is meant to be made.
 - A loss that also depends on a value of unknown origin, such as an argument, since that may have
   a graph.
-- A backward that a framework runs, or that is in a file which imports this one.
+- A backward that a framework runs.
 """
 
 from collections.abc import Iterator

@@ -30,8 +30,8 @@ gets a list.
 
 ## Known misses
 
-- Functions that nothing in the file calls, unless they run a backward. Their caller may turn grad
-  off.
+- Functions that nothing in the project calls, unless they run a backward. Their caller may turn
+  grad off.
 - An item or an attribute of what an unseen model returns, such as `outputs.logits`.
 """
 

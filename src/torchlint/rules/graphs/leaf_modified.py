@@ -34,7 +34,8 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 
 ## Known misses
 
-- Writes to parameters in a function that nothing in the file calls. Its caller may turn grad off.
+- Writes to parameters in a function that nothing in the project calls. Its caller may turn grad
+  off.
 """
 
 from collections.abc import Iterator

@@ -46,9 +46,10 @@ out-of-place form is offered as an unsafe fix.
 
 ## Known misses
 
-- Operations on `forward`'s own arguments, unless a caller in the same file shows that they
-  require grad.
-- Layers whose class comes from a configuration, or from a package outside the project.
+- Operations on `forward`'s own arguments, unless a caller in the project shows that they require
+  grad.
+- Layers of a package that is not installed, or whose class comes from a configuration that the
+  project does not ship.
 - Functions that only a non-default setting selects, and updates of an optional cache.
 - Writes through `.data`, which hide the error and give wrong gradients.
 """

@@ -45,10 +45,10 @@ reaches code that may need it on the CPU, such as `pack_padded_sequence`.
 
 ## Known misses
 
-- Helpers that only another file's `forward` calls.
+- Helpers that no `forward` or loss of the project is seen to call.
 - Functions that test the device, or that call `.cuda()` in only some runs.
 - Tensors that pass through code that is out of sight.
-- A meeting with an argument that is only used in arithmetic, and so may be a number.
+- A combination with an argument that is only used in arithmetic, and so may be a number.
 """
 
 from collections.abc import Iterator

@@ -42,7 +42,7 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 ## Known misses
 
-- Devices that come from another file, unless that file also wraps a model.
+- Devices that no code of the project is seen to name, such as one from the command line.
 - A module that saves two different GPUs, which is taken to be split over them.
 """
 

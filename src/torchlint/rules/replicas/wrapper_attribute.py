@@ -32,7 +32,7 @@ wrapped only sometimes there is no fix.
 
 ## Known misses
 
-- Models that are wrapped in a file which neither imports the checked file nor is imported by it.
+- Models that are wrapped by code which the analysis does not follow to the read.
 """
 
 from collections import defaultdict

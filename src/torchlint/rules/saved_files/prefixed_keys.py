@@ -45,7 +45,7 @@ keys. To read those, call `torch.nn.modules.utils.consume_prefix_in_state_dict_i
 
 ## Known misses
 
-- Models whose class cannot be traced, such as those from a registry.
+- Models whose class cannot be traced, such as those that a library builds.
 - Wrappers that a framework adds, as `accelerator.prepare` does, and wrapped parts of a model.
 - `strict=False`, unless the file's name is the same.
 """

@@ -39,7 +39,7 @@ Unsafe: `.detach()` keeps every value, but code out of sight may ask the total f
 
 ## Known misses
 
-- Totals that are kept by a class of another file, or in a container that is made out of sight.
+- Totals that are kept by a library's class, or in a container that is made out of sight.
 - Loops without a backward. TL411 finds those that run a model in eval mode.
 """
 

@@ -26,7 +26,8 @@ There is no fix: other code often relies on the model's probabilities.
 
 ## Known misses
 
-- Models whose forward is out of sight, or that apply the activation only under a setting.
+- Models whose forward is out of sight, or that apply the activation only under a setting of unknown
+  value.
 - Probabilities that go through anything but a view on their way to the loss.
 - `F.nll_loss` with `reduction="none"`, which also serves to pick each target's probability.
 """
