@@ -127,4 +127,4 @@ def test_ipython_traces_each_cell_until_the_extension_is_unloaded(tmp_path):
     assert report.startswith("In[")
     assert report.count(": TL805 ") == 1
     assert "found 1 problem: TL805 at In[" in summary
-    assert ": TL805 " not in summary
+    assert summary.count("TL805") == 1
