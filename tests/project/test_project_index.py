@@ -164,8 +164,6 @@ def test_importers_users_and_subclasses(family):
     assert names(net.importers(str(family / "p/__init__.py"))) == ["child.py", "run.py"]
     assert names(net.users("build")) == ["run.py"]
     assert [found.name for found in net.subclasses("Net")] == ["Child", "Last"]
-    assert net.is_imported_by(str(family / "main.py"))
-    assert not net.is_imported_by(str(family / "other.py"))
     assert (net.is_mentioned("Wide"), net.is_mentioned("net"), net.is_mentioned("Stranger")) == (
         True,
         True,

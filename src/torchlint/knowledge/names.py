@@ -58,11 +58,6 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
-# Calling into these may make a model, a tensor or a part of a training loop, or draw a number.
-TRAINING_PACKAGES = frozenset({
-    "torch", "torchvision", "timm", "transformers", "diffusers", "peft", "accelerate", "lightning",
-    "pytorch_lightning", "deepspeed", "numpy", "random", "argparse",
-})  # fmt: skip
 GRAD_OFF = frozenset({"no_grad", "inference_mode"})
 # A function that mentions one of these may give a result without a graph.
 GRAPH_CUTS = GRAD_OFF | {"set_grad_enabled", "detach", "data", "item", "numpy", "tolist"}

@@ -25,6 +25,3 @@ def check(context: Context) -> Iterator[Finding]:
             f"{'this file' if is_script else context.quote(node)} was checked only in part, "
             f"because {reason}",
         )
-
-
-RULES = (check,)

@@ -1,53 +1,32 @@
 """All rules, and running them on what the entries of one file have recorded."""
 
-from collections.abc import Callable, Iterable
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from torchlint import rules
 from torchlint.analysis.model.places import Place
 from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
-from torchlint.rules import (
-    api,
-    checkpointing,
-    cut_off,
-    distributed,
-    exposure,
-    graphs,
-    installed,
-    placement,
-    replicas,
-    saved_files,
-    traced,
-    training,
-    unreadable,
-    unused_noqa,
-)
+from torchlint.rules import cut_off, exposure, installed, unreadable
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
 from torchlint.rules.safety import conditions
 from torchlint.source.errors import Cause, describe_bug
 
-RULES: dict[str, Rule] = {
-    rule.code: rule
-    for family in (
-        unreadable,
-        unused_noqa,
-        cut_off,
-        graphs,
-        checkpointing,
-        replicas,
-        training,
-        api,
-        distributed,
-        placement,
-        saved_files,
-        traced,
-    )
-    for rule in sorted(family.RULES, key=lambda rule: rule.code)
-}
 
+def _discover() -> Iterator[Rule]:
+    """The rules that the modules of this package define."""
+    yield from unreadable.RULES
+    for module in pkgutil.walk_packages(rules.__path__, f"{rules.__name__}."):
+        defined = vars(importlib.import_module(module.name)).values()
+        yield from (value for value in defined if isinstance(value, Rule))
+
+
+RULES = {rule.code: rule for rule in sorted(_discover(), key=lambda rule: rule.code)}
 
 # A finding's code, its file and its offset there.
 Key = tuple[str, LoadedModule, int]

@@ -29,7 +29,6 @@ from torchlint.source.suppression import Directive, Suppressions
 
 # The engine runs it, since it needs the findings of all the others.
 RULE = Rule("TL090", "unused-noqa", __doc__ or "", fix="safe", default=False)
-RULES = (RULE,)
 
 JUDGED = re.compile(r"TL(?!8)[1-9]\d*")
 AFTERMATH = re.compile(r"(?P<explanation>[^#\r\n]*)(?P<next>#|\r\n|\r|\n|\Z)")

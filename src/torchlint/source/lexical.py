@@ -1,7 +1,5 @@
 """Regular expressions that tell code from strings and comments far faster than a tokenizer."""
 
-import re
-
 
 def _quoted(quote: str) -> str:
     escape = r"\\(?:\r\n|[\s\S])"
@@ -13,4 +11,3 @@ def _quoted(quote: str) -> str:
 
 STRING = _quoted('"') + "|" + _quoted("'")  # without its prefix
 COMMENT = r"#[^\r\n]*"
-STRING_OR_COMMENT = re.compile(f"{STRING}|{COMMENT}")

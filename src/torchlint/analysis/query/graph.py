@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from torchlint.analysis.model.events import Backward, Journal, Segment, Write
-from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import (
     Reach,
@@ -39,6 +39,10 @@ class Reuse:
     first: Backward
     second: Backward
     node: GraphNode  # the newest of them
+
+
+def failing_runs(logic: Logic, overwrites: list[Overwrite]) -> Guard:
+    return logic.any_of(logic.both(found.write.guard, found.condition) for found in overwrites)
 
 
 class Graph:

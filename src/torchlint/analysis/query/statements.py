@@ -1,21 +1,10 @@
 """Where in its function a call is written."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 
 from torchlint.analysis.model.places import Place
 from torchlint.ir import nodes
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """Where a statement stands."""
-
-    statement: nodes.Node
-    parent: nodes.Node  # the compound statement, function or module
-    block: list[nodes.Node]
-
 
 _parents = lru_cache(maxsize=8)(nodes.parents)
 
@@ -27,13 +16,6 @@ def ancestors(place: Place) -> list[nodes.Node]:
     while found[-1] in parents:
         found.append(parents[found[-1]])
     return found[1:]
-
-
-def position_of(discarded: Place) -> Position:
-    """For a call that is a statement of its own."""
-    statement, parent = ancestors(discarded)[:2]
-    blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
-    return Position(statement, parent, next(list(block) for block in blocks if statement in block))
 
 
 def is_periodic(place: Place, since: Place) -> bool:
@@ -51,11 +33,6 @@ def is_in_loop(place: Place) -> bool:
     return any(
         isinstance(node, nodes.For | nodes.While | nodes.Comprehension) for node in ancestors(place)
     )
-
-
-def is_local(name: str, place: Place) -> bool:
-    """Whether assigning to a name there changes the variable that reading it gives."""
-    return place.function is None or name in place.frame.scope.variables
 
 
 def always_evaluated(node: nodes.Node) -> Iterator[nodes.Node]:

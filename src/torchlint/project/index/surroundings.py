@@ -76,11 +76,6 @@ class Surroundings:
         return tuple(sorted(p for p in others - {path} if path in self._index.imported_files(p)))
 
     @question
-    def is_imported_by(self, *paths: str) -> bool:
-        """Whether one of these files is this one or imports it, directly or not."""
-        return self.path in self._index.reached_from(paths)
-
-    @question
     def runs_with(self, *paths: str) -> bool:
         """Whether some file is or imports both this one and one of these, directly or not."""
         if self.path in paths or not paths:

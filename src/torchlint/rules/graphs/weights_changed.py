@@ -47,12 +47,28 @@ the discriminator, and detaching the critic's value leaves the actor without a g
   layer that is given a whole number or a text. Either may detach.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
 
+from torchlint.analysis.model.events import Backward, Invocation
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Bound, Builtin
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.evidence import parents_in_sight
+from torchlint.analysis.query.graph import Graph, Overwrite, failing_runs
+from torchlint.ir import nodes
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.writes.overwrites import network_name, weight_changes
+
+
+@dataclass(frozen=True, slots=True)
+class WeightChange:
+    place: Place  # in the project
+    forward: Place
+    overwrite: Overwrite
 
 
 @rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,))
@@ -75,3 +91,53 @@ def check(context: Context) -> Iterator[Finding]:
                 (found.write.place, "changed here"),
             ],
         )
+
+
+def weight_changes(graph: Graph) -> Iterator[WeightChange]:
+    """Writes to parameters between a forward pass and its backward, in every run that has both."""
+    logic = graph.logic
+    in_sight = cache(lambda backward: graph.walk(backward.roots, parents_in_sight))
+    groups: dict[tuple[Place, Backward], list[tuple[Place, Overwrite]]] = defaultdict(list)
+    for found in graph.overwrites:
+        write, saver = found.write, found.saver
+        if write.tensor.storage.role != "parameter" or (write.grad and write.on_leaf):
+            continue
+        if saver.in_constructor or _is_freed(graph, found):
+            continue  # the graph's age is the cause
+        if found.save.node not in in_sight(found.backward):
+            continue
+        forward = saver.beside(write.place)
+        if forward.in_project or write.place.beside(saver, found.backward.place).in_project:
+            groups[write.place, found.backward].append((forward, found))
+
+    for (place, backward), group in groups.items():
+        failing = failing_runs(logic, [found for _, found in group])
+        for forward, found in sorted(dict(group).items(), key=lambda pair: pair[0].time):
+            other = forward if backward.kind == "assumed" else backward.place
+            anchor = place.beside(other).nearest_in_project()
+            where = logic.all_of(place.guard, forward.guard, backward.guard)
+            if anchor and logic.must_happen(where, failing):
+                yield WeightChange(anchor, forward, found)
+
+
+def _is_freed(graph: Graph, found: Overwrite) -> bool:
+    return any(
+        reuse.second is found.backward and found.save.node in graph.reach(reuse.first)
+        for reuse in graph.reuses
+    )
+
+
+def network_name(graph: Graph, found: Overwrite) -> nodes.Node | None:
+    """The outermost expression by which the project calls or passes the weights' owner."""
+    owner = found.save.storage.owner
+    parents = list(queries.with_parents(owner)) if owner else []
+    stack = [place for place in found.saver.stack() if place.in_project]
+    for call in graph.journal.all(Invocation):
+        callee, node = call.callee, call.place.node
+        if call.place in stack and type(node) is nodes.Call:
+            if callee in parents:
+                return node.function
+            if isinstance(callee, Bound | Builtin) and callee.receiver in parents:
+                return getattr(node.function, "value", node.function)
+    given = (node for place in stack for node, value in place.inputs or [] if value in parents)
+    return next(given, None)

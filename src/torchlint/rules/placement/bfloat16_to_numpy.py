@@ -36,7 +36,11 @@ Unsafe: in a run where the tensor has another dtype, `.float()` changes that of 
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query import conversions
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.placement_events import Conversion
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import moves
+from torchlint.analysis.query.conversions import in_project
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.to_numpy import call_first
@@ -44,7 +48,7 @@ from torchlint.rules.to_numpy import call_first
 
 @rule("TL707", "bfloat16-to-numpy", __doc__, fix="unsafe", errors=("ScalarType BFloat16",))
 def check(context: Context) -> Iterator[Finding]:
-    for event, cause in conversions.in_bfloat16(context.journal):
+    for event, cause in in_bfloat16(context.journal):
         yield Finding(
             event.place.node,
             f"{context.quote(event.place)} will raise, as {context.quote(cause)} "
@@ -53,3 +57,15 @@ def check(context: Context) -> Iterator[Finding]:
             [(cause, "bfloat16 from here")],
             call_first(context, event.place, "float", safe=False),
         )
+
+
+def in_bfloat16(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
+    """Each with the cast or the autocast that gave it that dtype."""
+    seen = moves.Moves(journal)
+    for event in in_project(journal):
+        dtype, cause = event.placement.dtype(), event.placement.dtype_from
+        if dtype == "model" and (cast := seen.cast(event.placement, event)):
+            cause, dtype = cast
+        if dtype == "bfloat16" and cause and not moves.allows_for_dtypes(event.place):
+            if journal.logic.can_happen(event.place.guard, event.guard):
+                yield event, cause

@@ -41,7 +41,11 @@ There is no fix where NumPy gets a list.
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.query import conversions
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.placement_events import Conversion
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import moves
+from torchlint.analysis.query.conversions import in_project
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.to_numpy import call_first
@@ -49,7 +53,7 @@ from torchlint.rules.to_numpy import call_first
 
 @rule("TL704", "gpu-tensor-to-numpy", __doc__, fix="safe", errors=(r"device type tensor to numpy",))
 def check(context: Context) -> Iterator[Finding]:
-    for event, move in conversions.on_gpu(context.journal):
+    for event, move in on_gpu(context.journal):
         yield Finding(
             event.place.node,
             f"{context.quote(event.place)} will raise on a GPU, as it gets a tensor on the device "
@@ -57,3 +61,15 @@ def check(context: Context) -> Iterator[Finding]:
             [(move, "moved here")],
             partial(call_first, context, event.place, "cpu", safe=True),
         )
+
+
+def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
+    """Each with the call that moved the tensor, or the model that computed it."""
+    seen = moves.Moves(journal)
+    for event in in_project(journal):
+        move = seen.off_cpu(event.placement, event)
+        if move and not moves.allows_for_devices(event.place):
+            if journal.logic.can_happen(
+                event.place.guard, journal.logic.both(event.guard, move.guard)
+            ):
+                yield event, move

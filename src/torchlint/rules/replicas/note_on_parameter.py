@@ -53,8 +53,12 @@ There is no fix: other code, such as an optimizer, may read the attribute from t
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.notes import NoteRead
+from torchlint.analysis.model.values import Tensor
+from torchlint.analysis.query import queries
+from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.lost_state import lost_notes
 from torchlint.rules.replicas.signs import unless_used
 from torchlint.rules.rule import rule
 
@@ -70,3 +74,17 @@ def check(context: Context) -> Iterator[Finding]:
             [(read.store.place, "set here")],
             hold=unless_used(context, read.place),
         )
+
+
+def lost_notes(journal: Journal) -> Iterator[NoteRead]:
+    """Reads in forward of a Python attribute of a parameter. A replica has other tensors."""
+    for read in journal.all(NoteRead):
+        tensor, place = read.store.owner, read.place
+        owner = tensor.storage.owner if type(tensor) is Tensor else None
+        is_plain = type(place.node) is nodes.Attribute and not read.is_caught
+        if owner and is_plain and place.in_project and not read.store.place.in_forward:
+            running = set(place.frame.modules_in_forward()).intersection(
+                queries.with_parents(owner)
+            )
+            if running and journal.logic.must_happen(place.frame.guard, read.guard):
+                yield read

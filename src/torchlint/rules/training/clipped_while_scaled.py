@@ -41,10 +41,16 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
+from torchlint.analysis.query.timeline import Timeline
+from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.project.index.surroundings import Surroundings
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.scalers import scaled_clips
+from torchlint.rules.training.scalers import may_scale
 
 
 @rule("TL405", "clipped-before-unscale", __doc__)
@@ -62,3 +68,49 @@ def check(context: Context) -> Iterator[Finding]:
                     (step.place, "unscaled only here"),
                 ],
             )
+
+
+def scaled_clips(
+    timeline: Timeline, around: Surroundings
+) -> Iterator[tuple[Invocation | None, Invocation, Invocation]]:
+    """Each scaling, clip and step with no unscaling in between. The first may be out of sight."""
+    logic = timeline.logic
+    for clip in timeline.calls(*training.CLIPS):
+        for step in timeline.firsts(timeline.possible_steps, clip):
+            scaler = receiver(step)
+            scaling = timeline.previous(timeline.calls_on(scaler, ".scale"), clip)
+            if (
+                not step.call.values()
+                or not may_scale(scaler)
+                or timeline.next(timeline.calls(".unscale_", ".get_scale"), scaling, clip)
+            ):
+                continue
+            if scaling is None:
+                is_scaled = _is_scaled_by_callers(timeline, around, clip, step)
+            else:
+                is_scaled = (
+                    timeline.next(timeline.backwards, scaling, clip) is not None
+                    and not timeline.is_handed_over([scaler], scaling, clip)
+                    and logic.can_happen(logic.both(clip.guard, step.guard), scaling.guard)
+                )
+            if is_scaled:
+                yield scaling, clip, step
+
+
+def _is_scaled_by_callers(
+    timeline: Timeline, around: Surroundings, clip: Invocation, step: Invocation
+) -> bool:
+    """For a function that only makes the update: neither its file nor a caller's ever unscales."""
+    scaler, entry = receiver(step), clip.place.stack()[0].node
+    if (
+        type(entry) is not nodes.Function
+        or timeline.previous(timeline.backwards, clip)
+        or not timeline.next(timeline.calls_on(scaler, ".update"), step)
+        or timeline.is_handed_over([scaler], None, clip)
+        or not timeline.logic.can_happen(clip.guard, step.guard)
+    ):
+        return False
+    callers = {*around.files_with_attribute(entry.name, "call"), *around.users(entry.name)}
+    scalers = set(around.files_with_attribute("scale", "call"))
+    unscalers = around.files_with_attribute("unscale_", "call")
+    return not scalers.isdisjoint(callers) and {around.path, *callers}.isdisjoint(unscalers)

@@ -33,13 +33,14 @@ Unsafe: assigning the result makes the statement take effect, which later code m
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Discarded, Event, Invocation, Operation
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor, Unknown, Value
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.queries import is_module, known_tensor, tensor_of
-from torchlint.analysis.query.statements import is_local, position_of
+from torchlint.analysis.query.statements import ancestors
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -49,6 +50,15 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 Uses = defaultdict[Tensor, list[Operation]]
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """Where a statement stands."""
+
+    statement: nodes.Node
+    parent: nodes.Node  # the compound statement, function or module
+    block: list[nodes.Node]
 
 
 def discarded_copies(timeline: Timeline) -> Iterator[Place]:
@@ -132,3 +142,15 @@ def _assign(context: Context, place: Place, statement: nodes.Node) -> Fix | None
         return None
     edit = context.edit.statement(statement, codemods.assign_to(subject.name, lambda value: value))
     return make_fix(f"assign it to `{subject.name}`", edit, safe=False)
+
+
+def position_of(discarded: Place) -> Position:
+    """For a call that is a statement of its own."""
+    statement, parent = ancestors(discarded)[:2]
+    blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
+    return Position(statement, parent, next(list(block) for block in blocks if statement in block))
+
+
+def is_local(name: str, place: Place) -> bool:
+    """Whether assigning to a name there changes the variable that reading it gives."""
+    return place.function is None or name in place.frame.scope.variables

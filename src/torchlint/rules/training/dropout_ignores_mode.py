@@ -40,16 +40,18 @@ Unsafe: `training=self.training` changes what the model computes, which is the p
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.model.events import Load
+from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Const, External, Unknown, Value
+from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.queries import with_parents
+from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
+from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.modes import runs_in_both_modes
 
 
 @rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")
@@ -89,3 +91,25 @@ def _pass_mode(context: Context, place: Place) -> Fix | None:
     mode = f"{function.node.parameters[0].name}.training"
     edit = context.edit.expression(place.node, codemods.set_keyword("training", mode))
     return make_fix(f"pass training={mode}", edit, safe=False)
+
+
+def runs_in_both_modes(timeline: Timeline, call: Invocation) -> bool:
+    """Whether the forward around a call makes it whatever the module's mode is."""
+    logic, forward = timeline.logic, call.place.frame.forward
+    if not forward or not forward.receiver:
+        return False
+    # Where a caller has set the mode, a test of it does not show in the guard.
+    if any(
+        isinstance(parent, Instance | Unknown) and parent.network and parent.network.mode
+        for parent in with_parents(forward.receiver)
+    ) or logic.implies(call.guard, timeline.journal.training):
+        return False
+    if not forward.called_at or type(forward.called_at.node) is not nodes.Function:
+        return False  # a caller's constant arguments leave none either
+    has_switch = any(
+        type(value) is Unknown and value.default_is_given
+        for value in forward.scope.variables.values()
+    )
+    return logic.implies(forward.guard, call.guard) or (
+        not has_switch and logic.must_happen(forward.guard, call.guard)
+    )

@@ -37,16 +37,25 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from torchlint.analysis.model.events import Backward, Invocation, Iteration
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.reach import behind
+from torchlint.analysis.model.values import Instance
+from torchlint.analysis.query import conversions
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, is_in_script
-from torchlint.analysis.query.queries import identity
+from torchlint.analysis.query.graph import Graph
+from torchlint.analysis.query.queries import identity, tensors
+from torchlint.analysis.query.references import References
+from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Hold
 from torchlint.ir import nodes
+from torchlint.knowledge import training
+from torchlint.project.modules import LoadedModule
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.modes import builds_idle_graph, ends_in_error
 
 _RAISES = Hold("a missing `no_grad`", "TL108 reports the same loop", "code")
 
@@ -105,4 +114,46 @@ def _also_trains(
     return bool(
         timeline.within(context.events(Backward), around)
         or timeline.within(timeline.calls(".backward", ".step", ".requires_grad_"), around)
+    )
+
+
+def builds_idle_graph(timeline: Timeline, graph: Graph, call: Invocation) -> bool:
+    """Whether a module's result always has a graph of torch's, which no backward runs."""
+    logic, result = timeline.logic, call.place.result
+    built = [
+        (logic.both(node.guard, tensor.history.needs_grad), node)
+        for tensor in (tensors(result) if result else ())
+        if (node := tensor.history.node) and node.time > call.time and not node.is_guessed
+    ]
+    return bool(
+        built
+        and logic.must_happen(call.guard, logic.any_of(guard for guard, _ in built))
+        and timeline.provenance.is_torch(call.place, built)
+        and not _may_differentiate(call)
+        and not any(graph.reaching([node for _, node in built]))
+    )
+
+
+def ends_in_error(timeline: Timeline, call: Invocation) -> bool:
+    """Whether NumPy refuses a module's result for its graph, which is reported by itself."""
+    result = call.place.result
+    built = {tensor.history.node for tensor in (tensors(result) if result else ())}
+    return any(
+        event.node and event.time > call.time and not built.isdisjoint(behind([(TRUE, event.node)]))
+        for event in conversions.of_tracked(timeline.journal)
+    )
+
+
+def _may_differentiate(call: Invocation) -> bool:
+    """A forward in another file may take gradients itself, in a part that was not followed."""
+    cls = call.callee.cls if type(call.callee) is Instance else None
+    module = cls.scope.module if cls else call.place.module
+    return module is not call.place.module and _takes_gradients(module)
+
+
+@lru_cache(maxsize=8)
+def _takes_gradients(module: LoadedModule) -> bool:
+    return any(References(module).calls("torch.autograd.grad")) or any(
+        type(node) is nodes.Attribute and node.name in training.BACKWARD_METHODS
+        for node in nodes.walk(module.ir)
     )

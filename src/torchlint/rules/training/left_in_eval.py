@@ -51,11 +51,14 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
+from torchlint.analysis.query.queries import alternatives, is_module
+from torchlint.analysis.query.timeline import Timeline
+from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.modes import depends_on_mode
 
 
 @rule("TL409", "training-in-eval-mode", __doc__)
@@ -119,3 +122,26 @@ def _is_backpropagated(context: Context, forward: Invocation) -> bool:
     iteration = timeline.iteration(forward)
     backwards = timeline.within(timeline.backwards, iteration) if iteration else []
     return bool(forward.grad and timeline.next(backwards, forward, None))
+
+
+def depends_on_mode(timeline: Timeline, forward: Invocation) -> bool:
+    """Whether a module's call runs dropout, batch norm or a model that is out of sight."""
+    return any(_follows_mode(call) for call in timeline.calls_under(forward))
+
+
+def _follows_mode(call: Invocation) -> bool:
+    callee = call.callee
+    if type(callee) is Instance:
+        name, settings = callee.layer, callee.arguments
+    elif type(callee) is External:
+        name, settings = callee.name, call.call.keywords
+    else:
+        return type(callee) is Unknown and is_module(callee)
+    if switch := training.MODE_SWITCHES.get(name):
+        return switch in settings and _may_be_set(settings[switch])
+    is_idle = "p" in settings and not _may_be_set(settings["p"])
+    return bool(training.MODE_DEPENDENT.fullmatch(name)) and not is_idle
+
+
+def _may_be_set(value: Value) -> bool:
+    return any(type(option) is not Const or option.value for option in alternatives(value))

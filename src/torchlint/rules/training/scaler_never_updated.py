@@ -45,10 +45,15 @@ There is no fix: with several optimizers, `update()` belongs after the last one'
 
 from collections.abc import Iterator
 
-from torchlint.analysis.query.chronology import anchor_of
+from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.values import Value
+from torchlint.analysis.query.callees import receiver
+from torchlint.analysis.query.chronology import anchor_of, varies_with
+from torchlint.analysis.query.queries import alternatives
+from torchlint.analysis.query.timeline import Timeline
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.scalers import repeats_without_update
+from torchlint.rules.training.scalers import may_scale
 
 _ERRORS = (
     r"(step|unscale_)\(\) has already been called .*since the last update\(\)",
@@ -67,3 +72,29 @@ def check(context: Context) -> Iterator[Finding]:
                 "updated in between; call its update() after each step",
                 [(earlier.place, "the call before")],
             )
+
+
+def repeats_without_update(timeline: Timeline) -> Iterator[tuple[Invocation, Invocation]]:
+    """Two calls of `step`, or of `unscale_`, for one optimizer with no `update` between them."""
+    for name in (".unscale_", ".step"):
+        latest: dict[tuple[Value, Value], Invocation] = {}
+        for call in timeline.calls(name):
+            scaler, given = receiver(call), call.call.get(0, "optimizer")
+            if not given or not may_scale(scaler) or not timeline.calls_on(scaler, ".scale"):
+                continue
+            for optimizer in alternatives(given):
+                earlier, latest[scaler, optimizer] = latest.get((scaler, optimizer)), call
+                if earlier and _is_stale(timeline, scaler, earlier, call):
+                    iteration = timeline.repeating(earlier, call)
+                    if not (iteration and varies_with(optimizer, iteration)):
+                        yield earlier, call
+
+
+def _is_stale(timeline: Timeline, scaler: Value, earlier: Invocation, call: Invocation) -> bool:
+    logic, updates = timeline.logic, timeline.calls_on(scaler, ".update")
+    return (
+        logic.can_happen(call.guard, earlier.guard)
+        and timeline.next(timeline.backwards, earlier, call) is not None
+        and not timeline.next(updates, earlier, call)
+        and not timeline.is_handed_over([scaler], earlier, call)
+    )

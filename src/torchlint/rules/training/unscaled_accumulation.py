@@ -49,10 +49,13 @@ There is no fix: dividing the loss changes the effective learning rate.
 from collections.abc import Iterator
 from itertools import pairwise
 
+from torchlint.analysis.model.events import Backward
+from torchlint.analysis.model.values import Const, Instance
+from torchlint.analysis.query.timeline import Timeline
+from torchlint.analysis.semantics.losses import is_criterion
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.training.losses import starts_from_a_mean
 
 
 @rule("TL422", "unscaled-accumulation", __doc__, default=False, is_advice=True)
@@ -82,3 +85,15 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{context.quote(second.place)} adds up the gradients of several batches, so the "
                 "step is that many times larger; divide the loss by their number",
             )
+
+
+def starts_from_a_mean(timeline: Timeline, backward: Backward) -> bool:
+    """Whether it starts right at a loss of torch's that does not grow with its batch."""
+    roots = [root for _, root in backward.roots]
+    if not roots or not all(is_criterion(root.operation) for root in roots):
+        return False
+    for call in (call for root in roots if root.place for call in timeline.calls_at(root.place)):
+        given = call.callee.arguments if type(call.callee) is Instance else call.call.keywords
+        if type(reduction := given.get("reduction")) is Const and reduction.value == "sum":
+            return False
+    return True

@@ -1,19 +1,35 @@
 """The report of a write to a tensor that backward needs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
-from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.events import Backward, Invocation
+from torchlint.analysis.model.logic import Guard, Logic
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Save
+from torchlint.analysis.query.graph import Graph, Overwrite, failing_runs
 from torchlint.core.diagnostics import Fact, Fix
 from torchlint.fixes.proposals import Alternatives
+from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.quotes import operation_name
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
-from torchlint.rules.writes.overwrites import InvalidatingWrite, invalidating_writes
 
 _CALLED_WITHOUT_GRAD = "called without grad"
+
+
+@dataclass(frozen=True, slots=True)
+class InvalidatingWrite:
+    """A place of the project whose writes make a backward fail."""
+
+    place: Place
+    overwrites: list[Overwrite]
+    # For each backward: the runs that get to it and to the place, and those that then fail.
+    outcomes: list[tuple[Guard, Guard]]
 
 
 def calls_without_grad(context: Context) -> list[Fact]:
@@ -68,3 +84,60 @@ def _fixes(context: Context, site: InvalidatingWrite) -> Iterator[Fix | None]:
     yield out_of_place(context, site.place)
     yield save_a_copy(context, site.overwrites)
     yield copy_first(context, site.place, [found.save for found in site.overwrites])
+
+
+def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[InvalidatingWrite]:
+    """Those that write to activations, and do not raise at once."""
+    logic = graph.logic
+    groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
+    for found in graph.overwrites:
+        write = found.write
+        is_forbidden = write.grad and (
+            write.on_leaf or (write.tensor.restriction and write.is_tracked)
+        )
+        if concerns(found.save) and not is_forbidden and write.tensor.storage.role != "parameter":
+            anchor = write.place.beside(found.saver)
+            if anchor.in_project:
+                groups[anchor, found.backward].append(found)
+
+    optional = {
+        anchor.node
+        for (anchor, _), group in groups.items()
+        if _may_be_for_inference(logic, anchor, group[0])
+    }
+    sites: dict[nodes.Node, InvalidatingWrite] = {}
+    for (anchor, backward), group in groups.items():
+        if anchor.node in optional and not logic.must_happen(backward.guard, anchor.guard):
+            continue
+        outcome = logic.both(anchor.guard, backward.guard), failing_runs(logic, group)
+        if logic.can_happen(*outcome):
+            shown = _shown(anchor, group[0])
+            site = sites.setdefault(shown.node, InvalidatingWrite(shown, [], []))
+            site.overwrites.extend(group)
+            site.outcomes.append(outcome)
+    return list(sites.values())
+
+
+def _may_be_for_inference(logic: Logic, anchor: Place, found: Overwrite) -> bool:
+    """Whether only another setting selects the function, or hands it a cache to update.
+
+    A layer is there to be trained, whichever setting selects it.
+    """
+    storage, frame = found.save.storage, anchor.frame
+    is_callers = (
+        storage.time < frame.scope.time
+        and not storage.role
+        and found.write.operation not in names.ACCUMULATING
+    )
+    if is_callers:
+        return not logic.is_usual(anchor.guard)
+    place = found.write.place
+    is_layer = place.frame.forward is place.frame
+    return not (is_layer or logic.is_usual(place.frame.guard))
+
+
+def _shown(anchor: Place, found: Overwrite) -> Place:
+    """The write itself if it spoils what an earlier call of its own function saved."""
+    write = found.write.place
+    is_same_function = any(place.function is write.function for place in found.saver.stack())
+    return write if write.in_project and is_same_function else anchor
