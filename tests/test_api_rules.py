@@ -179,99 +179,6 @@ def test_fixes_leave_no_import_missing_and_unsafe_ones_none_unused(table, tmp_pa
 
 CHECKPOINT = "import torch\nfrom torch.utils.checkpoint import checkpoint, checkpoint_sequential\n"
 VISION = "from torchvision import models\n"
-# Each is a program, and the target that it is checked for.
-QUIET = {
-    "parameter": ("import torch\ndef f(torch): return torch.qr(1)", ""),
-    "local": ("import torch as t\ndef f(g):\n    t = g\n    return t.qr(1)", ""),
-    "comprehension": ("import torch\n[torch.qr(1) for torch in ()]", ""),
-    "rebound": ("import torch\nimport numpy as torch\ntorch.qr(1)", ""),
-    "global": ("import torch\ndef f(x):\n    global torch\n    torch = x\ntorch.qr(1)", ""),
-    "other-function": ("def f():\n    import torch as t\ndef g(): return t.qr(1)", ""),
-    "class-scope": ("class A:\n    import torch as t\n    def f(self): return t.qr(1)", ""),
-    "relative": ("from . import torch\ntorch.qr(1)", ""),
-    "attribute": ("import torch\nx.torch.qr(1)\nmytorch.qr(1)\ntorch.linalg.qr(1)", ""),
-    "text": ("import torch\nx = 'torch.qr(1)'  # torch.qr(1)", ""),
-    "polyfill": ("import torch\ntorch.symeig = print\ntorch.symeig(1)", ""),
-    "annotation": ("import torch\ndef f(scaler: torch.cuda.amp.GradScaler): pass", ""),
-    "module": ("from torch.nn.utils.weight_norm import WeightNorm", ""),
-    "too-old-to-warn": ("import torch\ntorch.cuda.amp.autocast()", "2.3"),
-    "too-old-to-replace": ("import torch\ntorch.symeig(1)", "1.7"),
-    "try": ("try:\n    from torch._six import inf\nexcept ImportError:\n    inf = None\ninf", ""),
-    "except": ("import torch\ntry: new()\nexcept AttributeError: torch.qr(1)", ""),
-    "hasattr": ("import torch\nf = new if hasattr(torch, 'linalg') else torch.qr", ""),
-    "version": ("import torch\nif torch.__version__ < '1.8':\n    torch.qr(1)", ""),
-    "flag": ("import torch\nNEW = hasattr(torch, 'x')\ndef f():\n if not NEW: torch.qr(1)", ""),
-    "return": ("import torch\ndef f():\n if is_torch_version('>', 1): return\n torch.qr(1)", ""),
-    "helper": (
-        "import torch\ndef new(): return torch.__version__ > '2'\nif not new(): torch.qr(1)",
-        "",
-    ),
-    "metadata": ("import torch\nv = version('torch')\nif parse(v) < (1, 8): torch.qr(1)", ""),
-    "library": ("import torch\nfrom mmcv import TORCH_VERSION as V\nif V < a: torch.qr(1)", ""),
-    "attribute-flag": (
-        "import torch\nclass A:\n def a(s): s.old = torch.__version__ < '2'\n"
-        " def b(s): return torch.qr if s.old else new",
-        "",
-    ),
-    "fft-module": ("import torch.fft\nfrom torch import fft\ntorch.fft.fft(a), use(fft)", ""),
-    "load-key-set": ("import torch\nk = {}\nk['weights_only'] = 1\ntorch.load(f, **k)", "2.4"),
-    "replaced": ("import torch\nf = torch.qr\nif hasattr(torch, 'linalg'): f = new", ""),
-    "shifted-before": ("import torch\ny = x - top\ntorch.log(torch.exp(y).sum(1))", ""),
-    "index": ("from torch.nn import init\nORIGINALS = {'normal': init.normal}", ""),
-    "mode-given": (CHECKPOINT + "checkpoint(f, x, use_reentrant=mode)", ""),
-    "mode-by-position": (CHECKPOINT + "checkpoint_sequential(f, 2, x, True, False)", ""),
-    "mode-in-kwargs": (CHECKPOINT + "checkpoint(f, x, **options)", ""),
-    "mode-unknown-to-target": (CHECKPOINT + "checkpoint(f, x)", "1.10"),
-    "sequential-on-old-target": (CHECKPOINT + "checkpoint_sequential(f, 2, x)", "1.13"),
-    "load-safe-default": ("import torch\ntorch.load(f)", "2.6"),
-    "load-no-keyword": ("import torch\ntorch.load(f)", "1.12"),
-    "load-no-target": ("import torch\ntorch.load(f)", ""),
-    "load-decided": ("import torch\ntorch.load(f, weights_only=False)\ntorch.load(f, **k)", "2.4"),
-    "load-passed-on": ("import torch\ndef load(f, **k): return torch.load(f, **k)", "2.4"),
-    "load-pickle": ("import torch\ntorch.load(f, pickle_module=p)\ntorch.load(f, 0, p)", "2.4"),
-    "weights": (VISION + "models.resnet18(weights=None)\nmodels.resnet18('DEFAULT')", ""),
-    "timm": ("import torchvision\nfrom timm import models\nmodels.resnet18(pretrained=True)", ""),
-    "old-torchvision": (VISION + "models.resnet18(pretrained=True)", "1.11"),
-    "first-to-tensor": ("from torchvision import transforms\ntransforms.ToTensor()", ""),
-    "formulas": ("import torch\ntorch.log(2 + x), torch.exp(x - 1), torch.exp(x) + 1", ""),
-    "shifted": ("import torch\ntorch.log(torch.sum(torch.exp(x - top), 1))", ""),
-}
-# Each is reported, and has no safe fix.
-KEPT = {
-    "other-arguments": ("import torch\ntorch.qr(a, some=False)\ntorch.chain_matmul(*a)", "2.4"),
-    "comment-inside": (VISION + "models.resnet18(pretrained=  # why\n True)", "2.4"),
-    "f-string": ('import torch\nf"{torch.cuda.amp.GradScaler()}"', "2.4"),
-    "torch-is-taken": ("import functorch\ndef f(torch): return functorch.vmap(torch)", "2.4"),
-    "torch-from-star": (
-        "from x import *\ndef f():\n torch.a\n from torch import qr\n qr(a)",
-        "2.4",
-    ),
-    "no-floor": (CHECKPOINT + "checkpoint(f, x), torch.qr(a)", ""),
-    "name-of-a-flag": ("import torch\ndef f(torch_version): torch_version and torch.eig(a)", ""),
-    "torch-is-there": ("import torch\nif find_spec('torch'): torch.symeig(a)", ""),
-    "load-comment": ("import torch\nk = {}  # weights_only\ntorch.load(f, **k)", "2.4"),
-    "no-target": ("import torch\ntorch.cuda.amp.GradScaler()", ""),
-    "isinstance": (
-        "from torch.cuda import amp\nisinstance(amp.GradScaler(), amp.GradScaler)",
-        "2.4",
-    ),
-    "long-try": ("import torch\ntry: f(); g(); torch.symeig(a)\nexcept Exception: pass", ""),
-    "other-hasattr": ("import torch\nif hasattr(x, 'y'): torch.symeig(a)", ""),
-    "decorator": ("import torch\n@torch.symeig\ndef f(torch): pass", ""),
-    "default": ("import torch\ndef f(torch=torch.symeig): pass", ""),
-    "case": ("import torch\nmatch x:\n case 1: pass\n case 2: torch.symeig(a)", ""),
-    "optional-torch": ("try: import torch\nexcept ImportError: torch = None\ntorch.eig(a)", ""),
-    "keyword-for-function": (CHECKPOINT + "def f(x): checkpoint(g, x, dim=1)", "2.4"),
-    "reentrant-bug": (
-        CHECKPOINT + "checkpoint(torch.nn.Linear(2, 2), torch.ones(2)).sum().backward()",
-        "2.4",
-    ),
-    "load": ("import torch\ntorch.load(f, 'cpu')", "1.13"),
-    "load-plain-dict": ("import torch\nk = {'map_location': 'cpu'}\ntorch.load(f, **k)", "2.4"),
-    "load-other-format": ("import torch\ntry: jit(f)\nexcept RuntimeError: torch.load(f)", "2.4"),
-    "quantized": (VISION + "models.quantization.resnet18(pretrained=True)", "2.4"),
-    "flag-before-positional": (VISION + "models.resnet18(True, False)", "2.4"),
-}
 # Each is a program for torch 2.4, and what `--fix` makes of it.
 FIXED = {
     "import-swapped": (
@@ -292,6 +199,10 @@ FIXED = {
     "import-too-late": (
         "from torch import qr\nqr(a)\nimport torch\n",
         "from torch import qr\nqr(a)\nimport torch\n",
+    ),
+    "class-is-tested": (
+        "from torch.cuda import amp\nisinstance(amp.GradScaler(), amp.GradScaler)\n",
+        "from torch.cuda import amp\nisinstance(amp.GradScaler(), amp.GradScaler)\n",
     ),
     "suppressed-use": (
         "import torch\nfrom torch import qr\nqr(a)\nqr(b)  # noqa: TL502\n",
@@ -324,29 +235,8 @@ FIXED = {
 
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    given = {**QUIET, **KEPT, **{name: (before, "2.4") for name, (before, _) in FIXED.items()}}
-    sources = {name: source for name, (source, _) in given.items()}
-    settings = {name: f'target-torch = "{target}"' for name, (_, target) in given.items() if target}
-    return check(tmp_path_factory.mktemp("cases"), sources, settings=settings)
-
-
-@pytest.mark.parametrize("name", QUIET)
-def test_near_miss_is_quiet(name, cases):
-    compile(QUIET[name][0], name, "exec")
-    assert cases[0][name] == []
-
-
-def test_only_what_a_target_holds_back_is_reported_on_request(tmp_path):
-    sources = {name: source for name, (source, _) in QUIET.items()}
-    settings = {name: f'target-torch = "{target}"' for name, (_, target) in QUIET.items() if target}
-    programs.write(tmp_path, sources, settings)
-    found = programs.lint(tmp_path, "--select", ",".join(BEYOND_THE_TARGET))
-    held_back = {"too-old-to-warn", "too-old-to-replace", "old-torchvision"}
-    held_back |= {"mode-unknown-to-target", "sequential-on-old-target"}
-    assert {name: [code for _, code, _ in reports] for name, reports in found.items()} == {
-        **{name: ["TL512"] for name in ("load-no-keyword", "load-no-target")},
-        **{name: ["TL513"] for name in held_back},
-    }
+    sources = {name: before for name, (before, _) in FIXED.items()}
+    return check(tmp_path_factory.mktemp("cases"), sources, "--target-torch", "2.4")
 
 
 def test_what_the_target_gets_is_not_repeated_for_an_upgrade(tmp_path):
@@ -354,12 +244,6 @@ def test_what_the_target_gets_is_not_repeated_for_an_upgrade(tmp_path):
     programs.write(tmp_path, {"m": source}, {"m": 'target-torch = "2.0"'})
     found = programs.lint(tmp_path, "--select", "ALL")["m"]
     assert [(line, code) for line, code, _ in found] == [(2, "TL506"), (3, "TL502"), (4, "TL513")]
-
-
-@pytest.mark.parametrize("name", KEPT)
-def test_inexact_rewrite_is_left_to_a_person(name, cases):
-    assert cases[0][name]
-    assert cases[1][name] == KEPT[name][0]
 
 
 @pytest.mark.parametrize("name", FIXED)

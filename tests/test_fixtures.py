@@ -5,10 +5,11 @@ import pytest
 from tests import programs
 from tests.programs import fixtures
 from tests.programs.fixtures import BAD, SOURCES, headers
-from tests.programs.markers import marked, reported
+from torchlint.rules.registry import RULES
 
 RUNNABLE = [name for name in SOURCES if not headers(name, "not run")]
-RAISING = [name for name in SOURCES if headers(name, "raises")]
+SEVERAL_FILES = [name for name in BAD if len(programs.files(SOURCES[name])) > 1]
+FIXABLE = [name for name in BAD if headers(name, "fix") or headers(name, "raises")]
 
 
 def chosen(request, test):
@@ -25,44 +26,69 @@ def errors(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def findings(request, tmp_path_factory):
     names = chosen(request, test_reports_are_exactly_the_marked_ones)
-    return programs.lint(fixtures.write(tmp_path_factory.mktemp("linted"), names))
+    return fixtures.lint(fixtures.write(tmp_path_factory.mktemp("linted"), names))
+
+
+@pytest.fixture(scope="module")
+def findings_alone(request, tmp_path_factory):
+    names = chosen(request, test_a_file_alone_gets_the_same_reports)
+    paths = {f"{name}/{mark.path}" for name in names for mark in fixtures.marks(name)}
+    return fixtures.lint(fixtures.write(tmp_path_factory.mktemp("alone"), names), paths=paths)
+
+
+@pytest.fixture(scope="module")
+def fixes(request, tmp_path_factory):
+    """For each program that fixes change: the safety that it takes, and what is wrong after it."""
+    names = chosen(request, test_fixes_do_what_the_program_says)
+    folder, safeties, left = fixtures.write(tmp_path_factory.mktemp("fixed"), names), {}, {}
+    for safety, options in ("safe", ["--fix"]), ("unsafe", ["--fix", "--unsafe-fixes"]):
+        if unchanged := [name for name in names if name not in safeties]:
+            found = fixtures.lint(folder, *options, paths=unchanged)
+            changed = [name for name in unchanged if fixtures.is_changed(folder, name)]
+            safeties |= dict.fromkeys(changed, safety)
+            left |= {name: found[name] for name in changed}
+    cured = [name for name in left if name in RUNNABLE and not left[name]]
+    errors = programs.errors(folder, cured) if cured else {}
+    return {name: (safeties[name], left[name], errors.get(name, "")) for name in safeties}
 
 
 @pytest.mark.parametrize("name", SOURCES)
 def test_reports_are_exactly_the_marked_ones(name, findings):
-    expected = [] if headers(name, "missed") else marked(SOURCES[name])
-    assert reported(findings[name]) == expected, findings[name]
+    assert findings[name] == fixtures.expected(name)
+
+
+@pytest.mark.parametrize("name", SEVERAL_FILES)
+def test_a_file_alone_gets_the_same_reports(name, findings_alone):
+    assert findings_alone[name] == fixtures.expected(name)
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
 def test_torch_raises_what_the_program_says(name, errors):
-    if name in RAISING:
-        assert headers(name, "raises")[0] in errors[name]
+    if raises := headers(name, "raises"):
+        assert raises[0] in errors[name]
     else:
         assert errors[name] == ""
 
 
+@pytest.mark.parametrize("name", FIXABLE)
+def test_fixes_do_what_the_program_says(name, fixes):
+    safety, left, error = fixes.get(name, ("none", [], ""))
+    if promised := headers(name, "fix"):
+        assert ([safety], left) == (promised, [])
+    # The meta device stands in for a GPU, so a fix that adds `.cpu()` gets as far as the copy.
+    assert not error or "copy out of meta" in error
+
+
 def test_each_program_is_filed_as_what_it_is():
-    for name, source in SOURCES.items():
-        codes = [code for _, code in marked(source)]
+    for name in SOURCES:
+        codes = [mark.code for mark in fixtures.marks(name)]
         if name in BAD:
             assert name.partition("-")[0] in codes, name
         else:
-            assert name.endswith(".good") and not codes and name not in RAISING, name
+            assert name.endswith(".good") and not codes and not headers(name, "raises"), name
 
 
-@pytest.mark.parametrize(
-    ("options", "safeties"),
-    [(["--fix"], {"safe"}), (["--fix", "--unsafe-fixes"], {"safe", "unsafe"})],
-    ids=["safe", "unsafe"],
-)
-def test_fixed_programs_run_clean(options, safeties, tmp_path):
-    names = [name for name in RAISING if name in RUNNABLE]
-    left = programs.lint(fixtures.write(tmp_path, names), *options)
-    changed = [name for name, source in programs.read(tmp_path).items() if source != SOURCES[name]]
-    fixed = [name for name in changed if not left[name]]
-    promised = {name for name in names if safeties.intersection(headers(name, "fix"))}
-    assert promised and promised - set(fixed) == set()
-    # The meta device stands in for a GPU, so a fix that adds `.cpu()` gets as far as the copy.
-    failed = {name: error for name, error in programs.errors(tmp_path, fixed).items() if error}
-    assert {name: error for name, error in failed.items() if "copy out of meta" not in error} == {}
+def test_each_static_rule_has_a_bug_and_a_near_miss():
+    filed = {(name.partition("-")[0], name in BAD) for name in SOURCES}
+    static = [code for code, rule in RULES.items() if rule.check and not code.startswith("TL0")]
+    assert [code for code in static if not {(code, True), (code, False)} <= filed] == []

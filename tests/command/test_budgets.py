@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from tests.command.samples import FAULTY
-from torchlint.analysis.model.events import Write
 from torchlint.analysis.model import budget
+from torchlint.analysis.model.events import Write
 from torchlint.rules import registry
 from torchlint.rules.context import Finding
 

@@ -3,6 +3,7 @@
 import io
 import json
 import multiprocessing
+import os
 import runpy
 import sys
 import warnings
@@ -19,6 +20,8 @@ KEPT_ALIVE = []
 
 
 def outcome_of(path):
+    os.chdir(Path(path).parent)
+    sys.path.insert(0, os.getcwd())
     if two_ranks.is_wanted(Path(path).read_text()):
         return two_ranks.outcome_of(lambda: outcome_in_one_process(path))
     return outcome_in_one_process(path)
