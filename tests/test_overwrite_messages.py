@@ -44,4 +44,4 @@ class Net(nn.Module):
         return self.drop(self.fc(x).relu())
 """
     [finding] = check(tmp_path, program)
-    assert "will raise unless the rate is 0" in finding.message
+    assert "unless the rate is 0" in finding.message

@@ -53,7 +53,7 @@ def test_a_load_of_another_file_is_not_told_to_change_the_save(tmp_path):
     files = {"requirements.txt": "torch==2.2", "other.py": FOREIGN}
     other = check(tmp_path, OBJECT | files)[-1].message
     assert (
-        "if this is the file with `argparse.Namespace()`" in other
+        "if this is the file in which the project saves `argparse.Namespace()`" in other
         and "save plain values" not in other
     )
 
