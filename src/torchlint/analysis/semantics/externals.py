@@ -8,6 +8,7 @@ from torchlint.analysis.model.values import (
     Const,
     Function,
     GradMode,
+    History,
     Instance,
     Network,
     Sequence,
@@ -33,6 +34,7 @@ from torchlint.analysis.semantics.conditions import changeable
 from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import MODELS
 from torchlint.knowledge import names, operators
+from torchlint.knowledge.training import DATA_LOADER
 
 # Importing these fills MODELS.
 _MODEL_SOURCES = (peft, transforms, iteration, python, serialization)
@@ -97,6 +99,9 @@ def call(m: Machine, name: str, call_: Call) -> Value:
         return Unknown(origin=name, call=call_, network=Network(is_confirmed=True))
     result = networks.opaque_call(m, name, call_.values(), call_.place)
     result.origin, result.call = name, call_
+    if name == DATA_LOADER and result.tensor:
+        # Its batches are data, though the unseen call that gave the dataset was taken for a layer.
+        result.tensor.history = History(is_uncertain=True)
     return result
 
 
