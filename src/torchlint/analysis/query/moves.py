@@ -38,6 +38,10 @@ class Moves:
                 return call.place if is_device and self._may_be_gpu(target, call) else None
         return None
 
+    def is_as_built(self, placement: Placement, use: Event) -> bool:
+        """Whether a tensor follows a model that nothing has moved so far."""
+        return placement.device == "model" and not any(self._before(placement.owner, use))
+
     def _may_be_gpu(self, device: Value, move: Invocation) -> bool:
         """`x.device` is wherever `x` is by then."""
         if source := casts.placement_source(device, "device"):

@@ -83,13 +83,13 @@ def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
 
 def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
-    mismatches, seen = _Mismatches(journal), moves.Moves(journal)
+    mismatches = _Mismatches(journal)
     for mismatch in mismatches:
         made, use = mismatch.made, mismatch.mixture
         is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
         if made.in_forward or is_kept:
             continue
-        move = seen.off_cpu(queries.placement_of(use.other), use)
+        move = mismatches.moves.off_cpu(queries.placement_of(use.other), use)
         if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):
             continue
         if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
@@ -117,7 +117,7 @@ def is_loader(place: Place) -> bool:
 
 class _Mismatches:
     def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+        self._journal, self.moves = journal, moves.Moves(journal)
         self._has_parameters = cache(queries.has_parameters)
         self._attributes_in = cache(_attributes_in)
 
@@ -140,7 +140,7 @@ class _Mismatches:
         if made.in_constructor or is_loader(made) or not self.follows_model(use):
             return False
         if made.in_forward:
-            return use.place.in_forward
+            return use.place.in_forward and not self._is_between_unmoved_models(mismatch)
         entry = use.place.stack()[0]
         if not isinstance(entry.node, nodes.Function | nodes.Class):
             return False  # a script shows what it has moved
@@ -150,6 +150,15 @@ class _Mismatches:
         if owner and queries.is_module(owner):
             return True
         return queries.placement_of(use.other).device == "input" and not use.place.in_forward
+
+    def _is_between_unmoved_models(self, mismatch: DeviceMismatch) -> bool:
+        """Code that moved the second model might move the first one's result too."""
+        made, use = mismatch.made, mismatch.mixture
+        caller = made.beside(use.place)
+        if caller.in_forward or (caller.receiver and queries.is_module(caller.receiver)):
+            return False
+        first, second = ([*place.frame.modules_in_forward()][-1] for place in (made, use.place))
+        return first is not second and self.moves.is_as_built(queries.placement_of(use.other), use)
 
     def follows_model(self, use: Mixture) -> bool:
         """An argument may be on the CPU on purpose: an image to transform, or a batch's lengths."""
