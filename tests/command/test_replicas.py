@@ -19,6 +19,8 @@ USES = f"{HEAD}from model import Net\n"
 DDP = f"{USES}nn.parallel.DistributedDataParallel(Net())\n"
 DATA_PARALLEL = f"{USES}nn.DataParallel(Net())\n"
 UNRELATED = f"{HEAD}nn.DataParallel(nn.Linear(1, 1))\n"
+TRAINER = f"{USES}from transformers import Trainer\ntrainer = Trainer(Net())\n"
+ONE_GPU = f"{TRAINER}trainer.args._n_gpu = 1\n"
 LIGHTNING = f"{USES}import pytorch_lightning as pl\npl.Trainer(strategy={{!r}}).fit(Net())\n"
 
 
@@ -34,6 +36,7 @@ def check(workspace, *scripts, options=(), model=MODEL):
     [
         [DDP],
         [DDP, UNRELATED],
+        [ONE_GPU],
         [LIGHTNING.format("ddp")],
         [f"{USES}from accelerate import Accelerator\nAccelerator().prepare(Net())\n"],
         [f"{USES}import deepspeed\ndeepspeed.initialize(model=Net())\n"],
@@ -52,7 +55,8 @@ def test_a_finding_is_counted_where_no_replica_is_made(workspace, scripts):
     [
         [],
         [DDP, DATA_PARALLEL],
-        [DDP, f"{USES}from transformers import Trainer\nTrainer(Net())\n"],
+        [DDP, TRAINER],
+        [ONE_GPU, DATA_PARALLEL],
         [LIGHTNING.format("dp")],
         [f"{USES}# nn.parallel.DistributedDataParallel(Net())\n"],
     ],

@@ -17,6 +17,8 @@ REPLICATING_TRAINERS = (
     "trl.DPOTrainer",
     "trl.RewardTrainer",
 )
+# Setting this attribute of their arguments is the usual way to stop that.
+TRAINER_GPU_COUNT = "_n_gpu"
 # Before Lightning 2, these keywords of its Trainer could ask for DataParallel.
 LIGHTNING_TRAINERS = ("pytorch_lightning.Trainer", "lightning.Trainer", "lightning.pytorch.Trainer")
 LIGHTNING_REPLICAS = frozenset(

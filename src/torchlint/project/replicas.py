@@ -32,6 +32,12 @@ def rules_out_replicas(around: Surroundings) -> bool:
     return not makers or (around.runs_with(*others) and not around.runs_with(*makers))
 
 
+def switches_replicas_off(around: Surroundings) -> bool:
+    """Whether the file's programs keep Trainer from making replicas, and make none themselves."""
+    switches = around.files_with_attribute(parallelism.TRAINER_GPU_COUNT, "store")
+    return around.runs_with(*switches) and not _files(around, *parallelism.REPLICATORS)
+
+
 def runs_in_several_processes(around: Surroundings) -> bool:
     return around.runs_with(*_files(around, *parallelism.ONE_PROCESS_EACH))
 

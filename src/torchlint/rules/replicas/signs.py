@@ -14,6 +14,9 @@ def unless_used(context: Context, subject: Subject) -> Hold | None:
 
 def if_ruled_out(context: Context, subject: Subject) -> Hold | None:
     """For code that a model's users may well wrap."""
-    if replicas.rules_out_replicas(context.at(subject).surroundings):
+    around = context.at(subject).surroundings
+    if replicas.switches_replicas_off(around):
+        return Hold(DATA_PARALLEL, "the project switches it off in Trainer", "code")
+    if replicas.rules_out_replicas(around):
         return Hold(DATA_PARALLEL, "the project uses several GPUs in another way", "code")
     return None
