@@ -60,6 +60,5 @@ def count_elsewhere(found: Sequence[Diagnostic]) -> list[str]:
         return []
     listed = ", ".join(paths[:_MOST_PATHS])
     more = f" and {len(paths) - _MOST_PATHS} more" if len(paths) > _MOST_PATHS else ""
-    return [
-        f"Code that these files run has {counted(len(found), 'problem')} too: check {listed}{more}."
-    ]
+    count = counted(len(found), "problem")
+    return [f"Also found {count} in other files that this code uses: check {listed}{more}."]

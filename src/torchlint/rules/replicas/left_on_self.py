@@ -37,7 +37,7 @@ There is no fix. Return the value, or update a buffer in place, which survives f
 
 ## Known misses
 
-- Attributes that only another file reads, unless that file also wraps a model.
+- Attributes that only code outside the project reads.
 """
 
 from collections import defaultdict

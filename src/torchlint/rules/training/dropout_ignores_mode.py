@@ -34,7 +34,8 @@ Unsafe: `training=self.training` changes what the model computes, which is the p
 
 ## Known misses
 
-- Calls under a condition that is false by default, and probabilities that come from the caller.
+- Calls under a condition that is false by default, and probabilities that come from a caller out of
+  sight.
 """
 
 from collections.abc import Iterator

@@ -32,7 +32,7 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 
 ## Known misses
 
-- Functions that nothing in the file calls, since their caller may turn gradients off.
+- Functions that nothing in the project calls, since their caller may turn gradients off.
 - Evaluation without a call of `eval()`.
 """
 
