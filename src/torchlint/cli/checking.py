@@ -19,10 +19,8 @@ from torchlint.engine.scheduling import Execution, Interrupted
 from torchlint.output.progress import progress_line
 from torchlint.output.summary import count_elsewhere, count_held_back, summarize
 from torchlint.project.layout import find_root
-from torchlint.project.store import Store
+from torchlint.project.store import CACHE_FOLDER, Store
 from torchlint.source.garbage import collection_between_files_only
-
-CACHE_FOLDER = ".torchlint_cache"
 
 
 def check(request: Request) -> bool:

@@ -10,13 +10,14 @@ from typing import Any
 import click
 
 from torchlint import __version__
-from torchlint.cli.checking import CACHE_FOLDER, check
+from torchlint.cli.checking import check
 from torchlint.cli.request import parse_request
 from torchlint.cli.signals import end_at_once_on_signals, signals_as_interrupts
 from torchlint.core.settings import ConfigurationError
 from torchlint.engine.options import nearest
 from torchlint.output.formats import FORMATS
 from torchlint.output.text import printable
+from torchlint.project.store import CACHE_FOLDER
 
 CLEAN, FINDINGS, MISUSE, INTERRUPTED = 0, 1, 2, 130
 
@@ -177,10 +178,10 @@ def main(explain: str | None, list_rules: bool, server: bool, **values: Any) -> 
 
         manual.list_rules()
     elif server:
-        from torchlint.server import serve
+        from torchlint.server import Setup, serve
 
         end_at_once_on_signals()
-        serve(request.options, request.config)
+        serve(Setup(request.options, request.config, request.cache_dir, request.no_cache))
     elif request.run:
         from torchlint.cli.running import run_program
 

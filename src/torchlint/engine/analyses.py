@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
 
 from torchlint.core import diagnostics
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Candidate, Fact
 from torchlint.core.environment import Environment
 from torchlint.core.limits import Limits
@@ -87,6 +88,7 @@ class Analyser:
                 self.project(job.limits).release(job.source.path)
 
     def run(self, job: Job) -> Analysis:
+        stop_if_cancelled()
         if analysis := self.cached(job):
             return analysis
         project = self.project(job.limits)

@@ -86,14 +86,19 @@ class Checker:
         """One file's findings, after its fixes if `fix`, worked out in this process."""
         return on_deep_stack(lambda: self._check(target, fix))
 
-    def _check(self, target: Target, fix: bool) -> Report:
+    def check_alone(self, target: Target) -> Report:
+        """The findings that the file's own entries settle, whatever its callers do."""
+        return on_deep_stack(lambda: self._check(target, fix=False, is_whole=False))
+
+    def _check(self, target: Target, fix: bool, is_whole: bool = True) -> Report:
         file = self.read(target)
         if isinstance(file, Report):
             return file
         project = self.analyser.project(file.job.limits)
         with nullcontext() if target.content is None else project.replacing(file.job.source):
-            [batch] = self.batches([file])
-            routed = route(file, batch, Routes(map(self.analyser.attempt, batch.jobs.values())))
+            [batch] = self.batches([file]) if is_whole else [Batch([file], {target.path: file.job})]
+            routes = Routes(map(self.analyser.attempt, batch.jobs.values()))
+            routed = route(file, batch, routes, is_whole)
         return self.fix(routed) if fix and routed.is_fixable else report(routed)
 
     def read(self, target: Target) -> File | Report:
@@ -153,7 +158,7 @@ class Checker:
 def route(file: File, batch: Batch, routes: Routes, is_whole: bool = True) -> Routed:
     """`is_whole` is whether every job of the batch has run."""
     source, settings = file.job.source, file.target.settings
-    found = routes.to(source, settings.codes)
+    found = routes.to(source, settings.codes, is_whole)
     if batch.left_out and file is batch.files[0]:
         found.append(Diagnostic(CUT_OFF, _LEFT_OUT.format(batch.left_out), source.locate(0, 0)))
     own = routes.analyses.get(source.path)

@@ -60,8 +60,13 @@ class Routes:
         found = self.analyses[origin].candidates if origin in self.analyses else ()
         return {candidate.diagnostic.location.path for candidate in found} - {origin}
 
-    def to(self, source: SourceFile, codes: Collection[str]) -> list[Diagnostic]:
-        """The findings in a file, each once. Only those with `codes` replace others."""
+    def to(
+        self, source: SourceFile, codes: Collection[str], is_whole: bool = True
+    ) -> list[Diagnostic]:
+        """The findings in a file, each once. Only those with `codes` replace others.
+
+        While some analyses are missing, so is any finding that their facts could withdraw.
+        """
         routed = self._by_file.get(self._real_path(source.path))
         if not routed:
             return []
@@ -69,7 +74,7 @@ class Routes:
         current = digest(source.text)
         # The file's own entries go first, so that no caller changes a finding's message.
         for origin, text, found in sorted(routed, key=lambda item: item[0] != source.path):
-            if text == current and self._holds(found):
+            if text == current and self._holds(found) and (is_whole or not found.unless):
                 key = found.diagnostic.code, _spot(found.diagnostic)
                 groups[key].append(self._completed(found, origin))
         runs = sorted(fact for fact in self._facts_by_file.get(source.path, ()) if fact.kind == RUN)

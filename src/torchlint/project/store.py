@@ -15,6 +15,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+CACHE_FOLDER = ".torchlint_cache"  # at the root of a project
 DAY = 24 * 60 * 60
 MAX_AGE = 30 * DAY
 MAX_TOTAL_BYTES = 500 << 20
@@ -110,17 +111,25 @@ class Store:
 
 
 class MemoryStore(Store):
-    """A store that lasts as long as its process."""
+    """A store that lasts as long as its process, and may stand in front of one on disk."""
 
-    def __init__(self) -> None:
+    def __init__(self, disk: Store | None = None) -> None:
+        self.writes_to_disk = True
+        self._disk = disk
         self._slots: dict[str, tuple[str, bytes]] = {}
 
     def read(self, slot: str, key: str, load: Callable[[bytes], T]) -> T | None:
         stored_key, data = self._slots.get(slot, (None, b""))
-        return load(data) if stored_key == key else None
+        if stored_key == key and (found := load(data)) is not None:
+            return found
+        return self._disk.read(slot, key, load) if self._disk else None
 
     def write(self, slot: str, key: str, dump: Callable[[], bytes]) -> None:
-        self._slots[slot] = key, dump()
+        with suppress(RecursionError):
+            data = dump()
+            self._slots[slot] = key, data
+            if self._disk and self.writes_to_disk:
+                self._disk.write(slot, key, lambda: data)
 
 
 def _decompress(data: bytes) -> bytes:

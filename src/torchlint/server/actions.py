@@ -40,8 +40,9 @@ class Actions:
         self._marks_preferred = marks_preferred
 
     def quick_fixes(
-        self, diagnostics: Iterable[Diagnostic], selection: types.Range
+        self, diagnostics: Iterable[Diagnostic], selection: types.Range, is_whole: bool
     ) -> Iterator[types.CodeAction]:
+        """Until the callers have run, one of them may yet make a safe fix unsafe."""
         selected = {
             found: shown
             for found in diagnostics
@@ -51,11 +52,13 @@ class Actions:
             and shown.range.end.line >= selection.start.line
         }
         for found, fix in self._remedies(list(selected)):
+            caution = "" if is_whole or fix is not found.fix else " (callers not checked yet)"
+            caution = caution if fix.safe else " (unsafe)"
             yield types.CodeAction(
-                f"{found.code}: {fix.title}{'' if fix.safe else ' (unsafe)'}",
+                f"{found.code}: {fix.title}{caution}",
                 kind=QUICK_FIX,
                 diagnostics=[selected[found]],
-                is_preferred=fix.safe and fix is found.fix if self._marks_preferred else None,
+                is_preferred=fix is found.fix and not caution if self._marks_preferred else None,
                 edit=self._edit(fix.edits),
             )
 

@@ -8,11 +8,12 @@ from pygls.lsp.server import LanguageServer
 from pygls.uris import to_fs_path
 
 from torchlint import __version__
-from torchlint.core.settings import Options
 from torchlint.server.actions import FIX_ALL, QUICK_FIX, Actions, is_wanted
 from torchlint.server.buffers import Buffer, python_buffer
+from torchlint.server.checks import Setup
 from torchlint.server.lifecycle import OrderlyProtocol
-from torchlint.server.session import Result, Session
+from torchlint.server.results import Result
+from torchlint.server.session import Session
 from torchlint.server.translation import Translator
 from torchlint.server.watching import USUAL_FILES, pattern_for, registration
 
@@ -25,11 +26,11 @@ APPLY_EDIT = "torchlint.applyEdit"
 class Server(LanguageServer):
     protocol: OrderlyProtocol
 
-    def __init__(self, overrides: Options | None, config: str | None) -> None:
+    def __init__(self, setup: Setup) -> None:
         # pygls misplaces an incremental change that follows a form feed.
         whole = types.TextDocumentSyncKind.Full
         super().__init__("torchlint", __version__, whole, protocol_cls=OrderlyProtocol)
-        self.session = Session(overrides, config, self._publish)
+        self.session = Session(setup, self._publish, self._watch_requirements)
         self._watched: set[str] = set()
 
     @property
@@ -60,12 +61,14 @@ class Server(LanguageServer):
         marks_preferred = self.supports("text_document.code_action.is_preferred_support")
         return Actions(self.translator(buffer), names_version, marks_preferred)
 
-    def _publish(self, result: Result) -> None:
-        # A requirements file may include one of any name.
-        if added := sorted(result.requirement_files - self._watched):
+    def _watch_requirements(self, paths: frozenset[str]) -> None:
+        """A requirements file may include one of any name."""
+        if added := sorted(paths - self._watched):
             self._watched.update(added)
             relative = self.supports(f"{WATCHING}.relative_pattern_support")
             self.watch(f"torchlint {added[0]}", (pattern_for(path, relative) for path in added))
+
+    def _publish(self, result: Result) -> None:
         buffer = result.buffer
         shown = list(map(self.translator(buffer).diagnostic, result.diagnostics))
         if not self.supports("text_document.publish_diagnostics.related_information"):
@@ -76,8 +79,8 @@ class Server(LanguageServer):
         )
 
 
-def create_server(overrides: Options | None, config: str | None) -> Server:
-    server = Server(overrides, config)
+def create_server(setup: Setup) -> Server:
+    server = Server(setup)
     server.feature(types.INITIALIZE)(_offer_actions)
     server.feature(types.INITIALIZED)(_watch_files)
     server.feature(types.TEXT_DOCUMENT_DID_OPEN)(_edited)
@@ -134,14 +137,13 @@ async def _code_actions(server: Server, params: types.CodeActionParams) -> list[
     actions = server.actions(result.buffer)
     offered: list[types.CodeAction] = []
     if is_wanted(QUICK_FIX, params.context):
-        offered += actions.quick_fixes(result.diagnostics, params.range)
-    if is_wanted(FIX_ALL, params.context) and any(found.fix for found in result.diagnostics):
-        after = await server.session.run(result.buffer, fix=True)
-        if server.session.buffers.get(uri) is not result.buffer:
-            return []
-        if after.fixed is not None:
-            offered.append(actions.fix_all(after.fixed))
-    return offered
+        offered += actions.quick_fixes(result.diagnostics, params.range, result.is_whole)
+    # Fixing everything takes the callers too, so only a request that names it waits for them.
+    may_fix = any(d.fix for d in result.diagnostics) if result.is_whole else params.context.only
+    if may_fix and is_wanted(FIX_ALL, params.context):
+        if (fixed := await server.session.fixed(result.buffer)) is not None:
+            offered.append(actions.fix_all(fixed))
+    return offered if server.session.buffers.get(uri) is result.buffer else []
 
 
 async def _commands(server: Server, params: types.CodeActionParams) -> list[types.Command]:

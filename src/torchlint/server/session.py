@@ -1,104 +1,132 @@
-"""Keeping the findings of every open buffer current, while the editor goes on typing."""
+"""Keeping the findings of every open buffer current, while the editor goes on typing.
+
+Any change ends the running check and starts a new round: first each buffer's own entries, the
+latest edit ahead, and then its callers. The cache answers for each file that the change spares.
+"""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
 
-from torchlint.core.diagnostics import Diagnostic
-from torchlint.core.settings import ConfigurationError, Options
-from torchlint.engine.configuration import Configurations
-from torchlint.engine.hosted import hosted_target, misconfigured
-from torchlint.engine.texts import as_text
+from torchlint.core.cancellation import Cancelled, cancellable
+from torchlint.engine.stack import on_deep_stack
 from torchlint.server.buffers import Buffer
-from torchlint.server.overlay import OverlayChecker
+from torchlint.server.checks import Checks, Extent, Outcome, Setup
+from torchlint.server.results import Result, provisional
 
-TYPING_PAUSE_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Result:
-    buffer: Buffer
-    diagnostics: tuple[Diagnostic, ...] = ()
-    # Those that have been read so far, for this buffer or another.
-    requirement_files: frozenset[str] = frozenset()
-    # The text with its fixes made, if they were asked for and there are any.
-    fixed: str | None = None
+# Enough for a burst of changes to count as one. A check that starts too early is just ended.
+PAUSE_SECONDS = 0.02
+# How long a request waits for the callers, once it has the buffer's own findings.
+PATIENCE_SECONDS = 1
 
 
 class Session:
     def __init__(
-        self, overrides: Options | None, config: str | None, publish: Callable[[Result], None]
+        self,
+        setup: Setup,
+        publish: Callable[[Result], None],
+        watch: Callable[[frozenset[str]], None],
     ) -> None:
-        self.buffers: dict[str, Buffer] = {}
-        self._overrides = overrides
-        self._config = config
-        self._publish = publish
-        # A buffer is in one of these two: its result is current, or it awaits a check.
-        self._results: dict[str, Result] = {}
-        self._waiting: dict[str, asyncio.Task[None]] = {}
-        # Only this thread touches the checker.
+        self.buffers: dict[str, Buffer] = {}  # the latest edit last
+        self._publish, self._watch = publish, watch
+        self._results: dict[str, Result] = {}  # as last published
+        self._current: dict[str, Result] = {}  # those of this round
+        self._round: asyncio.Task[None] | None = None
+        self._changed = asyncio.Event()
+        self._running: set[threading.Event] = set()  # setting one ends its check
+        # Only this thread touches the checks.
         self._worker = ThreadPoolExecutor(max_workers=1)
-        self._checker = OverlayChecker()
+        self._checks = Checks(setup)
 
     def update(self, buffer: Buffer) -> None:
-        is_new = buffer.uri not in self.buffers
+        self.buffers.pop(buffer.uri, None)
         self.buffers[buffer.uri] = buffer
-        self._schedule(buffer.uri, 0 if is_new else TYPING_PAUSE_SECONDS)
-        self._schedule_others(buffer.uri)
+        self._start_round()
 
     def close(self, uri: str) -> None:
         if buffer := self.buffers.pop(uri, None):
-            self._invalidate(uri)
+            self._results.pop(uri, None)
             self._publish(Result(buffer))
-            self._schedule_others(uri)
+            self._start_round()
 
     def disk_changed(self) -> None:
-        self._worker.submit(self._checker.forget_environments)
-        for uri in self.buffers:
-            self._schedule(uri)
+        self._worker.submit(self._checks.forget_environments)
+        self._start_round()
 
     async def result(self, uri: str) -> Result | None:
-        """The buffer's result now. None if it is not open, or is edited during the check."""
+        """The buffer's result now. None if it is not open, or is edited meanwhile."""
         buffer = self.buffers.get(uri)
-        while (task := self._waiting.get(uri)) and not task.done():
-            await asyncio.wait([task])
-        return self._results.get(uri) if self.buffers.get(uri) is buffer else None
 
-    async def run(self, buffer: Buffer, fix: bool = False) -> Result:
+        def is_gone() -> bool:
+            return buffer is None or self.buffers.get(uri) is not buffer
+
+        await self._until(lambda: is_gone() or uri in self._current)
+        with suppress(asyncio.TimeoutError):
+            whole = self._until(lambda: is_gone() or self._is_whole(uri))
+            await asyncio.wait_for(whole, PATIENCE_SECONDS)
+        return None if is_gone() else self._results[uri]
+
+    async def fixed(self, buffer: Buffer) -> str | None:
+        """The text that `--fix` would leave. None if it is the same, or is edited meanwhile."""
+        while self.buffers.get(buffer.uri) is buffer:
+            if outcome := await self._run(buffer, "fix"):
+                return outcome.fixed
+        return None
+
+    def _is_whole(self, uri: str) -> bool:
+        return uri in self._current and self._current[uri].is_whole
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    def _start_round(self) -> None:
+        for request in self._running:
+            request.set()
+        if self._round:
+            self._round.cancel()
+        self._current.clear()
+        self._round = asyncio.create_task(self._check_all())
+        self._changed.set()
+
+    async def _check_all(self) -> None:
+        await asyncio.sleep(PAUSE_SECONDS)
+        buffers = list(reversed(self.buffers.values()))
+        for buffer in buffers:
+            if own := await self._run(buffer, "own"):
+                self._show(provisional(buffer, own.diagnostics, self._results.get(buffer.uri)))
+        for buffer in buffers:
+            if whole := await self._run(buffer, "whole"):
+                self._show(Result(buffer, whole.diagnostics, self._current[buffer.uri].own))
+
+    def _show(self, result: Result) -> None:
+        uri = result.buffer.uri
+        last = self._results.get(uri)
+        self._results[uri] = self._current[uri] = result
+        self._changed.set()
+        if not last or (last.buffer, last.diagnostics) != (result.buffer, result.diagnostics):
+            self._publish(result)
+
+    async def _run(self, buffer: Buffer, extent: Extent) -> Outcome | None:
+        """None if a new round has begun since."""
         texts = {other.real_path: other.source.text for other in self.buffers.values()}
-        return await asyncio.wrap_future(self._worker.submit(self._check, buffer, texts, fix))
+        request = threading.Event()
 
-    def _schedule_others(self, changed: str) -> None:
-        """Any of them may import it or ask what it uses. The cache answers for those that don't."""
-        for uri in self.buffers.keys() - {changed}:
-            self._schedule(uri)
+        def check() -> Outcome | None:
+            with suppress(Cancelled), cancellable(request):
+                return self._checks.check(buffer.path, buffer.text, texts, extent)
+            return None
 
-    def _schedule(self, uri: str, delay: float = TYPING_PAUSE_SECONDS) -> None:
-        self._invalidate(uri)
-        self._waiting[uri] = asyncio.create_task(self._refresh(uri, delay))
-
-    def _invalidate(self, uri: str) -> None:
-        self._results.pop(uri, None)
-        if task := self._waiting.pop(uri, None):
-            task.cancel()
-
-    async def _refresh(self, uri: str, delay: float) -> None:
-        await asyncio.sleep(delay)
-        # An edit cancels this task, so a result that arrives is current.
-        result = self._results[uri] = await self.run(self.buffers[uri])
-        del self._waiting[uri]
-        self._publish(result)
-
-    def _check(self, buffer: Buffer, texts: Mapping[str, str], fix: bool) -> Result:
+        self._running.add(request)
         try:
-            configurations = Configurations(self._overrides, self._config)
-            target = hosted_target(buffer.path, buffer.text, configurations)
-        except ConfigurationError as error:
-            return Result(buffer, (misconfigured(buffer.path, error),))
-        if target is None:
-            return Result(buffer)
-        self._checker.use_buffers(texts)
-        report = self._checker.check(target, fix)
-        fixed = as_text(report.change.after, buffer.text) if report.change else None
-        return Result(buffer, report.diagnostics, self._checker.requirement_files, fixed)
+            outcome = await asyncio.wrap_future(self._worker.submit(on_deep_stack, check))
+        finally:
+            is_stale = request.is_set()
+            request.set()  # the editor may have withdrawn its request
+            self._running.remove(request)
+        if outcome:
+            self._watch(outcome.requirement_files)
+        return None if is_stale else outcome

@@ -15,6 +15,7 @@ from torchlint.analysis.interpret.statements import EXECUTORS
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Value
 from torchlint.analysis.semantics import attention, einops, externals, widening
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 
 # Importing these registers their models.
@@ -36,6 +37,7 @@ class Interpreter(Machine):
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, body: list[nodes.Node]) -> None:
+        stop_if_cancelled()
         self.budget.spend(len(body))
         for statement in body:
             if not self.path:

@@ -25,10 +25,8 @@ class Indexes:
     def of(self, source: SourceFile) -> Index:
         scope = self._scope(os.path.dirname(source.path))
         saved = self._saved(scope)
-        unsaved = self._buffers_in(scope)
-        unsaved.pop(source.path, None)
-        if source.path not in saved.paths or saved.source(source.path) != source:
-            unsaved[source.path] = source
+        texts = self._buffers_in(scope) | {source.path: source}
+        unsaved = {path: text for path, text in texts.items() if not saved.holds(text)}
         key = scope, bool(unsaved)
         if key not in self._indexes or self._indexes[key].texts.unsaved != unsaved:
             self._indexes[key] = Index(Texts(saved, unsaved), self._outlines)

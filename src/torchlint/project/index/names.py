@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.project.imports import LIBRARIES
 from torchlint.project.index.outline import ANY_NAME, Keywords, Outline, Outlines, UseKind
 from torchlint.project.index.texts import Texts
@@ -89,6 +90,7 @@ class Index:
         return found
 
     def _outline(self, path: str) -> Outline:
+        stop_if_cancelled()
         return self._outlines.of(self.texts.source(path))
 
     def _uses_through(self, word: str) -> dict[str, list[Use]]:

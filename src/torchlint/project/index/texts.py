@@ -42,6 +42,11 @@ class SavedTexts:
     def source(self, path: str) -> SourceFile:
         return _decoded(path, self._bytes(path))
 
+    def holds(self, source: SourceFile) -> bool:
+        """Whether this is what its file held when the scope was read."""
+        path, data = source.path, self._bytes(source.path)
+        return digest(data) == self.paths.get(path) and _decoded(path, data) == source
+
     def holding(self, word: str) -> list[str]:
         stored, fresh = (table.holding(_encoded(word)) for table in self._tables)
         unchanged = [path for path, version in stored if self.paths.get(path) == version]
