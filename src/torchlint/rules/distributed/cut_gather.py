@@ -48,10 +48,17 @@ that the project's oldest torch recommends.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.distribution import Gathering
+from torchlint.analysis.model.events import Backward, Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.reach import Reach, leading_to, walk
+from torchlint.analysis.model.values import GraphNode
+from torchlint.analysis.semantics.losses import is_part_of_criterion
 from torchlint.knowledge.distributed import GATHERS_WITH_GRADIENTS
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.gathers import cut_gathers
 from torchlint.rules.rule import rule
+
+_JOINS = frozenset({"cat", "concat", "concatenate", "stack", "vstack", "item assignment", "copy_"})
 
 
 @rule("TL606", "gather-cuts-gradient", __doc__)
@@ -72,3 +79,41 @@ def _advice(context: Context) -> str:
     torch = context.environment.releases()
     oldest = torch.oldest or torch.in_prose or ((0, 0) if torch.is_declared else (2, 13))
     return next(name for since, name in GATHERS_WITH_GRADIENTS.items() if since <= oldest)
+
+
+def cut_gathers(journal: Journal) -> Iterator[tuple[Place, Place, Place]]:
+    """Each `all_gather` whose results a loss uses, after the place to report and before its use."""
+    logic = journal.logic
+    for gathering in journal.all(Gathering):
+        for backward in journal.around(Backward, gathering.time):
+            if backward.time < gathering.time or not logic.overlap(backward.guard, gathering.guard):
+                continue
+            reach = walk(logic, backward.roots)
+            runs = logic.assuming(reach.get(gathering.node, 0), gathering.supposed)
+            if not logic.is_usual(
+                logic.both(logic.assuming(backward.guard, gathering.supposed), runs)
+            ):
+                continue
+            users = leading_to(reach, [gathering.node])
+            is_loss = backward.kind == "backward" or any(map(is_part_of_criterion, users))
+            if is_loss and not _is_put_back(gathering.node, users):
+                uses = [node.place for node in reversed(users) if node.place]
+                losses = (n.place for n in reversed(users) if n.place and is_part_of_criterion(n))
+                meeting = gathering.place.beside(next(losses, backward.place))
+                # A helper that gathers may serve metrics too, so another file's is not at fault.
+                anchor = gathering.place.last_in(meeting.module)
+                if anchor and anchor.in_project:
+                    yield anchor, gathering.place, next(iter(uses), backward.place)
+
+
+def _is_put_back(gather: GraphNode, users: Reach) -> bool:
+    """Whether the gathered tensors are joined with something that has a history of its own."""
+    return any(
+        user.is_guessed
+        or (
+            user.operation in _JOINS
+            and any(parent is not gather and parent not in users for _, parent in user.parents)
+            and not all(parent.operation == gather.operation for _, parent in user.parents)
+        )
+        for user in users
+    )

@@ -38,8 +38,10 @@ There is no fix. Assign the result.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Discarded, Invocation, Journal
+from torchlint.analysis.query import callees
+from torchlint.knowledge import distributed
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.gathers import discarded_results
 from torchlint.rules.rule import rule
 
 
@@ -51,3 +53,11 @@ def check(context: Context) -> Iterator[Finding]:
             f"{context.quote(call.place)} returns its result and changes nothing in place, so each "
             "rank will silently keep its own value; assign the result",
         )
+
+
+def discarded_results(journal: Journal) -> Iterator[Invocation]:
+    """Calls of collectives that return their result, where nothing takes it."""
+    discarded = {event.place.node for event in journal.all(Discarded)}
+    for event in callees.calls(journal, *distributed.FUNCTIONAL):
+        if event.place.node in discarded:
+            yield event

@@ -68,8 +68,13 @@ There is no fix.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import callees, queries
+from torchlint.analysis.query.assignments import last_name, sources
+from torchlint.ir import nodes
+from torchlint.knowledge import distributed
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.gathers import slices_reduced
 from torchlint.rules.rule import rule
 
 
@@ -83,3 +88,33 @@ def check(context: Context) -> Iterator[Finding]:
             "slice it",
             [(part, "sliced here")],
         )
+
+
+def slices_reduced(journal: Journal) -> Iterator[tuple[Place, nodes.Node]]:
+    """In the backward of a gather, each `all_reduce` of the rank's own slice, with that slice."""
+    gathers = (event.place.function for event in callees.calls(journal, *distributed.GATHERS))
+    classes = {function.owner.node for function in gathers if function and function.owner}
+    for event in callees.calls(journal, "torch.distributed.all_reduce"):
+        function, call = event.place.function, event.place.node
+        if not (function and function.owner and function.owner.node in classes):
+            continue
+        is_backward = function.node.name == "backward" and event.place.in_project
+        if is_backward and "torch.autograd.Function" in queries.library_bases(function.owner):
+            if type(call) is nodes.Call and call.arguments:
+                found = sources(call.arguments[0].value, function.node, ())
+                if len(found) == 1 and found[0] and found[0].start < call.end:
+                    if _is_own_slice(found[0], function.node):
+                        yield event.place, found[0]
+
+
+def _is_own_slice(node: nodes.Node, backward: nodes.Function) -> bool:
+    """Whether it is one part of the incoming gradients, picked neither by a loop nor a constant."""
+    if type(node) is not nodes.Subscript or type(node.value) is not nodes.Name:
+        return False
+    loops = any(isinstance(part, nodes.For | nodes.Clause) for part in nodes.walk(backward))
+    chosen_by = set(map(last_name, nodes.walk(node.index))) - {""}
+    return (
+        node.value.name in (parameter.name for parameter in backward.parameters[1:])
+        and bool(chosen_by)
+        and not loops
+    )

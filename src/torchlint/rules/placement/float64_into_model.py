@@ -41,11 +41,13 @@ Unsafe: `.float()` also rounds the values that other code reads, and copies the 
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.values import Unknown
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.knowledge.errors import MIXED_DTYPES
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import dtypes, programs
+from torchlint.rules.placement import programs
+from torchlint.rules.placement.dtypes import DtypeMismatch, is_reached, mismatches
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
@@ -59,7 +61,7 @@ from torchlint.rules.rule import rule
     records=programs.casts,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for mismatch in dtypes.doubles(context.journal):
+    for mismatch in doubles(context.journal):
         made, use = mismatch.made, mismatch.mixture.place
         if made.in_project:
             is_array = type(made.result) is Unknown and made.result.origin.startswith("numpy.")
@@ -75,3 +77,10 @@ def check(context: Context) -> Iterator[Finding]:
                 programs.under_default_dtype(context),
                 unless=programs.done_to(programs.CASTS_TO_DOUBLE, use),
             )
+
+
+def doubles(journal: Journal) -> Iterator[DtypeMismatch]:
+    for mismatch in mismatches(journal, ("float64",)):
+        if mismatch.cast is None or mismatch.cast.dtype not in ("float64", ""):
+            if is_reached(journal, mismatch):
+                yield mismatch
