@@ -37,7 +37,7 @@ class Command(click.Command):
             raise click.UsageError(printable(message), ctx) from error
 
     def _ended_at_program(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """With `--` before the program's first word, so that its options stay its own."""
+        """The arguments with `--` before the program's first word, so that it keeps its options."""
         options = (option for option in self.get_params(ctx) if isinstance(option, click.Option))
         take_value = {name for option in options if not option.is_flag for name in option.opts}
         at = 0

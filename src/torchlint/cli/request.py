@@ -44,7 +44,7 @@ class Request:
 
 
 def parse_request(values: dict[str, Any]) -> Request:
-    """From click's values. Those that Request has no field for override settings."""
+    """The request in click's values. Values that it has no field for override settings."""
     for name, others in CONFLICTS.items():
         if values[name] and (other := next(filter(values.get, others), None)):
             raise ConfigurationError(f"--{name} cannot be used with --{other}".replace("_", "-"))

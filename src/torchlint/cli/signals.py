@@ -49,7 +49,7 @@ def signals_as_interrupts() -> Iterator[None]:
 
 
 def end_at_once_on_signals() -> None:
-    """For when there is nothing to tidy."""
+    """Let signals end the process at once, for when there is nothing to tidy."""
     for number in _heeded():
         signal.signal(number, signal.SIG_DFL)
 

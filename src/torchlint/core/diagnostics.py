@@ -110,7 +110,7 @@ class Hold:
 
 @dataclass(frozen=True, slots=True)
 class HeldBack(Diagnostic):
-    """It is counted, and a `noqa` comment for it is in use, but it is neither shown nor fixed."""
+    """A finding that is counted, and uses a `noqa` comment, but is neither shown nor fixed."""
 
     hold: Hold | None = None
 

@@ -41,7 +41,7 @@ class Releases:
         return all(floor and floor >= version for floor, _ in self.spans)
 
     def may_be_from(self, version: Version) -> bool:
-        """Whether it may run on this release or a later one: true unless a cap rules that out."""
+        """Whether the project may run on this release or later: true unless a cap says not."""
         return any(limit is None or limit > version for _, limit in self.spans)
 
     def declared_before(self, version: Version) -> bool:

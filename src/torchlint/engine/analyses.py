@@ -148,7 +148,7 @@ def _entry(job: Job) -> tuple[str, str]:
 
 
 def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:
-    """None if an answer has changed."""
+    """The recorded questions, brought up to date. None if an answer has changed."""
     source = job.source if old.path == job.source.path else project.read_source(old.path)
     if source is None:
         return None

@@ -228,7 +228,7 @@ def _content(target: Target) -> bytes:
 
 
 def _if_editable(diagnostic: Diagnostic, source: SourceFile) -> Diagnostic:
-    """Without its fix, if that would cross a notebook's cells or rewrite a magic."""
+    """A finding without its fix, if that would cross a notebook's cells or rewrite a magic."""
     if diagnostic.fix is None:
         return diagnostic
     edits = source.fitted(diagnostic.fix.edits)

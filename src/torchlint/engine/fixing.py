@@ -108,7 +108,7 @@ def _is_cure(outcome: _Outcome, chosen: set[int]) -> bool:
 
 
 def _whole(fix: Fix, source: SourceFile, settings: Settings) -> Fix:
-    """With its cleanup, if unsafe edits are wanted."""
+    """A fix with its cleanup, if unsafe edits are wanted."""
     if not fix.cleanup or not settings.unsafe_fixes:
         return fix
     edits = source.fitted(tuple(sorted((*fix.edits, *fix.cleanup))))

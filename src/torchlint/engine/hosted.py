@@ -11,7 +11,7 @@ MISCONFIGURED = "TL000"
 
 
 def hosted_target(path: str, text: str | None, configurations: Configurations) -> Target | None:
-    """None if `exclude` covers the file: the host knows nothing of that setting."""
+    """A host's file as a target. None if `exclude` covers it, which the host cannot know."""
     if is_excluded(path, configurations):
         return None
     return Target(path, configurations.settings(path), None if text is None else as_bytes(text))

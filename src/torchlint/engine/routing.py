@@ -48,7 +48,7 @@ class Routes:
         return {origin for origin, _, _ in self._by_file.get(self._real_path(path), ())}
 
     def facts_about(self, path: str) -> frozenset[Fact]:
-        """Those about a file, and any others that decide its findings."""
+        """The facts about a file, and any others that decide its findings."""
         routed = [found for _, _, found in self._by_file.get(self._real_path(path), ())]
         answers = (
             self._facts.first(asked) for each in routed for asked in (each.needs, each.unless)
@@ -100,7 +100,7 @@ class Routes:
         return is_needed and self._facts.first(found.unless) is None
 
     def _completed(self, found: Candidate, origin: str) -> Candidate:
-        """With the evidence that it needs, and held back unless a fact shows that it matters."""
+        """A finding with its evidence, held back unless a fact shows that it matters."""
         done = found.diagnostic
         if EVIDENCE in done.message:
             own = Facts(self.analyses[origin].facts).first(found.needs)
@@ -114,7 +114,7 @@ class Routes:
 
 
 def _with_program(found: Diagnostic, group: list[Candidate], runs: list[Fact]) -> Diagnostic:
-    """With its level, and with one program that runs into it as a related place."""
+    """A finding with its level, and with one program that runs into it as a related place."""
     exposures = [candidate.exposure for candidate in group]
     programs = [each.program for each in exposures if each.program]
     functions = {each.function for each in exposures}

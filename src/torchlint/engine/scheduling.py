@@ -156,7 +156,7 @@ def _usable_cores() -> int:
 
 
 def temporary_folder(cleanup: ExitStack) -> str | None:
-    """For a cache that only passes results between workers, or between the passes of a fix."""
+    """A folder for a cache that only passes results between workers, or a fix's passes."""
     from tempfile import TemporaryDirectory
 
     try:

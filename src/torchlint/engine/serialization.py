@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Codec:
-    """For dataclasses whose sequences are tuples, and whose fields may hold each other."""
+    """Stores dataclasses whose sequences are tuples, and whose fields may hold each other."""
 
     def __init__(self, classes: Iterable[type]) -> None:
         self._classes = {kind.__name__: kind for kind in classes}

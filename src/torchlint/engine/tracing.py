@@ -15,7 +15,7 @@ ONLY_BY_CODE = "TL601"
 
 
 def settings_of_program(configurations: Configurations, program: str) -> Settings:
-    """Those of its folder. What is ignored in its one file may still be found in others."""
+    """The settings of a program's folder. What its file ignores may be found in others."""
     folder = program if os.path.isdir(program) else os.path.dirname(program)
     return configurations.settings(os.path.join(folder, "-"))
 
@@ -25,7 +25,7 @@ def codes_to_trace(settings: Settings) -> tuple[str, ...]:
 
 
 def report_of(finding: Diagnostic, configurations: Configurations) -> Report:
-    """It is empty if the finding is deselected or silenced."""
+    """A traced finding's report, which is empty if it is deselected or silenced."""
     path = finding.location.path
     target = Target(path, configurations.settings(os.path.abspath(path)))
     # This knows a notebook's cells too.

@@ -43,7 +43,7 @@ class Editor:
         return edit and replace(edit, path=source.path)
 
     def replace(self, span: Node, code: str) -> Edit | None:
-        """None if a comment might be lost."""
+        """An edit that puts code in a span's place, or None if a comment might be lost."""
         source = self._source_of(span)
         has_comment = "#" in source.text[span.start : span.end]
         return None if has_comment else Edit(span.start, span.end, code, source.path)

@@ -22,7 +22,7 @@ class Proposal(Fix):
     caveat: str = ""  # when it would be right, if it is unsafe: "if nothing else needs the write"
 
     def settled(self, safe: bool) -> Fix:
-        """As plain data, which can be stored."""
+        """The fix as plain data, which can be stored."""
         return Fix(self.title, self.edits, safe, self.cleanup, self.is_general, self.ends_warning)
 
 

@@ -64,7 +64,7 @@ class ExpressionLowering(Cursor):
         self.opened = 0  # where the latest expression starts, with its parentheses
 
     def unknown(self, node: cst.CSTNode) -> SourceError:
-        """For syntax that a later LibCST reads. Skipping it would shift the offsets after it."""
+        """A node for syntax that a later LibCST reads. Skipping it would shift later offsets."""
         message = f"not checked: this syntax ({type(node).__name__}) needs a newer torchlint"
         start = len(self.text) - len(self.text[self.offset :].lstrip())
         return SourceError(Cause.SYNTAX, message, *SourceFile("", self.text).position(start))

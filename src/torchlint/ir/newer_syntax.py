@@ -19,7 +19,7 @@ LOAD, STORE = ast.Load(), ast.Store()
 
 
 def parse_newer_syntax(source: SourceFile) -> ast.Module | None:
-    """None if no Python accepts the text."""
+    """A file's tree, or None if no Python accepts the text."""
     from torchlint.ir.lowering import lower
 
     try:

@@ -176,7 +176,7 @@ class Class(Node):
 
 @dataclass(slots=True, eq=False)
 class Assign(Node):
-    """Also `:=`, and an annotation without a value."""
+    """An assignment, a `:=`, or an annotation without a value."""
 
     targets: list[Node]
     annotation: Node | None

@@ -28,7 +28,7 @@ _SCHEDULERS = (
 
 @cache
 def removed_keywords() -> dict[str, tuple[RemovedKeyword, ...]]:
-    """By the dotted name of what is called."""
+    """The removed keywords, by the dotted name of what is called."""
     return {
         **{f"torch.optim.lr_scheduler.{name}": (_VERBOSE,) for name in _SCHEDULERS},
         "torchvision.utils.make_grid": (_RANGE,),

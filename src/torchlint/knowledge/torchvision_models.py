@@ -24,7 +24,7 @@ FLAGS = {"pretrained": "weights", "pretrained_backbone": "weights_backbone"}
 
 
 def legacy_weights(name: str) -> dict[str, str | None]:
-    """For a builder's full name, what each of its flags loads when true. Otherwise empty."""
+    """The weights that each flag of a model's builder loads. Empty for any other name."""
     parts = name.removeprefix("torchvision.models.").split(".")
     subpackage = parts[0] if len(parts) > 1 and parts[0] in _SUBPACKAGES else ""
     for package, builders, weights in _WEIGHTS:

@@ -17,7 +17,7 @@ The examples assume `import torch`, `import torch.nn.functional as F`, `from tor
 
 
 def page(rule: Rule) -> str:
-    """In Markdown."""
+    """A rule's page in Markdown."""
     status = "On by default." if rule.default else f"Off without `--extend-select {rule.code}`."
     body = rule.page.strip().removeprefix(rule.summary)
     body = body.replace(EXAMPLE_HEADING, EXAMPLE_HEADING + EXAMPLE_IMPORTS)

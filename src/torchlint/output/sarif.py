@@ -88,7 +88,7 @@ def _fix(fix: Fix, source: SourceFile) -> dict[str, object]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF, `[0](x)` is a link and `{0}` a placeholder."""
+    """A message, escaped: in SARIF, `[0](x)` is a link and `{0}` a placeholder."""
     return {"text": BRACKET.sub(r"\1\1\\\2", text).replace("{", "{{").replace("}", "}}")}
 
 

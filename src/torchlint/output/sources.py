@@ -17,14 +17,14 @@ class Sources:
         self.at = lru_cache(maxsize=16)(self._read)
 
     def in_file(self, location: Location) -> Location:
-        """For a place in a notebook's cell, its place in the JSON."""
+        """The place in a notebook's JSON for a place in one of its cells."""
         if location.cell is None:
             return location
         source = self.at(location.path)
         return source.stored.locate(*map(source.stored_offset, source.span(location)))
 
     def _read(self, path: str) -> SourceFile:
-        """Empty if the file cannot be read."""
+        """A file's text, which is empty if it cannot be read."""
         content, limits = None, Limits()
         if report := self._reports.get(path):
             content = report.change.after if report.change else report.target.content

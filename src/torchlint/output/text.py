@@ -29,7 +29,7 @@ def place(location: Location) -> str:
 
 
 def with_cell(location: Location, text: str) -> str:
-    """For the formats whose own positions are those of a notebook's JSON."""
+    """A text with its cell, for formats whose positions are those of a notebook's JSON."""
     return text if location.cell is None else f"cell {location.cell}, line {location.line}: {text}"
 
 

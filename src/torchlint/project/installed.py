@@ -20,7 +20,7 @@ def prefix_of(python: str) -> str:
 
 
 def site_folders(prefix: str) -> tuple[str, ...]:
-    """Those that the environment imports from, in order. Empty if it is not an environment."""
+    """The folders that an environment imports from, in order. Empty if it is none."""
     found = []
     for site in _own_sites(prefix) + _system_sites(prefix):
         found += [site, *_added_by_path_files(site)]
@@ -57,7 +57,7 @@ def _local_prefixes(folder: str) -> list[str]:
 
 
 def best_site_folders(prefixes: tuple[str, ...]) -> tuple[str, ...]:
-    """Those of the first with torch. A hook runs in an environment that holds only torchlint."""
+    """The site folders of the first environment with torch. A hook's holds only torchlint."""
 
     def rank(prefix: str) -> tuple[bool, bool, bool]:
         sites = found[prefix]

@@ -57,7 +57,7 @@ class Libraries:
         return relative.removesuffix(".py").split(os.sep)
 
     def _find(self, dotted: str, is_given_tensors: bool) -> Found:
-        """Only a layer, a function that may build one, and one that may compute with tensors."""
+        """The definition of a layer, or a function that may build one or compute with tensors."""
         package, *parts = dotted.split(".")
         if is_unread(package, *parts):
             return Found(None, ())

@@ -17,7 +17,7 @@ def uses_data_parallel(around: Surroundings) -> bool:
 
 
 def rules_out_replicas(around: Surroundings) -> bool:
-    """Whether it uses several GPUs, and only in other ways."""
+    """Whether the project uses several GPUs, and only in other ways."""
     others = _files(around, *parallelism.ONE_PROCESS_EACH)
     if not others:
         return False

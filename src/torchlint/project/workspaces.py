@@ -8,7 +8,7 @@ from torchlint.project.toml import lookup, parse_toml
 
 
 def workspace_root(member: str) -> str | None:
-    """As in uv, only the nearest pyproject.toml above a project can claim it."""
+    """The root of a project's workspace. As in uv, only the nearest pyproject.toml counts."""
     if not holds(member, "pyproject.toml"):
         return None
     above = ancestors(os.path.dirname(member))

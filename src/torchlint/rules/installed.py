@@ -18,7 +18,7 @@ def may_gain(code: str) -> bool:
 
 @contextmanager
 def second_look(context: Context) -> Iterator[Context | None]:
-    """None if the first look met nothing that an installed library could explain."""
+    """A context with libraries in sight, or None if they explain nothing that was met."""
     project, environment = context.project, context.environment
     with project.reading_libraries(environment.site_folders):
         yield Context(context.module, project, environment) if project.met_a_library() else None

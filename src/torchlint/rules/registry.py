@@ -60,7 +60,7 @@ def check(
 def _run(
     context: Context, selected: list[Rule], found: dict[Key, list[Candidate]], recorded: list[Fact]
 ) -> list[Diagnostic]:
-    """Adds to `found` and to `recorded`, and gives a report for each rule that failed."""
+    """Run rules, adding to `found` and `recorded`. Gives a report for each that failed."""
     failures, recorders = [], {rule.records for rule in selected}
     main = exposure.start_of(context.module)
     program = exposure.Program(context.journal, context.module, main) if main else None

@@ -87,7 +87,7 @@ class Actions:
                 yield found, Fix("silence with `# noqa`", edits, safe=True)
 
     def _are_sound(self, fixes: Sequence[Fix]) -> bool:
-        """As with `--fix`, the result must compile if the original does."""
+        """Whether the result of fixes compiles if the original does, as with `--fix`."""
         together = Fix("", tuple(dict.fromkeys(e for fix in fixes for e in fix.edits)), safe=True)
         try:
             fixed = decode(self._buffer.path, apply_fixes(self._data, self._source, [together]))

@@ -27,12 +27,12 @@ class Buffer:
 
     @cached_property
     def source(self) -> SourceFile:
-        """As the editor has it, magics included."""
+        """The text as the editor has it, magics included."""
         return SourceFile(self.path, self.text.removeprefix("\ufeff"))
 
 
 def python_buffer(document: TextDocument, root: str) -> Buffer | None:
-    """None unless it is the user's own Python. One without a name is taken to be in `root`."""
+    """A buffer of the user's own Python, or None. One without a name counts as in `root`."""
     # Other schemes hold old revisions, or the cells of a notebook, which mean nothing alone.
     if uri_scheme(document.uri) not in ("file", "untitled"):
         return None

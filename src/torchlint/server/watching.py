@@ -15,7 +15,7 @@ USUAL_FILES = (
 
 
 def pattern_for(path: str, may_be_relative: bool) -> str | types.RelativePattern:
-    """Only a relative pattern can reach outside the editor's folders."""
+    """The pattern that watches a file. Only a relative one reaches outside the workspace."""
     if not may_be_relative:
         return glob.escape(Path(path).as_posix())
     folder, name = os.path.split(path)

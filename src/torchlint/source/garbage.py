@@ -9,7 +9,7 @@ MOST_YOUNG_OBJECTS = 1_000_000  # about 200 MB
 
 @contextmanager
 def collection_paused() -> Iterator[None]:
-    """For work that keeps what it makes, which the collector would only go over again and again."""
+    """Pause the garbage collector, for work that keeps what it makes."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -20,7 +20,7 @@ def collection_paused() -> Iterator[None]:
 
 
 def collect_young_objects() -> None:
-    """Only once memory calls for it, so that a small run never pays.
+    """Collect young objects once memory calls for it, so that a small run never pays.
 
     What has outlived a collection before is code and the IR, which need no second look.
     """
@@ -30,7 +30,7 @@ def collect_young_objects() -> None:
 
 @contextmanager
 def collection_between_files_only() -> Iterator[None]:
-    """For a process that ends with its run, and so need not tidy up after the last file."""
+    """Collect garbage only between files, in a process that ends with its run."""
     with collection_paused():
         yield
         # This makes everything old, so that nothing is due when the collector resumes.

@@ -62,7 +62,7 @@ class Notebook(SourceFile):
         return f"cell {location.cell}, line {location.line}"
 
     def can_edit(self, edit: Edit) -> bool:
-        """Whether it stays in one cell, clear of magics, and adds no line without a prompt."""
+        """Whether an edit stays in one cell, clear of magics, and adds no line without a prompt."""
         cell = self._cell_at(edit.start)
         written = cell.text[edit.start - cell.start : edit.end - cell.start]
         if "\n" in edit.text and magics.has_prompts(cell.text):

@@ -5,7 +5,7 @@ import warnings
 
 
 def parse_ast(text: str) -> ast.Module | None:
-    """None unless the running Python accepts the text."""
+    """A text's tree, or None unless the running Python accepts it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

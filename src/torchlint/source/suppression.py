@@ -31,7 +31,7 @@ TOKEN = re.compile(rf"{STRING}|{COMMENT}|\\(?:\r\n|\r|\n)")
 
 @dataclass(frozen=True, slots=True)
 class Directive:
-    """From a `#` to the last code after its `noqa`."""
+    """A comment, from its `#` to the last code after its `noqa`."""
 
     start: int
     end: int

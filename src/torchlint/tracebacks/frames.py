@@ -33,7 +33,7 @@ class CheckedFiles:
         }
 
     def locate(self, frame: Frame) -> list[Location]:
-        """Its line in each of the files that it is likeliest to mean."""
+        """A frame's line in each of the files that it is likeliest to mean."""
         fit = {path: self._fit(frame, path) for path in self._most_alike(frame)}
         return [self._line(frame, path) for path in fit if fit[path] == max(fit.values())]
 
@@ -83,12 +83,12 @@ class CheckedFiles:
 
 
 def is_installed(frame: Frame) -> bool:
-    """Whether it is in a library, or in Python's own."""
+    """Whether a frame is in a library, or in Python's own."""
     return any(part in LIBRARY_FOLDERS or PYTHON_FOLDER.fullmatch(part) for part in frame.path)
 
 
 def _way(start: Sequence[str], end: Sequence[str]) -> tuple[int, Sequence[str]]:
-    """From one file to another: how many steps up, and then the parts down."""
+    """The way from one file to another: how many steps up, and then the parts down."""
     common = _common_start(start, end)
     return len(start) - common, end[common:]
 

@@ -82,7 +82,7 @@ def recompiled(log: Log, files: CheckedFiles) -> tuple[Line, str] | None:
 def parameters_at(
     indices: Sequence[int], reports: Sequence[Report], route: Route
 ) -> list[Parameter]:
-    """Those of the nearest model under DistributedDataParallel whose order is known that far."""
+    """The parameters at these indices, of the nearest wrapped model whose order is known."""
 
     def in_file(context: Context) -> Iterator[list[Parameter]]:
         for known in wrapped_parameters(context.timeline):

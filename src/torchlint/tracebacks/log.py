@@ -103,7 +103,7 @@ class Log:
 
 
 def read_log(stream: io.BufferedReader, patterns: Collection[str]) -> Log:
-    """Without the stretches that hold no frame, no error and none of the patterns."""
+    """A log without the stretches that hold no frame, no error and none of the patterns."""
     lines = clean_lines(stream)
     kept: list[str] = []
     # The end of a dropped stretch may be the start of a message, and a kept one's may go on.

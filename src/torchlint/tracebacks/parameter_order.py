@@ -17,7 +17,7 @@ Named = tuple[str, Place]
 
 
 def wrapped_parameters(timeline: Timeline) -> Iterator[list[Named]]:
-    """For each model under DistributedDataParallel, as far as the order is certain."""
+    """The parameters of each model under DistributedDataParallel, as far as they are sure."""
     for call in timeline.calls(DISTRIBUTED):
         if model := call.call.get(0, "module"):
             found = _Order(timeline.logic, call).of(model, "")
@@ -30,7 +30,7 @@ class _Order:
         self._seen: set[Value] = set()
 
     def of(self, value: Value, prefix: str) -> Iterator[Named | None]:
-        """None stands for any number of parameters."""
+        """A value's parameters in order. None stands for any number of them."""
         if type(value) is not Instance or not value.network:
             if any(map(_may_have_parameters, queries.alternatives(value))):
                 yield None
@@ -60,7 +60,7 @@ class _Order:
 
 
 def _is_plain(module: Instance) -> bool:
-    """Whether its attributes and children show all that it has."""
+    """Whether a module's attributes and children show all that it has."""
     facts = operators.layer(module.layer)
     weights = {weight.name for weight in facts.weights if weight.trainable} if facts else set()
     is_container = module.children is not None

@@ -101,7 +101,7 @@ def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value |
 
 
 def _offered(module: Namespace) -> list[str]:
-    """Its classes that are no part of something else in it, or what a package passes on."""
+    """A module's classes that none of its others uses, or what a package re-exports."""
     body = module.scope.module.ir.body
     if not (classes := [node for node in body if type(node) is nodes.Class]):
         is_package = os.path.basename(module.scope.module.source.path) == "__init__.py"

@@ -67,7 +67,7 @@ def library_bases(m: Machine, cls: Class) -> list[str]:
 
 
 def has_hidden_base(m: Machine, cls: Class) -> bool:
-    """Whether it inherits from code that is neither in sight nor torch's or Python's."""
+    """Whether a class has a base that is neither in sight nor torch's or Python's."""
     return any(
         not base.name.startswith(("torch.", *_PLAIN_BASES))
         if type(base) is External

@@ -40,7 +40,7 @@ def definitions_of(module: LoadedModule) -> Definitions:
 
 
 def deciding(statements: list[nodes.Node]) -> nodes.Node | None:
-    """Of several statements that bind one name, the one that gives its value, if one does."""
+    """The statement that gives a name its value, if one of those that bind it does."""
     if len(statements) == 1:
         return None if type(statements[0]) is nodes.AugAssign else statements[0]
     first = statements[0]
@@ -56,7 +56,7 @@ def deciding(statements: list[nodes.Node]) -> nodes.Node | None:
 
 
 def star_imports(definitions: Definitions, name: str) -> list[nodes.Import]:
-    """Those that may give a name, the last one first."""
+    """The star imports that may give a name, the last one first."""
     stars = [node for node in reversed(definitions.get("*", ())) if type(node) is nodes.Import]
     return [] if name.startswith("_") or len(stars) > _MOST_STAR_IMPORTS else stars
 
@@ -152,6 +152,6 @@ class Exports:
 
 
 def _agree(statements: list[nodes.Node], module: LoadedModule) -> bool:
-    """Whether they always run, and bind the same, as `import torch` and `import torch.nn` do."""
+    """Whether statements always run and bind the same, like `import torch, torch.nn`."""
     meanings = {meaning(node) if type(node) is nodes.Import else node for node in statements}
     return len(meanings) == 1 and any(node in module.ir.body for node in statements)

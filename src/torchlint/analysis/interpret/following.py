@@ -89,7 +89,7 @@ def _recurs(frame: Frame, function: Function, call: Call) -> bool:
 
 
 def is_plain(value: Value, depth: int = 0) -> bool:
-    """Whether it holds no module, no optimizer and no tensor that the analysis knows of."""
+    """Whether a value holds no module, no optimizer and no tensor that is known."""
     match value:
         case Unknown():
             return not (value.network or (value.tensor and value.tensor.history.node))

@@ -117,7 +117,7 @@ def _has_text(m: Machine, key: Value) -> bool:
 
 
 def _is_tensor_index(m: Machine, key: Value) -> bool:
-    """As in `x[:, 0]`. The key of `inputs["image", 0]` is a dictionary's."""
+    """Whether a key is like that of `x[:, 0]`. That of `inputs["image", 0]` is a dict's."""
     return type(key) is Sequence and not _has_text(m, key)
 
 

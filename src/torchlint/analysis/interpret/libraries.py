@@ -13,7 +13,7 @@ from torchlint.knowledge import libraries
 
 
 def call(m: Machine, name: str, call_: Call) -> Value | None:
-    """None unless the call is followed."""
+    """The result of a call into an installed library, or None unless it is followed."""
     if name.partition(".")[0] in libraries.NEVER_READ:
         return None
     if name in libraries.BY_NAME:

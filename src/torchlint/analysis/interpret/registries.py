@@ -12,7 +12,7 @@ from torchlint.ir import nodes
 
 
 def is_made_on_import(frame: Frame) -> bool:
-    """Whether it runs the top level, or the constructor of an object that is made there."""
+    """Whether a frame runs the top level, or the constructor of an object made there."""
     if frame.function is None:
         return True
     made = frame.called_at if frame.constructor is frame else None
@@ -93,7 +93,7 @@ def _home(m: Machine, table: Mapping) -> tuple[Scope, str] | None:
 
 
 def _statements(scope: Scope, variable: str) -> Iterator[nodes.Node]:
-    """Such as `TABLE["name"] = Net` and `TABLE.add("name", Net)`."""
+    """Statements such as `TABLE["name"] = Net` and `TABLE.add("name", Net)`."""
     for statement in scope.module.ir.body:
         match statement:
             case (
@@ -106,7 +106,7 @@ def _statements(scope: Scope, variable: str) -> Iterator[nodes.Node]:
 
 
 def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
-    """In any file of the project, since packages import theirs by listing a folder."""
+    """Decorated definitions in any file, since packages import theirs by listing a folder."""
     is_own = m.is_project_module(m.frame.scope.module)
     places = m.project.around(m.module.source).decorated_with(*words) if is_own else ()
     found: list[tuple[Scope, nodes.Node]] = []

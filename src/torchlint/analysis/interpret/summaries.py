@@ -141,7 +141,7 @@ def _is_building(place: Place, start: int) -> bool:
 
 
 def _is_module_like(value: Value) -> bool:
-    """Whether it is a module or an optimizer, or may make one."""
+    """Whether a value is a module or an optimizer, or may make one."""
     if isinstance(value, Instance | Unknown):
         return networks.is_module(value)
     if type(value) is External:

@@ -280,7 +280,7 @@ class Logic:
         return self._exact[guard]
 
     def _hull(self, guard: Guard) -> Guard:
-        """For which answers of the oldest atoms a guard can hold, if the given atoms do."""
+        """The answers of the oldest atoms for which a guard can hold, if the given atoms do."""
         atom, low, high = self._parts(guard)
         if atom <= _TRAINING:
             return guard
@@ -365,7 +365,7 @@ class Logic:
         return self.implies(context, condition) and self._real_runs(context) != FALSE
 
     def is_usual(self, guard: Guard) -> bool:
-        """Whether it can hold while every default does."""
+        """Whether a guard can hold while every default does."""
         for atom in self._support(guard):
             if self._standings[atom] in ("usual", "given"):
                 guard = self.both(guard, self._node(atom, FALSE, TRUE))

@@ -43,7 +43,7 @@ def _is_plain(value: Value) -> bool:
 
 
 def _is_blank(value: Value) -> bool:
-    """Whether it is data of which next to nothing is known."""
+    """Whether a value is data of which next to nothing is known."""
     if type(value) is not Unknown:
         return type(value) is Condition
     return not (
@@ -222,7 +222,7 @@ class Machine(ABC):
         return [*options, (remaining, values[-1])]
 
     def _lightened(self, value: Value) -> Value:
-        """Without the reasons for a choice, once they weigh more than they could decide."""
+        """A choice without its guards, once they weigh more than they could decide."""
         if type(value) is Choice:
             weights = self.logic.weights
             heaviest = _HEAVIEST_GUARD + 2 * weights[self.path]

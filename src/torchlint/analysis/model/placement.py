@@ -47,7 +47,7 @@ class Placement(NamedTuple):
 
     @property
     def is_cast(self) -> bool:
-        """Whether it may differ from the other tensors of a float32 model."""
+        """Whether the tensor may differ from the others of a float32 model."""
         dtype = self.dtypes[0]
         if self.device_from and self.device != "default":
             return True
@@ -57,12 +57,12 @@ class Placement(NamedTuple):
 
     @property
     def is_left_behind(self) -> bool:
-        """Whether it stays on the CPU, although operators want it beside their other operands."""
+        """Whether the tensor stays on the CPU, although operators want it beside the others."""
         return self.device == "default" and bool(self.has_axes)
 
     @property
     def is_fixed_wide(self) -> bool:
-        """Whether it is float32 or wider, whatever the model is."""
+        """Whether the tensor is float32 or wider, whatever the model is."""
         return self.dtypes[0] in (*WIDE, "float64") and bool(self.dtype_from)
 
     def dtype(self, mode: int = 0) -> Dtype:

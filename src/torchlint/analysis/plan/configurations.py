@@ -27,7 +27,7 @@ def give_defaults(m: Machine, owner: Class, constructor: Function, value: Unknow
 def _declarations(
     m: Machine, owner: Class, constructor: Function, name: str
 ) -> Iterator[tuple[Scope, nodes.Node]]:
-    """Its own annotation, and then those that the classes give an attribute of its name."""
+    """The annotations of a parameter: its own, then those of attributes of its name."""
     for parameter in constructor.node.parameters:
         if parameter.name == name and parameter.annotation:
             yield constructor.scope, parameter.annotation
@@ -42,7 +42,7 @@ def _declarations(
 
 
 def _defaults(m: Machine, cls: Class) -> Iterator[tuple[str, Const]]:
-    """Those that choose code: flags, names and rates that are off. Sizes stay unknown."""
+    """The defaults that choose code: flags, names and rates that are off. Not sizes."""
     for base in classes.mro(m, cls):
         if type(base) is not Class:
             continue

@@ -44,7 +44,7 @@ def _run(m: Machine, node: nodes.Class | nodes.Function, scope: Scope) -> Value:
 
 
 def _locals_of(m: Machine, function: nodes.Function, parent: Scope) -> Scope:
-    """Of a function's variables, only its imports and definitions are known."""
+    """A function's scope, in which only its imports and definitions are known."""
     scope = Scope(parent.module, parent, parent.born, 0)
     scope.variables.update({name: Unknown(name=name) for name in function.bound})
     kinds = (nodes.Import, nodes.Class, nodes.Function)

@@ -73,7 +73,7 @@ def _enter_function(entries: Entries, node: nodes.Function) -> None:
 
 
 def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) -> Waiting:
-    """Gives the entries for its other methods."""
+    """Run a class's constructor and training methods. Gives the entries for its others."""
     methods = [method for method in node.body if type(method) is nodes.Function]
     if not methods:
         return {}

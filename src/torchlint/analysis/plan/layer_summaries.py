@@ -42,7 +42,7 @@ class LayerSummaries:
     def outcome(
         self, script: Script, summarise: "Callable[[Machine, LayerSummaries, Script], T]"
     ) -> T | None:
-        """None for code that is being summarised already."""
+        """The summary of a script, or None for code that is being summarised already."""
         if script[0] in self._running:
             return None
         found = self._current.get(script)

@@ -20,7 +20,7 @@ _SUMS = frozenset({"__add__", "__iadd__", "add", "add_"})
 def assume_backward(
     m: Machine, call: Call, result: Value, presumed: Function | None = None
 ) -> None:
-    """Unless the call has run its own, after which the result is only for the record."""
+    """Record a backward from a call's result, unless the call has run its own."""
     if not any(event.kind == "backward" for event in m.journal.since(call.place.time, Backward)):
         roots = autograd.edges_to(m, autograd.tensors_in(m, result))
         m.journal.add(
@@ -38,7 +38,7 @@ def let_input_need_grad(m: Machine, call: Call) -> Guard:
 
 
 def is_fed_activations(m: Machine, call: Call, result: Value) -> bool:
-    """Whether it is a loss without weights, or a block that adds something to its input."""
+    """Whether a forward is a loss without weights, or a block that adds to its input."""
     reach = behind(autograd.edges_to(m, autograd.tensors_in(m, result)))
     if not any(node.place is None for node in reach):
         return is_loss(result)

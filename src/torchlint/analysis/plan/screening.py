@@ -43,7 +43,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Behaviour:
-    """Of a layer that changes nothing outside itself, and spoils nothing inside."""
+    """What a layer does that changes nothing outside itself, and has no fault inside."""
 
     result: Recipe
     is_result_free: bool  # nothing has saved it or shares it, so it may be written to

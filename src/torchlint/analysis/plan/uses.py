@@ -20,7 +20,7 @@ class Uses:
         return sorted(found, key=lambda node: node.name)
 
     def outermost(self, definitions: list[Definition]) -> list[Definition]:
-        """Those that none of the others mentions."""
+        """The definitions that none of the others mentions."""
         used = set[str]().union(*(self.mentions[node] for node in definitions))
         return [node for node in definitions if node.name not in used]
 

@@ -40,7 +40,7 @@ def is_in_script(place: Place) -> bool:
 
 
 def varies_with(value: Value, iteration: Iteration) -> bool:
-    """Whether it may be another object in each iteration of a loop, as an item of its source is."""
+    """Whether a value may be another object in each iteration, as a loop's item is."""
     items = set(contents(iteration.source)) if iteration.source else set()
     return any(parent in items or _stands_for_many(parent) for parent in with_parents(value))
 
@@ -121,7 +121,7 @@ class Chronology:
     def each_between(
         self, events: list[E], first: Event | None, last: Event | None, latest_first: bool = False
     ) -> Iterator[E]:
-        """Those that can happen after one event and before another. None leaves that end open."""
+        """The events that can happen after one and before another. None leaves an end open."""
         ends = [event for event in (first, last) if event]
         spans = self.journal.spans_around(ends[-1].time) if ends and events else [(0, maxsize)]
         for since, until in reversed(spans) if latest_first else spans:
@@ -142,7 +142,7 @@ class Chronology:
         return next(self.each_between(events, after, before), None)
 
     def firsts(self, events: list[E], after: Event) -> Iterator[E]:
-        """Those that are the next in some run."""
+        """The events that are the next in some run."""
         waiting = after.guard
         for event in self.each_between(events, after, None):
             if self.logic.overlap(waiting, event.guard):

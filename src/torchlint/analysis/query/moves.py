@@ -83,7 +83,7 @@ class Moves:
 
 
 def may_move_to_gpu(place: Place) -> bool:
-    """For a call of `to`, `cuda` or the like, on a tensor or a module."""
+    """Whether a call of `to`, `cuda` or the like may put a tensor or a module on a GPU."""
     node = place.node
     if type(node) is not nodes.Call or getattr(node.function, "name", "") != "to":
         return True
@@ -135,7 +135,7 @@ def allows_for_devices(place: Place) -> bool:
 
 
 def _branches_around(place: Place) -> list[_Branch]:
-    """Those of its function, or of its statement at the top level."""
+    """The branches of a place's function, or of its statement at the top level."""
     if place.function:
         return _branches_in(place.function.node)
     around = (top for top in place.module.ir.body if top.start <= place.node.start < top.end)
@@ -170,7 +170,7 @@ def _branches_in(root: nodes.Node) -> list[_Branch]:
 
 
 def _asks_for_device(test: list[nodes.Node]) -> bool:
-    """By an attribute, or by a device's name, as in `where != "cpu"`."""
+    """Whether a test reads a device's attribute or has its name, as `where != "cpu"` does."""
     texts = (node.value for node in nodes.walk(*test) if type(node) is nodes.Literal)
     return not _attributes(test).isdisjoint(("device", *facts.DEVICE_TESTS)) or any(
         type(text) is str and facts.DEVICE_NAME.fullmatch(text) for text in texts
@@ -178,7 +178,7 @@ def _asks_for_device(test: list[nodes.Node]) -> bool:
 
 
 def _names_devices(branch: nodes.If | nodes.Conditional) -> bool:
-    """As `"cuda" if available else "cpu"` does, which only chooses one."""
+    """Whether a branch only chooses a device, as `"cuda" if available else "cpu"` does."""
     return type(branch) is nodes.Conditional and type(branch.otherwise) is nodes.Literal
 
 

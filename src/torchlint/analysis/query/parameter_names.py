@@ -22,7 +22,7 @@ from torchlint.knowledge import operators
 
 @dataclass(frozen=True, slots=True)
 class PathPart:
-    """From a module to a child, or to a parameter."""
+    """One step from a module to a child, or to a parameter."""
 
     parent: Instance
     name: str  # of an attribute, or a position
@@ -41,7 +41,7 @@ class Candidate:
 
     @property
     def path(self) -> str:
-        """Such as ".layers[0].weight"."""
+        """The path as code, such as ".layers[0].weight"."""
         return "".join(
             f".{step.name}" if step.is_attribute else f"[{step.name}]" for step in self.steps
         )
@@ -139,7 +139,7 @@ def _may_be_module(value: Value) -> bool:
 
 
 def _is_called(value: Value, depth: int) -> bool:
-    """Whether it or a part of it runs as a layer. A part that a module took out does not count."""
+    """Whether a value or a part of it runs as a layer, except a part that a module took."""
     if type(value) is not Unknown or depth > 3:
         return False
     if value.network and depth and type(value.network.parent) is Instance:

@@ -17,7 +17,7 @@ class Provenance:
         self._packages: dict[LoadedModule, set[str]] = {}
 
     def is_torch(self, place: Place, roots: Edges) -> bool:
-        """It is if torch made a part of it, or is the only framework that the code imports."""
+        """Whether torch made a part of a graph, or is the only framework that is imported."""
         imported = set().union(*(self._imported_by(caller.module) for caller in place.stack()))
         if imported & training.BUILT_ON_TORCH and not imported & training.LOOK_ALIKES:
             return True

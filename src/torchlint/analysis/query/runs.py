@@ -42,7 +42,7 @@ class Runs:
         return self._logic.implies(first.guard, second.guard)
 
     def is_usual(self, thing: Happening) -> bool:
-        """Whether it can happen while every default holds."""
+        """Whether something can happen while every default holds."""
         return self._logic.is_usual(thing.guard)
 
     def any_of(self, things: Iterable[Happening]) -> Case:

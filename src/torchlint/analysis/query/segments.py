@@ -85,7 +85,7 @@ class Segments:
                     yield backward
 
     def is_starved(self, segment: Segment) -> bool:
-        """Whether its parameters are meant to train, and none of its inputs requires grad."""
+        """Whether a segment's parameters are meant to train, and no input requires grad."""
         inputs = [(guard, t.history) for guard, t in segment.inputs if not _is_index(t, segment)]
         is_uncertain = any(history.is_uncertain for _, history in inputs)
         if is_uncertain or segment.arguments.unplaced or self._hidden_inputs[segment]:

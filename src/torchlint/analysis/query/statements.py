@@ -29,7 +29,7 @@ def is_periodic(place: Place, since: Place) -> bool:
 
 
 def is_in_loop(place: Place) -> bool:
-    """Whether it is written in a loop or a comprehension."""
+    """Whether a place is written in a loop or a comprehension."""
     return any(
         isinstance(node, nodes.For | nodes.While | nodes.Comprehension) for node in ancestors(place)
     )

@@ -43,7 +43,7 @@ class Switch:
 
     @property
     def is_reentrant(self) -> bool:
-        """Whether it is, at least by the default of transformers 4."""
+        """Whether the mode is reentrant, at least by the default of transformers 4."""
         if type(self.options) is not Mapping:
             return self.is_default
         mode = self.options.slots.get("use_reentrant")
@@ -73,7 +73,7 @@ def trainers(journal: Journal) -> list[Invocation]:
 
 
 def trainer_settings(trainer: Invocation) -> dict[object, Value] | None:
-    """Those of its TrainingArguments, if they are all in sight."""
+    """The settings of a Trainer's TrainingArguments, if they are all in sight."""
     arguments = trainer.call.get(1, "args")
     if type(arguments) is not Unknown or not arguments.origin.endswith("TrainingArguments"):
         return None
@@ -100,7 +100,7 @@ def _has_constructor(cls: Class) -> bool:
 
 
 def _options_of_trainer(arguments: Value) -> Value | None:
-    """None unless it checkpoints. Code that reads that setting is there to run with it."""
+    """A Trainer's checkpoint keywords, if it checkpoints or some code reads that setting."""
     if type(arguments) is not Unknown:
         return None
     given = arguments.call if arguments.origin.startswith("transformers.") else None

@@ -126,7 +126,7 @@ class Timeline(Chronology):
 
     @cached_property
     def is_run_by_deepspeed(self) -> bool:
-        """Its engine zeroes the gradients when it steps."""
+        """Whether DeepSpeed trains the model. Its engine zeroes the gradients when it steps."""
         return bool(self.calls("deepspeed.initialize")) or any(
             made.call.keywords.get("deepspeed_plugin", NONE) is not NONE
             for made in self.calls(*sorted(training.ACCELERATORS))

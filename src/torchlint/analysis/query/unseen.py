@@ -34,7 +34,7 @@ def is_unseen(call: Invocation) -> bool:
 
 
 def _is_inherited_from_torch(method: Unknown) -> bool:
-    """As a scheduler's `step` is. What a module lacks may rather be a subclass's."""
+    """Whether a method is torch's, like a scheduler's `step`. A module's may be a subclass's."""
     owner = method.parent
     bases = library_bases(owner.cls) if type(owner) is Instance and not owner.network else []
     is_torchs = bool(bases) and all(base.startswith("torch.") for base in bases)

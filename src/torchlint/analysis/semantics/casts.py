@@ -139,7 +139,7 @@ def _moved(placement: Placement, target: Value, place: Place) -> Placement:
 
 
 def device_named(value: Value) -> Device:
-    """It is an accelerator if any alternative is."""
+    """The device that a value names: an accelerator if any alternative is."""
     devices = {_device_named(option) for _, option in options_of(value)}
     return "accelerator" if "accelerator" in devices else "cpu" if devices == {"cpu"} else "chosen"
 

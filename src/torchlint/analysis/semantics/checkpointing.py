@@ -92,7 +92,7 @@ def _make_wrapper(m: Machine, call: Call) -> Value:
 
 @models(_WRAPPER)
 def _call_wrapper(m: Machine, call: Call) -> Value:
-    """Its options stand in another call than this, so no fix adds one here."""
+    """A call through a checkpoint wrapper. Its options stand elsewhere, so no fix adds one."""
     function = call.get(0) or Unknown()
     return _segment(m, "curried", function, call, _for_function(call), _is_reentrant(m, call))
 

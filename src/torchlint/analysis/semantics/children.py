@@ -30,7 +30,7 @@ def children_of(m: Machine, instance: Instance, named: bool) -> Sequence:
 
 
 def _are_all_known(module: Instance) -> bool:
-    """Whether they are the same in every run, and no code out of sight may add more."""
+    """Whether a module's children are the same in every run, and no unseen code adds more."""
     bases = module.cls.mro if module.cls else None
     if not bases or module.children:
         return False

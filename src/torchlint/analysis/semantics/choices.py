@@ -23,7 +23,7 @@ from torchlint.analysis.semantics.spelling import spelling
 
 
 def is_code(value: Value) -> bool:
-    """Whether it is a class, a function or a layer, or a table's row that holds one."""
+    """Whether a value is a class, a function or a layer, or a table's row that holds one."""
     if type(value) is Sequence:
         return value.kind == "tuple" and any(is_code(item) for _, item in value.items)
     return isinstance(value, Class | External | Function | Instance | Partial)

@@ -194,7 +194,7 @@ def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
 
 
 def _are_equal(m: Machine, left: Value, right: Value) -> Guard | None:
-    """For containers of one kind, if one is empty or both hold known constants."""
+    """Equality of containers of one kind, if one is empty or both hold known constants."""
     if not isinstance(left, Sequence | Mapping) or not isinstance(right, type(left)):
         return None
     if getattr(left, "kind", "") != getattr(right, "kind", ""):

@@ -308,7 +308,7 @@ def value_at(m: Machine, mapping: Mapping, key: Value, missing: Value | None = N
 
 
 def _unseen_value(m: Machine, mapping: Mapping, name: object, missing: Value | None) -> Value:
-    """For a key that the analysis has not seen stored."""
+    """The value under a key that the analysis has not seen stored."""
     if mapping.exact:
         return missing or Unknown()
     # As in `options.get("inplace", False)`, which is a default like a parameter's.

@@ -65,7 +65,7 @@ def note_wrapper(m: Machine, wrapper: Instance, module: Value, call: Call) -> No
 
 
 def _set_options(m: Machine, wrapping: Wrapping, call: Call) -> None:
-    """From a call that has the keywords of DistributedDataParallel."""
+    """Take a wrap's options from a call that has the keywords of DistributedDataParallel."""
     wrapping.finds_unused = _option(m, call, "find_unused_parameters", False)
     wrapping.static_graph = _option(m, call, "static_graph", False)
     wrapping.broadcasts_buffers = _option(m, call, "broadcast_buffers", True) and _option(

@@ -162,6 +162,6 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
 
 
 def _is_part_of_model(value: Unknown) -> bool:
-    """Whether it is a module itself or inside one whose code is out of sight."""
+    """Whether a value is a module, or is inside one whose code is out of sight."""
     parents = networks.with_parents(value)
     return any(type(parent) is Unknown and networks.is_module(parent) for parent in parents)

@@ -369,5 +369,5 @@ def _all(m: Machine, call: Call) -> Value:
 
 @models("collections.deque")
 def _deque(m: Machine, call: Call) -> Value:
-    """With a `maxlen`, what it still holds is not known."""
+    """A deque. With a `maxlen`, what it still holds is not known."""
     return Unknown() if call.get(1, "maxlen") else containers.joined(m, "list", _items(m, call))

@@ -16,7 +16,7 @@ def is_criterion(operation: str) -> bool:
 
 
 def is_part_of_criterion(node: GraphNode) -> bool:
-    """Whether it shows a loss more surely than a reduction does, which a metric has too."""
+    """Whether a node shows a loss more surely than a reduction, which a metric has too."""
     return node.operation in _LOGARITHMS or is_criterion(node.operation)
 
 

@@ -34,7 +34,7 @@ def note(
 
 
 def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:
-    """As in `if use_gpu: x = x.cuda()`, whose test the model's move need not share."""
+    """Whether a move is like `if use_gpu: x = x.cuda()`, whose test the model's may lack."""
     if type(value) is not Choice or not any(of(tensor).is_left_behind for _, tensor in tensors):
         return False
     return not either(m.logic, tensors).is_left_behind

@@ -372,7 +372,7 @@ def _read_parameters(m: Machine, module: Instance | Unknown, name: str, call: Ca
 
 @models("torch.nn.Embedding.from_pretrained")
 def _pretrained_embedding(m: Machine, call: Call) -> Value:
-    """Its weight is frozen unless the call says otherwise."""
+    """An Embedding whose weight is frozen unless the call says otherwise."""
     options = {**call.keywords, "_freeze": call.get(1, "freeze") or Const(True)}
     return construct(m, "torch.nn.Embedding", call.passing([Unknown("number")] * 2, options))
 

@@ -101,7 +101,7 @@ def stand_in_weights(m: Machine, module: Instance | Unknown) -> Tensor:
 
 
 def is_stand_in(parameter: Tensor) -> bool:
-    """Whether it only doubles the parameters of a module whose code is in sight."""
+    """Whether a parameter only stands for those of a module whose code is in sight."""
     owner = parameter.storage.owner
     return type(owner) is Instance and bool(owner.network and owner.network.weights is parameter)
 

@@ -80,7 +80,7 @@ def _from_cli(m: Machine, call: Call) -> Value:
 
 @models("tyro.cli", "simple_parsing.parse", "draccus.parse", "pyrallis.parse")
 def _parse_fields(m: Machine, call: Call) -> Value:
-    """These make an option of each field of a dataclass."""
+    """A parser that makes an option of each field of a dataclass."""
     cls, options = call.get(0, "config_class"), dict[object, Value]()
     for statement in cls.node.body if type(cls) is Class else ():
         match statement:

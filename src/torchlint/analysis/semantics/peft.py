@@ -21,7 +21,7 @@ GET_PEFT_MODEL = "peft.get_peft_model"
 
 @models(GET_PEFT_MODEL, "peft.mapping.get_peft_model", "peft.mapping_func.get_peft_model")
 def _get_peft_model(m: Machine, call: Call) -> Value:
-    """Of all that it freezes only the embeddings matter: the adapters train what follows."""
+    """A model with adapters. Only its frozen embeddings matter: the adapters train the rest."""
     model, config = call.get(0, "model") or Unknown(), call.get(1, "peft_config") or Unknown()
     if all(_leaves_the_front_alone(option) for _, option in options_of(config)):
         for layer in m.cases(transformers.input_embeddings(m, model, call)):

@@ -82,7 +82,7 @@ def _is_computed(member: object) -> bool:
 
 
 def beside(source: Tensor) -> Placement | None:
-    """For what unseen code makes of a tensor. It may move one that is on the CPU, but no other."""
+    """The placement of what unseen code makes of a tensor. It moves only one on the CPU."""
     own = of(source)
     if own.device in ("", "default", "cpu"):
         return None
@@ -124,7 +124,7 @@ def join(first: Placement, second: Placement) -> Placement:
 
 
 def either(logic: Logic, options: list[tuple[Guard, Tensor]]) -> Placement:
-    """For alternatives. A default for an argument, made on the CPU, stays in sight."""
+    """The placement of alternatives. An argument's default, made on the CPU, stays in sight."""
     joined = reduce(join, (of(tensor) for _, tensor in options))
     left = [(guard, of(tensor)) for guard, tensor in options if of(tensor).is_left_behind]
     if not left or any(of(t).device not in ("input", "default") for _, t in options):
@@ -146,7 +146,7 @@ def of_value(value: Value | None) -> Placement | None:
 
 
 def stands_apart(tensor: Tensor) -> bool:
-    """Whether it is on the CPU, or float32, whatever the model is."""
+    """Whether a tensor is on the CPU, or float32, whatever the model is."""
     placement = of(tensor)
     return placement.is_fixed_wide or (
         placement.device in ("default", "cpu") and bool(placement.has_axes)
@@ -159,7 +159,7 @@ def with_axes(base: Tensor, has_axes: bool | None) -> Placement:
 
 
 def may_be_number(tensor: Tensor) -> bool:
-    """As the arguments of `forward(self, height, width)` are, which have no device."""
+    """Whether a value may be a number, as in `forward(self, height, width)`, with no device."""
     own = tensor.storage
     return all(one.number_like and not one.is_tensor for one in (own, *own.number_like))
 

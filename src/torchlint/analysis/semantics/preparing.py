@@ -59,7 +59,7 @@ def unwrapped(m: Machine, model: Value) -> Value:
 
 
 def fitted(m: Machine, module: Instance) -> Wrapping | None:
-    """For a LightningModule, if all the Trainers of its programs name one strategy of this kind."""
+    """A LightningModule's wrap, if all the Trainers of its programs name one such strategy."""
     around = m.project.around(m.module.source)
     strategies = {
         dict(use.keywords).get("strategy", "").strip("'")

@@ -33,7 +33,7 @@ def inside(m: Machine, manager: Value, node: nodes.Node) -> Region:
 
 
 def _may_be_autocast(manager: Value) -> bool:
-    """As a framework's `autocast()` is, or a context that the caller supplies."""
+    """Whether a context manager is a framework's `autocast()`, or is up to the caller."""
     return type(manager) is Unknown and (not manager.origin or manager.origin.endswith("autocast"))
 
 

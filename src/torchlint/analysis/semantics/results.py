@@ -137,7 +137,7 @@ def _note_weights(equal: list[Placement]) -> None:
 
 
 def _pull(placement: Placement, tensors: list[tuple[Guard, Tensor]]) -> int:
-    """Of operands that must be on one device, the one that pulls most says which it is."""
+    """The operand that pulls most decides the device, among those that must share one."""
     if placement.device in ("default", "cpu"):
         return 3 if placement.has_axes else 0
     if placement.device == "input":  # it may be a number, or lengths that stay on the CPU
@@ -194,7 +194,7 @@ def _dtype_of_numbers(values: Iterable[Value]) -> Dtype:
 
 
 def of_values(m: Machine, name: str, arguments: dict[str, Value], place: Place) -> Placement:
-    """For a factory whose dtype is that of the numbers or the array that it is given."""
+    """The placement from a factory whose dtype is that of the numbers or array it is given."""
     values = [arguments[key] for key in facts.TYPED_BY_VALUES[name] if key in arguments]
     has_axes = _has_axes(arguments["size"]) if "size" in arguments else True
     if "data" in arguments:

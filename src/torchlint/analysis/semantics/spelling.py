@@ -71,7 +71,7 @@ def spelling(m: Machine, value: Value, depth: int = 0) -> Spelling:
 
 
 def _parts(m: Machine, text: Unknown) -> list[Value]:
-    """Of an f-string or a formatted text."""
+    """The parts of an f-string or a formatted text."""
     key: Any = next((key for key, known in m.texts.items() if known is text), ("text",))
     how, *parts = key
     if how != "text":

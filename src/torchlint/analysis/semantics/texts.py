@@ -33,7 +33,7 @@ def call_method(m: Machine, text: Const, name: str, call: Call) -> Value:
 
 
 def formatted(m: Machine, template: Const, method: str, values: list[Value]) -> Value:
-    """By `format` or `__mod__`. The same parts give the same text, wherever it is built."""
+    """A text made by `format` or `__mod__`. The same parts always give the same text."""
     parts = [settled(m, value) for value in values]
     if not _FIELD_WIDTH.search(str(template.value)):
         given: list[Value] = parts if method == "format" else [m.sequence("tuple", parts)]

@@ -23,7 +23,7 @@ def _make_to_tensor(m: Machine, call: Call) -> Value:
 
 @models(_TO_TENSOR)
 def _to_tensor(m: Machine, call: Call) -> Value:
-    """Only bytes become float32. An array of floats keeps its dtype."""
+    """The result of `ToTensor`. Only bytes become float32: floats keep their dtype."""
     image = call.get(0, "pic") or Unknown()
     if results.float64_source(image):
         return m.call(m.external("torch.from_numpy"), call.of(image))

@@ -21,7 +21,7 @@ _LONGEST_CHAIN = 8
 
 
 class Imported(NamedTuple):
-    """In a Python configuration, a value from another."""
+    """A value that a Python configuration takes from another."""
 
     path: str
     is_relative: bool
@@ -30,7 +30,7 @@ class Imported(NamedTuple):
 
 @lru_cache(maxsize=512)
 def parse(text: str, language: str) -> Document | None:
-    """None unless it is a well-formed mapping of moderate size. Callers must not change it."""
+    """A well-formed mapping of moderate size, or None. Callers must not change it."""
     if len(text) > LONGEST_TEXT:
         return None
     try:
@@ -47,7 +47,7 @@ def merged(base: object, over: object) -> Any:
 
 
 def resolved(document: Document) -> Document:
-    """With OmegaConf's `${a.b}` filled in. Its resolvers and its `???` are unknown."""
+    """A document with OmegaConf's `${a.b}` filled in. Resolvers and `???` are unknown."""
     steps = 4 * MOST_VALUES
 
     def resolve(value: object, keys: tuple[object, ...], chain: int) -> object:

@@ -97,7 +97,7 @@ class _Composition:
 
 
 def _parts_of(entry: str, inside: str) -> tuple[str | None, str, str, str | None]:
-    """Its keyword, its path from the root and as it is written, and the package that it names."""
+    """An entry's keyword, its path from the root and as written, and its package."""
     found = _ENTRY.fullmatch(entry)
     assert found  # every part is optional
     keyword, is_absolute, written, package = found.groups()

@@ -118,7 +118,7 @@ class Finder:
 
 
 def spread_out(paths: list[str]) -> list[str]:
-    """As many as are read, from all over the list, since neighbours are much alike."""
+    """As many paths as are read, from all over the list, since neighbours are much alike."""
     return paths[:: -(-len(paths) // MOST_FILES)] if paths else []
 
 

@@ -196,7 +196,7 @@ def _receiver(member: ast.stmt) -> str | None:
 
 
 def _dotted(node: ast.expr) -> str:
-    """Empty unless it is a variable or a chain of its attributes."""
+    """The dotted name of a variable or a chain of its attributes, and otherwise ""."""
     parts = []
     while isinstance(node, ast.Attribute):
         parts.append(node.attr)

@@ -25,7 +25,7 @@ class Scope(NamedTuple):
 
 
 def scope_of(folder: str) -> Scope:
-    """Without a marked project, `folder` may be a home folder, so only a package is a tree."""
+    """The files to index. Outside a project only a package is a tree: it may be a home folder."""
     root = find_root(folder)
     return Scope(root, None) if root else Scope(top_package(folder), project_folders(folder)[-1])
 

@@ -38,7 +38,7 @@ class WordTable:
 
     @classmethod
     def build(cls, files: Iterable[tuple[str, bytes, bytes]]) -> "WordTable":
-        """From each file's path, its content and the code in it."""
+        """A table made from each file's path, its content and the code in it."""
         versions, found = [], defaultdict(list)
         for position, (path, content, code) in enumerate(files):
             versions.append((path, digest(content)))

@@ -30,7 +30,7 @@ def read_declarations(path: str, text: str) -> Declarations:
 
 
 def script_requirements(text: str) -> list[Requirement]:
-    """From the block of comments in which a script lists its dependencies (PEP 723)."""
+    """The requirements in a script's block of comments (PEP 723)."""
     lines = [line.rstrip() for line in text.splitlines()]
     try:
         start = lines.index("# /// script") + 1
@@ -161,7 +161,7 @@ def _pipfile_lock(text: str) -> Declarations:
 
 
 def _entries(table: object) -> list[Requirement]:
-    """From Poetry's, Pipenv's or pixi's names, each with a constraint, a table or several."""
+    """The requirements in a table of Poetry's, Pipenv's or pixi's, in any of its forms."""
     found = []
     for name, value in _table(table).items():
         for choice in _list(value):

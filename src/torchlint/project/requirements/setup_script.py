@@ -12,7 +12,7 @@ KEYWORD = "install_requires"
 
 
 def setup_strings(text: str) -> tuple[list[str], list[str]]:
-    """Those that flow into `install_requires`, and all others."""
+    """The strings that flow into `install_requires`, and all others."""
     tree = parse_ast(text) or parse_newer_syntax(SourceFile("setup.py", text))
     if tree is None:
         return [], []

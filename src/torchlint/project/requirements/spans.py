@@ -8,7 +8,7 @@ from torchlint.project.requirements.declarations import Requirement
 
 
 def common(spans: Iterable[Span]) -> Span | None:
-    """None if no release is in all of them."""
+    """The releases that are in every span, or None if there are none."""
     spans = list(spans)
     floor = max((span.floor for span in spans if span.floor), default=None)
     limit = min((span.limit for span in spans if span.limit), default=None)
@@ -16,7 +16,7 @@ def common(spans: Iterable[Span]) -> Span | None:
 
 
 def allowed(requirements: Sequence[Requirement]) -> dict[str, list[Span]]:
-    """By package, a span for each installation that the requirements tell apart."""
+    """The spans of each package: one for each installation that the requirements tell apart."""
     found = {
         package: _alternatives([found for found in requirements if found.package == package])
         for package in sorted({found.package for found in requirements})

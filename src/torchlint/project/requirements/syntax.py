@@ -35,7 +35,7 @@ def from_conda(line: str) -> list[Requirement]:
 
 
 def from_constraint(name: str, constraint: str, is_conditional: bool = False) -> list[Requirement]:
-    """From a constraint of conda's or Poetry's, in which `|` separates alternatives."""
+    """The requirements in a constraint of conda's or Poetry's. `|` separates alternatives."""
     alternatives = re.split(r"\|+", constraint)
     lines = (name + ",".join(map(_clause, CLAUSE.finditer(part))) for part in alternatives)
     is_conditional = is_conditional or len(alternatives) > 1

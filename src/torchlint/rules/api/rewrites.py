@@ -34,7 +34,7 @@ class Rewrite:
 
 
 def is_in_string(reference: Reference) -> bool:
-    """In an f-string, new quotes may end the string, and `=` prints the code."""
+    """Whether a use is in an f-string, where new quotes may end it and `=` prints the code."""
     return any(type(node) is nodes.Opaque and node.kind == "text" for node in reference.path)
 
 

@@ -27,7 +27,7 @@ def held_back_by_prose(check: Check) -> Check:
 
 
 def torchvision_has(environment: Environment, since: Version, with_torch: Version) -> bool | None:
-    """None if unknown. Each torchvision needs one release of torch, so that tells too."""
+    """Whether torchvision has a feature, or None. Its release also follows from torch's."""
     vision, torch = environment.releases("torchvision"), environment.releases()
     if vision.surely_from(since) or torch.surely_from(with_torch):
         return True

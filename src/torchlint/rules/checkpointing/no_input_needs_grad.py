@@ -130,7 +130,7 @@ class _Model:
         return None
 
     def _start_of_training(self, switch: Switch) -> float | None:
-        """None if it is not trained here: whoever gets the model may yet see to its embeddings."""
+        """The time when training starts. None if that is elsewhere, in code that may unfreeze."""
         if switch.is_trainer:
             starts: list[Event] = [call for call in self._calls if callees.method(call) == "train"]
         else:

@@ -54,7 +54,7 @@ class Recomputation:
         ]
 
     def _tells_the_runs_apart(self) -> bool:
-        """In a reentrant checkpoint, grad is on only in the second run."""
+        """Whether the function asks if grad is on, as it is only in a reentrant second run."""
         segment = self._segment
         inside = self._graph.journal.during(Invocation, segment.time, segment.end)
         return segment.reentrant is not False and any(
@@ -176,7 +176,7 @@ def _tallied(function: nodes.Function) -> Iterator[list[nodes.Node]]:
 
 
 def _is_another_tensor(store: Store) -> bool:
-    """It is not, if it is the old one on another device, or a cache that is built again."""
+    """Whether a stored tensor is new: not the old one moved, nor a cache that is rebuilt."""
     tensor = known_tensor(store.value)
     is_conditional = store.guard != store.place.frame.guard
     return tensor is not None and tensor.storage.made_by not in names.MOVES and not is_conditional

@@ -17,7 +17,7 @@ class Refusal:
 
 
 def refusals(journal: Journal, segment: Segment) -> Iterator[Refusal]:
-    """Of the checkpointed function, or of the one that a wrapper hands its `*args` on to."""
+    """The refusals by the checkpointed function, or the one that it hands its `*args` on to."""
     if segment.is_hand_written:
         return
     for call in journal.during(Invocation, segment.time, segment.end):

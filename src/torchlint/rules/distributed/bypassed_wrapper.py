@@ -77,7 +77,7 @@ class Bypass:
 
 
 def bypasses(journal: Journal) -> Iterator[Bypass]:
-    """Only of wrappers that are never called with grad on: one call arms the next backward."""
+    """The bypasses of wrappers never called with grad on: one call arms the next backward."""
     used = {_site(call.wrapping) for call in journal.all(WrapperCall) if call.grad}
     for step in wrapped.steps(journal):
         wrapping = step.wrapping
@@ -153,7 +153,7 @@ def _may_be_averaged(journal: Journal, step: wrapped.WrappedBackward) -> bool:
 
 
 def _reads_gradients(place: Place) -> bool:
-    """Whether its function has a `.grad`. What is reduced may be a flat copy, of unknown origin."""
+    """Whether a place's function has a `.grad`. What is reduced may be a flat copy."""
     if type(place.node) in (nodes.Function, nodes.Class):
         return False  # an entry, and no call
     around = place.function.node if place.function else place.node

@@ -22,7 +22,7 @@ from torchlint.knowledge import distributed
 
 
 def collectives(journal: Journal) -> Iterator[Invocation]:
-    """Of any group, in order of time."""
+    """The collectives of any group, in order of time."""
     wrappings = journal.all(Wrapping)
     wrappers = {found.wrapper for found in wrappings if found.kind == "fsdp"}
     sharded = {found.wrapper or found.module for found in wrappings if found.kind != "ddp"}
@@ -73,13 +73,13 @@ def _gathers_state(event: Invocation, sharded: set[Value]) -> bool:
 
 
 def _is_deepspeed_engine(value: Value) -> bool:
-    """It is the first item of what `initialize` gives."""
+    """Whether a value is the first item of what `deepspeed.initialize` gives."""
     whole = value.parent if type(value) is Unknown and not value.name else None
     return type(whole) is Unknown and whole.origin == distributed.DEEPSPEED_ENGINE
 
 
 def _is_sharded_trainer(journal: Journal, value: Value) -> bool:
-    """Whether it is transformers' Trainer, with FSDP or with ZeRO-3 among settings in sight."""
+    """Whether a value is transformers' Trainer, with FSDP or ZeRO-3 among its settings."""
     for made in trainers(journal):
         if value in (made.place.result, callees.receiver(made)):
             settings = trainer_settings(made) or {}
@@ -94,7 +94,7 @@ def _is_sharded_trainer(journal: Journal, value: Value) -> bool:
 
 
 def _is_framework(value: Value | None) -> bool:
-    """Whether it is an Accelerator, a Fabric, Lightning's Trainer or a part of that."""
+    """Whether a value is an Accelerator, a Fabric, Lightning's Trainer or a part of that."""
     if type(value) is not Unknown:
         return _is_lightning(value)
     if distributed.FRAMEWORK.fullmatch(value.origin) or "is_global_zero" in value.members:

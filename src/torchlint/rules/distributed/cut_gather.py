@@ -75,7 +75,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _advice(context: Context) -> str:
-    """With no release declared, the name that every recent one has."""
+    """The gather to recommend. With no release declared, one that every recent torch has."""
     torch = context.environment.releases()
     oldest = torch.oldest or torch.in_prose or ((0, 0) if torch.is_declared else (2, 13))
     return next(name for since, name in GATHERS_WITH_GRADIENTS.items() if since <= oldest)

@@ -22,7 +22,7 @@ class DroppedResults:
     def _is_dropped(
         self, place: Place, node: nodes.Node, index: int | None, seen: frozenset[nodes.Node]
     ) -> bool:
-        """With an index, the result is that item of the tuple which `node` gives."""
+        """Whether a node's result is dropped or, with an index, that item of it."""
         if node in seen:
             return False
         seen |= {node}

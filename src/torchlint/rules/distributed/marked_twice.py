@@ -206,7 +206,7 @@ def _is_dormant(journal: Journal, segment: Segment, wrap: Place) -> bool:
 
 
 def _is_one_layer(parameter: Tensor, fork: Place) -> bool:
-    """In a list whose length is not known, one sample stands for several layers."""
+    """Whether a parameter is one layer's. In a list of unknown length, one stands for several."""
     for parent in queries.with_parents(parameter.storage.owner or parameter):
         if parent is fork.receiver:
             break

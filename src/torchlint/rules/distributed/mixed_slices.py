@@ -91,7 +91,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def slices_reduced(journal: Journal) -> Iterator[tuple[Place, nodes.Node]]:
-    """In the backward of a gather, each `all_reduce` of the rank's own slice, with that slice."""
+    """Each `all_reduce` of the rank's own slice in a gather's backward, with that slice."""
     gathers = (event.place.function for event in callees.calls(journal, *distributed.GATHERS))
     classes = {function.owner.node for function in gathers if function and function.owner}
     for event in callees.calls(journal, "torch.distributed.all_reduce"):
@@ -108,7 +108,7 @@ def slices_reduced(journal: Journal) -> Iterator[tuple[Place, nodes.Node]]:
 
 
 def _is_own_slice(node: nodes.Node, backward: nodes.Function) -> bool:
-    """Whether it is one part of the incoming gradients, picked neither by a loop nor a constant."""
+    """Whether a node is one part of the incoming gradients, picked by no loop or constant."""
     if type(node) is not nodes.Subscript or type(node.value) is not nodes.Name:
         return False
     loops = any(isinstance(part, nodes.For | nodes.Clause) for part in nodes.walk(backward))

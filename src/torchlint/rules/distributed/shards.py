@@ -12,7 +12,7 @@ _PLAIN_CLIPS = ("torch.nn.utils.clip_grad_norm_", "torch.nn.utils.clip_grad.clip
 
 
 def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
-    """Those made from parameters that a wrap then replaces, if none is made afterwards."""
+    """The optimizers whose parameters a wrap then replaces, if none is made afterwards."""
     wrappings = [found for found in journal.all(Wrapping) if found.keeps_parameters is False]
     results = (event.place.result for event in (journal.all(Invocation) if wrappings else ()))
     made = dict.fromkeys(result for result in results if type(result) is Optimizer)
@@ -30,7 +30,7 @@ def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
 
 
 def plain_clips(journal: Journal) -> Iterator[tuple[Place, Place]]:
-    """Unless the wrapper's own method is called too, so that the code tells them apart."""
+    """The plain clips of sharded gradients, unless the wrapper's own method is called too."""
     wrappings = [found for found in journal.all(Wrapping) if found.shards_gradients]
     clips = callees.calls(journal, "clip_grad_norm_") if wrappings else []
     if any(type(event.callee) is Builtin for event in clips):
@@ -47,7 +47,7 @@ def plain_clips(journal: Journal) -> Iterator[tuple[Place, Place]]:
 
 
 def _is_of(parameter: Tensor, wrapping: Wrapping) -> bool:
-    """Whether it is one of the wrapped module's parameters, or stands for some."""
+    """Whether a parameter is one of the wrapped module's, or stands for some."""
     owner, group = parameter.storage.owner, parameter.storage.group
     if owner is None or parameter.storage.role != "parameter":
         return False

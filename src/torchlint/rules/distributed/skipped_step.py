@@ -113,7 +113,7 @@ def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
 
 
 def _after_no_sync(journal: Journal) -> Iterator[Backward]:
-    """Those through a model that is out of sight, but has a wrapper's `no_sync`."""
+    """The backwards through a model that is out of sight, but has a wrapper's `no_sync`."""
     pauses = callees.calls(journal, ".no_sync")
     wrappers = {callees.receiver(c) for c in pauses if not (callees.function(c) or c.call.values())}
     calls = journal.all(Invocation) if wrappers else []

@@ -193,7 +193,7 @@ class _Search:
         )
 
     def _methods_run(self, module: Instance) -> list[nodes.Function]:
-        """Those that a step ran, and those that they mention in a branch that it did not take."""
+        """The methods that a step ran, and those that they mention in a branch not taken."""
         methods = _methods(module)
         found = [method for method in methods if method in self._functions]
         for method in found:

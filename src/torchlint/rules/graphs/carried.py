@@ -40,7 +40,7 @@ def _is_used_up(graph: Graph, result: GraphNode) -> bool:
 
 
 def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
-    """Whether it is a call of a part of another object, which forward calls too."""
+    """Whether a node is a call of a part of another object, which forward calls too."""
     layer = evidence.supposed_layer(node)
     if layer is None or type(layer.parent) is not Unknown:
         return False
@@ -48,7 +48,7 @@ def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
 
 
 def is_built_by_module(place: Place) -> bool:
-    """Whether it is in the constructor of one of the project's modules."""
+    """Whether a place is in the constructor of one of the project's modules."""
     frame = place.frame.constructor
     return bool(frame and frame.in_project and frame.receiver and queries.is_module(frame.receiver))
 

@@ -112,7 +112,7 @@ class Cuts:
 
     @cached_property
     def _sources(self) -> dict[Value | Place, _Source]:
-        """By place and by result. The calls around the innermost place only pass a result on."""
+        """Sources by place and by result. Calls around the innermost place pass a result on."""
         found: dict[Value | Place, _Source] = {}
         for operation in self._journal.all(Operation):
             place, operands = operation.place, list(operation.arguments.values())
@@ -129,7 +129,7 @@ class Cuts:
 
 
 def _is_fully_known(loss: Value) -> bool:
-    """Whether it is a tensor that nothing out of sight can have given a graph."""
+    """Whether a loss is a tensor that nothing out of sight can have given a graph."""
     tensors = map(queries.known_tensor, queries.alternatives(loss))
     return all(tensor and not tensor.history.is_uncertain for tensor in tensors)
 

@@ -82,7 +82,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_computation(place: Place) -> bool:
-    """Whether it is an augmented assignment whose operand may take part in the graph."""
+    """Whether a place is an augmented assignment whose operand may take part in the graph."""
     return type(place.node) is nodes.AugAssign and any(
         tensor.history.node or tensor.history.is_uncertain
         for _, value in (place.inputs or [])[1:]

@@ -60,7 +60,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def in_bfloat16(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
-    """Each with the cast or the autocast that gave it that dtype."""
+    """The conversions of bfloat16, each with the cast or the autocast that gave that dtype."""
     seen = moves.Moves(journal)
     for event in in_project(journal):
         dtype, cause = event.placement.dtype(), event.placement.dtype_from

@@ -38,7 +38,7 @@ class DeviceMismatch:
 
 
 def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
-    """Those that a forward or a loss makes, or takes from a global. One for each expression."""
+    """CPU tensors that a forward or a loss makes, or takes from a global. One per expression."""
     mismatches, found = _Mismatches(journal), set()
     for mismatch in mismatches:
         if mismatch.made.in_project and mismatch.made.node not in found:
@@ -98,7 +98,7 @@ def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
 
 
 def may_be_moved_by_hand(store: Store) -> bool:
-    """Whether its class assigns the attribute again, or has a way of its own to move."""
+    """Whether an attribute's class assigns it again, or has a way of its own to move."""
     cls = store.owner.cls if type(store.owner) is Instance else None
     bodies = [base.node for base in (cls and cls.mro) or () if type(base) is Class]
     for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
@@ -130,7 +130,7 @@ class _Mismatches:
                     yield DeviceMismatch(made, use)
 
     def is_reached(self, mismatch: DeviceMismatch) -> bool:
-        """Asked last, since it is costly."""
+        """Whether some run meets the mismatch. Asked last, since it is costly."""
         use = mismatch.mixture
         is_allowed_for = any(map(moves.allows_for_devices, (mismatch.made, use.place)))
         return not is_allowed_for and self._journal.logic.can_happen(use.place.guard, use.guard)
@@ -188,7 +188,7 @@ class _Mismatches:
         }
 
     def is_on_cpu(self, loader: Value) -> bool:
-        """Its dataset shows it, or other code that moves its batches to the device."""
+        """Whether a loader's dataset, or code that moves its batches, shows it on the CPU."""
         is_declared = type(loader) is Unknown and bool(loader.name)
         return loader in self._moved_from if is_declared else _gives_cpu_tensors(loader)
 
@@ -223,7 +223,7 @@ def _scatters(callee: Value) -> bool:
 
 
 def _gives_cpu_tensors(source: Value) -> bool:
-    """For a loader, a dataset or what they are made of."""
+    """Whether a loader, a dataset or what they are made of gives tensors on the CPU."""
     return all(map(_is_on_cpu, queries.alternatives(source)))
 
 

@@ -31,7 +31,7 @@ def mismatches(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[DtypeMisma
 
 
 def is_reached(journal: Journal, mismatch: DtypeMismatch) -> bool:
-    """Asked last, since it is costly, and a float32 script has a mismatch at most of its layers."""
+    """Whether some run meets a mismatch. Asked last: it is costly, and mismatches are many."""
     use = mismatch.mixture
     is_allowed_for = any(map(moves.allows_for_dtypes, (mismatch.made, use.place)))
     return not is_allowed_for and journal.logic.can_happen(use.place.guard, use.guard)

@@ -80,7 +80,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def singles(journal: Journal) -> Iterator[DtypeMismatch]:
-    """Those without a `cast` are harmless unless another program puts the model in half precision.
+    """The float32 operands. Without a `cast`, only a program in half precision is harmed.
 
     There is one for each expression and entry.
     """

@@ -64,7 +64,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
-    """Each with the call that moved the tensor, or the model that computed it."""
+    """The conversions on a GPU, each with the call that moved the tensor or its model."""
     seen = moves.Moves(journal)
     for event in in_project(journal):
         move = seen.off_cpu(event.placement, event)

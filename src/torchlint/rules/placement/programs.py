@@ -86,7 +86,7 @@ def _about_program(context: Context, kind: str) -> Iterator[Fact]:
 
 
 def _enters_device(call: Invocation) -> bool:
-    """As `with torch.device(...)` does, which may be around a model's construction."""
+    """Whether a call is `with torch.device(...)`, which may be around a model's making."""
     is_meta = any(getattr(given, "value", "") == "meta" for given in call.call.values())
     parents = statements.ancestors(call.place)[:1]
     return not is_meta and any(type(parent) is nodes.With for parent in parents)
@@ -119,7 +119,7 @@ def _classes_in(model: Instance) -> set[Class]:
 
 
 def _may_be_own_model(value: Unknown) -> bool:
-    """Whether it is used as a module, and is neither a library's nor a part of another."""
+    """Whether a value is used as a module, and is neither a library's nor part of another."""
     network = value.network
     if network is None or type(network.parent) is Instance:
         return False

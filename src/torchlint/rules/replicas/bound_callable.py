@@ -127,7 +127,7 @@ def _is_patch(store: Store) -> bool:
 
 
 def _is_alias_of_unseen_method(journal: Journal, store: Store) -> bool:
-    """As in `model.forward = model.features`, unless the file has put that attribute there."""
+    """Whether a store is like `model.forward = model.features`, of an attribute not seen set."""
     value = store.value
     return (
         type(value) is Unknown

@@ -92,7 +92,7 @@ class NamedParameter:
 
 
 def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter | None:
-    """For all the runs of one expression."""
+    """The parameter that one expression gets in all its runs."""
     place = reads[0].place
     module, function = _module_expression(place.node), place.function
     if module is None or not function or not function.owner or not function.node.parameters:
@@ -129,7 +129,7 @@ def _is_own_class(function: Function, cls: Value | None) -> bool:
 def _way_to(
     module: Value, written: nodes.Node, method: Function | None
 ) -> tuple[PathPart, ...] | None:
-    """From `self` to a child that the method's own class makes, rather than being handed it."""
+    """The path from `self` to a child that the method's own class makes, and is not handed."""
     if not isinstance(written, nodes.Attribute | nodes.Subscript):
         return ()
     parent = queries.parent_of(module)

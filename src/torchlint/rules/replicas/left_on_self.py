@@ -76,7 +76,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def lost_stores(journal: Journal) -> Iterator[tuple[Store, Load | None]]:
-    """Each with the caller's read of it, or with None if it is the next forward that needs it."""
+    """The lost stores, each with the caller's read, or None if the next forward needs it."""
     reads: defaultdict[tuple[Value, str], list[Load]] = defaultdict(list)
     for load in journal.all(Load):
         reads[load.owner, load.name].append(load)

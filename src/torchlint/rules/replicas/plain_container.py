@@ -222,7 +222,7 @@ def _is_made_for(part: Value, store: Store) -> bool:
 
 
 def _is_one_of_a_series(part: Value, store: Store) -> bool:
-    """Whether its owner makes it in a loop, which may have more iterations under other settings."""
+    """Whether a layer's owner makes it in a loop, which other settings may make longer."""
     stack = part.made.stack() if type(part) is Instance else []
     return any(place.receiver is store.owner and is_in_loop(place) for place in stack)
 

@@ -26,7 +26,7 @@ def kept_for_forward(journal: Journal) -> Iterator[Kept]:
 
 
 def each_kept_for_forward(journal: Journal) -> Iterator[Kept]:
-    """The same, for each of the values that the branches of a constructor give an attribute."""
+    """The kept values, one for each that the branches of a constructor give an attribute."""
     for load in journal.all(Load):
         for value in queries.alternatives(load.value) if load.place.in_forward else ():
             store = _source(load, value)
@@ -47,7 +47,7 @@ def is_wrapper(value: Value) -> bool:
 
 
 def may_be_replicated(journal: Journal, module: Value) -> bool:
-    """Whether it is part of a model. A loss without weights is seldom wrapped."""
+    """Whether a module is part of a model. A loss without weights is seldom wrapped."""
     if type(module) is not Instance:
         return type(module) is Unknown
     parents = list(queries.with_parents(module))

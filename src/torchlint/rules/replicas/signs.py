@@ -7,13 +7,13 @@ from torchlint.rules.context import Context, Subject
 
 
 def unless_used(context: Context, subject: Subject) -> Hold | None:
-    """For code that is common, and harmless without DataParallel."""
+    """The hold for code that is common, and harmless without DataParallel."""
     is_used = replicas.uses_data_parallel(context.at(subject).surroundings)
     return None if is_used else Hold(DATA_PARALLEL, "the project is not seen to use it")
 
 
 def if_ruled_out(context: Context, subject: Subject) -> Hold | None:
-    """For code that a model's users may well wrap."""
+    """The hold for code that a model's users may well wrap."""
     around = context.at(subject).surroundings
     if replicas.switches_replicas_off(around):
         return Hold(DATA_PARALLEL, "the project switches it off in Trainer", "code")

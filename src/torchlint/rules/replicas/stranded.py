@@ -23,7 +23,7 @@ _TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
 
 
 def plain_tensors(journal: Journal) -> Iterator[tuple[Kept, Operation]]:
-    """Those that are neither parameter nor buffer, each with where it meets a replica's tensor."""
+    """Tensors that are neither parameter nor buffer, each with where it meets a replica's."""
     for kept in kept_for_forward(journal):
         tensor, store = kept.value, kept.store
         if type(tensor) is not Tensor or tensor.storage.role or tensor.history.node:
@@ -36,7 +36,7 @@ def plain_tensors(journal: Journal) -> Iterator[tuple[Kept, Operation]]:
 
 
 def saved_devices(journal: Journal) -> Iterator[Kept]:
-    """Those that name one GPU, and that forward passes to something."""
+    """The kept devices that name one GPU, and that forward passes to something."""
     for kept in kept_for_forward(journal):
         if _names_one_gpu(kept.value) and _is_passed(journal, kept.load):
             if may_be_replicated(journal, kept.store.owner):

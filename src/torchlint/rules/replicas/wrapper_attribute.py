@@ -79,7 +79,7 @@ def missing_attributes(journal: Journal) -> Iterator[MissingAttribute]:
 
 
 def _follows_wrap(load: Load) -> bool:
-    """Whether it reads a variable that its own function last sets, on every way, to the wrapper."""
+    """Whether a load reads a variable that its function last sets, always, to the wrapper."""
     read, made = load.place, load.owner.made
     variable = getattr(read.node, "value", None)
     if type(variable) is not nodes.Name or not read.shares_call_with(made):

@@ -69,7 +69,7 @@ def spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
 
 
 def _inputs(place: Place) -> Iterator[tuple[nodes.Node, Value]]:
-    """Its parts with their values. A list that is written out gives its items."""
+    """A place's parts with their values. A list that is written out gives its items."""
     for node, value in place.inputs or []:
         is_plain = type(node) is nodes.Display and nodes.Starred not in map(type, node.items)
         if is_plain and type(value) is Sequence and value.exact:

@@ -46,7 +46,7 @@ class LayerChanges:
         )
 
     def may_be_bypassed(self, layer: Instance) -> bool:
-        """Whether one that returns its input, such as an Identity, may take a layer's place."""
+        """Whether a layer that returns its input, such as an Identity, may replace this one."""
         parent = queries.parent_of(layer)
         facts = operators.layer(layer.layer)
         if facts and "inplace" in facts.constructor:

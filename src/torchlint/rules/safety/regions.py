@@ -9,7 +9,7 @@ from torchlint.project.modules import LoadedModule
 
 
 class Regions:
-    """Each is a byte for every character of the text, so that a question takes no search."""
+    """Regions as a byte for every character of the text, so that a question takes no search."""
 
     def __init__(self, module: LoadedModule) -> None:
         size = len(module.source.text) + 1
@@ -55,7 +55,7 @@ def _mark(region: bytearray, start: int, end: int, is_inside: bool = True) -> No
 
 
 def _carries_on(handler: nodes.Handler) -> bool:
-    """Whether it may catch one of torch's errors, and then lets the program continue."""
+    """Whether a handler may catch one of torch's errors, and then lets the program continue."""
     caught = handler.caught.items if type(handler.caught) is nodes.Display else [handler.caught]
     if all(kind and last_name(kind) in errors.NOT_FROM_FAULTS for kind in caught):
         return False

@@ -55,7 +55,7 @@ class SureTensors:
         self._parents: dict[nodes.Module, dict[Node, Node]] = {}
 
     def holds(self, place: Place, subject: Node | str, is_imported: bool) -> bool:
-        """For an expression of a place's statement, or a variable as that statement begins.
+        """Whether an expression of a place's statement, or a variable before it, is a tensor.
 
         Unless its file `is_imported`, the calls of a function that are written there are all.
         """
@@ -150,7 +150,7 @@ class SureTensors:
         return False
 
     def _is_usable(self, node: Node | None, known: frozenset[str]) -> bool:
-        """For where None would raise. Nothing else can take a parameter's or a buffer's place."""
+        """Whether a node is a tensor unless None. Nothing else replaces a parameter or buffer."""
         held = [queries.known_tensor(value) for value in self._loads.get(node, ())] if node else []
         is_registered = bool(held) and all(tensor and tensor.storage.role for tensor in held)
         return is_registered or self.gives_tensor(node, known)
@@ -386,6 +386,6 @@ def _bound(statement: Node) -> frozenset[str]:
 
 
 def _bound_within(statement: Node) -> frozenset[str]:
-    """Those that the expressions of a statement bind, in a comprehension or with `:=`."""
+    """The variables that a statement's expressions bind, in a comprehension or with `:=`."""
     parts = (getattr(statement, field, None) for field in ("value", "test", "iterable", "manager"))
     return frozenset().union(*(_bound(part) for part in parts if isinstance(part, Node)))

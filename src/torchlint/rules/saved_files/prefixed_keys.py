@@ -125,7 +125,7 @@ def _findings(context: Context, load: Load, restore: Restore) -> Iterator[Findin
 
 
 def _is_exact(context: Context, load: Load, restore: Restore) -> bool:
-    """Whether it is into a known model, of keys that nothing may have rewritten since the load."""
+    """Whether a restore is into a known model, of keys that nothing may have rewritten."""
     around = context.at(load.call.place).surroundings
     return (
         bool(restore.models)

@@ -83,7 +83,7 @@ def _pass_after(context: Context, clip: Invocation) -> tuple[Backward, Optimizer
 
 
 def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, OptimizerStep] | None:
-    """For a function that makes one update, in a loop that is out of sight."""
+    """The backward and step before a clip, in a function whose loop is out of sight."""
     timeline = context.timeline
     step = timeline.previous(timeline.steps, clip)
     backward = step and timeline.previous(timeline.backwards, step)

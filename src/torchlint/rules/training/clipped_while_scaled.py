@@ -100,7 +100,7 @@ def scaled_clips(
 def _is_scaled_by_callers(
     timeline: Timeline, around: Surroundings, clip: Invocation, step: Invocation
 ) -> bool:
-    """For a function that only makes the update: neither its file nor a caller's ever unscales."""
+    """Whether a function only makes the update, and neither it nor a caller unscales."""
     scaler, entry = receiver(step), clip.place.stack()[0].node
     if (
         type(entry) is not nodes.Function

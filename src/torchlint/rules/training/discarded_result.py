@@ -145,7 +145,7 @@ def _assign(context: Context, place: Place, statement: nodes.Node) -> Fix | None
 
 
 def position_of(discarded: Place) -> Position:
-    """For a call that is a statement of its own."""
+    """The position of a call that is a statement of its own."""
     statement, parent = ancestors(discarded)[:2]
     blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
     return Position(statement, parent, next(list(block) for block in blocks if statement in block))

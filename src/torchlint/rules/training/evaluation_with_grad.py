@@ -106,7 +106,7 @@ def _switch_to_eval(context: Context, call: Invocation) -> Invocation | None:
 def _also_trains(
     context: Context, switch: Invocation, call: Invocation, iteration: Iteration
 ) -> bool:
-    """In a loop that also trains, the model may be a frozen part of the objective."""
+    """Whether the loop also trains, so that the model may be a frozen part of the objective."""
     timeline = context.timeline
     around = next(
         (each for each in timeline.iterations(call) if each.time > switch.time), iteration

@@ -98,7 +98,7 @@ def _trains(context: Context, forward: Invocation, switch: Invocation) -> bool:
 
 
 def _is_in_eval(context: Context, forward: Invocation) -> bool:
-    """Whether it trains in eval mode from the start, which is a choice."""
+    """Whether the model trains in eval mode from the start, which is a choice."""
     timeline, model = context.timeline, forward.callee
     switch = timeline.previous(timeline.calls_on(model, ".eval"), forward)
     return bool(switch and not timeline.next(timeline.calls_on(model, ".train"), switch, forward))

@@ -63,7 +63,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _changes_nothing(store: Store) -> bool:
-    """Whether it would only turn grad off for a tensor that is known to need none."""
+    """Whether a store would only turn grad off for a tensor that is known to need none."""
     tensor, is_off = store.owner, type(store.value) is Const and store.value.value is False
     if not is_off or type(tensor) is not Tensor or not tensor.storage.place:
         return False

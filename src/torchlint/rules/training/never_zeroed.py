@@ -119,7 +119,7 @@ class Zeroing:
                 )
 
     def _steps_every_nth(self, step: OptimizerStep, iteration: Iteration) -> bool:
-        """Such a step is met once, in the iteration that stands for all later ones."""
+        """Whether a step is periodic. It is met once, in the iteration for all later ones."""
         timeline, optimizer = self._timeline, step.optimizer
         is_new = type(optimizer) is Optimizer and optimizer.made.time > iteration.place.time
         if is_new or timeline.iterations_of_loop(iteration)[0] is iteration:
@@ -155,7 +155,7 @@ class Zeroing:
         )
 
     def _is_rare(self, store: Store) -> bool:
-        """Whether it follows only every n-th step, and so cannot serve the others."""
+        """Whether a store follows only every n-th step, and so cannot serve the others."""
         step = self._timeline.previous(self._timeline.steps, store)
         return bool(
             step
@@ -177,7 +177,7 @@ class Zeroing:
         ]
 
     def _zeroes_itself(self, optimizer: Value) -> bool:
-        """Whether its own `step` may do it, or a hook."""
+        """Whether an optimizer's own `step` may zero the gradients, or a hook."""
         if self._timeline.calls(*training.GRADIENT_HOOKS) or self._timeline.is_run_by_deepspeed:
             return True
         if type(optimizer) is not Optimizer:
@@ -216,7 +216,7 @@ class Zeroing:
 
     @cached_property
     def _calls_on_self(self) -> list[Invocation]:
-        """Those on an instance that stands for any of its class."""
+        """The method calls on an instance that stands for any of its class."""
         entered = {event.instance for event in self._timeline.journal.all(Definition)}
         return [
             call
@@ -256,7 +256,7 @@ def _gets_hold(call: Invocation, optimizer: Value, keepers: set[object]) -> bool
 
 
 def _may_be_held(value: Value, optimizer: Value) -> bool:
-    """Whether it can be one of an optimizer's parameters, which an activation is not."""
+    """Whether a value can be one of an optimizer's parameters, which an activation is not."""
     tensor = tensor_of(value)
     if tensor is None or tensor.storage.role or type(optimizer) is not Optimizer:
         return True
@@ -265,7 +265,7 @@ def _may_be_held(value: Value, optimizer: Value) -> bool:
 
 
 def _is_apart(other: Value, optimizer: Value) -> bool:
-    """Whether it is an optimizer of other networks."""
+    """Whether a value is an optimizer of other networks."""
     ours, theirs = modules_of(optimizer), modules_of(other)
     return bool(ours and theirs) and not any(
         identity(parent) is identity(outer)

@@ -63,7 +63,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_move(event: Operation) -> bool:
-    """Whether it names a device, and not only a dtype."""
+    """Whether a transfer names a device, and not only a dtype."""
     return event.name == "cuda" or any(
         type(value) is not External and not (type(value) is Unknown and value.kind == "dtype")
         for _, value in (event.place.inputs or [])[1:2]

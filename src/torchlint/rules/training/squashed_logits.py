@@ -64,6 +64,6 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _picks_probabilities(loss: Operation) -> bool:
-    """Without a reduction, `nll_loss` is a way to gather each target's entry."""
+    """Whether an `nll_loss` has no reduction, and so only gathers each target's entry."""
     reduction = loss.arguments.get("reduction")
     return loss.name == "nll_loss" and type(reduction) is Const and reduction.value == "none"

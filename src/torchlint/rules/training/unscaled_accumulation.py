@@ -88,7 +88,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def starts_from_a_mean(timeline: Timeline, backward: Backward) -> bool:
-    """Whether it starts right at a loss of torch's that does not grow with its batch."""
+    """Whether a backward starts at a loss of torch's that does not grow with its batch."""
     roots = [root for _, root in backward.roots]
     if not roots or not all(is_criterion(root.operation) for root in roots):
         return False

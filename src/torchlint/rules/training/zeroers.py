@@ -50,7 +50,7 @@ class Zeroers:
         )
 
     def any_named(self, name: str) -> bool:
-        """Whether one has this name. A receiver of unknown class may have it as a method."""
+        """Whether a zeroing function has this name. An unknown receiver may have it."""
         paths = self._files.intersection(self._around.files_defining(name)) if self._files else ()
         return any(
             module is None or any(node.name == name for node in _zeroers_in(module.ir))
@@ -81,7 +81,7 @@ def _subclasses_in(root: nodes.Module, base: nodes.Class) -> list[nodes.Class]:
 
 
 def _has_unresolved_base(instance: Instance) -> bool:
-    """Whether it may inherit from a class of the project that the analysis did not find."""
+    """Whether an instance may inherit from a project's class that was not found."""
     return any(
         not base.name.startswith(("torch.", "builtins.", "abc.", "typing."))
         if type(base) is External

@@ -87,7 +87,7 @@ def _fixes(context: Context, site: InvalidatingWrite) -> Iterator[Fix | None]:
 
 
 def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[InvalidatingWrite]:
-    """Those that write to activations, and do not raise at once."""
+    """The writes to activations that do not raise at once."""
     logic = graph.logic
     groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
     for found in graph.overwrites:

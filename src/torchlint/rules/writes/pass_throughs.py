@@ -92,7 +92,7 @@ class PassThroughs:
 
 
 def _may_be_empty(layer: Instance) -> bool:
-    """Whether it is a Sequential whose call spells out no layer."""
+    """Whether a layer is a Sequential whose call spells out no layer."""
     if layer.layer != "torch.nn.Sequential":
         return False
     given = [each.value for each in getattr(layer.made.node, "arguments", ()) if not each.keyword]
@@ -101,7 +101,7 @@ def _may_be_empty(layer: Instance) -> bool:
 
 
 def _may_be_skipped(place: Place, later: nodes.Node | None) -> bool:
-    """Whether its function can get to a later node without running it, or else to its end."""
+    """Whether a place's function can get to a later node, or its end, without running it."""
     position = Position(place)
     if later is None and sum(type(node) is nodes.Return for node in position.nodes) > 1:
         return True
@@ -130,7 +130,7 @@ def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Link, Tensor]]]:
 
 
 def _steps(journal: Journal) -> Iterator[tuple[Link, Value, Value]]:
-    """Each with its first argument and its result."""
+    """The operations and calls, each with its first argument and its result."""
     for operation in journal.all(Operation):
         if operation.operands and operation.place.result and not operation.name[0].isupper():
             yield operation, operation.operands[0], operation.place.result

@@ -23,7 +23,7 @@ def twin_forms(write: Write) -> list[Form]:
 
 
 def is_interchangeable(write: Write, operation: Operation) -> bool:
-    """In float32, in half precision and under autocast."""
+    """Whether a write equals its twin in float32, in half precision and under autocast."""
     forms = twin_forms(write)
     return bool(forms) and all(
         _keeps_strides(write, form) and all(_keeps_dtype(write, operation, form, m) for m in MODES)

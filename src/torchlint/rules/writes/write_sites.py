@@ -93,7 +93,7 @@ class WriteSite:
         )
 
     def makes_one_of(self, saves: list[Save]) -> bool:
-        """Whether its own statement saves the tensor."""
+        """Whether the write's own statement saves the tensor."""
         return any(
             self.statement.start <= place.node.start < self.statement.end
             for save in saves
@@ -141,7 +141,7 @@ class WriteSite:
         )
 
     def is_unseen_in(self, tensor: Tensor, write: Write, rebound: str | None = None) -> bool:
-        """The same, had the write been to this tensor."""
+        """Whether nothing would miss the write, had it been to this tensor."""
         is_hooked = self._pass_throughs.may_be_hooked(tensor)
         return not is_hooked and self._is_unseen(replace(write, tensor=tensor), rebound)
 

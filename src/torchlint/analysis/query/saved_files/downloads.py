@@ -9,7 +9,7 @@ from torchlint.knowledge import saved_files as facts
 
 
 def is_downloaded(origins: Origins, load: Invocation) -> bool:
-    """Whether its path is made from a download's result, or something downloads to that path."""
+    """Whether a load's path is made from a download's result, or is a download's target."""
     journal, path = origins.journal, load.call.get(0, "f")
     fetches = [
         call

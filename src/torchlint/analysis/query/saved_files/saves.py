@@ -142,7 +142,7 @@ def entries(value: Value) -> dict[str, Value]:
 
 
 def _is_loaded(value: Value) -> bool:
-    """As what a resumed run reads from its checkpoint is."""
+    """Whether a value comes from `torch.load`, as what a resumed run reads does."""
     return any(
         getattr(parent, "origin", "") in facts.LOADS for parent in queries.with_parents(value)
     )
