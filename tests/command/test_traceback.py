@@ -333,10 +333,10 @@ def test_suspects_are_ranked_by_what_the_error_says(workspace, tensor, line):
 @pytest.mark.parametrize(
     ("before", "after", "command"),
     [
-        ([], "", "python -m torchlint.trace jobs/train.py ARGS"),
-        ([], LAUNCHER, "torchrun OPTIONS -m torchlint.trace jobs/train.py ARGS"),
-        ([("<frozen runpy>", 198, "_run_module_as_main")], "", "trace -m jobs.train ARGS"),
-        ([("<ipython-input-3-9f>", 1, "<module>")], "", "with tracing():"),
+        ([], "", "torchlint --run jobs/train.py ARGS"),
+        ([], LAUNCHER, "torchlint --run torchrun OPTIONS jobs/train.py ARGS"),
+        ([("<frozen runpy>", 198, "_run_module_as_main")], "", "--run -m jobs.train ARGS"),
+        ([("<ipython-input-3-9f>", 1, "<module>")], "", "%load_ext torchlint"),
     ],
 )
 def test_command_that_traces_the_run(workspace, before, after, command):
@@ -380,7 +380,7 @@ def test_nan_leads_to_the_forward_call(workspace):
     log = f"{warning}the error:{frames.partition(':')[2]}{traceback(error, SCRIPT)}"
     said = workspace.run("--traceback", "-", stdin=log).err
     assert "backward failed ran at net.py:3:5" in said and "raised at" not in said
-    assert "`torch.where`" in said and "torchlint.trace train.py" in said
+    assert "`torch.where`" in said and "torchlint --run train.py" in said
 
 
 RECOMPILES = """W1230 9511 convert_frame.py:1994] [0/8] torch._dynamo hit config.recompile_limit (8)
@@ -410,7 +410,7 @@ def test_pytest_log_gets_the_command_for_its_test(workspace, summary):
     log = failed("test_other", "KeyError: 1", "KeyError")
     log += failed("TestNet.test_fit[a b.c]", f"RuntimeError: {VERSION}", "RuntimeError")
     said = workspace.run("--traceback", "-", stdin=log + summary).err
-    assert "torchlint.trace -m pytest 'tests/test_a.py::TestNet::test_fit[a b.c]'" in said
+    assert "torchlint --run -m pytest 'tests/test_a.py::TestNet::test_fit[a b.c]'" in said
     assert "one of the var" not in said
 
 

@@ -9,7 +9,7 @@ import textwrap
 import pytest
 import torch
 
-from torchlint.rules.traced import RULES
+from torchlint.rules.registry import RULES
 from torchlint.trace import tracing
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -56,6 +56,15 @@ FAULTS = {
         """,
         ("TL801", "`weight` and 1 more"),
     ),
+    "the only optimizer holds the frozen part": (
+        """
+        head = nn.Linear(4, 3)
+        optimizer = torch.optim.SGD(net.parameters(), lr=0.1)  # at
+        for _ in range(3):
+            learn(head(net(x).detach()).sum(), optimizer)
+        """,
+        ("TL801", "`weight` and 1 more"),
+    ),
     "a plain tensor on the model": (
         """
         net.scale = torch.ones(4, requires_grad=True)  # at
@@ -71,6 +80,21 @@ FAULTS = {
             learn(net.heads[0](net(x)).sum())
         """,
         ("TL303", "`Sequential.heads[0].weight`"),
+    ),
+    "blocks of the user's in a plain list": (
+        """
+        class Block(nn.Sequential):
+            def __init__(self):
+                super().__init__(nn.Linear(4, 4))
+        class Tower(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.net, self.blocks = net, [Block() for _ in range(2)]  # at
+        tower = Tower()
+        for _ in range(3):
+            learn(tower.blocks[0](net(x)).sum())
+        """,
+        ("TL303", "`Tower.blocks[0].0.weight`"),
     ),
     "the step is missing": (
         """
@@ -138,6 +162,14 @@ FAULTS = {
         """,
         ("TL803", "the backward of `sqrt` makes an infinity"),
     ),
+    "a loss that is NaN, with finite gradients": (
+        """
+        for _ in range(3):
+            scores = (net(x) - 9).log()  # at
+            learn(F.nll_loss(scores.T, y))
+        """,
+        ("TL803", "`log` makes a NaN, which is in the loss"),
+    ),
     "a NaN in the data": (
         """
         x.numpy()[0, 0] = float("nan")
@@ -179,6 +211,14 @@ FAULTS = {
         with torch.inference_mode():
             scores = net(x)  # at
         (scores.argmax(1) == y).sum()
+        """,
+        ("TL804", "`Sequential`"),
+    ),
+    "accuracy through `.data`": (
+        """
+        with torch.no_grad():
+            scores = net(x)  # at
+        scores.data.max(1)[1].eq(y.data).sum()
         """,
         ("TL804", "`Sequential`"),
     ),
@@ -329,6 +369,10 @@ SOUND = {
         for _ in range(2):
             learn(F.cross_entropy(net(x), y) + (net[0](x) - 9).relu().sqrt().sum())
         """,
+    "a batch without labels now and then": """
+        for step in range(8):
+            learn(F.cross_entropy(net(x), y if step % 2 else torch.full_like(y, -100)))
+        """,
     "an error about something else, on a masked tensor": """
         try:
             x.masked_fill(x > 0, -torch.inf) @ torch.ones(3)
@@ -412,11 +456,11 @@ def test_a_sound_program_gets_no_report(traced, name):
     assert (run.error, run.reports) == (None, [])
 
 
-@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.code)
-def test_the_examples_of_a_page(traced, rule):
-    failing, corrected = map(traced, re.findall(r"(?s)```python\n(.*?)```", rule.page))
+@pytest.mark.parametrize("code", [code for code in RULES if code.startswith("TL8")])
+def test_the_examples_of_a_page(traced, code):
+    failing, corrected = map(traced, re.findall(r"(?s)```python\n(.*?)```", RULES[code].page))
     assert type(failing.error) is AssertionError
-    assert [report.code for report in failing.reports] == [rule.code]
+    assert [report.code for report in failing.reports] == [code]
     assert (corrected.error, corrected.reports) == (None, [])
 
 

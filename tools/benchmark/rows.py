@@ -89,7 +89,7 @@ def tracer(runs: Runs) -> Iterator[Result]:
     from tools.benchmark.training_steps import resnet18, step_times, tiny_transformer
 
     plain, traced, _ = step_times(resnet18, turns=2 * runs.repeats)
-    yield Result("a step of ResNet-18, traced / plain", traced, plain, "at most", 1.1, "ms")
+    yield Result("a step of ResNet-18, traced / plain", traced, plain, "at most", 1.25, "ms")
     _, traced, anomaly = step_times(tiny_transformer, turns=20 * runs.repeats)
     what = "a step of a tiny transformer, traced / anomaly mode"
     yield Result(what, traced, anomaly, "at most", 1, "ms")

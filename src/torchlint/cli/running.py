@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 
 from torchlint.cli.printing import check_output_file, print_findings, print_notes
 from torchlint.cli.request import Request
+from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import ConfigurationError
 from torchlint.engine.configuration import Configurations
 from torchlint.engine.reports import Report
@@ -20,7 +21,7 @@ from torchlint.project.layout import holds
 from torchlint.trace.plan import Plan
 from torchlint.trace.summary import summarize
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 1
 # How long the rest of a program may take to end, once a process of it has had its steps.
 GRACE_SECONDS = 30
 INTERPRETERS = "bin/python", "bin/python3", "Scripts/python.exe", "python.exe"
@@ -43,8 +44,8 @@ def run_program(request: Request) -> tuple[int, bool]:
     output = None if is_live or request.output_file else sys.stderr
     reports: dict[object, Report] = {}
 
-    def collect() -> None:
-        for finding in plan.findings():
+    def collect(findings: list[Diagnostic]) -> None:
+        for finding in findings:
             if (key := (finding.code, finding.location)) not in reports:
                 reports[key] = report_of(finding, configurations)
                 if is_live:
@@ -56,9 +57,12 @@ def run_program(request: Request) -> tuple[int, bool]:
             subprocess.Popen(command, env=os.environ | plan.variables(), stdout=output) as process,
             _signals_passed_to(process),
         ):
+            # A finding waits for one poll, so that it does not land inside its error's traceback.
+            waiting: list[Diagnostic] = []
             for _ in _while_running(process, plan):
-                collect()
-        collect()
+                collect(waiting)
+                waiting = plan.findings()
+        collect(plan.findings())
         tallies = plan.tallies()
     found = [report for report in reports.values() if report.diagnostics]
     if not is_live:

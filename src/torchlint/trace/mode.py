@@ -15,6 +15,8 @@ from torchlint.trace.observer import Observer
 
 # These neither write nor make a tensor, and they are most of the calls.
 QUESTIONS = {"__bool__", "__hash__", "__len__", "dim", "item", "numel", "size", "stride"}
+# Attributes that are operations.
+VIEWS = {"data": "detach", "T": "transpose", "mT": "transpose"}
 
 
 class Mode(TorchFunctionMode):  # type: ignore[misc]
@@ -32,10 +34,13 @@ class Mode(TorchFunctionMode):  # type: ignore[misc]
         if name in QUESTIONS or not self.is_on or compilation():
             return caller(func, args, kwargs)
         if name == "__get__":
-            value = caller(func, args, kwargs)
-            if getattr(func.__self__, "__name__", "") == "data":
-                observer.ledger.unchecked[value] = True
-            return value
+            attribute = getattr(func.__self__, "__name__", "")
+            if attribute not in VIEWS:
+                return caller(func, args, kwargs)
+            view = observer.operation(VIEWS[attribute], func, args, kwargs, caller)
+            if attribute == "data":
+                observer.ledger.unchecked[view] = True
+            return view
         if name == "__set__":
             attribute = getattr(func.__self__, "__name__", "")
             if attribute in ("requires_grad", "grad", "_grad"):

@@ -20,13 +20,10 @@ TEST_HEADING = re.compile(r"(?:^| )_+ (?:ERROR at \w+ of )?([^\W_].*?) _+$")
 def how_to_trace(log: Log, files: CheckedFiles) -> str | None:
     if (position := log.find(TRACED)) is None:
         return None
-    block = "inside `with tracing():` (from torchlint.trace import tracing)"
     if log.find(r"Cell In ?\[|<ipython-input-|ipykernel_\d") is not None:
-        return f"run the forward and the backward {block}"
-    if log.find("ProcessRaisedException") is not None:
-        return f"run the body of the spawned function {block}"
+        return "run `%load_ext torchlint`, and then the cells again"
     if test := _failed_test(log, position):
-        return f"run: python -m torchlint.trace -m pytest {shlex.quote(test)}"
+        return f"run: torchlint --run -m pytest {shlex.quote(test)}"
     frames = log.traceback_of(position)
     script = next((frame for frame in frames if not is_installed(frame)), None)
     program = "SCRIPT"
@@ -36,8 +33,9 @@ def how_to_trace(log: Log, files: CheckedFiles) -> str | None:
         is_module = log.find("in _run_module_as_main") is not None and not _is_torchrun(log)
         dotted = path.removesuffix(".py").removesuffix(f"{os.sep}__main__").replace(os.sep, ".")
         program = f"-m {shlex.quote(dotted)}" if is_module else shlex.quote(path)
-    launcher = "torchrun OPTIONS" if _is_torchrun(log) else "python"
-    return f"run: {launcher} -m torchlint.trace {program} ARGS"
+    if _is_torchrun(log):
+        return f"run: torchlint --run torchrun OPTIONS {program} ARGS"
+    return f"run: torchlint --run {program} ARGS  # or: python -m torchlint.trace {program} ARGS"
 
 
 def _is_torchrun(log: Log) -> bool:

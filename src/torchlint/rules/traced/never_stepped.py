@@ -7,7 +7,8 @@ and there must be a sign of an accident:
 - The parameter replaced one that an optimizer holds.
 - It was unfrozen after the optimizer was made.
 - It is a plain tensor on a trained module. In a plain list or dict it is [TL303](TL303.md).
-- An optimizer holds one of the same shape, and has stepped twice without any gradient.
+- An optimizer has stepped twice without any gradient. It holds a parameter of the same shape, or
+  no other optimizer has had a gradient either.
 - Its optimizer has zeroed its gradient three times, and no optimizer has ever stepped.
 
 ## Example

@@ -3,7 +3,8 @@
 Only [`torchlint --run`](../tracing.md) reports this. It names the first operation, in the forward
 or in the backward, from which the value came. For `0 * -inf` that is the product, and the infinity
 is a related place. A value that does no harm is not reported, such as the `-inf` of an attention
-mask or an overflow in a step that a GradScaler skips.
+mask or an overflow in a step that a GradScaler skips. A loss that is NaN in three steps running is
+reported even if its gradients are finite.
 
 The check reads every result, which makes a GPU wait. `--ignore TL803` turns that off.
 

@@ -1,4 +1,4 @@
-"""The operation that made the first NaN or infinity, once that spoils a weight or raises.
+"""The operation that made the first NaN or infinity, once that does harm.
 
 Each non-finite result has an origin, which it inherits from its operands. Masks hold infinities
 and a GradScaler overflows by design, so an origin alone is never reported.
@@ -31,6 +31,9 @@ ORIGIN, HOOKED, GRADIENTS = "torchlint.origin", "torchlint.hooked", "torchlint.g
 INNER = "torchlint.inner"
 WORDS = {INFINITE: "an infinity", NAN: "a NaN"}
 COMPLAINT = re.compile(r"(?i)\b(nans?|infs?|infinit[ey]|(non-?)?finite)\b|between 0 and 1")
+UNREAD = UNINITIALISED | {"detach"}
+# One batch without labels may give a NaN loss, and do no harm.
+STEPS_WITH_NAN_LOSS = 3
 # These only move values about, and they are half of a graph.
 MOVING = re.compile(
     r"(T|Transpose|Permute|(Unsafe)?View|Reshape\w*|Unsqueeze|Squeeze|Clone|Alias|Select|Slice"
@@ -60,13 +63,15 @@ class NonFinite(Check):
         self._order = count()
         self._latest: Origin | None = None
         self._has_bad_gradient = False
+        self._nan_loss: Origin | None = None
+        self._steps_with_nan_loss = 0
         self._hook = partial(self.quietly, self._after_node)
 
     def operation(self, call: Call) -> None:
         origins = self._origins
         known = [o for o in map(origins.get, call.operands) if o] if origins else []
         # An optimizer's writes are many, and are judged together after its step.
-        if not known and ((call.is_write and not call.with_grad) or call.name in UNINITIALISED):
+        if not known and ((call.is_write and not call.with_grad) or call.name in UNREAD):
             return
         for result in call.results:
             if not known and not call.is_write and result._is_view() and _is_moved(result, call):
@@ -94,6 +99,9 @@ class NonFinite(Check):
         if not backward.leaves:
             return
         self.has_looked()
+        if not backward.is_nested:
+            losses = (root.metadata.get(ORIGIN) for root in backward.roots if root is not None)
+            self._nan_loss = next((loss for loss in losses if loss and loss.level is NAN), None)
         if self._gradients and not backward.is_nested:
             # An update by hand has no step after which to look.
             self._judge(
@@ -159,6 +167,11 @@ class NonFinite(Check):
 
     def after_step(self, optimizer: Optimizer, parameters: list[Tensor]) -> None:
         self._judge(parameters, None)
+        # The gradient of a NaN can be finite, as that of `log` is below zero.
+        loss = None if self._gradients else self._nan_loss
+        self._steps_with_nan_loss = self._steps_with_nan_loss + 1 if loss else 0
+        if loss and self._steps_with_nan_loss == STEPS_WITH_NAN_LOSS:
+            self._report(loss, "which is in the loss step after step")
         for parameter in parameters if self._gradients else ():
             self._gradients.pop(parameter)
         self._latest = None

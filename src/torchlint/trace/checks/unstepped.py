@@ -62,6 +62,7 @@ class Unstepped(Check):
         # Under `autograd.grad`, as in a physics loss, plain tensors require grad as inputs.
         self._differentiates = False
         self._idle: set[OptimizerFacts] = set()
+        self._trains_anything = False
         self._never_stepping: Finding | None = None
 
     def registering(self, owner: nn.Module, name: str, part: nn.Module | Tensor) -> None:
@@ -123,7 +124,7 @@ class Unstepped(Check):
             candidate.label, candidate.sign = label(leaf, names), self._signs.get(leaf)
             if id(leaf) in hidden and (isinstance(leaf, nn.Parameter) or not self._differentiates):
                 candidate.label, sign = hidden[id(leaf)]
-                candidate.sign = sign._replace(stack=candidate.made)
+                candidate.sign = sign._replace(stack=sign.stack or candidate.made)
             self._lasting.setdefault(_kind(leaf, candidate), []).append(candidate)
 
     def _hidden(self, modules: list[nn.Module]) -> Iterator[tuple[Tensor, str, Sign]]:
@@ -139,7 +140,8 @@ class Unstepped(Check):
                     path = f"{type(owner).__name__}.{attribute}"
                     for name, tensor in _contents(path, value, CONTAINER_DEPTH):
                         if id(tensor) not in registered:
-                            yield tensor, f"`{name}`", _sign_of_hiding(path, value)
+                            stack = _in_constructor(owner, self.training.made.get(tensor))
+                            yield tensor, f"`{name}`", _sign_of_hiding(path, value, stack)
 
     def _note_waste(self, backward: Backward) -> None:
         held = next((leaf for leaf in backward.leaves if leaf in self.training.holders), None)
@@ -160,6 +162,7 @@ class Unstepped(Check):
     def after_step(self, optimizer: Optimizer, parameters: list[Tensor]) -> None:
         self._never_stepping = None
         facts = self.training.optimizers[optimizer]
+        self._trains_anything |= facts.has_had_gradient
         if facts.steps == 2:
             self.has_looked()
             if not facts.has_had_gradient:
@@ -189,7 +192,8 @@ class Unstepped(Check):
     def _idle_sign(self, candidate: Candidate) -> Sign | None:
         """An idle optimizer alone is no sign, since its loss may start late."""
         for facts in self._idle:
-            if not facts.has_had_gradient and candidate.shape in facts.shapes:
+            is_alike = candidate.shape in facts.shapes
+            if not facts.has_had_gradient and (is_alike or not self._trains_anything):
                 cause = "this optimizer holds others, which get none; give it those of that model"
                 return Sign("TL801", cause, facts.made)
         return None
@@ -217,12 +221,21 @@ def _contents(path: str, value: object, depth: int) -> Iterator[tuple[str, Tenso
                 yield from _contents(f"{path}[{key!r}]", item, depth - 1)
 
 
-def _sign_of_hiding(path: str, value: object) -> Sign:
+def _in_constructor(owner: nn.Module, made: Stack | None) -> Stack | None:
+    """The owner's line that fills the container, rather than a line within the layer."""
+    codes = {getattr(vars(base).get("__init__"), "__code__", None) for base in type(owner).__mro__}
+    for depth, (code, _) in enumerate(made.user if made else ()):
+        if made and code in codes:
+            return made._replace(user=made.user[depth:], library=None)
+    return None
+
+
+def _sign_of_hiding(path: str, value: object, stack: Stack | None) -> Sign:
     if isinstance(value, Tensor):
-        return Sign("TL801", "`parameters()` leaves out a plain tensor; use nn.Parameter", None)
+        return Sign("TL801", "`parameters()` leaves out a plain tensor; use nn.Parameter", stack)
     kind = "Dict" if isinstance(value, dict) else "List"
     cause = (
         f"`parameters()` does not look into the plain {type(value).__name__} `{path}`; "
         f"use nn.Module{kind} or nn.Parameter{kind}"
     )
-    return Sign("TL303", cause, None)
+    return Sign("TL303", cause, stack)
