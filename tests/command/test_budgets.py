@@ -37,8 +37,10 @@ def test_a_cut_off_keeps_the_findings_around_it_and_is_counted(workspace):
     workspace.write("m.py", program("level0(x)", "pass"))
     run = workspace.run()
     assert run.codes == ["TL101"] * 4
-    assert "The analysis was cut short in 1 place (TL091)." in run.err
-    assert workspace.run("--extend-select", "TL091").codes == ["TL091", *["TL101"] * 4]
+    assert "cut short in 1 place: add --extend-select TL091 to see where." in run.err
+    listed = workspace.run("--extend-select", "TL091")
+    assert listed.codes == ["TL091", *["TL101"] * 4] and "1 place (TL091)." in listed.err
+    assert "`Net0.forward` was checked only in part" in listed.out and "--run" in listed.out
 
 
 def test_a_whole_analysis_says_nothing_of_cut_offs(workspace):
@@ -100,7 +102,7 @@ def test_set_up_code_leaves_steps_for_the_training_loop(workspace):
 def test_a_long_forward_that_repeats_is_summarised_and_counted(workspace):
     layer = LAYER.format(n=0, work="; ".join(["y = y * 2"] * 300))
     workspace.write("m.py", f"from torch import nn\n{layer}net = Net0()\n" + "net(data)\n" * 200)
-    assert "it repeats a long call" in workspace.run("--select=TL091").out
+    assert "it repeats a long call of `forward`" in workspace.run("--select=TL091").out
 
 
 def test_a_files_functions_share_a_bounded_budget(workspace, monkeypatch):

@@ -40,7 +40,7 @@ def test_a_file_alone_gets_what_it_gets_with_its_folder(program, named):
 
 def test_a_fault_in_a_file_that_is_not_named_is_counted(program):
     outcome = program.run("main.py")
-    assert outcome.status == 0 and "has 1 problem too: check ops.py." in outcome.err
+    assert outcome.status == 0 and "this code uses: check ops.py." in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_the_settings_and_comments_of_the_findings_file_apply(program, settings,
     program.write("ops.py", HELPER.replace("+= 1", f"+= 1{comment}"))
     for named in ".", "main.py":
         outcome = program.run(named)
-        assert outcome.codes == [] and "too" not in outcome.err
+        assert outcome.codes == [] and "Also found" not in outcome.err
 
 
 def test_what_the_caller_ignores_is_still_found_elsewhere(program):
@@ -92,6 +92,22 @@ def test_a_neighbour_in_a_package_is_no_caller(workspace, analysed):
     workspace.write("main.py", SCRIPT.format("lib"))
     assert workspace.run("lib/ops.py").codes == ["TL101"]
     assert sorted(analysed) == ["lib/ops.py", "main.py"]
+
+
+def test_a_star_import_does_not_make_a_file_the_home_of_what_it_imports(workspace, analysed):
+    workspace.write("lib/__init__.py", "from .ops import *\n")
+    workspace.write("lib/ops.py", f"from .sizes import width\n{HELPER}")
+    workspace.write("lib/sizes.py", "def width():\n    return 2\n")
+    workspace.write("neighbour.py", "from lib.sizes import width\nprint(width())\n")
+    workspace.run("lib/ops.py")
+    assert analysed == ["lib/ops.py"]
+
+
+def test_a_caller_may_reach_a_file_through_a_variable(workspace):
+    workspace.write("ops.py", HELPER.replace("squash", "impl") + "squash = [impl][0]\n")
+    workspace.write("passes.py", "from ops import squash\n")
+    workspace.write("main.py", SCRIPT.format("passes"))
+    assert workspace.run("ops.py").codes == ["TL101"]
 
 
 def test_scripts_past_the_limit_are_counted(workspace, monkeypatch):

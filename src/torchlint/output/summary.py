@@ -35,7 +35,9 @@ def summarize(reports: Sequence[Report], is_preview: bool = False, adds_noqa: bo
     if silenced := sum(report.silenced for report in reports):
         sentences.append(f"A file-level noqa silenced {counted(silenced, 'finding')}.")
     if cut_offs := sum(report.cut_offs for report in reports):
-        sentences.append(f"The analysis was cut short in {counted(cut_offs, 'place')} ({CUT_OFF}).")
+        is_listed = any(diagnostic.code == CUT_OFF for diagnostic, _ in found)
+        end = f" ({CUT_OFF})" if is_listed else f": add --extend-select {CUT_OFF} to see where"
+        sentences.append(f"The analysis was cut short in {counted(cut_offs, 'place')}{end}.")
     return " ".join(sentences)
 
 

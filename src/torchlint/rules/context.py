@@ -140,7 +140,7 @@ class Context(File):
             return {}
         found = self.journal.cut_offs
         if self.journal.logic.losses > self.journal.losses_in_entries:
-            return {self.module.ir: "a question about it is too intricate", **found}
+            return {self.module.ir: "a rule ran out of its budget", **found}
         return found
 
     @cached_property

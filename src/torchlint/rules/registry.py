@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from torchlint import rules
 from torchlint.analysis.model.places import Place
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
@@ -91,6 +92,7 @@ def _run(
 
 def _within_budget(context: Context, query: Callable[[Context], Iterable[T]] | None) -> list[T]:
     """What a rule's query gives before its budget is spent."""
+    stop_if_cancelled()
     found: list[T] = []
     with context.budget():
         for each in query(context) if query else ():

@@ -65,7 +65,7 @@ def _summarised(
     of_plain = m.file_budget.summaries[function.node][kind]
     with_tensors = m.budget.summaries[function.node][kind, _module(receiver)]
     if with_tensors.steps > _SHARE_WITH_TENSORS:
-        m.budget.note("it repeats a long call")
+        m.budget.note(f"it repeats a long call of `{function.node.name}`")
     elif of_plain.steps <= _SHARE_OF_PLAIN or not all(map(is_plain, call.values())):
         return None
     result = Unknown(doubtful=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torchlint.knowledge.saved_files import LOADS, SAVES
 from torchlint.project.index.configured import configured_scripts
-from torchlint.project.index.names import Index, Meaning
+from torchlint.project.index.names import Index
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.project.layout import module_name
 
@@ -91,33 +91,18 @@ def _used_files(index: Index, path: str) -> Iterator[str]:
     """The files that define what a file uses, and those that it imports for their effects."""
     outline = index.outline(path)
     chains = {chain for chain, kind, _, _ in outline.uses if kind != "import"}
-    for chain in chains:
-        yield from (
-            home
-            for home, name in _homes(index, path, chain)
-            if not _is_passed_on(index, home, name)
-        )
     roots = {chain.partition(".")[0] for chain in chains} | {ANY_NAME}
-    for variable in outline.bindings.keys() - roots:
-        yield from (home for home, _ in _homes(index, path, variable))
+    unused = outline.bindings.keys() - roots
+    for chain in chains | unused:
+        for home, name in index.meanings(path, chain):
+            if home and _makes(index, home, name.partition(".")[0], chain in unused):
+                yield home
 
 
-def _homes(index: Index, path: str, chain: str) -> Iterator[Meaning]:
-    """The project's files that a name passes through. A star import offers any name, so check."""
-    for home, name in index.meanings(path, chain):
-        root = name.partition(".")[0]
-        if home and (not root or home in index.holding(root)):
-            yield Meaning(home, name)
-
-
-def _is_passed_on(index: Index, path: str, name: str) -> bool:
-    """Whether a package's `__init__.py` only has the name from another file."""
-    if not name or os.path.basename(path) != "__init__.py":
-        return False
-    outline, root = index.outline(path), name.partition(".")[0]
-    is_submodule = any(
-        os.path.join(os.path.dirname(path), *parts) in index.texts.paths
-        for parts in ([f"{root}.py"], [root, "__init__.py"])
-    )
-    is_imported = root in outline.bindings or ANY_NAME in outline.bindings
-    return is_submodule or (is_imported and root not in outline.definitions)
+def _makes(index: Index, path: str, name: str, may_import: bool) -> bool:
+    """Whether a file's own code gives a name its value. Star imports offer every name, so check."""
+    if not name or path not in index.holding(name):
+        return not name
+    outline = index.outline(path)
+    is_imported = may_import and name in outline.bindings
+    return is_imported or name in outline.definitions or name in outline.assigned

@@ -30,6 +30,7 @@ class Outline:
     definitions: list[str] = field(default_factory=list)  # of functions and classes
     attributes: dict[AttributeKind, list[str]] = field(default_factory=dict)
     variables: list[str] = field(default_factory=list)  # that are read
+    assigned: list[str] = field(default_factory=list)  # variables
     has_main_guard: bool = False
 
     @property

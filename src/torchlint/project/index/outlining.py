@@ -47,6 +47,7 @@ class _Reader:
         self._definitions: set[str] = set()
         self._attributes: dict[AttributeKind, set[str]] = defaultdict(set)
         self._variables: set[str] = set()
+        self._assigned: set[str] = set()
         self._has_main_guard = False
         # The name of the own object, in a method.
         self._receiver: str | None = None
@@ -70,6 +71,7 @@ class _Reader:
             sorted(self._definitions),
             {kind: sorted(names) for kind, names in self._attributes.items()},
             sorted(self._variables),
+            sorted(self._assigned),
             self._has_main_guard,
         )
 
@@ -121,6 +123,7 @@ class _Reader:
     def _chain(self, node: ast.Name | ast.Attribute, kind: UseKind, keywords: Keywords) -> None:
         if not isinstance(node.ctx, ast.Load):
             if isinstance(node, ast.Name):
+                self._assigned.add(node.id)
                 return
             kind = "assign"
         part: ast.expr = node
