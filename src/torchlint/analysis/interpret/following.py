@@ -132,7 +132,7 @@ def _tested_names(function: nodes.Function) -> set[str]:
     return nodes.names_in(*(branch.test for branch in branches))
 
 
-def by_default(m: Machine, test: Guard) -> Guard:
+def by_default(m: Machine, branch: nodes.If, test: Guard) -> Guard:
     """Another file's branch is not entered if only a changed default leads there.
 
     A finding may contradict a default only in a branch of the entry's file that does, and the
@@ -142,5 +142,8 @@ def by_default(m: Machine, test: Guard) -> Guard:
     usual = test if answer else m.logic.negate(test)
     if answer is None or not m.possible(usual) or m.frame.function is None:
         return test
+    match (branch.body if answer else branch.otherwise)[-1:]:
+        case [nodes.Jump(kind="raise")]:
+            return test  # the runs that go on have changed the default
     m.frame.took_defaults = m.logic.both(m.frame.took_defaults, usual)
     return int(answer)

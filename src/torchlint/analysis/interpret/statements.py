@@ -152,7 +152,7 @@ def _if(m: Machine, node: nodes.If) -> None:
     logic, path, frame = m.logic, m.path, m.frame
     holds = test(m, node.test)
     if holds > TRUE and not m.in_own_code:
-        holds = following.by_default(m, holds)
+        holds = following.by_default(m, node, holds)
     if holds <= TRUE:
         m.execute(node.body if holds else node.otherwise)
         return

@@ -304,6 +304,7 @@ class Tensor(Value):
     restriction: Restriction | None = None
     # A strided tensor that is still rows of a matrix, which a matrix product need not copy.
     is_matrix: bool = False
+    is_dense_per_sample: bool = False  # strided, but each item of its first dimension is contiguous
     features: Value | None = None  # the size that a Linear gave its last dimension
     placement: Placement | None = None  # None until `placements.of` is first asked
     is_row_major: bool = False  # it is sure to be contiguous, where `is_contiguous` assumes so

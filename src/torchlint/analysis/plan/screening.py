@@ -30,6 +30,7 @@ from torchlint.analysis.model.values import (
     Mapping,
     Sequence,
     Storage,
+    Tensor,
     Value,
     options_of,
 )
@@ -55,7 +56,7 @@ class Screen:
 
     def __init__(self, m: Machine, layer_summaries: LayerSummaries) -> None:
         self._m, self._layer_summaries = m, layer_summaries
-        self.touched: dict[Storage, int] = {}  # and since when
+        self.touched: dict[object, int] = {}  # by `_source`, and since when
         self._results: set[Storage] = set()
 
     def run(self, work: Callable[[], T], reset: Callable[[], None]) -> T:
@@ -91,7 +92,7 @@ class Screen:
         for value, is_tensor in zip(_in_order(call), behaviour.takes_tensors, strict=True):
             for guard, tensor in autograd.tensors_in(m, value):
                 tensor.storage.is_tensor |= is_tensor
-                self.touched.setdefault(tensor.storage, m.clock)
+                self.touched.setdefault(_source(tensor), m.clock)
                 inputs.append((guard, tensor))
         name, weights = layer.cls.node.name, networks.stand_in_weights(m, layer)
         history = autograd.record(m, name, call.place, [*inputs, (TRUE, weights)], False)
@@ -101,14 +102,14 @@ class Screen:
         for tensor in maker.tensors:
             tensor.placement = placements.beside(weights)
         if not behaviour.is_result_free:
-            self.touched.update((tensor.storage, m.clock) for tensor in maker.tensors)
+            self.touched.update((_source(tensor), m.clock) for tensor in maker.tensors)
         return result
 
     def _may_have_mattered(self, start: int) -> bool:
         m = self._m
         return (
             any(
-                self.touched.get(write.tensor.storage, inf) < write.time
+                self.touched.get(_source(write.tensor), inf) < write.time
                 or _may_invalidate(m, write, start)
                 for write in m.journal.since(start, Write)
             )
@@ -119,6 +120,11 @@ class Screen:
                 for tensor in event.operands
             )
         )
+
+
+def _source(tensor: Tensor) -> object:
+    """A list's item at an unknown index is a copy of a sample, with which it shares only this."""
+    return tensor.storage.place or tensor.storage
 
 
 def _in_order(call: Call) -> list[Value]:
@@ -183,7 +189,7 @@ def _behaviour(m: Machine, layer_summaries: LayerSummaries, kind: Script) -> Beh
     is_result_free = all(
         tensor.storage.time > start
         and tensor.storage.place
-        and tensor.storage not in screen.touched
+        and _source(tensor) not in screen.touched
         and not (tensor.restriction or tensor.storage.role)
         and not any(m.possible(save.guard) for save in tensor.storage.saves)
         for _, tensor in autograd.tensors_in(m, result)

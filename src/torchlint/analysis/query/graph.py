@@ -167,17 +167,22 @@ class Graph:
         if not any(map(is_freed, self._nodes_behind(first) & self._nodes_behind(second))):
             return None
         context = logic.both(first.guard, second.guard)
-        freed = self.reach(first, trust_guesses=False)
+        freed, needed = (self.reach(each, trust_guesses=False) for each in (first, second))
         shared = [
             (node, logic.all_of(guard, freed[node], node.guard))
-            for node, guard in self.reach(second, trust_guesses=False).items()
+            for node, guard in needed.items()
             if node in freed and is_freed(node)
         ]
         condition = logic.both(first.frees, logic.any_of(guard for _, guard in shared))
-        if condition and logic.must_happen(context, condition):
-            return Reuse(
-                first, second, next(node for node, guard in shared if logic.both(guard, context))
-            )
+        # A branch that takes up the old graph fails whenever it runs, if the first backward has.
+        branches = dict.fromkeys(
+            node.guard
+            for node in (needed if logic.implies(second.place.guard, first.place.guard) else ())
+            if node not in freed and any(p.place and p in freed for _, p in node.parents)
+        )
+        for branch in (TRUE, *branches) if condition else ():
+            if logic.must_happen(runs := logic.both(context, branch), condition):
+                return Reuse(first, second, next(n for n, at in shared if logic.both(at, runs)))
         return None
 
     def reaching(self, nodes: list[GraphNode], after: int = 0) -> Iterator[tuple[Backward, Guard]]:

@@ -1,7 +1,7 @@
 """What is known of a strided tensor: what makes it contiguous, and what needs no copy of it."""
 
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.values import Sequence, Swap, Tensor, Value
+from torchlint.analysis.model.values import Sequence, Swap, Tensor, Unknown, Value
 from torchlint.analysis.semantics.conditions import constant
 
 HEADS: Swap = (1, 2)
@@ -22,17 +22,23 @@ def follow(m: Machine, name: str, arguments: dict[str, Value], base: Tensor, vie
         view.swapped = swap if base.is_contiguous else None
 
 
-def cuts_features(m: Machine, name: str, arguments: dict[str, Value], base: Tensor) -> bool:
-    """Whether the parts are cut from the last dimension, so that each is rows of a matrix."""
-    return name != "unbind" and base.is_contiguous and constant(m, arguments.get("dim")) == -1
+def cut(m: Machine, name: str, arguments: dict[str, Value], base: Tensor, parts: Sequence) -> None:
+    """Note the layout of the parts that `chunk` and the like cut from the features or channels."""
+    dimension = constant(m, arguments.get("dim"))
+    for _, part in parts.items if name != "unbind" and base.is_contiguous else ():
+        if type(part) is Tensor:
+            part.is_matrix, part.is_dense_per_sample = dimension == -1, dimension == 1
 
 
 def can_view(name: str, arguments: dict[str, Value], base: Tensor) -> bool:
-    """Whether a reshape gives a view. One of a cut of features does, if it splits off heads."""
+    """Whether a reshape gives a view. One of a cut does, if it splits off heads."""
     if base.is_contiguous:
         return True
-    is_cut = base.is_matrix and base.restriction is not None
-    return is_cut and name == "reshape" and len(_flat(list(arguments.values())[1:])) > 3
+    sizes = _flat(list(arguments.values())[1:]) if name == "reshape" else []
+    if base.is_dense_per_sample and sizes:
+        # A size that is not computed is taken for the batch's.
+        return type(sizes[0]) is Unknown and sizes[0].kind == "number" and not sizes[0].operands
+    return base.is_matrix and base.restriction is not None and len(sizes) > 3
 
 
 def _flat(values: list[Value]) -> list[Value]:

@@ -255,9 +255,7 @@ def _alias(
         return Unknown()
     if form.returns == "views":
         views = sibling_views(m, base, name, place)
-        for _, part in views.items if layouts.cuts_features(m, name, arguments, base) else ():
-            if type(part) is Tensor:
-                part.is_matrix = True
+        layouts.cut(m, name, arguments, base, views)
         return views
     if form.returns == "detached":
         return autograd.detached(base)
