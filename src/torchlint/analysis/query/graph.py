@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.analysis.model.events import Backward, Journal, Segment, Write
+from torchlint.analysis.model.events import Backward, Journal, Segment, Store, Write
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import (
@@ -16,6 +16,7 @@ from torchlint.analysis.model.reach import (
     walk,
 )
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save
+from torchlint.analysis.query import queries
 from torchlint.analysis.query.evidence import certain_parents, is_freed
 
 _CHEAP_WALK = 1000  # conjunctions, and two more for each node
@@ -191,3 +192,9 @@ class Graph:
         for backward in self.backwards_after(max([after, *(node.time for node in nodes)]), context):
             if guard := self._runs(backward, *nodes):
                 yield backward, guard
+
+
+def results_in(store: Store) -> list[GraphNode]:
+    """The graphs that an attribute keeps."""
+    found = [tensor.history.node for tensor in queries.tensors(store.value)]
+    return [node for node in found if node and node.place and node.time < store.time]

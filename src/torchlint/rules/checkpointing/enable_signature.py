@@ -52,10 +52,19 @@ There is no fix: the keywords must be passed on to whatever the method enables.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.values import (
+    Class,
+    External,
+    Instance,
+    Value,
+)
+from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fact
+from torchlint.knowledge import hugging_face
 from torchlint.knowledge.hugging_face import ENABLER, ENABLER_KEYWORDS
 from torchlint.rules import facts
-from torchlint.rules.checkpointing.hugging_face import given_to_trainers, library_of, methods
+from torchlint.rules.checkpointing.hugging_face import library_of, methods
 from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -85,3 +94,18 @@ def check(context: Context) -> Iterator[Finding]:
                 "so it will raise TypeError; accept **kwargs and pass them on",
                 needs=[] if is_librarys else [facts.about(_GIVEN_TO_TRAINER, cls)],
             )
+
+
+def given_to_trainers(journal: Journal) -> Iterator[Class]:
+    """The classes, with their bases, of the objects that a Trainer is made with."""
+    for call in journal.all(Invocation):
+        for value in call.call.values() if _is_trainer(call.callee) else ():
+            for given in queries.alternatives(value):
+                if type(given) is Instance and given.cls:
+                    yield from (base for base in given.cls.mro or () if type(base) is Class)
+
+
+def _is_trainer(callee: Value) -> bool:
+    if type(callee) is Class:
+        return any(map(hugging_face.is_trainer, queries.library_bases(callee)))
+    return type(callee) is External and hugging_face.is_trainer(callee.name)

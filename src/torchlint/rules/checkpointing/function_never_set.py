@@ -56,8 +56,17 @@ There is no fix: either torch's `checkpoint` or the library's switch may be what
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Journal, Load, Store
+from torchlint.analysis.model.values import (
+    Const,
+    External,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import NO_FUNCTION
-from torchlint.rules.checkpointing.hugging_face import functions_never_set
+from torchlint.knowledge.hugging_face import FLAG, FUNCTION
+from torchlint.rules.checkpointing.hugging_face import is_enabled
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -73,3 +82,24 @@ def check(context: Context) -> Iterator[Finding]:
             "gradient_checkpointing_enable()",
             [(flag.place, "turned on here")],
         )
+
+
+def functions_never_set(journal: Journal) -> Iterator[tuple[Load, Store]]:
+    """Each read of the function by a module that lacks it, and what turned its flag on."""
+    for load in journal.all(Load):
+        if load.name != FUNCTION or not load.place.in_project or type(load.value) is not External:
+            continue
+        flag = load.owner.stores.get(FLAG)
+        if (
+            flag
+            and flag.place.in_project
+            and all(map(_is_true_by_default, queries.alternatives(flag.value)))
+            and journal.logic.is_usual(flag.guard)
+            and not is_enabled(journal, load.owner)
+        ):
+            yield load, flag
+
+
+def _is_true_by_default(value: Value) -> bool:
+    usual = value.default if type(value) is Unknown else value
+    return type(usual) is Const and usual.value is True

@@ -49,20 +49,29 @@ There is no fix for the override, since deleting it loses transformers 4.34 and 
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.events import Invocation, Journal, Segment, Store
+from torchlint.analysis.model.values import (
+    Const,
+    External,
+    Instance,
+    Unknown,
+)
 from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.knowledge.errors import NO_FUNCTION
 from torchlint.knowledge.hugging_face import (
     ENABLER,
+    FLAG,
+    FUNCTION,
     FUNCTION_SINCE,
     OLD_SETTER_FALLBACK_SINCE,
     SETTER,
     SETTER_KEYWORDS,
 )
-from torchlint.rules.checkpointing import hugging_face
+from torchlint.rules.checkpointing.hugging_face import is_enabled, library_of, methods
 from torchlint.rules.checkpointing.overrides import refused_keyword
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -72,7 +81,7 @@ _ERRORS = (NO_FUNCTION, r"_set_gradient_checkpointing\(\) got an unexpected keyw
 
 @rule("TL202", "checkpointing-wired-by-hand", __doc__, fix="unsafe", errors=_ERRORS, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
-    for store in hugging_face.flags_set_by_hand(context.journal):
+    for store in flags_set_by_hand(context.journal):
         library = _library(context, store)
         if library and context.environment.releases(library).may_be_from(FUNCTION_SINCE[library]):
             yield Finding(
@@ -82,8 +91,8 @@ def check(context: Context) -> Iterator[Finding]:
                 f"silently does not checkpoint; call {ENABLER[library]}() on the model",
                 fix=partial(_enable, context, store, ENABLER[library]),
             )
-    for cls, method in hugging_face.methods(context.journal, SETTER):
-        library = hugging_face.library_of(cls)
+    for cls, method in methods(context.journal, SETTER):
+        library = library_of(cls)
         if library and (harm := _harm(context, method, library)):
             yield Finding(
                 method, f"`{SETTER}` has an outdated form, so {harm}; delete the override"
@@ -91,8 +100,8 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _library(context: Context, store: Store) -> str:
-    known = next(filter(None, map(hugging_face.library_of, queries.with_parents(store.owner))), "")
-    if known or not hugging_face.is_blanket(context.journal, store):
+    known = next(filter(None, map(library_of, queries.with_parents(store.owner))), "")
+    if known or not is_blanket(context.journal, store):
         return known
     imports = context.at(store.place).imports
     is_used = any(node.module.partition(".")[0] == "transformers" for node in imports)
@@ -112,7 +121,7 @@ def _harm(context: Context, method: nodes.Function, library: str) -> str:
     )
     if lacks_fallback:
         return f"{library} {release} will raise TypeError when it passes `{keyword}=`"
-    if hugging_face.flags_layers_that_need_the_function(context.journal, method):
+    if flags_layers_that_need_the_function(context.journal, method):
         return (
             f"{library} {release} and newer give the layers no `_gradient_checkpointing_func`, "
             "and training raises or does not checkpoint"
@@ -133,7 +142,7 @@ def _enable(context: Context, store: Store, enabler: str) -> Fix | None:
         if not isinstance(model, nodes.Attribute | nodes.Subscript):
             break
         model = model.value
-        if hugging_face.library_of(parent):
+        if library_of(parent):
             if type(statement.value) is not nodes.Literal and not _is_under(
                 context, store, statement.value
             ):
@@ -154,4 +163,53 @@ def _is_under(context: Context, store: Store, value: nodes.Node) -> bool:
         and store.place.node in node.body
         and context.text(node.test) == context.text(value)
         for node in nodes.walk(*body)
+    )
+
+
+def flags_set_by_hand(journal: Journal) -> Iterator[Store]:
+    """The flag is turned on in a module that is out of sight, and nothing gives it the function."""
+    stores = journal.all(Store)
+    if any(store.name == FUNCTION for store in stores):
+        return
+    for store in stores:
+        if store.name == FLAG and store.place.in_project and type(store.owner) is Unknown:
+            values = queries.alternatives(store.value)
+            is_off = all(type(value) is Const and not value.value for value in values)
+            if not is_off and not is_enabled(journal, store.owner):
+                yield store
+
+
+def is_blanket(journal: Journal, store: Store) -> bool:
+    """Whether a flag is set on every module of a model of which nothing is known."""
+    owner = store.owner
+    return (
+        type(owner) is Unknown
+        and owner.name == "modules"
+        and type(store.value) is Const
+        and not any(type(parent) is Instance for parent in queries.with_parents(owner))
+        and not journal.all(Segment)
+    )
+
+
+def flags_layers_that_need_the_function(journal: Journal, setter: nodes.Function) -> bool:
+    """Whether an old-style setter picks layers that do not call torch's checkpoint themselves."""
+    picked = [
+        kind
+        for call in journal.all(Invocation)
+        if call.place.function and call.place.function.node is setter
+        if type(call.callee) is External  # isinstance or hasattr
+        for given in call.call.positional[1:]
+        for kind in queries.contents(given)
+    ]
+    if any(type(kind) is External and kind.name.startswith(names.HUGGING_FACE) for kind in picked):
+        return True
+    if any(type(kind) is Const and kind.value == FLAG for kind in picked) and any(
+        type(value) is Unknown and library_of(value)
+        for store in journal.all(Store)
+        if type(store.owner) is Instance
+        for value in queries.alternatives(store.value)
+    ):
+        return True
+    return any(
+        segment.api == "library" and segment.place.in_project for segment in journal.all(Segment)
     )

@@ -43,8 +43,19 @@ There is no fix: a model may not support checkpointing at all.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    Class,
+    Instance,
+    Unknown,
+    Value,
+)
+from torchlint.analysis.query import callees, queries
+from torchlint.ir import nodes
+from torchlint.knowledge import hugging_face
 from torchlint.knowledge.hugging_face import ENABLER
-from torchlint.rules.checkpointing.hugging_face import missing_enablers
+from torchlint.rules.checkpointing.hugging_face import library_of
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -62,3 +73,35 @@ def check(context: Context) -> Iterator[Finding]:
                 "call raises AttributeError; "
                 f"{f'call `{ENABLER[library]}()`' if library else advice}",
             )
+
+
+def missing_enablers(journal: Journal) -> Iterator[tuple[Place, str, str]]:
+    """Each call of an enabler that its model lacks, its name, and the model's library if any."""
+    wanted = hugging_face.ENABLER.values()
+    for call in callees.calls(journal, *(f".{name}" for name in wanted)):
+        model, name, place = callees.receiver(call), callees.name(call), call.place
+        library = _maker(model)
+        if library is None or hugging_face.ENABLER.get(library) == name or callees.function(call):
+            continue
+        code = place.function.node if place.function else place.module.ir
+        is_probing = not nodes.names_in(code).isdisjoint(("hasattr", "AttributeError", "Exception"))
+        is_sure = journal.logic.must_happen(place.guard, call.guard)
+        if place.in_project and is_sure and not is_probing:
+            yield place, name, library
+
+
+def _maker(model: Value) -> str | None:
+    """The library of a model, "" for a plain module, or None if it may have any method."""
+    if type(model) is Unknown:
+        is_custom = model.call is not None and "trust_remote_code" in model.call.keywords
+        return None if is_custom else library_of(model) or None
+    if type(model) is not Instance or not model.network or not model.cls:
+        return None
+    mro = model.cls.mro or []
+    classes = [base for base in mro if type(base) is Class]
+    bases = queries.library_bases(model.cls)
+    is_open = any("__getattr__" in (base.scope.definitions or ()) for base in classes)
+    if is_open or len(classes) + len(bases) < len(mro):
+        return None
+    others = [base for base in bases if not base.startswith("torch.nn.")]
+    return (library_of(model.cls) or None) if len(others) == 1 else None if others else ""

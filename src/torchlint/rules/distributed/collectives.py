@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from heapq import merge
 
-from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, time_of
 from torchlint.analysis.model.values import (
     NONE,
@@ -109,3 +109,12 @@ def _is_framework(value: Value | None) -> bool:
 def _is_lightning(value: Value | None) -> bool:
     bases = queries.library_bases(value.cls) if type(value) is Instance else []
     return any(base.endswith(".LightningModule") for base in bases)
+
+
+def may_be_uneven(journal: Journal) -> bool:
+    """Whether the file lets ranks take different numbers of steps."""
+    wrappers = {call.wrapping.wrapper for call in journal.all(WrapperCall)}
+    return any(
+        callees.name(event) != "join" or callees.receiver(event) in wrappers
+        for event in callees.calls(journal, *sorted(distributed.UNEVEN_STEPS))
+    )

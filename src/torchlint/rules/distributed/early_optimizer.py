@@ -48,8 +48,12 @@ There is no fix. Move the optimizer, and any scheduler of it, below the wrap.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Optimizer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.shards import stale_optimizers
+from torchlint.rules.distributed.shards import is_parameter_of
 from torchlint.rules.rule import rule
 
 
@@ -64,3 +68,21 @@ def check(context: Context) -> Iterator[Finding]:
                 "after that",
                 [(sharded, "sharded here")],
             )
+
+
+def stale_optimizers(journal: Journal) -> Iterator[tuple[Place, Place]]:
+    """The optimizers whose parameters a wrap then replaces, if none is made afterwards."""
+    wrappings = [found for found in journal.all(Wrapping) if found.keeps_parameters is False]
+    results = (event.place.result for event in (journal.all(Invocation) if wrappings else ()))
+    made = dict.fromkeys(result for result in results if type(result) is Optimizer)
+    for wrapping in wrappings:
+        optimizers = [
+            optimizer
+            for optimizer in made
+            if journal.logic.overlap(optimizer.made.guard, wrapping.guard)
+            if any(is_parameter_of(tensor, wrapping) for _, tensor in optimizer.parameters)
+        ]
+        if all(optimizer.made.time < wrapping.time for optimizer in optimizers):
+            for optimizer in optimizers:
+                if journal.logic.can_happen(wrapping.guard, optimizer.made.guard):
+                    yield optimizer.made.beside(wrapping.place), wrapping.place

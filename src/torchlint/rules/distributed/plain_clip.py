@@ -42,9 +42,16 @@ There is no fix. The method is a collective, so every rank must call it.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.events import Journal
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Builtin
+from torchlint.analysis.query import callees, queries
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.shards import plain_clips
+from torchlint.rules.distributed.shards import is_parameter_of
 from torchlint.rules.rule import rule
+
+_PLAIN_CLIPS = ("torch.nn.utils.clip_grad_norm_", "torch.nn.utils.clip_grad.clip_grad_norm_")
 
 
 @rule("TL610", "plain-clip-under-sharding", __doc__)
@@ -58,3 +65,20 @@ def check(context: Context) -> Iterator[Finding]:
                 "factor; call the wrapper's own `.clip_grad_norm_(max_norm)`",
                 [(clip, "clipped here"), (sharded, "sharded here")],
             )
+
+
+def plain_clips(journal: Journal) -> Iterator[tuple[Place, Place]]:
+    """The plain clips of sharded gradients, unless the wrapper's own method is called too."""
+    wrappings = [found for found in journal.all(Wrapping) if found.shards_gradients]
+    clips = callees.calls(journal, "clip_grad_norm_") if wrappings else []
+    if any(type(event.callee) is Builtin for event in clips):
+        return
+    for wrapping in wrappings:
+        for event in clips:
+            given = event.call.get(0, "parameters")
+            if callees.library_name(event) in _PLAIN_CLIPS and given:
+                if any(is_parameter_of(tensor, wrapping) for tensor in queries.tensors(given)):
+                    if event.time > wrapping.time and journal.logic.can_happen(
+                        wrapping.guard, event.guard
+                    ):
+                        yield event.place, wrapping.place

@@ -69,8 +69,7 @@ from torchlint.analysis.query.chronology import Chronology
 from torchlint.ir import nodes
 from torchlint.knowledge.distributed import NUMBER_TESTS, OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.distributed.collectives import collectives
-from torchlint.rules.distributed.out_of_step import may_be_uneven
+from torchlint.rules.distributed.collectives import collectives, may_be_uneven
 from torchlint.rules.rule import rule
 
 # What gives much the same number as its operand.

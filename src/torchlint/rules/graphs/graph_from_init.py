@@ -59,12 +59,16 @@ Unsafe. The fix detaches the result, which freezes it at its initial value. Comp
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.values import Tensor, Unknown
+from torchlint.analysis.model.events import Load, Store
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import GraphNode, Instance, Tensor, Unknown
+from torchlint.analysis.query import callees, evidence, queries
+from torchlint.analysis.query.graph import Graph, results_in
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED, MODIFIED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.carried import kept_from_constructor
 from torchlint.rules.rule import rule
 
 
@@ -82,3 +86,34 @@ def check(context: Context) -> Iterator[Finding]:
             [(use, "used in every forward")],
             make_fix("detach it", edit, safe=False),
         )
+
+
+def kept_from_constructor(graph: Graph) -> Iterator[tuple[Store, Place | None]]:
+    """What a module computes from parameters once and trains through, with a use in forward."""
+    logic, journal = graph.logic, graph.journal
+    for store in journal.all(Store):
+        place = store.place
+        if not (place.in_project and place.in_constructor) or place.in_forward:
+            continue
+        if not queries.is_module(store.owner) or type(store.value) is Instance:
+            continue
+        kept = [node for node in results_in(store) if _is_used_up(graph, node)]
+        if kept and any(
+            logic.can_happen(logic.both(store.guard, backward.guard), reached)
+            for backward, reached in graph.reaching(kept)
+        ):
+            uses = (load.place for load in journal.all(Load) if load.store is store)
+            yield store, next((use for use in uses if use.in_forward), None)
+
+
+def _is_used_up(graph: Graph, result: GraphNode) -> bool:
+    behind = graph.walk([(TRUE, result)], evidence.certain_parents)
+    return any(evidence.is_freed(node) or _is_borrowed_layer(graph, node) for node in behind)
+
+
+def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:
+    """Whether a node is a call of a part of another object, which forward calls too."""
+    layer = evidence.supposed_layer(node)
+    if layer is None or type(layer.parent) is not Unknown:
+        return False
+    return any(call.place.in_forward for call in callees.calls_of(graph.journal, layer))

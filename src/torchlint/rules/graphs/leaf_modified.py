@@ -39,16 +39,31 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from torchlint.analysis.model.events import Journal, Write
+from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.knowledge.fine_tuning import INPUT_HOOK
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.forbidden_writes import leaf_writes
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
+
+
+@dataclass(frozen=True, slots=True)
+class LeafWrite:
+    place: Place  # in the project
+    write: Write
+    made: Place | None
+    guard: Guard  # the runs in which it fails
+
+    @property
+    def is_cured_by_a_move(self) -> bool:
+        """Moving or casting a module replaces each buffer by a computed copy, which is no leaf."""
+        return self.write.tensor.storage.role == "buffer"
 
 
 @rule(
@@ -88,3 +103,21 @@ def _is_computation(place: Place) -> bool:
         for _, value in (place.inputs or [])[1:]
         for tensor in queries.tensors(value)
     )
+
+
+def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
+    logic = journal.logic
+    for write in journal.all(Write):
+        if not (write.on_leaf and write.grad) or write.is_speculative:
+            continue
+        storage = write.tensor.storage
+        made = (None if storage.group else storage.place) or (
+            storage.owner.made if type(storage.owner) is Instance else None
+        )
+        place = write.place if write.place.in_project or not made else write.place.beside(made)
+        # A constructor's own parameters are its own business, wherever it is called from.
+        is_foreign = place is not write.place and (write.place.in_constructor or storage.role)
+        if place.in_project and not is_foreign:
+            failing = logic.all_of(write.guard, write.on_leaf, write.grad)
+            if logic.can_happen(place.guard, failing):
+                yield LeafWrite(place, write, made, failing)

@@ -45,11 +45,11 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.graph import Reuse
+from torchlint.analysis.query import queries
+from torchlint.analysis.query.graph import Graph, Reuse, results_in
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs import carried
 from torchlint.rules.quotes import quoted
 from torchlint.rules.rule import rule
 
@@ -61,9 +61,9 @@ def check(context: Context) -> Iterator[Finding]:
         if made is None or not second.beside(first, made).in_project:
             continue
         anchor = second.beside(first).nearest_in_project()
-        if anchor is None or carried.is_built_by_module(made):  # the latter is for TL102
+        if anchor is None or is_built_by_module(made):  # the latter is for TL102
             continue
-        store = carried.carrier(context.graph, reuse)
+        store = carrier(context.graph, reuse)
         if store and (store.place.in_forward or first.node is second.node):
             yield _carried(context, reuse, anchor, store)
         else:
@@ -122,3 +122,39 @@ def _shared(context: Context, reuse: Reuse, anchor: Place, made: Place) -> Findi
 
 def _depth(place: Place, other: Place) -> int:
     return place.stack().index(place.beside(other))
+
+
+def is_built_by_module(place: Place) -> bool:
+    """Whether a place is in the constructor of one of the project's modules."""
+    frame = place.frame.constructor
+    return bool(frame and frame.in_project and frame.receiver and queries.is_module(frame.receiver))
+
+
+def carrier(graph: Graph, reuse: Reuse) -> Store | None:
+    """The attribute by which the freed graph got into the next step."""
+    again, freed = graph.reach(reuse.second), reuse.first.time
+    carried = {
+        parent: node.place
+        for node in again
+        for _, parent in node.parents
+        if node.place and parent.time < freed < node.time
+    }
+    for store in graph.journal.all(Store):
+        for result in results_in(store) if store.time < reuse.second.time else ():
+            if (use := carried.get(result)) and store.time < use.time and _reads(use, store.name):
+                return store
+    return None
+
+
+def _reads(use: Place, attribute: str) -> bool:
+    """Whether one of the functions that lead to a place reads an attribute of this name."""
+    bodies = [part for place in use.stack() if place.function for part in place.function.node.body]
+    everything = list(nodes.walk(*bodies))
+    targets = [
+        target for node in everything if type(node) is nodes.Assign for target in node.targets
+    ]
+    stored = {*targets, *(item for t in targets if type(t) is nodes.Display for item in t.items)}
+    return any(
+        type(node) is nodes.Attribute and node.name == attribute and node not in stored
+        for node in everything
+    )

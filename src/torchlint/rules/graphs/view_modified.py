@@ -40,12 +40,15 @@ form, or a `.clone()` first where that form might change the dtype or the stride
 from collections.abc import Iterator
 from functools import partial
 
+from torchlint.analysis.model.events import Journal, StaleView, Write
+from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance, Restriction
+from torchlint.analysis.query import evidence
+from torchlint.analysis.query.runs import Case
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.graphs.forbidden_writes import stale_views, view_writes
 from torchlint.rules.quotes import operation_name
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import copy_first, out_of_place
@@ -89,3 +92,38 @@ def _fixes(context: Context, place: Place, restriction: Restriction) -> list[Fix
     fixes = [out_of_place(context, place), copy_first(context, place, [])]
     # Under no_grad, a write that other names would miss was meant for the base.
     return [fix for fix in fixes if fix and (fix.safe or restriction.cause != "no_grad")]
+
+
+def view_writes(journal: Journal) -> Iterator[tuple[Place, Write, Restriction, Case]]:
+    logic = journal.logic
+    for write in journal.all(Write):
+        restriction = write.tensor.restriction
+        if not restriction or (write.on_leaf and restriction.cause != "siblings"):
+            continue
+        place = write.place.beside(restriction.place)
+        if place.in_project and not write.is_speculative:
+            tracked = logic.both(write.is_tracked, _is_proven(logic, write, restriction))
+            failing = logic.all_of(write.guard, write.grad, tracked, restriction.guard)
+            if logic.can_happen(place.guard, failing):
+                yield place, write, restriction, Case(failing)
+
+
+def stale_views(journal: Journal) -> Iterator[tuple[Place, StaleView, Case]]:
+    """Writes to a tensor that make the outputs of `chunk` and the like unusable."""
+    logic = journal.logic
+    for use in journal.all(StaleView):
+        write = use.write
+        place = write.place.beside(use.restriction.place, use.place)
+        if use.restriction.cause == "siblings" and place.in_project:
+            failing = logic.all_of(
+                use.guard, write.guard, _is_proven(logic, write, use.restriction)
+            )
+            if logic.can_happen(logic.both(place.guard, use.place.guard), failing):
+                yield place, use, Case(failing)
+
+
+def _is_proven(logic: Logic, write: Write, restriction: Restriction) -> Guard:
+    node = write.tensor.history.node
+    if node is None:
+        return write.guard  # a view that was made under no_grad has no history to go by
+    return logic.either(restriction.base_needs_grad, evidence.needs_grad(logic, node))

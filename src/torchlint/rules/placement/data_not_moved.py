@@ -43,16 +43,22 @@ There is no fix.
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import (
+    Journal,
+)
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.devices import DeviceMismatch, Mismatches, is_loader
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
 
 @rule("TL703", "data-not-moved", __doc__, errors=(MIXED_DEVICES,))
 def check(context: Context) -> Iterator[Finding]:
-    for mismatch, move in devices.passed_to_moved(context.journal):
+    for mismatch, move in passed_to_moved(context.journal):
         made, meeting = mismatch.made, mismatch.mixture.place
         use = [place for place in meeting.stack() if not place.in_forward][-1]
         is_batch = devices.is_loader(made)
@@ -68,3 +74,19 @@ def check(context: Context) -> Iterator[Finding]:
                 [(made, "on the CPU"), (move, "moved here"), (meeting, "combined here")],
                 hold=programs.under_default_device(context),
             )
+
+
+def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
+    """Data that meets a model or a tensor after the program has moved that, with the move."""
+    mismatches = Mismatches(journal)
+    for mismatch in mismatches:
+        made, use = mismatch.made, mismatch.mixture
+        is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
+        if made.in_forward or is_kept:
+            continue
+        move = mismatches.moves.off_cpu(queries.placement_of(use.other), use)
+        if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):
+            continue
+        if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
+            if mismatches.is_reached(mismatch):
+                yield mismatch, move

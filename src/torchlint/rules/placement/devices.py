@@ -1,6 +1,5 @@
 """Tensors that stay on the CPU, and meet one that is where the model is."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -8,13 +7,9 @@ from functools import cache, cached_property
 from torchlint.analysis.model.events import (
     Invocation,
     Journal,
-    Load,
     Operation,
-    Store,
-    frame_of,
-    place_of,
 )
-from torchlint.analysis.model.placement_events import Conversion, Mixture
+from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Builtin,
@@ -37,85 +32,11 @@ class DeviceMismatch:
     mixture: Mixture
 
 
-def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
-    """CPU tensors that a forward or a loss makes, or takes from a global. One per expression."""
-    mismatches, found = _Mismatches(journal), set()
-    for mismatch in mismatches:
-        if mismatch.made.in_project and mismatch.made.node not in found:
-            if mismatches.is_models_own(mismatch) and mismatches.is_reached(mismatch):
-                found.add(mismatch.made.node)
-                yield mismatch
-
-
-def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, DeviceMismatch]]:
-    mismatches = _Mismatches(journal)
-    kept = [
-        mismatch
-        for mismatch in mismatches
-        if mismatch.made.in_constructor and mismatch.mixture.place.in_forward
-    ]
-    first_loads = _first_loads(journal) if kept else {}
-    for mismatch in kept:
-        loads = first_loads.get(mismatch.made, {})
-        stores = [store for store, load in loads.items() if load.time < mismatch.mixture.place.time]
-        if (
-            stores
-            and mismatches.follows_model(mismatch.mixture)
-            and mismatches.is_reached(mismatch)
-        ):
-            for store in stores:
-                del loads[store]
-                yield store, mismatch
-
-
-def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
-    """The plain attributes that are read, by what gave their tensors a device."""
-    first: dict[Store, Load] = {}
-    for load in journal.all(Load):
-        if load.store and load.store.place.in_project and not load.store.is_registered:
-            first.setdefault(load.store, load)
-    found: defaultdict[Place | None, dict[Store, Load]] = defaultdict(dict)
-    for store, load in first.items():
-        for tensor in queries.tensors(store.value):
-            found[queries.placement_of(tensor).device_from][store] = load
-    return found
-
-
-def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
-    """Data that meets a model or a tensor after the program has moved that, with the move."""
-    mismatches = _Mismatches(journal)
-    for mismatch in mismatches:
-        made, use = mismatch.made, mismatch.mixture
-        is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
-        if made.in_forward or is_kept:
-            continue
-        move = mismatches.moves.off_cpu(queries.placement_of(use.other), use)
-        if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):
-            continue
-        if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
-            if mismatches.is_reached(mismatch):
-                yield mismatch, move
-
-
-def may_be_moved_by_hand(store: Store) -> bool:
-    """Whether an attribute's class assigns it again, or has a way of its own to move."""
-    cls = store.owner.cls if type(store.owner) is Instance else None
-    bodies = [base.node for base in (cls and cls.mro) or () if type(base) is Class]
-    for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
-        assignments = [node for node in nodes.walk(method) if type(node) is nodes.Assign]
-        targets = [t for node in assignments if node is not store.place.node for t in node.targets]
-        assigned = {node.name for node in nodes.walk(*targets) if type(node) is nodes.Attribute}
-        is_assigned = method.name != "__init__" and store.name in assigned
-        if is_assigned or method.name in ("to", "cuda", "_apply"):
-            return True
-    return False
-
-
 def is_loader(place: Place) -> bool:
     return type(place.result) is Unknown and place.result.origin == training.DATA_LOADER
 
 
-class _Mismatches:
+class Mismatches:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.moves = journal, moves.Moves(journal)
         self._has_parameters = cache(queries.has_parameters)
@@ -247,85 +168,3 @@ def _is_on_cpu(source: Value) -> bool:
         return _is_on_cpu(source.parent)  # a part of `random_split`
     tensor = queries.tensor_of(source)
     return type(tensor) is Tensor and queries.placement_of(tensor).device in ("default", "cpu")
-
-
-def is_only_computed_with(journal: Journal, mismatch: DeviceMismatch) -> bool:
-    """Whether the CPU tensor and its results meet nothing that may need them on the CPU."""
-
-    def is_the_cpu_tensor(tensor: Tensor) -> bool:
-        return queries.placement_of(tensor).device_from is mismatch.made
-
-    def can_follow(tensor: Tensor) -> bool:
-        placement = queries.placement_of(tensor)
-        made = placement.device_from if placement.device in ("default", "cpu") else None
-        is_made_here = made is not None and (
-            made.in_forward or made.shares_call_with(mismatch.made)
-        )
-        is_number = not tensor.storage.is_tensor and placements.may_be_number(tensor)
-        return is_made_here or is_number or _is_beside(tensor, mismatch.mixture.other)
-
-    time, operations = mismatch.made.time, journal.by(Operation, place_of)
-    for call in journal.around(Invocation, time):
-        callee = call.callee
-        is_pythons = type(callee) is Builtin and not queries.tensor_of(callee.receiver)
-        if not (is_pythons or call.place.is_followed or call.place in operations):
-            if any(
-                is_the_cpu_tensor(t) for value in call.call.values() for t in queries.tensors(value)
-            ):
-                return False
-    return all(
-        all(map(can_follow, operation.operands))
-        for operation in journal.around(Operation, time)
-        if any(map(is_the_cpu_tensor, operation.operands))
-    ) and not any(
-        e.placement.device_from is mismatch.made for e in journal.around(Conversion, time)
-    )
-
-
-def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
-    """The variables that hold a tensor on the right device at the factory call, best first."""
-    made, meeting = mismatch.made, mismatch.mixture.place.beside(mismatch.made)
-    if made.function is None:
-        return []
-    operations, calls = journal.by(Operation, frame_of), journal.by(Invocation, frame_of)
-    near = sorted(
-        (event.place for event in (*operations.get(made.frame, ()), *calls.get(made.frame, ()))),
-        key=lambda place: (place is not meeting, abs(place.time - made.time)),
-    )
-    bindings, found = _bindings(made.function.node), []
-    out_of_scope = {
-        name
-        for node in nodes.walk(made.function.node)
-        if type(node) is nodes.Comprehension and not node.start < made.node.start < node.end
-        for name in nodes.names_in(*(clause.target for clause in node.clauses))
-    }
-    for place in near:
-        for node, value in place.inputs or []:
-            if type(node) is nodes.Name and _is_beside(value, mismatch.mixture.other):
-                first, last = sorted((node.start, made.node.start))
-                if not any(name == node.name and first < at <= last for name, at in bindings):
-                    if journal.logic.implies(made.guard, place.guard):
-                        found.append(node.name)
-    return [name for name in dict.fromkeys(found) if name not in out_of_scope]
-
-
-def _is_beside(value: Value, other: Tensor) -> bool:
-    def is_beside(tensor: Tensor | None) -> bool:
-        if tensor is None or tensor is other:
-            return tensor is other
-        device = queries.placement_of(tensor).device
-        is_activation = device != "input" or tensor.history.node is not None
-        return tensor.storage.is_tensor and is_activation and device not in ("", "default", "cpu")
-
-    return all(is_beside(queries.tensor_of(option)) for option in queries.alternatives(value))
-
-
-def _bindings(function: nodes.Function) -> list[tuple[str, int]]:
-    """Each variable that is bound, with the offset from which on it has its new value."""
-    found = []
-    for node in nodes.walk(*function.body):
-        if type(node) is nodes.Assign:
-            found += [(name, node.end) for name in nodes.names_in(*node.targets)]
-        elif isinstance(node, nodes.For | nodes.Clause | nodes.With) and node.target:
-            found += [(name, node.start) for name in nodes.names_in(node.target)]
-    return found

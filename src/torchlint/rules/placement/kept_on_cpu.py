@@ -51,13 +51,26 @@ Unsafe: a buffer with `persistent=False` leaves `state_dict()` as it was, but fo
 - Attributes that any code assigns again, since that may move them.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.events import (
+    Journal,
+    Load,
+    Store,
+)
+from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import (
+    Class,
+    Instance,
+)
+from torchlint.analysis.query import queries
+from torchlint.ir import nodes
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement import programs
+from torchlint.rules.placement.devices import DeviceMismatch, Mismatches
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
@@ -71,7 +84,7 @@ from torchlint.rules.rule import rule
     records=programs.devices,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for store, mismatch in devices.kept_as_attributes(context.journal):
+    for store, mismatch in kept_as_attributes(context.journal):
         if not _is_replaced(context, store):
             use = mismatch.mixture.place
             yield Finding(
@@ -87,6 +100,54 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _is_replaced(context: Context, store: Store) -> bool:
-    return devices.may_be_moved_by_hand(store) or bool(
+    return may_be_moved_by_hand(store) or bool(
         context.surroundings.files_with_attribute(store.name, "store")
     )
+
+
+def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, DeviceMismatch]]:
+    mismatches = Mismatches(journal)
+    kept = [
+        mismatch
+        for mismatch in mismatches
+        if mismatch.made.in_constructor and mismatch.mixture.place.in_forward
+    ]
+    first_loads = _first_loads(journal) if kept else {}
+    for mismatch in kept:
+        loads = first_loads.get(mismatch.made, {})
+        stores = [store for store, load in loads.items() if load.time < mismatch.mixture.place.time]
+        if (
+            stores
+            and mismatches.follows_model(mismatch.mixture)
+            and mismatches.is_reached(mismatch)
+        ):
+            for store in stores:
+                del loads[store]
+                yield store, mismatch
+
+
+def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
+    """The plain attributes that are read, by what gave their tensors a device."""
+    first: dict[Store, Load] = {}
+    for load in journal.all(Load):
+        if load.store and load.store.place.in_project and not load.store.is_registered:
+            first.setdefault(load.store, load)
+    found: defaultdict[Place | None, dict[Store, Load]] = defaultdict(dict)
+    for store, load in first.items():
+        for tensor in queries.tensors(store.value):
+            found[queries.placement_of(tensor).device_from][store] = load
+    return found
+
+
+def may_be_moved_by_hand(store: Store) -> bool:
+    """Whether an attribute's class assigns it again, or has a way of its own to move."""
+    cls = store.owner.cls if type(store.owner) is Instance else None
+    bodies = [base.node for base in (cls and cls.mro) or () if type(base) is Class]
+    for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
+        assignments = [node for node in nodes.walk(method) if type(node) is nodes.Assign]
+        targets = [t for node in assignments if node is not store.place.node for t in node.targets]
+        assigned = {node.name for node in nodes.walk(*targets) if type(node) is nodes.Attribute}
+        is_assigned = method.name != "__init__" and store.name in assigned
+        if is_assigned or method.name in ("to", "cuda", "_apply"):
+            return True
+    return False

@@ -54,6 +54,21 @@ reaches code that may need it on the CPU, such as `pack_padded_sequence`.
 from collections.abc import Iterator
 from functools import partial
 
+from torchlint.analysis.model.events import (
+    Invocation,
+    Journal,
+    Operation,
+    frame_of,
+    place_of,
+)
+from torchlint.analysis.model.placement_events import Conversion
+from torchlint.analysis.model.values import (
+    Builtin,
+    Tensor,
+    Value,
+)
+from torchlint.analysis.query import queries
+from torchlint.analysis.semantics import placements
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
@@ -62,6 +77,7 @@ from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.devices import DeviceMismatch, Mismatches
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
@@ -75,7 +91,7 @@ from torchlint.rules.rule import rule
     records=programs.devices,
 )
 def check(context: Context) -> Iterator[Finding]:
-    for mismatch in devices.made_in_models(context.journal):
+    for mismatch in made_in_models(context.journal):
         use = mismatch.mixture.place
         yield Finding(
             mismatch.made.node,
@@ -99,9 +115,9 @@ def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix |
     safe = (
         context.runs.implies(mismatch.made, mismatch.mixture)
         and bool(is_moved or name not in facts.RANDOM_FACTORIES)
-        and devices.is_only_computed_with(context.journal, mismatch)
+        and is_only_computed_with(context.journal, mismatch)
     )
-    for source in devices.device_sources(context.journal, mismatch):
+    for source in device_sources(context.journal, mismatch):
         device = f"{source}.device"
         title, codemod = f"pass `device={device}`", codemods.set_keyword("device", device)
         if is_moved:
@@ -110,3 +126,95 @@ def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix |
         yield make_fix(title, edit, safe=safe, tensors=[(mismatch.made, source)])
         if not safe:
             return
+
+
+def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
+    """CPU tensors that a forward or a loss makes, or takes from a global. One per expression."""
+    mismatches, found = Mismatches(journal), set()
+    for mismatch in mismatches:
+        if mismatch.made.in_project and mismatch.made.node not in found:
+            if mismatches.is_models_own(mismatch) and mismatches.is_reached(mismatch):
+                found.add(mismatch.made.node)
+                yield mismatch
+
+
+def is_only_computed_with(journal: Journal, mismatch: DeviceMismatch) -> bool:
+    """Whether the CPU tensor and its results meet nothing that may need them on the CPU."""
+
+    def is_the_cpu_tensor(tensor: Tensor) -> bool:
+        return queries.placement_of(tensor).device_from is mismatch.made
+
+    def can_follow(tensor: Tensor) -> bool:
+        placement = queries.placement_of(tensor)
+        made = placement.device_from if placement.device in ("default", "cpu") else None
+        is_made_here = made is not None and (
+            made.in_forward or made.shares_call_with(mismatch.made)
+        )
+        is_number = not tensor.storage.is_tensor and placements.may_be_number(tensor)
+        return is_made_here or is_number or _is_beside(tensor, mismatch.mixture.other)
+
+    time, operations = mismatch.made.time, journal.by(Operation, place_of)
+    for call in journal.around(Invocation, time):
+        callee = call.callee
+        is_pythons = type(callee) is Builtin and not queries.tensor_of(callee.receiver)
+        if not (is_pythons or call.place.is_followed or call.place in operations):
+            if any(
+                is_the_cpu_tensor(t) for value in call.call.values() for t in queries.tensors(value)
+            ):
+                return False
+    return all(
+        all(map(can_follow, operation.operands))
+        for operation in journal.around(Operation, time)
+        if any(map(is_the_cpu_tensor, operation.operands))
+    ) and not any(
+        e.placement.device_from is mismatch.made for e in journal.around(Conversion, time)
+    )
+
+
+def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
+    """The variables that hold a tensor on the right device at the factory call, best first."""
+    made, meeting = mismatch.made, mismatch.mixture.place.beside(mismatch.made)
+    if made.function is None:
+        return []
+    operations, calls = journal.by(Operation, frame_of), journal.by(Invocation, frame_of)
+    near = sorted(
+        (event.place for event in (*operations.get(made.frame, ()), *calls.get(made.frame, ()))),
+        key=lambda place: (place is not meeting, abs(place.time - made.time)),
+    )
+    bindings, found = _bindings(made.function.node), []
+    out_of_scope = {
+        name
+        for node in nodes.walk(made.function.node)
+        if type(node) is nodes.Comprehension and not node.start < made.node.start < node.end
+        for name in nodes.names_in(*(clause.target for clause in node.clauses))
+    }
+    for place in near:
+        for node, value in place.inputs or []:
+            if type(node) is nodes.Name and _is_beside(value, mismatch.mixture.other):
+                first, last = sorted((node.start, made.node.start))
+                if not any(name == node.name and first < at <= last for name, at in bindings):
+                    if journal.logic.implies(made.guard, place.guard):
+                        found.append(node.name)
+    return [name for name in dict.fromkeys(found) if name not in out_of_scope]
+
+
+def _is_beside(value: Value, other: Tensor) -> bool:
+    def is_beside(tensor: Tensor | None) -> bool:
+        if tensor is None or tensor is other:
+            return tensor is other
+        device = queries.placement_of(tensor).device
+        is_activation = device != "input" or tensor.history.node is not None
+        return tensor.storage.is_tensor and is_activation and device not in ("", "default", "cpu")
+
+    return all(is_beside(queries.tensor_of(option)) for option in queries.alternatives(value))
+
+
+def _bindings(function: nodes.Function) -> list[tuple[str, int]]:
+    """Each variable that is bound, with the offset from which on it has its new value."""
+    found = []
+    for node in nodes.walk(*function.body):
+        if type(node) is nodes.Assign:
+            found += [(name, node.end) for name in nodes.names_in(*node.targets)]
+        elif isinstance(node, nodes.For | nodes.Clause | nodes.With) and node.target:
+            found += [(name, node.start) for name in nodes.names_in(node.target)]
+    return found

@@ -48,10 +48,23 @@ There is no fix: `x.device` is right only if that input is already on the weight
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.events import (
+    Invocation,
+    Journal,
+    Load,
+    Operation,
+    frame_of,
+)
+from torchlint.analysis.model.values import Const, Unknown, Value
+from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.replication import (
+    Kept,
+    kept_for_forward,
+    may_be_replicated,
+)
 from torchlint.rules.replicas.signs import unless_used
-from torchlint.rules.replicas.stranded import saved_devices
 from torchlint.rules.rule import rule
 
 
@@ -67,3 +80,35 @@ def check(context: Context) -> Iterator[Finding]:
             [(saved, "saved here")],
             hold=unless_used(context, read),
         )
+
+
+def saved_devices(journal: Journal) -> Iterator[Kept]:
+    """The kept devices that name one GPU, and that forward passes to something."""
+    for kept in kept_for_forward(journal):
+        if _names_one_gpu(kept.value) and _is_passed(journal, kept.load):
+            if may_be_replicated(journal, kept.store.owner):
+                yield kept
+
+
+def _is_passed(journal: Journal, load: Load) -> bool:
+    return any(
+        node is load.place.node
+        for kind in (Operation, Invocation)
+        for call in journal.by(kind, frame_of).get(load.place.frame, ())
+        for node, _ in (call.place.inputs or [])[1:]
+    )
+
+
+def _names_one_gpu(value: Value) -> bool:
+    for option in queries.alternatives(value):
+        if type(option) is Const and str(option.value).startswith("cuda:"):
+            return True
+        if type(option) is Unknown:
+            if option.default and _names_one_gpu(option.default):
+                return True
+            if option.kind == "text" and option.name.startswith("cuda:"):
+                return True
+            given = option.call.values() if option.call and option.origin == "torch.device" else []
+            if len(given) > 1 or any(map(_names_one_gpu, given)):
+                return True
+    return False
