@@ -25,6 +25,7 @@ from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.analysis.semantics.conditions import ask, over_options, settled
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
+from torchlint.knowledge.placement import DEVICE_METHODS
 
 _GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
 _CALLABLES: dict[type[Value], str] = {
@@ -33,6 +34,7 @@ _CALLABLES: dict[type[Value], str] = {
     Partial: "functools.partial",
 }
 _NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
+_NEVER_MOVED = ("numpy.", "builtins.list", "builtins.str")
 _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
 
@@ -233,6 +235,9 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
         )
     if type(value) is Unknown:
         if value.kind == "number" and name.startswith(_NEVER_NUMBERS):
+            return False
+        is_moved = value.tensor and value.tensor.storage.made_by in ("to", *DEVICE_METHODS)
+        if is_moved and name.startswith(_NEVER_MOVED):
             return False
         return (
             False

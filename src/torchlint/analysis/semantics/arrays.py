@@ -21,6 +21,8 @@ def note_conversion(m: Machine, value: Value, place: Place, within: bool = False
             history = tensor.history
             tracked = m.logic.both(m.grad, history.needs_grad)
             placement = placements.of(tensor)
+            if not m.possible(placement.device_if):
+                placement = placement._replace(device="")
             m.journal.add(
                 Conversion(
                     place,

@@ -2,6 +2,7 @@
 
 from functools import reduce
 
+from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.placement import (
     MODELS,
     Device,
@@ -125,7 +126,8 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
     if not _is_given(target):
         return placement
-    source = placement_source(target, "device") or Placement((), device_named(target))
+    named = Placement((), device_named(target), device_if=_off_cpu_if(target))
+    source = placement_source(target, "device") or named
     if type(target) is Unknown and not (target.kind or target.name or target.origin):
         source = unknown()  # the analysis has lost track, so it may be another operand's device
     if source.device == "default":
@@ -136,6 +138,14 @@ def _moved(placement: Placement, target: Value, place: Place) -> Placement:
         owner=source.owner or placement.owner,
         device_if=source.device_if,
     )
+
+
+def _off_cpu_if(device: Value) -> Guard:
+    """The runs in which it may be a GPU, as `"cuda" if flag else "cpu"` is only in some."""
+    if type(device) is Unknown and device.origin == "torch.device" and device.call:
+        return _off_cpu_if(device.call.get(0, "type") or Unknown())
+    guards = [guard for guard, option in options_of(device) if _device_named(option) != "cpu"]
+    return guards[0] if len(guards) == 1 else TRUE
 
 
 def device_named(value: Value) -> Device:

@@ -234,6 +234,9 @@ def is_definite(value: object) -> bool:
 def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const) -> Guard:
     if relation == "eq" and type(right.value) is bool and type(left) in (Unknown, Condition):
         return _agrees(m, truth(m, left), right.value)
+    if type(left) is Condition and isinstance(right.value, int | float):
+        if_true, if_false = (int(bool(_apply(relation, one, right).value)) for one in (YES, NO))
+        return m.logic.choose(left.guard, if_true, if_false)
     if type(left) is not Unknown:
         is_open = isinstance(left, Tensor | External | Condition)
         return ask(m, left, (relation, right.value)) if is_open else FALSE

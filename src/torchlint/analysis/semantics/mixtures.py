@@ -46,7 +46,8 @@ def note_devices(m: Machine, name: str, tensors: Tensors, others: Tensors, place
             for present, other in others:
                 if of(other).device not in ("", "default", "cpu"):
                     both = m.logic.all_of(m.path, guard, present, own.device_if)
-                    m.journal.add(Mixture(place, both, m.clock, "device", name, own, other))
+                    if m.logic.overlap(both, of(other).device_if):
+                        m.journal.add(Mixture(place, both, m.clock, "device", name, own, other))
 
 
 def _note_dtypes(m: Machine, name: str, tensors: Tensors, place: Place) -> None:

@@ -2,7 +2,7 @@
 
 from functools import reduce
 
-from torchlint.analysis.model.logic import Guard, Logic
+from torchlint.analysis.model.logic import TRUE, Guard, Logic
 from torchlint.analysis.model.placement import (
     HALVES,
     INTEGERS,
@@ -120,6 +120,7 @@ def join(first: Placement, second: Placement) -> Placement:
         first.dtype_from if dtypes[0] is not either else None,
         first.device_from if device == first.device else None,
         first.owner or second.owner,
+        first.device_if if first.device_if == second.device_if else TRUE,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import itemgetter
 
-from torchlint.analysis.model.logic import Guard
+from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement import (
     INTEGERS,
@@ -126,7 +126,14 @@ def _each(m: Machine, value: Value, tensors: list[tuple[Guard, Tensor]]) -> list
     """One placement for each tensor of a sequence, and one for all alternatives."""
     if tensors and type(value) is Choice:
         return [either(m.logic, tensors)]
-    return [of(tensor) for _, tensor in tensors]
+    return [_present_if(m, guard, of(tensor)) for guard, tensor in tensors]
+
+
+def _present_if(m: Machine, guard: Guard, placement: Placement) -> Placement:
+    """An item that only some runs have puts the result on a GPU only in those."""
+    if guard == TRUE or placement.device != "accelerator":
+        return placement
+    return placement._replace(device_if=m.logic.both(guard, placement.device_if))
 
 
 def _note_weights(equal: list[Placement]) -> None:
