@@ -68,7 +68,10 @@ def _changes_nothing(store: Store) -> bool:
     if not is_off or type(tensor) is not Tensor or not tensor.storage.place:
         return False
     is_parameter = tensor.storage.role == "parameter"
-    return not (tensor.history.needs_grad or tensor.history.is_uncertain or is_parameter)
+    # A later write may be all that has made its history uncertain.
+    is_filled = any(write.time > store.time for write in tensor.storage.writes)
+    is_uncertain = tensor.history.is_uncertain and not is_filled
+    return not (tensor.history.needs_grad or is_uncertain or is_parameter)
 
 
 def _respell(context: Context, store: Store) -> Fix | None:
