@@ -3,6 +3,7 @@
 import codecs
 import glob
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -11,6 +12,8 @@ REPOSITORY_MARKERS = (".git", ".hg")
 PACKAGING_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg")
 _DEEPEST_MATCH, _MOST_MATCHES = 5, 2000
 REQUIREMENT_MARKERS = ("requirements.txt", "pylock.toml")
+_TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
+_TEST_FOLDERS = frozenset({"test", "tests"})
 
 
 def ancestors(folder: str) -> Iterator[str]:
@@ -33,6 +36,12 @@ def is_project(folder: str) -> bool:
     return holds(folder, *REPOSITORY_MARKERS, "pyproject.toml", "pixi.toml") or (
         holds(folder, *PACKAGING_MARKERS) and not is_package(folder)
     )
+
+
+def is_test(path: str) -> bool:
+    folder, name = os.path.split(os.path.splitext(path)[0])
+    inner = map(os.path.basename, project_folders(folder)[:-1])
+    return bool(_TEST_FILE.fullmatch(name)) or not _TEST_FOLDERS.isdisjoint(inner)
 
 
 def find_root(folder: str) -> str | None:

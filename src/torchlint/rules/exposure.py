@@ -1,11 +1,10 @@
 """Which of the project's programs runs into a finding."""
 
 import math
-import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
+from pathlib import Path
 
 from torchlint.analysis.model.configured import Configured
 from torchlint.analysis.model.events import Invocation, Journal
@@ -15,23 +14,18 @@ from torchlint.analysis.plan import definitions
 from torchlint.analysis.query import callees
 from torchlint.core.diagnostics import RUN, Exposure, Fact, Location, Related
 from torchlint.ir import nodes
-from torchlint.project.layout import project_folders
+from torchlint.project.layout import is_test
 from torchlint.project.modules import LoadedModule
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
 
-_TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
-_TEST_FOLDERS = frozenset({"test", "tests"})
 _TOP_LEVEL = ""
 
 
 def start_of(module: LoadedModule) -> nodes.Node | None:
     """The main guard, or else the first statement that does work. None if it is no program."""
-    folder, name = os.path.split(os.path.splitext(module.source.path)[0])
-    work = list(_work(module.ir.body))
-    if not work or name == "__init__" or _TEST_FILE.fullmatch(name):
-        return None
-    if not _TEST_FOLDERS.isdisjoint(map(os.path.basename, project_folders(folder)[:-1])):
+    path, work = module.source.path, list(_work(module.ir.body))
+    if not work or Path(path).stem == "__init__" or is_test(path):
         return None
     return next((node for node in work if type(node) is nodes.Compare), work[0])
 

@@ -14,6 +14,7 @@ from torchlint.analysis.query import callees, moves, queries, statements
 from torchlint.core.diagnostics import Fact, Hold
 from torchlint.ir import nodes
 from torchlint.knowledge import placement, saved_files
+from torchlint.project.layout import is_test
 from torchlint.rules.context import Context
 from torchlint.rules.facts import about
 
@@ -61,9 +62,11 @@ def unless_moved(context: Context, place: Place) -> Hold | None:
     if hold := under_default_device(context):
         return hold
     around = context.surroundings
-    if around.files_with_attribute("cuda", "call") or around.files_using(
+    uses_gpus = around.files_with_attribute("cuda", "call") or around.files_using(
         *placement.MOVERS, *placement.GPU_QUESTIONS, kinds=("call", "subclass")
-    ):
+    )
+    # A test's own model runs only where that test puts it.
+    if uses_gpus and not is_test(place.module.source.path):
         return None
     cause = "no program is seen to move the model to a GPU"
     return Hold("devices", cause, unless=(Fact(MOVES, place.module.source.path),))
