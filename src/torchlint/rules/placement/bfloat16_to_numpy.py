@@ -31,7 +31,8 @@ Unsafe: in a run where the tensor has another dtype, `.float()` changes that of 
 
 ## Known misses
 
-- A dtype or an autocast that a setting chooses, or that a caller out of sight turns on.
+- A dtype or an autocast that a setting of unknown value chooses, or that a caller out of sight
+  turns on.
 """
 
 from collections.abc import Iterator
