@@ -214,11 +214,19 @@ FAULTS = {
         """,
         ("TL804", "`Sequential`"),
     ),
-    "accuracy through `.data`": (
+    "accuracy through `.data` and `view_as`": (
         """
         with torch.no_grad():
             scores = net(x)  # at
-        scores.data.max(1)[1].eq(y.data).sum()
+        guess = scores.data.max(1, keepdim=True)[1]
+        guess.eq(y.view_as(guess)).sum()
+        """,
+        ("TL804", "`Sequential`"),
+    ),
+    "a loss for each sample, added up in train mode": (
+        """
+        with torch.no_grad():
+            F.cross_entropy(net(x), y, reduction="none").sum()  # at
         """,
         ("TL804", "`Sequential`"),
     ),
@@ -386,6 +394,14 @@ SOUND = {
             mean = torch.stack([net(x) for _ in range(3)]).mean(0)
         (labels == y).sum(), (actions[:, 0] == y).sum(), F.cross_entropy(mean, y)
         learn(F.cross_entropy(net(x), labels))
+        """,
+    "a teacher's target in a Variable, and samples chosen by their loss": """
+        with torch.no_grad():
+            target = net(x)
+            losses = F.cross_entropy(net(x), y, reduction="none").numpy()
+        F.cross_entropy(target, y)
+        easy = losses.argsort()[:2]
+        learn(F.mse_loss(net(x), torch.autograd.Variable(target.data)) + net(x[easy]).sum())
         """,
     "a first look at the loss, a detached target, and a last forward without its backward": """
         F.cross_entropy(net(x), y).item()

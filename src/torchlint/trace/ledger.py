@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from torchlint.trace.identity import IdentityMap
@@ -18,6 +18,7 @@ STAMP, SEGMENT, FREED_BY = "torchlint.stamp", "torchlint.segment", "torchlint.fr
 # Every write after a save spoils it, so the latest few always hold a true cause.
 WRITES_KEPT = 8
 FIRST_SWEEP = 512
+FIRST_OPERAND_ONLY = {"to", "type_as", "view_as", "expand_as", "reshape_as"}
 
 # A node of the autograd graph. torch declares only a part of its interface.
 Node = Any
@@ -79,9 +80,7 @@ class Ledger:
         self._writes = 0
 
     def record(self, tensor: Tensor) -> Record | None:
-        try:
-            storage = tensor.untyped_storage()
-        except RuntimeError:  # It is sparse, or a wrapper.
+        if (storage := storage_of(tensor)) is None:
             return None
         if found := self.records.get(storage._cdata):
             return found
@@ -113,6 +112,13 @@ class Ledger:
         self._next_sweep = max(FIRST_SWEEP, 2 * len(self.records))
 
 
+def storage_of(tensor: Tensor) -> UntypedStorage | None:
+    try:
+        return tensor.untyped_storage()
+    except RuntimeError:  # It is sparse, or a wrapper.
+        return None
+
+
 def version_of(tensor: Tensor) -> int:
     return 0 if tensor.is_inference() else tensor._version
 
@@ -124,8 +130,11 @@ def node_of(tensor: Tensor) -> Node:
         return None
 
 
-def takes_only_shape(operation: str) -> bool:
-    return operation.endswith("_like") or operation.startswith("new")
+def sources(operation: str, operands: list[Tensor]) -> list[Tensor]:
+    """The operands whose values, and not just shape, dtype or device, go into the result."""
+    if operation.endswith("_like") or operation.startswith("new"):
+        return []
+    return operands[:1] if operation in FIRST_OPERAND_ONLY else operands
 
 
 def tensors_in(values: Any) -> list[Tensor]:

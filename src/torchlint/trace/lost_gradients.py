@@ -8,12 +8,9 @@ from torch.utils._pytree import tree_flatten
 
 from torchlint.trace.findings import Finding
 from torchlint.trace.identity import IdentityMap
-from torchlint.trace.ledger import Ledger, Record, node_of, takes_only_shape
+from torchlint.trace.ledger import Ledger, Record, node_of, sources
 from torchlint.trace.naming import parameter_name
 from torchlint.trace.stacks import Spot, Stack
-
-# These take only a shape, a dtype or a device from their second tensor.
-FIRST_OPERAND_ONLY = {"to", "type_as", "view_as", "expand_as", "reshape_as"}
 
 
 class Cut(NamedTuple):
@@ -29,10 +26,9 @@ class Flow:
         self.values: IdentityMap[Any] = IdentityMap()
 
     def follow(self, name: str, operands: list[Tensor], results: list[Tensor]) -> None:
-        if name == "detach" or takes_only_shape(name):
+        if name == "detach":
             return
-        sources = operands[:1] if name in FIRST_OPERAND_ONLY else operands
-        if carrier := [tensor for tensor in sources if tensor in self.values]:
+        if carrier := [tensor for tensor in sources(name, operands) if tensor in self.values]:
             for result in results:
                 if result.is_floating_point() and result not in self.values:
                     self.values[result] = self.values[carrier[0]]
@@ -49,8 +45,8 @@ class Derivation(Flow):
         for tensor in operands:
             if tensor.requires_grad and tensor not in self.values:
                 self.values[tensor] = self._ledger.record(tensor)
-        weights_first = sorted(operands, key=lambda tensor: not isinstance(tensor, nn.Parameter))
-        super().follow(name, operands if name in FIRST_OPERAND_ONLY else weights_first, results)
+        given = sources(name, operands)
+        super().follow(name, sorted(given, key=lambda t: not isinstance(t, nn.Parameter)), results)
 
 
 class LostGradients(Flow):

@@ -3,11 +3,14 @@
 Only [`torchlint --run`](../tracing.md) reports this. Dropout makes the measurement noisy and worse,
 and batch norm learns its statistics from the validation data.
 
-The outermost module must be in train mode, and its result must be measured: by one of torch's
-losses, by `==` with another tensor, or by a total over its difference from or overlap with one. A
-line whose results ever feed a graph is left alone, as in rollouts, momentum encoders, pseudo-labels
-and GANs. So are results that are sampled from, or stacked as in Monte Carlo dropout. An evaluation
-with grad on is reported the second time, if the module is trained in between.
+The outermost module must be in train mode, and its result must be measured: by the total of one of
+torch's losses, by `==` with another tensor, or by a total over its difference from or overlap with
+one. A line whose results ever feed a graph is left alone, as in rollouts, momentum encoders,
+pseudo-labels and GANs. So are results that are sampled from, or stacked as in Monte Carlo dropout.
+An evaluation with grad on is reported the second time, if the module is trained in between.
+
+A forward that only measures the training batch is reported too. If train mode is meant there, as
+with the batch statistics of MAML, add `# noqa: TL804`.
 
 ## Example
 

@@ -10,7 +10,7 @@ from torchlint.trace.backwards import Backward
 from torchlint.trace.checks.check import LOSSES, Call, Check, Context
 from torchlint.trace.findings import Finding
 from torchlint.trace.identity import IdentityMap
-from torchlint.trace.ledger import node_of, takes_only_shape
+from torchlint.trace.ledger import node_of, sources, storage_of
 from torchlint.trace.naming import model_name
 from torchlint.trace.stacks import Stack, capture, outermost_call
 
@@ -76,6 +76,7 @@ class EvaluationInTrainMode(Check):
         super().__init__(context)
         self._sites: dict[object, Site] = {}
         self._peers: IdentityMap[list[Site]] = IdentityMap()
+        # By storage, since `Variable(x)` makes a tensor that no operation returns.
         self._marks: IdentityMap[frozenset[Site]] = IdentityMap()
         self._has_tagged = False
 
@@ -90,8 +91,8 @@ class EvaluationInTrainMode(Check):
         # Batch norm also writes to its statistics, which later forwards read.
         results = call.results[:1] if call.name == "batch_norm" else call.results
         for result in results if sites else ():
-            if not isinstance(result, nn.Parameter):
-                self._marks[result] = sites
+            if not isinstance(result, nn.Parameter) and (storage := storage_of(result)) is not None:
+                self._marks[storage] = sites
                 if (node := node_of(result)) is not None:
                     node.metadata[SITES], self._has_tagged = sites, True
 
@@ -102,8 +103,9 @@ class EvaluationInTrainMode(Check):
                     site.is_meant = True
 
     def _follow(self, call: Call) -> frozenset[Site]:
-        marks = [mark for mark in map(self._marks.get, call.operands) if mark]
-        if not marks or call.name in SAMPLING or takes_only_shape(call.name):
+        storages = map(storage_of, sources(call.name, call.operands))
+        marks = [mark for mark in map(self._marks.get, storages) if mark]
+        if not marks or call.name in SAMPLING:
             return frozenset()
         # Monte Carlo dropout gathers several draws for the same input, and averages them.
         is_ensemble = call.name == "stack" and len(marks) > 1 and call.operands[0].dim() > 1
@@ -122,10 +124,13 @@ class EvaluationInTrainMode(Check):
     def _is_measurement(self, call: Call, sites: frozenset[Site]) -> bool:
         name, result = call.name.strip("_"), call.results[0]
         if name in LOSSES:
-            return True
+            # A loss for each sample may serve to choose what to train on.
+            for site in sites:
+                site.meets_labels = True
+            return not result.dim()
         if name not in COMPARISONS and name not in PAIRINGS and name not in TOTALS:
             return False
-        labels = [t for t in call.operands if t.dim() and t not in self._marks]
+        labels = [t for t in call.operands if t.dim() and storage_of(t) not in self._marks]
         if name in COMPARISONS:
             return bool(labels)
         # A metric by hand, such as an error or an overlap, pairs the two and adds them up.
