@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 
 @dataclass(slots=True, eq=False)
 class Node:
     start: int
     end: int
+
+    def holds(self, other: Node) -> bool:
+        """Whether another node of the same file starts inside this one."""
+        return self.start <= other.start < self.end
+
+
+N = TypeVar("N", bound=Node)
 
 
 # Expressions
@@ -304,6 +311,31 @@ def walk(*roots: Node) -> Iterator[Node]:
         node = pending.pop()
         yield node
         pending += reversed(children(node))
+
+
+def find(kind: type[N], *roots: Node) -> Iterator[N]:
+    """The nodes of one kind, in the order of `walk`."""
+    return (node for node in walk(*roots) if type(node) is kind)
+
+
+def attributes_in(*roots: Node) -> set[str]:
+    return {node.name for node in find(Attribute, *roots)}
+
+
+def last_name(node: Node | None) -> str:
+    """The name of a variable or an attribute, and otherwise ""."""
+    return node.name if isinstance(node, Name | Attribute) else ""
+
+
+def bound_by(*targets: Node | None) -> frozenset[str]:
+    """The variables that an assignment to these targets binds."""
+    found = set()
+    for target in targets:
+        if type(target) is Name:
+            found.add(target.name)
+        elif isinstance(target, Display | Starred):
+            found |= bound_by(*children(target))
+    return frozenset(found)
 
 
 def parents(root: Node) -> dict[Node, Node]:

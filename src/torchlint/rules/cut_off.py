@@ -37,5 +37,5 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _qualified(node: nodes.Function | nodes.Class, module: nodes.Module) -> str:
-    owners = (n for n in nodes.walk(module) if type(n) is nodes.Class and node in n.body)
+    owners = (n for n in nodes.find(nodes.Class, module) if node in n.body)
     return ".".join([*(owner.name for owner in owners), node.name])

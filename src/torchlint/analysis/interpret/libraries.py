@@ -7,7 +7,16 @@ that has no model, and a base class, look for the library's own code.
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import NONE, Class, Const, Sequence, Unknown, Value, options_of
+from torchlint.analysis.model.values import (
+    NONE,
+    Class,
+    Const,
+    Sequence,
+    Unknown,
+    Value,
+    is_constant,
+    options_of,
+)
 from torchlint.analysis.semantics import autograd
 from torchlint.knowledge import libraries
 
@@ -48,7 +57,7 @@ def output(m: Machine, fields: tuple[str, ...], call_: Call) -> Sequence:
     values = {name: call_.get(position, name) or NONE for position, name in enumerate(fields)}
     placed: dict[str, Value] = {}
     for name, value in values.items():
-        absent = [type(option) is Const and option.value is None for _, option in options_of(value)]
+        absent = [is_constant(option, None) for _, option in options_of(value)]
         if any(absent) and not all(absent):
             break
         if not all(absent):

@@ -100,7 +100,7 @@ def load_name(m: Machine, node: nodes.Name) -> Value:
             if type(found) is Choice:
                 found = m.narrow(found)
             if m.segment and scope.time < m.segment.time and scope is not m.frame.scope:
-                capture = Capture(m.here(node), m.path, m.clock, scope, name, found)
+                capture = Capture(m.here(node), m.path, m.clock, name, found)
                 m.segment.captures.append(capture)
                 scope.captures = [*(scope.captures or ()), capture]
             return found

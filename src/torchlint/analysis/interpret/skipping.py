@@ -47,8 +47,7 @@ def _summary(function: nodes.Function) -> tuple[frozenset[str], frozenset[str]]:
     """The names that a function mentions, and the attributes that it assigns."""
     targets = [
         part
-        for node in nodes.walk(function)
-        if type(node) is nodes.Assign
+        for node in nodes.find(nodes.Assign, function)
         for target in node.targets
         for part in (target.items if type(target) is nodes.Display else [target])
     ]

@@ -114,9 +114,9 @@ def _may_be_tensor(old: Value, operand: Value) -> bool:
 
 
 def _discard(m: Machine, node: nodes.Discard) -> None:
-    value = m.evaluate(node.value)
+    m.evaluate(node.value)
     if m.frame.in_project and type(node.value) is nodes.Call:
-        m.journal.add(Discarded(m.here(node.value), m.path, m.clock, value))
+        m.journal.add(Discarded(m.here(node.value), m.path, m.clock))
 
 
 def _return(m: Machine, node: nodes.Return) -> None:
@@ -259,7 +259,7 @@ def _while(m: Machine, node: nodes.While) -> None:
 
 
 def _with(m: Machine, node: nodes.With) -> None:
-    if getattr(getattr(node.manager, "function", None), "name", "") in names.EXPECTING_ERRORS:
+    if nodes.last_name(getattr(node.manager, "function", None)) in names.EXPECTING_ERRORS:
         return
     grad, catching = m.grad, m.catching
     manager = m.evaluate(node.manager)

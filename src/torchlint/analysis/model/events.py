@@ -10,9 +10,9 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 from operator import itemgetter
 from sys import maxsize
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from torchlint.analysis.model.frames import Frame, Scope
+from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
@@ -67,7 +67,6 @@ class InferenceUse(Event):
     """A tensor that was made in inference mode is saved for backward, or written to, outside it."""
 
     storage: Storage
-    operation: str
     is_write: bool
 
 
@@ -114,8 +113,6 @@ class Invocation(Event):
 @dataclass(slots=True, eq=False, repr=False)
 class Discarded(Event):
     """The project drops the result of a call."""
-
-    value: Value
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -180,7 +177,6 @@ class ParameterRead(Event):
 class Capture(Event):
     """A checkpointed closure reads a variable of an enclosing function."""
 
-    scope: Scope
     name: str
     value: Value
     rebindings: list[tuple[Event, Value]] = field(default_factory=list)
@@ -255,6 +251,7 @@ class Serialization(Event):
     file: Value | None
 
 
+T = TypeVar("T")
 E = TypeVar("E", bound=Event)
 Key = TypeVar("Key", bound=Hashable)
 Span = tuple[int, int]  # from one time until before another
@@ -298,6 +295,7 @@ class Journal:
         self.modules: dict[LoadedModule, None] = {}  # those that an entry has looked into
         self._events: defaultdict[type, list[Any]] = defaultdict(list)
         self._indexes: dict[object, dict[Any, list[Any]]] = {}
+        self._derived: dict[object, object] = {}
 
     @property
     def size(self) -> int:
@@ -317,6 +315,12 @@ class Journal:
         if (kind, key) not in self._indexes:
             self._indexes[kind, key] = dict(grouped(self.all(kind), key))
         return self._indexes[kind, key]
+
+    def derived(self, build: Callable[[Journal], T]) -> T:
+        """What a function works out from a finished journal, which it does only once."""
+        if build not in self._derived:
+            self._derived[build] = build(self)
+        return cast(T, self._derived[build])
 
     def during(self, kind: type[E], start: int, end: int) -> list[E]:
         """The events from one time to another, both included."""

@@ -52,10 +52,6 @@ class Frame:
     broken: Guard = FALSE
     continued: Guard = FALSE
 
-    @property
-    def name(self) -> str:
-        return self.function.node.name if self.function else ""
-
     def modules_in_forward(self) -> Iterator[Instance]:
         frame = self.forward
         while frame:

@@ -41,6 +41,16 @@ class Place:
         return self.frame.function
 
     @property
+    def code(self) -> nodes.Function | nodes.Module:
+        """The function that the place is written in, or else its file."""
+        return self.function.node if self.function else self.module.ir
+
+    @property
+    def in_script(self) -> bool:
+        """Whether the top level leads here, so that no caller is out of sight."""
+        return not isinstance(self.stack()[0].node, nodes.Function | nodes.Class)
+
+    @property
     def receiver(self) -> Value | None:
         """The `self` of its function."""
         return self.frame.receiver

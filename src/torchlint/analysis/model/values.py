@@ -38,6 +38,10 @@ class Const(Value):
     value: bool | int | float | str | None
 
 
+def is_constant(value: Value | None, expected: object) -> bool:
+    return type(value) is Const and value.value == expected
+
+
 NONE, YES, NO = Const(None), Const(True), Const(False)
 ABSENT = Const(None)  # a deleted attribute or key
 
@@ -161,6 +165,17 @@ class Class(Value):
     mro: list[Value] | None = None  # the method resolution order, worked out when first needed
     is_module: bool | None = None
 
+    @property
+    def project_mro(self) -> list[Class]:
+        """The class, and those of its bases whose code is in sight."""
+        return [base for base in self.mro or () if type(base) is Class]
+
+    @property
+    def methods(self) -> list[nodes.Function]:
+        """The methods that are written in the class and in those bases."""
+        members = (member for base in self.project_mro for member in base.node.body)
+        return [member for member in members if type(member) is nodes.Function]
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class Network:
@@ -193,6 +208,10 @@ class Instance(Value):
     layer: str = ""  # the torch class that it is or extends
     arguments: dict[str, Value] = field(default_factory=dict)  # of that class's constructor
     children: Sequence | Mapping | None = None  # of a Sequential, a ModuleList and the like
+
+    @property
+    def methods(self) -> list[nodes.Function]:
+        return self.cls.methods if self.cls else []
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -27,16 +27,10 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import callees
 from torchlint.analysis.query.queries import contents, identity, with_parents
-from torchlint.ir import nodes
 
 
 def origin(value: Value | None) -> str:
     return value.origin if type(value) is Unknown else ""
-
-
-def is_in_script(place: Place) -> bool:
-    """Whether the top level leads here, so that no caller is out of sight."""
-    return not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
 
 
 def varies_with(value: Value, iteration: Iteration) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Backward, Journal
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.query import evidence
-from torchlint.ir import nodes
 
 
 def of_tracked(journal: Journal) -> Iterator[Conversion]:
@@ -25,8 +24,7 @@ def in_project(journal: Journal) -> list[Conversion]:
 
 def _has_grad_on(journal: Journal, event: Conversion) -> bool:
     """A caller out of sight may have turned it off, unless the same entry runs a backward."""
-    entry = event.place.stack()[0]
-    if not isinstance(entry.node, nodes.Function | nodes.Class) or event.place.in_constructor:
+    if event.place.in_script or event.place.in_constructor:
         return True
     return any(
         backward.kind != "assumed" and journal.logic.overlap(backward.guard, event.guard)

@@ -186,10 +186,11 @@ class Graph:
                 return Reuse(first, second, next(n for n, at in shared if logic.both(at, runs)))
         return None
 
-    def reaching(self, nodes: list[GraphNode], after: int = 0) -> Iterator[tuple[Backward, Guard]]:
+    def reaching(self, nodes: list[GraphNode]) -> Iterator[tuple[Backward, Guard]]:
         """Each backward that runs one of these nodes, with the runs in which it does."""
         context = self.logic.any_of(node.guard for node in nodes)
-        for backward in self.backwards_after(max([after, *(node.time for node in nodes)]), context):
+        newest = max((node.time for node in nodes), default=0)
+        for backward in self.backwards_after(newest, context):
             if guard := self._runs(backward, *nodes):
                 yield backward, guard
 

@@ -85,7 +85,7 @@ class Moves:
 def may_move_to_gpu(place: Place) -> bool:
     """Whether a call of `to`, `cuda` or the like may put a tensor or a module on a GPU."""
     node = place.node
-    if type(node) is not nodes.Call or getattr(node.function, "name", "") != "to":
+    if type(node) is not nodes.Call or nodes.last_name(node.function) != "to":
         return True
     given = zip(node.arguments, (place.inputs or [])[1:], strict=False)
     targets = [value for argument, (_, value) in given if argument.keyword in ("", "device")]
@@ -104,9 +104,6 @@ class _Branch(NamedTuple):
     tests_dtype: bool
     moves_to_gpu: bool
 
-    def holds(self, place: Place) -> bool:
-        return self.node.start <= place.node.start < self.node.end
-
 
 def allows_for_dtypes(place: Place) -> bool:
     """Whether a branch in a place's function, or around a call of it, tests a dtype.
@@ -114,7 +111,7 @@ def allows_for_dtypes(place: Place) -> bool:
     Such code allows for several, in a way that the guards do not relate.
     """
     return any(
-        branch.tests_dtype and (caller is place or branch.holds(caller))
+        branch.tests_dtype and (caller is place or branch.node.holds(caller.node))
         for caller in place.stack()
         for branch in _branches_around(caller)
     )
@@ -123,11 +120,11 @@ def allows_for_dtypes(place: Place) -> bool:
 def allows_for_devices(place: Place) -> bool:
     """Whether the code asks which device is in use, or moves to the GPU in only some runs."""
     return any(
-        (branch.tests_device and (caller is place or branch.holds(caller)))
+        (branch.tests_device and (caller is place or branch.node.holds(caller.node)))
         or (
             branch.moves_to_gpu
             and (caller is place or caller.in_forward)
-            and not branch.holds(caller)
+            and not branch.node.holds(caller.node)
         )
         for caller in place.stack()
         for branch in _branches_around(caller)
@@ -138,7 +135,7 @@ def _branches_around(place: Place) -> list[_Branch]:
     """The branches of a place's function, or of its statement at the top level."""
     if place.function:
         return _branches_in(place.function.node)
-    around = (top for top in place.module.ir.body if top.start <= place.node.start < top.end)
+    around = (top for top in place.module.ir.body if top.holds(place.node))
     return [branch for top in around for branch in _branches_in(top)]
 
 
@@ -158,12 +155,14 @@ def _branches_in(root: nodes.Node) -> list[_Branch]:
         if not isinstance(node, nodes.If | nodes.Conditional):
             continue
         # A test may go by a variable that is set before it, as by `before = x.dtype`.
-        tested = {part.name for part in nodes.walk(node.test) if type(part) is nodes.Name}
+        tested = {part.name for part in nodes.find(nodes.Name, node.test)}
         values = [value for name, end, value in copies if name in tested and end <= node.start]
         test = [] if _names_devices(node) else [node.test, *values]
         arms = [part for part in nodes.children(node) if part is not node.test]
-        moves_to_gpu = not _attributes(arms).isdisjoint(facts.DEVICE_TESTS)
-        branch = _Branch(node, _asks_for_device(test), "dtype" in _attributes(test), moves_to_gpu)
+        moves_to_gpu = not nodes.attributes_in(*arms).isdisjoint(facts.DEVICE_TESTS)
+        branch = _Branch(
+            node, _asks_for_device(test), "dtype" in nodes.attributes_in(*test), moves_to_gpu
+        )
         if branch.tests_device or branch.tests_dtype or branch.moves_to_gpu:
             found.append(branch)
     return found
@@ -171,8 +170,8 @@ def _branches_in(root: nodes.Node) -> list[_Branch]:
 
 def _asks_for_device(test: list[nodes.Node]) -> bool:
     """Whether a test reads a device's attribute or has its name, as `where != "cpu"` does."""
-    texts = (node.value for node in nodes.walk(*test) if type(node) is nodes.Literal)
-    return not _attributes(test).isdisjoint(("device", *facts.DEVICE_TESTS)) or any(
+    texts = (node.value for node in nodes.find(nodes.Literal, *test))
+    return not nodes.attributes_in(*test).isdisjoint(("device", *facts.DEVICE_TESTS)) or any(
         type(text) is str and facts.DEVICE_NAME.fullmatch(text) for text in texts
     )
 
@@ -180,7 +179,3 @@ def _asks_for_device(test: list[nodes.Node]) -> bool:
 def _names_devices(branch: nodes.If | nodes.Conditional) -> bool:
     """Whether a branch only chooses a device, as `"cuda" if available else "cpu"` does."""
     return type(branch) is nodes.Conditional and type(branch.otherwise) is nodes.Literal
-
-
-def _attributes(code: list[nodes.Node]) -> set[str]:
-    return {node.name for node in nodes.walk(*code) if type(node) is nodes.Attribute}

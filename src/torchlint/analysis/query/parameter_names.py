@@ -15,8 +15,8 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import operators
 
 

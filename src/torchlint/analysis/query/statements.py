@@ -11,7 +11,7 @@ _parents = lru_cache(maxsize=8)(nodes.parents)
 
 def ancestors(place: Place) -> list[nodes.Node]:
     """What is around a place in its function or file, innermost first."""
-    parents = _parents(place.function.node if place.function else place.module.ir)
+    parents = _parents(place.code)
     found = [place.node]
     while found[-1] in parents:
         found.append(parents[found[-1]])

@@ -21,7 +21,6 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.query import callees, queries
-from torchlint.ir import nodes
 from torchlint.knowledge.fine_tuning import OPTIONS, PLAIN_TRAINER, SWITCHES
 from torchlint.knowledge.hugging_face import ENABLERS
 
@@ -88,15 +87,11 @@ def _makes_a_trainer(call: Invocation) -> bool:
     if type(callee) is Builtin and callee.name == "__init__" and type(callee.receiver) is Instance:
         names = queries.library_bases(callee.receiver.cls)
     elif type(callee) is Class:
-        names = [] if _has_constructor(callee) else queries.library_bases(callee)
+        has_constructor = any(method.name == "__init__" for method in callee.methods)
+        names = [] if has_constructor else queries.library_bases(callee)
     else:
         return type(callee) is External and bool(PLAIN_TRAINER.fullmatch(callee.name))
     return any(map(PLAIN_TRAINER.fullmatch, names))
-
-
-def _has_constructor(cls: Class) -> bool:
-    own = (base.node.body for base in cls.mro or () if type(base) is Class)
-    return any(type(n) is nodes.Function and n.name == "__init__" for body in own for n in body)
 
 
 def _options_of_trainer(arguments: Value) -> Value | None:

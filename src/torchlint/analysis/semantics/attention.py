@@ -12,6 +12,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
 )
 from torchlint.analysis.semantics import autograd, layouts
 from torchlint.analysis.semantics.conditions import settled
@@ -40,7 +41,7 @@ def _attend(m: Machine, call: Call) -> Value:
     if any(query.storage.made_by == "Linear" and not query.is_view for query in queries):
         return result
     rate = settled(m, call.get(4, "dropout_p") or Const(0))
-    needs_gpu = not (type(rate) is Const and rate.value == 0)
+    needs_gpu = not is_constant(rate, 0)
     for role, tensors in {**operands, "result": autograd.tensors_in(m, result)}.items():
         for guard, tensor in tensors:
             autograd.save(m, node, tensor, guard, role, needs_gpu)

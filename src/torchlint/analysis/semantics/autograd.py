@@ -151,9 +151,7 @@ def save(
         node.saves.append(saved)
         tensor.storage.saves.append(saved)
         if tensor.storage.inference and node.place and not m.region.autocast:
-            m.journal.add(
-                InferenceUse(node.place, guard, m.clock, tensor.storage, node.operation, False)
-            )
+            m.journal.add(InferenceUse(node.place, guard, m.clock, tensor.storage, False))
 
 
 def fresh(m: Machine, operation: str, place: Place, history: History | None = None) -> Tensor:
@@ -238,7 +236,7 @@ def write(
         frame = frame.called_at.frame
         event.callers_variables.append(dict(frame.scope.variables))
     if storage.inference and not m.region.inference:
-        m.journal.add(InferenceUse(place, guard, m.clock, storage, operation, True))
+        m.journal.add(InferenceUse(place, guard, m.clock, storage, True))
     storage.writes.append(event)
     history.is_uncertain = history.is_uncertain or result.is_uncertain
     if result.node and not (history.is_leaf and history.needs_grad):

@@ -6,7 +6,7 @@ from functools import cache
 
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Const, Sequence, Unknown, Value, options_of
+from torchlint.analysis.model.values import Const, Sequence, Unknown, Value, is_constant, options_of
 from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.analysis.semantics.conditions import constant, kind_of, settled
 from torchlint.analysis.semantics.containers import exact_values
@@ -63,7 +63,7 @@ def _matches(
     wanted: tuple[Constant, ...],
 ) -> bool | None:
     value = value and settled(m, value)
-    if value is None or (type(value) is Const and value.value is None):
+    if value is None or is_constant(value, None):
         return (
             "<absent>" in wanted or (default if value is None and has_default else None) in wanted
         )

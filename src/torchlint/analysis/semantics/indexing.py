@@ -12,6 +12,7 @@ from torchlint.analysis.model.values import (
     Slice,
     Tensor,
     Value,
+    is_constant,
 )
 from torchlint.analysis.semantics import autograd, mixtures, placements
 from torchlint.analysis.semantics.conditions import kind_of
@@ -65,9 +66,7 @@ def _select(m: Machine, tensor: Tensor, key: Value, parts: list[Value], place: P
         is_block = len(parts) == 1 and not (
             type(key) is Slice and type(key.bounds[2]) is Const and key.bounds[2].value
         )
-        adds_axes = all(
-            (type(part) is Const and part.value is None) or _is_whole(part) for part in parts
-        )
+        adds_axes = all(is_constant(part, None) or _is_whole(part) for part in parts)
         view = autograd.view(
             m, tensor, "indexing", place, tensor.is_contiguous and (is_block or adds_axes)
         )
@@ -87,7 +86,7 @@ def _select(m: Machine, tensor: Tensor, key: Value, parts: list[Value], place: P
 
 def _is_whole(part: Value) -> bool:
     if type(part) is Slice:
-        return all(type(bound) is Const and bound.value is None for bound in part.bounds)
+        return all(is_constant(bound, None) for bound in part.bounds)
     return kind_of(part) == "slice"
 
 

@@ -19,6 +19,7 @@ from torchlint.analysis.model.values import (
     Sequence,
     Unknown,
     Value,
+    is_constant,
 )
 from torchlint.analysis.semantics import autograd, conditions, containers, networks, tensors
 from torchlint.analysis.semantics.conditions import as_bool, constant, settled, truth
@@ -36,9 +37,7 @@ def _items(m: Machine, call: Call, position: int = 0) -> Sequence:
 
 def _may_be_zero(value: Value) -> bool:
     """Whether a count is switched off in some runs, so that a loop must not be taken to run."""
-    return type(value) is Choice and any(
-        type(option) is Const and option.value == 0 for _, option in value.options
-    )
+    return type(value) is Choice and any(is_constant(option, 0) for _, option in value.options)
 
 
 @models("range")

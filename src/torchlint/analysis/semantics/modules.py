@@ -153,16 +153,16 @@ def call_module(m: Machine, instance: Instance, call: Call) -> Value:
         m.call(function, call.of(instance, m.sequence("tuple", call.positional)))
     hook = instance.network.backward_hook
     if hook:
-        call = call.passing([_hooked(m, given, hook) for given in call.positional])
+        call = call.passing([_hooked(given, hook) for given in call.positional])
     result = m.call_method(instance, "forward", call)
     for function in instance.network.forward_hooks:
         replaced = m.call(function, call.of(instance, m.sequence("tuple", call.positional), result))
         keeps = is_none(m, replaced)
         result = m.merge([(keeps, result), (m.logic.negate(keeps), replaced)])
-    return _hooked(m, result, hook) if hook else result
+    return _hooked(result, hook) if hook else result
 
 
-def _hooked(m: Machine, value: Value, hook: Place) -> Value:
+def _hooked(value: Value, hook: Place) -> Value:
     """A full backward hook passes a module's inputs and outputs through a custom Function."""
     if type(value) is not Tensor or not value.history.needs_grad:
         return value

@@ -10,7 +10,6 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement import Placement, UnknownDtype, always
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
-    Const,
     External,
     History,
     Restriction,
@@ -18,6 +17,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
     options_of,
 )
 from torchlint.analysis.semantics import (
@@ -76,7 +76,7 @@ def dropout(
         m.note_effect("dropout", place)
         return drop()
 
-    is_idle = int(not m.possible(training) or (type(rate) is Const and rate.value == 0))
+    is_idle = int(not m.possible(training) or is_constant(rate, 0))
     if not is_idle and type(rate) is Unknown and rate.default and rate.default.value == 0:
         is_idle = m.fact((rate, "is off"))  # a rate is there to be set
     return m.branch(is_idle, lambda: arguments.get("input", Unknown()), run)

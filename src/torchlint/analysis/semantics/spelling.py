@@ -106,7 +106,7 @@ def _call_of(value: Unknown) -> tuple[str, list[Value]]:
         return "", []
     node, inputs = value.call.place.node, value.call.place.inputs
     if inputs and type(inputs[0][1]) is Unknown and type(node) is nodes.Call:
-        return getattr(node.function, "name", ""), [inputs[0][1], *value.call.positional]
+        return nodes.last_name(node.function), [inputs[0][1], *value.call.positional]
     return value.origin.rpartition(".")[2], value.call.positional
 
 

@@ -105,7 +105,7 @@ def _may_set_keyword(module: nodes.Module) -> bool:
         or (
             type(node) is nodes.Call
             and node.keyword("weights_only") is not None
-            and getattr(node.function, "name", "") in ("dict", "update")
+            and nodes.last_name(node.function) in ("dict", "update")
         )
         for node in nodes.walk(module)
     )

@@ -103,7 +103,7 @@ def _dropped(segment: Segment, inner: Invocation, plain: Invocation) -> list[str
         or len(inner.call.values()) >= len(plain.call.values())
     ):
         return []
-    mentioned = {node.name for node in nodes.walk(segment.place.node) if type(node) is nodes.Name}
+    mentioned = {node.name for node in nodes.find(nodes.Name, segment.place.node)}
     mentioned |= {capture.name for capture in segment.captures}
     received = {
         tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)

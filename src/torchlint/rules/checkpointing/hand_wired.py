@@ -55,6 +55,7 @@ from torchlint.analysis.model.values import (
     External,
     Instance,
     Unknown,
+    is_constant,
 )
 from torchlint.analysis.query import queries
 from torchlint.core.diagnostics import Fix
@@ -156,13 +157,9 @@ def _enable(context: Context, store: Store, enabler: str) -> Fix | None:
 
 def _is_under(context: Context, store: Store, value: nodes.Node) -> bool:
     """Whether the assignment is in the body of `if value:`."""
-    function = store.place.function
-    body = function.node.body if function else store.place.module.ir.body
     return any(
-        type(node) is nodes.If
-        and store.place.node in node.body
-        and context.text(node.test) == context.text(value)
-        for node in nodes.walk(*body)
+        store.place.node in node.body and context.text(node.test) == context.text(value)
+        for node in nodes.find(nodes.If, *store.place.code.body)
     )
 
 
@@ -203,7 +200,7 @@ def flags_layers_that_need_the_function(journal: Journal, setter: nodes.Function
     ]
     if any(type(kind) is External and kind.name.startswith(names.HUGGING_FACE) for kind in picked):
         return True
-    if any(type(kind) is Const and kind.value == FLAG for kind in picked) and any(
+    if any(is_constant(kind, FLAG) for kind in picked) and any(
         type(value) is Unknown and library_of(value)
         for store in journal.all(Store)
         if type(store.owner) is Instance

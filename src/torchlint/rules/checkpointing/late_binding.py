@@ -84,7 +84,7 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
         return None
     function = call.arguments[0].value
     if type(function) is not nodes.Function or not all(
-        function.start <= capture.place.node.start < function.end for capture in captures
+        function.holds(capture.place.node) for capture in captures
     ):
         return None
     variables = sorted({capture.name for capture in captures})

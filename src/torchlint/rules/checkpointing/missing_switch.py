@@ -83,8 +83,7 @@ def missing_enablers(journal: Journal) -> Iterator[tuple[Place, str, str]]:
         library = _maker(model)
         if library is None or hugging_face.ENABLER.get(library) == name or callees.function(call):
             continue
-        code = place.function.node if place.function else place.module.ir
-        is_probing = not nodes.names_in(code).isdisjoint(("hasattr", "AttributeError", "Exception"))
+        is_probing = nodes.names_in(place.code) & {"hasattr", "AttributeError", "Exception"}
         is_sure = journal.logic.must_happen(place.guard, call.guard)
         if place.in_project and is_sure and not is_probing:
             yield place, name, library

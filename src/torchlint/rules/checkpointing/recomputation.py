@@ -100,7 +100,7 @@ class Recomputation:
             ):
                 continue
             is_in_statement = {
-                statement.start <= load.place.node.start < statement.end
+                statement.holds(load.place.node)
                 for load in journal.during(Load, segment.time, segment.end)
                 if (load.owner, load.name) == (store.owner, store.name)
             }
@@ -168,8 +168,8 @@ class Recomputation:
 
 def _tallied(function: nodes.Function) -> Iterator[list[nodes.Node]]:
     """The parts of each target that a value is added to after it has left the graph."""
-    for node in nodes.walk(function):
-        if type(node) is nodes.AugAssign and node.operator == "add":
+    for node in nodes.find(nodes.AugAssign, function):
+        if node.operator == "add":
             parts = nodes.walk(node.value)
             if any(type(p) is nodes.Attribute and p.name in ("item", "detach") for p in parts):
                 yield list(nodes.walk(node.target))

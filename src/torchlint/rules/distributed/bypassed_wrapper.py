@@ -157,7 +157,7 @@ def _reads_gradients(place: Place) -> bool:
     if type(place.node) in (nodes.Function, nodes.Class):
         return False  # an entry, and no call
     around = place.function.node if place.function else place.node
-    return any(type(node) is nodes.Attribute and node.name == "grad" for node in nodes.walk(around))
+    return "grad" in nodes.attributes_in(around)
 
 
 @rule("TL603", "wrapper-bypassed", __doc__)

@@ -15,6 +15,7 @@ from torchlint.analysis.model.values import (
     Sequence,
     Unknown,
     Value,
+    is_constant,
 )
 from torchlint.analysis.query import callees, queries, wrapped
 from torchlint.analysis.query.switches import trainer_settings, trainers
@@ -52,7 +53,7 @@ def is_for_all_ranks(event: Invocation) -> bool:
     if name in distributed.SAVING_TOGETHER:
         group = call.keywords.get("process_group", NONE)
         for keyword, alone in distributed.SAVING_ALONE.items():
-            if keyword in call.keywords and not _is_constant(call.keywords[keyword], not alone):
+            if keyword in call.keywords and not is_constant(call.keywords[keyword], not alone):
                 return False
     return not (name and call.more_keywords) and all(
         option is NONE or (type(option) is External and option.name.endswith(".WORLD"))
@@ -60,16 +61,12 @@ def is_for_all_ranks(event: Invocation) -> bool:
     )
 
 
-def _is_constant(value: Value | None, expected: object) -> bool:
-    return type(value) is Const and value.value == expected
-
-
 def _gathers_state(event: Invocation, sharded: set[Value]) -> bool:
     if sharded.isdisjoint(wrapped.parts(event.call.get(0, "model") or NONE)):
         return False
     options = event.call.keywords.get("options")
     made = options.call if type(options) is Unknown else None
-    return made is not None and _is_constant(made.get(0, "full_state_dict"), True)
+    return made is not None and is_constant(made.get(0, "full_state_dict"), True)
 
 
 def _is_deepspeed_engine(value: Value) -> bool:
@@ -86,7 +83,7 @@ def _is_sharded_trainer(journal: Journal, value: Value) -> bool:
             fsdp, stage = settings.get("fsdp"), settings.get("deepspeed")
             for key in ("zero_optimization", "stage"):
                 stage = stage.slots.get(key) if type(stage) is Mapping else None
-            return _is_constant(stage, 3) or any(
+            return is_constant(stage, 3) or any(
                 type(mode) is Const and mode.value and "no_shard" not in str(mode.value)
                 for mode in (queries.contents(fsdp) if isinstance(fsdp, Const | Sequence) else ())
             )

@@ -26,7 +26,7 @@ class DroppedResults:
         if node in seen:
             return False
         seen |= {node}
-        parents = self._parents(place.function.node if place.function else place.module.ir)
+        parents = self._parents(place.code)
         match parent := parents.get(node):
             case nodes.Discard():
                 return True

@@ -71,8 +71,9 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import callees, queries
-from torchlint.analysis.query.assignments import last_name, sources
+from torchlint.analysis.query.assignments import sources
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import distributed
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule

@@ -64,9 +64,9 @@ from torchlint.analysis.model.events import Backward, Invocation, Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import behind, walk
 from torchlint.analysis.query import callees, queries, wrapped
-from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.query.chronology import Chronology
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge.distributed import NUMBER_TESTS, OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.distributed.collectives import collectives, may_be_uneven
@@ -126,7 +126,7 @@ def _after_no_sync(journal: Journal) -> Iterator[Backward]:
 def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward]) -> Backward | None:
     """A backward that one arm goes on to, while the other neither has its own nor ends the job."""
     logic, iteration = timeline.logic, timeline.iteration(branch)
-    if not iteration or not _measured_by(branch.test, _body(branch.place)):
+    if not iteration or not _measured_by(branch.test, branch.place.code):
         return None
     later = [b for b in backwards if b.time > branch.time and logic.overlap(b.guard, branch.guard)]
     if not later:
@@ -138,23 +138,19 @@ def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward])
     this_iteration = [backward for backward in later if backward.time < iteration.end] or later[:1]
     runs = logic.both(branch.guard, logic.any_of(backward.guard for backward in this_iteration))
     is_one_sided = logic.implies(runs, branch.holds) or not logic.overlap(runs, branch.holds)
-    raises = any(type(n) is nodes.Jump and n.kind == "raise" for n in nodes.walk(branch.place.node))
+    raises = any(n.kind == "raise" for n in nodes.find(nodes.Jump, branch.place.node))
     return later[0] if is_one_sided and not raises else None
 
 
 def _tested_forward(journal: Journal, branch: Branch) -> WrapperCall | None:
     """The wrapper's forward whose result an `if` looks at."""
     place = branch.place
-    values = map(place.frame.scope.variables.get, _measured_by(branch.test, _body(place)))
+    values = map(place.frame.scope.variables.get, _measured_by(branch.test, place.code))
     made = (tensor.history.node for value in values if value for tensor in queries.tensors(value))
     reach = walk(journal.logic, [(branch.guard, node) for node in made if node])
     sites = {call.place.node for call in wrapped.calls_through(journal.all(WrapperCall), reach)}
     earlier = (call for call in reversed(journal.all(WrapperCall)) if call.end < branch.time)
     return next((call for call in earlier if call.place.node in sites), None)
-
-
-def _body(place: Place) -> nodes.Node:
-    return place.function.node if place.function else place.module.ir
 
 
 @lru_cache(maxsize=256)
@@ -173,8 +169,8 @@ def _measured(
                 yield name
             parts = [
                 node.value
-                for node in nodes.walk(body)
-                if type(node) is nodes.Assign and node.value and node.start < test.start
+                for node in nodes.find(nodes.Assign, body)
+                if node.value and node.start < test.start
                 if [last_name(target) for target in node.targets] == [name]
             ][-1:]
             depth += 1
@@ -190,10 +186,10 @@ def _measured(
 
 
 def _continue_after_error(loop: nodes.Node, call: nodes.Node) -> nodes.Node | None:
-    for node in nodes.walk(loop):
-        if type(node) is nodes.Try and call in nodes.walk(*node.body):
-            for jump in nodes.walk(*node.handlers):
-                if type(jump) is nodes.Jump and jump.kind == "continue":
+    for node in nodes.find(nodes.Try, loop):
+        if call in nodes.walk(*node.body):
+            for jump in nodes.find(nodes.Jump, *node.handlers):
+                if jump.kind == "continue":
                     return jump
     return None
 

@@ -41,7 +41,6 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, InferenceUse, Journal
 from torchlint.analysis.model.places import Place
-from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
@@ -59,8 +58,7 @@ def misused(journal: Journal) -> Iterator[tuple[Place, Place, InferenceUse]]:
         # A caller out of sight may be in inference mode too, unless it trains.
         backwards = journal.around(Backward, use.time)
         is_trained = any(logic.overlap(backward.guard, use.guard) for backward in backwards)
-        is_script = not isinstance(place.stack()[0].node, nodes.Function | nodes.Class)
-        if (is_script or is_trained) and logic.can_happen(place.guard, use.guard):
+        if (place.in_script or is_trained) and logic.can_happen(place.guard, use.guard):
             yield place, mode, use
 
 

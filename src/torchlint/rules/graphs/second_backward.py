@@ -86,8 +86,8 @@ def _target(store: Store) -> str:
     text = store.place.module.source.text
     spelled = (
         text[node.start : node.end]
-        for node in nodes.walk(store.place.node)
-        if type(node) is nodes.Attribute and node.name == store.name
+        for node in nodes.find(nodes.Attribute, store.place.node)
+        if node.name == store.name
     )
     return quoted(next(spelled, store.name))
 

@@ -13,7 +13,6 @@ from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Builtin,
-    Class,
     External,
     Instance,
     Tensor,
@@ -40,7 +39,7 @@ class Mismatches:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.moves = journal, moves.Moves(journal)
         self._has_parameters = cache(queries.has_parameters)
-        self._attributes_in = cache(_attributes_in)
+        self._attributes_in = cache(lambda function: nodes.attributes_in(*function.body))
 
     def __iter__(self) -> Iterator[DeviceMismatch]:
         for use in self._journal.all(Mixture):
@@ -62,8 +61,7 @@ class Mismatches:
             return False
         if made.in_forward:
             return use.place.in_forward and not self._is_between_unmoved_models(mismatch)
-        entry = use.place.stack()[0]
-        if not isinstance(entry.node, nodes.Function | nodes.Class):
+        if use.place.in_script:
             return False  # a script shows what it has moved
         if made.function is None:
             return use.place.in_forward
@@ -131,10 +129,6 @@ class Mismatches:
         return {call.place for call in self._journal.all(Invocation) if _scatters(call.callee)}
 
 
-def _attributes_in(function: nodes.Function) -> set[str]:
-    return {node.name for node in nodes.walk(*function.body) if type(node) is nodes.Attribute}
-
-
 def _scatters(callee: Value) -> bool:
     if type(callee) is Builtin and callee.name == "forward":
         callee = callee.receiver
@@ -150,7 +144,7 @@ def _gives_cpu_tensors(source: Value) -> bool:
 
 def _is_on_cpu(source: Value) -> bool:
     if type(source) is Instance and source.cls:
-        bodies = [base.node for base in source.cls.mro or () if type(base) is Class]
+        bodies = [base.node for base in source.cls.project_mro]
         given = [value for _, value in (source.made.inputs or [])[1:]]
         placements = [queries.placement_of(t) for value in given for t in queries.tensors(value)]
         return nodes.names_in(*bodies).isdisjoint(("to", "cuda", "device")) and all(

@@ -49,7 +49,6 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Definition, Journal
 from torchlint.analysis.model.placement import HALVES, WIDE
-from torchlint.analysis.model.values import Class
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
@@ -108,13 +107,13 @@ def _is_made_by_model(mismatch: DtypeMismatch) -> bool:
 def is_loaded_with_dtype(journal: Journal) -> bool:
     """Whether the file's models inherit a `from_pretrained` that takes a dtype."""
     classes = [found.cls for found in journal.all(Definition)]
-    bases = {base for cls in classes for base in cls.mro or () if type(base) is Class}
+    bases = {base for cls in classes for base in cls.project_mro}
     loaders = (n for b in bases for n in (b.scope.definitions or {}).get("from_pretrained", ()))
     return any(type(node) is nodes.Function and _sets_dtype(node) for node in loaders)
 
 
 def _sets_dtype(loader: nodes.Function) -> bool:
-    texts = {node.value for node in nodes.walk(loader) if type(node) is nodes.Literal}
+    texts = {node.value for node in nodes.find(nodes.Literal, loader)}
     keywords = {parameter.name for parameter in loader.parameters} | texts
     return not keywords.isdisjoint(("dtype", "torch_dtype"))
 

@@ -61,7 +61,6 @@ from torchlint.analysis.model.events import (
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
-    Class,
     Instance,
 )
 from torchlint.analysis.query import queries
@@ -141,12 +140,10 @@ def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
 
 def may_be_moved_by_hand(store: Store) -> bool:
     """Whether an attribute's class assigns it again, or has a way of its own to move."""
-    cls = store.owner.cls if type(store.owner) is Instance else None
-    bodies = [base.node for base in (cls and cls.mro) or () if type(base) is Class]
-    for method in (node for body in bodies for node in body.body if type(node) is nodes.Function):
-        assignments = [node for node in nodes.walk(method) if type(node) is nodes.Assign]
+    for method in store.owner.methods if type(store.owner) is Instance else ():
+        assignments = list(nodes.find(nodes.Assign, method))
         targets = [t for node in assignments if node is not store.place.node for t in node.targets]
-        assigned = {node.name for node in nodes.walk(*targets) if type(node) is nodes.Attribute}
+        assigned = nodes.attributes_in(*targets)
         is_assigned = method.name != "__init__" and store.name in assigned
         if is_assigned or method.name in ("to", "cuda", "_apply"):
             return True

@@ -110,7 +110,7 @@ def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix |
     node = mismatch.made.node
     if type(node) is not nodes.Call or node.keyword("device"):
         return
-    name = getattr(node.function, "name", "")
+    name = nodes.last_name(node.function)
     is_moved = name.endswith(facts.DEVICELESS_FACTORIES) or node.keyword("generator")
     safe = (
         context.runs.implies(mismatch.made, mismatch.mixture)
@@ -184,8 +184,8 @@ def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
     bindings, found = _bindings(made.function.node), []
     out_of_scope = {
         name
-        for node in nodes.walk(made.function.node)
-        if type(node) is nodes.Comprehension and not node.start < made.node.start < node.end
+        for node in nodes.find(nodes.Comprehension, made.function.node)
+        if not node.start < made.node.start < node.end
         for name in nodes.names_in(*(clause.target for clause in node.clauses))
     }
     for place in near:

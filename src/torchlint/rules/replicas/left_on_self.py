@@ -117,7 +117,7 @@ def _accumulates(store: Store, loads: list[Load]) -> bool:
         load
         for load in loads
         if load.time < store.time
-        if any(node.start <= load.place.node.start < node.end for node in arithmetic)
+        if any(node.holds(load.place.node) for node in arithmetic)
     ]
     if not old or old[-1].value is store.value:
         return False

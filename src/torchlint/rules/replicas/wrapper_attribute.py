@@ -42,10 +42,11 @@ from dataclasses import dataclass
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, Load, frame_of
 from torchlint.analysis.query import callees, queries
-from torchlint.analysis.query.assignments import last_name, sources
+from torchlint.analysis.query.assignments import sources
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import wrappers
 from torchlint.knowledge.wrappers import DATA_PARALLEL
 from torchlint.project.index.outline import ANY_NAME
@@ -84,8 +85,8 @@ def _follows_wrap(load: Load) -> bool:
     variable = getattr(read.node, "value", None)
     if type(variable) is not nodes.Name or not read.shares_call_with(made):
         return False
-    body = read.function.node if read.function else read.module.ir
-    assignments = [node for node in nodes.walk(body) if type(node) is nodes.Assign]
+    body = read.code
+    assignments = list(nodes.find(nodes.Assign, body))
     own = [node for node in assignments if variable.name in map(last_name, node.targets)]
     last = own[-1] if own else None
     return (

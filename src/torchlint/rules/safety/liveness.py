@@ -19,7 +19,7 @@ class Position:
 
     def __init__(self, place: Place) -> None:
         function, self.node = place.function, place.node
-        self.nodes = _nodes_of(function.node if function else place.module.ir)
+        self.nodes = _nodes_of(place.code)
         # A notebook's magics and skipped cells can read what its top level binds.
         self._unread = frozenset() if function else place.module.source.unread_names
         self.around = around = [node for node in self.nodes if _holds(node, self.node)]
@@ -82,5 +82,5 @@ def _holds(outer: nodes.Node, inner: nodes.Node) -> bool:
 
 def _captures(function: nodes.Function, name: object) -> bool:
     return name not in function.bound and any(
-        type(node) is nodes.Name and node.name == name for node in nodes.walk(function)
+        node.name == name for node in nodes.find(nodes.Name, function)
     )

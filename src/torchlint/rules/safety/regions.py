@@ -2,8 +2,8 @@
 
 from functools import lru_cache
 
-from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import errors
 from torchlint.project.modules import LoadedModule
 

@@ -21,10 +21,10 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import last_name, sources
+from torchlint.analysis.query.assignments import sources
 from torchlint.analysis.query.statements import always_evaluated
 from torchlint.ir import nodes
-from torchlint.ir.nodes import Node
+from torchlint.ir.nodes import Node, last_name
 from torchlint.knowledge import operands, operators
 from torchlint.rules.safety.aliases import is_tensor
 from torchlint.rules.safety.liveness import SIMPLE_STATEMENTS
@@ -62,7 +62,7 @@ class SureTensors:
         function, given = place.function, frozenset[str]()
         if function and not is_imported:
             given = self._always_given(place.module.ir, function)
-        flow = self._flow(function.node if function else place.module.ir, given)
+        flow = self._flow(place.code, given)
         statement = flow.statement_of(place.node)
         known = flow.known_at(statement)
         if isinstance(subject, str):
@@ -225,7 +225,7 @@ def _is_settled(callee: Value, has_sure_inputs: bool, is_module: bool) -> bool:
 
 
 def _returns_one_kind(function: nodes.Function) -> bool:
-    returns = [node for node in nodes.walk(function) if type(node) is nodes.Return]
+    returns = list(nodes.find(nodes.Return, function))
     kinds = [type(each) for node in returns for each in sources(node.value, function, ())]
     others = (type(None), nodes.Literal, nodes.Display, nodes.DictDisplay)
     is_rebound = any(  # a parameter may be what it was given
@@ -310,7 +310,7 @@ class _Flow:
                     *(self._block(arm, known, self.used_after[statement]) for arm in arms)
                 )
             case nodes.With():
-                known -= _targets(statement.target)
+                known -= nodes.bound_by(statement.target)
                 return self._block(statement.body, known, self.used_after[statement])
             case nodes.For() | nodes.While():
                 return self._loop(statement, known)
@@ -340,7 +340,7 @@ class _Flow:
         while True:
             # What an earlier pass lost stays lost, or nested loops would take exponential time.
             start, self._jumps = known - self._lost[loop], []
-            end = self._block(loop.body, (start - _targets(target)) | gained)
+            end = self._block(loop.body, (start - nodes.bound_by(target)) | gained)
             kept = _common(start, end, *self._jumps) or frozenset()
             if kept == start:
                 break
@@ -364,24 +364,13 @@ def _variable(node: Node) -> str:
     return node.name if type(node) is nodes.Name else ""
 
 
-def _targets(*targets: Node | None) -> frozenset[str]:
-    """The variables that these targets bind."""
-    found = set()
-    for target in targets:
-        if type(target) is nodes.Name:
-            found.add(target.name)
-        elif isinstance(target, nodes.Display | nodes.Starred):
-            found |= _targets(*nodes.children(target))
-    return frozenset(found)
-
-
 def _bound(statement: Node) -> frozenset[str]:
     """The variables that a statement may bind or delete."""
     found: set[str] = set()
     for node in nodes.walk(statement):
         if isinstance(node, nodes.Import | nodes.Function | nodes.Class):
             found.add(node.name)
-        found |= _targets(*getattr(node, "targets", ()), getattr(node, "target", None))
+        found |= nodes.bound_by(*getattr(node, "targets", ()), getattr(node, "target", None))
     return frozenset(found)
 
 

@@ -45,7 +45,7 @@ from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import conversions
 from torchlint.analysis.query.callees import receiver
-from torchlint.analysis.query.chronology import anchor_of, is_in_script
+from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import identity, tensors
 from torchlint.analysis.query.references import References
@@ -98,7 +98,7 @@ def _switch_to_eval(context: Context, call: Invocation) -> Invocation | None:
     evals, back = timeline.calls_on(call.callee, ".eval"), timeline.calls(".train")
     for switch in timeline.each_between(evals, timeline.previous(back, call), call, True):
         if context.runs.must_happen(switch, given=[call]):
-            has_grad = is_in_script(switch.place) or timeline.previous(timeline.backwards, switch)
+            has_grad = switch.place.in_script or timeline.previous(timeline.backwards, switch)
             return switch if has_grad else None
     return None
 
@@ -154,6 +154,5 @@ def _may_differentiate(call: Invocation) -> bool:
 @lru_cache(maxsize=8)
 def _takes_gradients(module: LoadedModule) -> bool:
     return any(References(module).calls("torch.autograd.grad")) or any(
-        type(node) is nodes.Attribute and node.name in training.BACKWARD_METHODS
-        for node in nodes.walk(module.ir)
+        node.name in training.BACKWARD_METHODS for node in nodes.find(nodes.Attribute, module.ir)
     )

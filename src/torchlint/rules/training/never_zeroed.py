@@ -63,7 +63,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import callees, unseen
 from torchlint.analysis.query.callees import receiver
-from torchlint.analysis.query.chronology import anchor_of, is_in_script, varies_with
+from torchlint.analysis.query.chronology import anchor_of, varies_with
 from torchlint.analysis.query.queries import identity, is_module, tensor_of, with_parents
 from torchlint.analysis.query.statements import is_periodic
 from torchlint.analysis.query.timeline import OptimizerStep, Timeline, modules_of
@@ -125,7 +125,7 @@ class Zeroing:
         if is_new or timeline.iterations_of_loop(iteration)[0] is iteration:
             return False
         # Any other test may pick the last iteration, and leave the zeroing to the code around.
-        is_alone = is_in_script(step.place) and not timeline.zeroings
+        is_alone = step.place.in_script and not timeline.zeroings
         return is_alone or is_periodic(step.place.beside(iteration.place), since=iteration.place)
 
     def _adding_backward(
@@ -183,14 +183,8 @@ class Zeroing:
         if type(optimizer) is not Optimizer:
             return self._zeroers.any_named("step")
         makers = [call.callee for call in self._timeline.calls_at(optimizer.made)]
-        mro = [base for maker in makers if type(maker) is Class for base in maker.mro or ()]
-        return any(
-            zeroes(method)
-            for base in mro
-            if type(base) is Class
-            for method in base.node.body
-            if type(method) is nodes.Function and method.name != "zero_grad"
-        )
+        methods = (method for maker in makers if type(maker) is Class for method in maker.methods)
+        return any(zeroes(method) for method in methods if method.name != "zero_grad")
 
     def _is_zeroed_out_of_sight(
         self, optimizer: Value, first: Event, last: Event, backwards: list[Backward]

@@ -35,7 +35,7 @@ There is no fix: other code often relies on the model's probabilities.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Operation
-from torchlint.analysis.model.values import Const
+from torchlint.analysis.model.values import is_constant
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -66,4 +66,4 @@ def check(context: Context) -> Iterator[Finding]:
 def _picks_probabilities(loss: Operation) -> bool:
     """Whether an `nll_loss` has no reduction, and so only gathers each target's entry."""
     reduction = loss.arguments.get("reduction")
-    return loss.name == "nll_loss" and type(reduction) is Const and reduction.value == "none"
+    return loss.name == "nll_loss" and is_constant(reduction, "none")

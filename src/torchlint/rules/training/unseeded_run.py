@@ -37,7 +37,6 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Function, Optimizer
 from torchlint.analysis.query import callees
-from torchlint.analysis.query.chronology import is_in_script
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -46,7 +45,7 @@ from torchlint.rules.rule import rule
 @rule("TL423", "unseeded-run", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
-    step = next((step for step in timeline.steps if is_in_script(step.place)), None)
+    step = next((step for step in timeline.steps if step.place.in_script), None)
     if not step or not timeline.backwards or type(step.optimizer) is not Optimizer:
         return
     if any(map(training.SEEDING.fullmatch, context.journal.by(Invocation, callees.name))):

@@ -6,8 +6,8 @@ from torchlint.analysis.model.events import Journal, Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 
 
 def are_all_seen(
@@ -31,8 +31,8 @@ def are_all_seen(
     running = {caller.function.node for caller in seen if caller.function}
     return not any(
         (names | attributes) & nodes.names_in(*node.body)
-        for node in nodes.walk(place.module.ir)
-        if type(node) is nodes.Function and node not in running and node.name != "__init__"
+        for node in nodes.find(nodes.Function, place.module.ir)
+        if node not in running and node.name != "__init__"
     )
 
 

@@ -111,7 +111,7 @@ def _is_result_used(model: Value, compiling: Place, use: Place) -> bool:
         if model in alternatives(value)
     )
     place, node = next(written, (use, use.node))
-    if place.frame is outer.frame and node.start <= outer.node.start < node.end:
+    if place.frame is outer.frame and node.holds(outer.node):
         return True
     return any(
         _text(each, target) == _text(place, node)

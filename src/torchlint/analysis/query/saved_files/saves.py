@@ -22,7 +22,6 @@ from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.saved_files.models import Model, receivers
 from torchlint.analysis.query.saved_files.origins import Keys, Origins
-from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
 
 _DEEPEST = 4
@@ -56,7 +55,7 @@ class Save:
         return any(any(map(self.is_argument, part)) or all(map(_is_loaded, part)) for part in parts)
 
     def is_argument(self, value: Value) -> bool:
-        if not isinstance(self.place.stack()[0].node, nodes.Function | nodes.Class):
+        if self.place.in_script:
             return False
         *_, root = queries.with_parents(value)
         is_open = type(value) is Unknown and not value.kind and type(root) is Unknown
