@@ -38,7 +38,7 @@ class Interpreter(Machine):
 
     def execute(self, body: list[nodes.Node]) -> None:
         stop_if_cancelled()
-        self.budget.spend(len(body))
+        self.spend(len(body))
         for statement in body:
             if not self.path:
                 return

@@ -2,6 +2,8 @@
 
 A call that trains, switches a mode or makes a module is always followed. Any other either computes
 with tensors, and has a share in each entry, or handles plain data, and has one in the whole file.
+
+An entry that has had its share of other files' code still enters it, but goes no deeper.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -40,6 +42,11 @@ def run(
 ) -> Value:
     """The result of a call: from `follow`, unless calls like it have had their share."""
     node, kind = function.node, None
+    if m.budget.is_spent_elsewhere and _stays_elsewhere(m, function):
+        m.budget.note("it runs too much code of other files")
+        unseen = networks.opaque_call(m, node.name, call.values(), call.place, _module(receiver))
+        skipping.allow_for_effects(m, function, call, unseen)
+        return unseen
     if node in m.file_budget.summaries or node in m.budget.summaries:
         kind = _kind(m, call, receiver)
         if result := _summarised(m, function, call, receiver, kind):
@@ -57,6 +64,12 @@ def run(
         summary.steps += steps
         summary.is_tracked |= is_tracked
     return result
+
+
+def _stays_elsewhere(m: Machine, function: Function) -> bool:
+    """Whether other files call each other, and not to build an object that later entries share."""
+    is_building = m.frame.constructor is not None or function.node.name == "__init__"
+    return not (m.in_own_code or is_building or function.scope.module is m.module)
 
 
 def _summarised(

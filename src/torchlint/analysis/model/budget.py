@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
+from math import inf
 
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
 from torchlint.ir import nodes
@@ -11,6 +12,9 @@ STEPS = 40_000  # statements, for a script
 # Any other entry has these whatever the others have used, so that none is left with nothing.
 OWN_STEPS = 2_000
 SHARED_STEPS = 30_000
+# How many of them may go to code in other files, which has entries of its own.
+OWN_STEPS_ELSEWHERE = 500
+SHARED_STEPS_ELSEWHERE = 6_000
 CONJUNCTIONS_PER_STEP = 3
 DEEPEST_CALL = 32
 RESERVE = 1 / 8  # of what is left, which a caller keeps so that no call can use it all
@@ -28,41 +32,62 @@ def _summaries() -> defaultdict[nodes.Function, defaultdict[Hashable, Summary]]:
     return defaultdict(lambda: defaultdict(Summary))
 
 
-class FileBudget:
-    """The steps that a file's classes and functions share, beyond their own."""
+@dataclass(slots=True)
+class _Pool:
+    """Steps that each entry has, and those of which it may take half of what is left."""
 
-    def __init__(self) -> None:
-        self._steps: float = SHARED_STEPS
-        self.summaries = _summaries()
+    own: float
+    shared: float
 
     def grant(self) -> float:
-        return OWN_STEPS + self._steps / 2
+        return self.own + self.shared / 2
 
     def charge(self, used: float) -> None:
-        self._steps = max(self._steps - max(used - OWN_STEPS, 0), 0)
+        self.shared = max(self.shared - max(used - self.own, 0), 0)
+
+
+class FileBudget:
+    """The steps of a file's classes and functions."""
+
+    def __init__(self) -> None:
+        self._steps = _Pool(OWN_STEPS, SHARED_STEPS)
+        self._elsewhere = _Pool(OWN_STEPS_ELSEWHERE, SHARED_STEPS_ELSEWHERE)
+        self.summaries = _summaries()
+
+    def grant(self, logic: Logic) -> "Budget":
+        return Budget(logic, self._steps.grant(), self._elsewhere.grant())
+
+    def charge(self, budget: "Budget") -> None:
+        self._steps.charge(budget.used)
+        self._elsewhere.charge(budget.used_elsewhere)
 
 
 class Budget:
     """While it is spent, calls are not followed, loops are cut short and guards grow coarse."""
 
-    def __init__(self, logic: Logic, steps: float = STEPS) -> None:
+    def __init__(self, logic: Logic, steps: float = STEPS, elsewhere: float = inf) -> None:
         self._logic, self._work, self._losses = logic, logic.work, logic.losses
-        self._steps = steps
+        self._steps, self._elsewhere = steps, elsewhere
         self._reason = ""
-        self.used = 0.0
+        self.used = self.used_elsewhere = 0.0
         self.is_spent = False
         self.summaries = _summaries()
         logic.allowance = AMPLE
 
-    def spend(self, steps: int) -> None:
+    def spend(self, steps: int, is_elsewhere: bool) -> None:
         work = self._logic.work
         cost = steps + (work - self._work) / CONJUNCTIONS_PER_STEP
         self._work = work
         self.used += cost
+        self.used_elsewhere += cost * is_elsewhere
         self._steps -= cost
         if self._steps < 0:
             self._steps, self._reason = 0, "it runs too much code"
             self.is_spent, self._logic.allowance = True, SCANT
+
+    @property
+    def is_spent_elsewhere(self) -> bool:
+        return self.used_elsewhere > self._elsewhere
 
     def note(self, reason: str) -> None:
         """Count the entry as cut off, because some other limit has left code out."""

@@ -154,7 +154,7 @@ class Machine(ABC):
         self.is_repeating = state[-1]
 
     def spend(self, steps: int) -> None:
-        self.budget.spend(steps)
+        self.budget.spend(steps, not self.in_own_code)
 
     def tick(self) -> int:
         self.clock += 1

@@ -46,14 +46,14 @@ class Entries:
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
         is_script = node is self.module.ir and not self.journal.entry_times
-        steps = STEPS if is_script else self._budget.grant()
-        m.clock, m.budget = self._clock, Budget(m.logic, steps)
-        m.file_budget = self._budget
+        m.budget = Budget(m.logic, STEPS) if is_script else self._budget.grant(m.logic)
+        m.clock, m.file_budget = self._clock, self._budget
         m.is_speculative, start = False, self._clock
         self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
         with scopes.in_frame(m, Frame(m.frame.scope, in_project=True), path):
             yield m
-        self._budget.charge(0 if is_script else m.budget.used)
+        if not is_script:
+            self._budget.charge(m.budget)
         if reason := m.budget.close():
             self.journal.cut_offs[node] = reason
         if node is not self.module.ir and _depends_on_layers(m, start):
