@@ -98,7 +98,7 @@ class Load:
 
 
 def loads(journal: Journal) -> list[Load]:
-    origins = Origins(journal)
+    origins = journal.derived(Origins)
     return [
         Load(origins, call, content)
         for call in callees.calls(journal, *facts.LOADS)

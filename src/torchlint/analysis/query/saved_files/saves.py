@@ -126,7 +126,7 @@ class Save:
 
 
 def saves(journal: Journal) -> list[Save]:
-    origins = Origins(journal)
+    origins = journal.derived(Origins)
     return [
         Save(origins, event.place, value, event.value, origins.file_names(event.file))
         for event in journal.all(Serialization)
