@@ -5,6 +5,7 @@ import http.client
 import json
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,8 +15,9 @@ from tools.benchmark.measuring import VARIABLES, Command
 
 T = TypeVar("T")
 
-# It gets a finding wherever it stands, so an answer shows that the edit was seen.
-FAULT = "torch.symeig(torch.eye(2))"
+# It gets a finding wherever it runs, which only the interpreter can prove.
+FAULT = "torch.ones(2, requires_grad=True).mul_(2)"
+PAUSE_SECONDS, PATIENCE_SECONDS = 2, 60
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -59,19 +61,23 @@ class Editor:
         self._server.send_signal(signal.SIGSTOP)
 
     def seconds_to_show(self, before: ast.stmt) -> float:
-        """From sending the file with FAULT at this place, until its finding is published."""
+        """From adding FAULT, above any earlier edit, until its finding is published."""
         self._document["version"] += 1
-        changes = [{"text": inserted(self._text, FAULT, before)}]
+        self._text = inserted(self._text, FAULT, before)
+        changes = [{"text": self._text}]
         self._server.send_signal(signal.SIGCONT)
         start = time.perf_counter()
         self._send(
             "textDocument/didChange", {"textDocument": self._document, "contentChanges": changes}
         )
-        lines = [found["range"]["start"]["line"] + 1 for found in self._diagnostics()]
+        give_up = threading.Timer(PATIENCE_SECONDS, self._server.kill)
+        give_up.start()
+        while all(d["range"]["start"]["line"] + 1 != before.lineno for d in self._diagnostics()):
+            pass
         seconds = time.perf_counter() - start
+        give_up.cancel()
+        time.sleep(PAUSE_SECONDS)  # the next edit ends whatever is still running then
         self._server.send_signal(signal.SIGSTOP)
-        if before.lineno not in lines:
-            raise SystemExit(f"The server missed the edit of line {before.lineno}.")
         return seconds
 
     def close(self) -> None:
@@ -84,9 +90,10 @@ class Editor:
         self._server.stdin.flush()
 
     def _diagnostics(self) -> list[Any]:
-        """The first that are published for the current version."""
+        """The next that are published for the current version."""
         while True:
-            length = int(http.client.parse_headers(self._server.stdout)["Content-Length"])
-            params = json.loads(self._server.stdout.read(length)).get("params", {})
+            if not (length := http.client.parse_headers(self._server.stdout)["Content-Length"]):
+                raise SystemExit("The server did not show the finding of an edit.")
+            params = json.loads(self._server.stdout.read(int(length))).get("params", {})
             if params.get("version") == self._document["version"]:
                 return params["diagnostics"]

@@ -87,7 +87,7 @@ class Runs:
         statements = edits.statements((folder / EDITED).read_text())
         ours, theirs = [], []
         with closing(edits.Editor(server, folder / EDITED)) as editor:
-            for statement in edits.spread(statements, SHORT_RUNS * self.repeats):
+            for statement in reversed(edits.spread(statements, SHORT_RUNS * self.repeats)):
                 ours.append(editor.seconds_to_show(statement))
                 label = f"line {statement.lineno} shown in {ours[-1]:.2f} s; flake8"
                 theirs.append(measure(label, flake8).wall)

@@ -27,6 +27,7 @@ class Job:
     environment: Environment
     limits: Limits
     codes: frozenset[str]
+    only: frozenset[str] | None = None  # the classes and functions to run, if not the whole file
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +131,7 @@ def _analyse(job: Job, project: Project) -> Analysis:
     from torchlint.rules import registry
 
     found, facts = check_cells(
-        source, project, lambda m: registry.check(m, project, job.environment, job.codes)
+        source, project, lambda m: registry.check(m, project, job.environment, job.codes, job.only)
     )
     paths = [candidate.diagnostic.location.path for candidate in found]
     own = digest(source.text)
@@ -144,7 +145,7 @@ def _entry(job: Job) -> tuple[str, str]:
     # A notebook's other fields decide where its findings are placed.
     layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
     slot = f"analysis {source.path} {sorted(job.codes)} {job.environment}"
-    return slot, repr((digest(source.text), layout, job.limits))
+    return slot, repr((digest(source.text), layout, job.limits, job.only and sorted(job.only)))
 
 
 def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:

@@ -86,17 +86,37 @@ class Checker:
         """One file's findings, after its fixes if `fix`, worked out in this process."""
         return on_deep_stack(lambda: self._check(target, fix))
 
-    def check_alone(self, target: Target) -> Report:
-        """The findings that the file's own entries settle, whatever its callers do."""
-        return on_deep_stack(lambda: self._check(target, fix=False, is_whole=False))
+    def check_alone(self, target: Target, only: frozenset[str] | None = None) -> Report:
+        """What the file's own entries settle, or some of them, whatever its callers do."""
+        return on_deep_stack(lambda: self._check(target, False, is_whole=False, only=only))
 
-    def _check(self, target: Target, fix: bool, is_whole: bool = True) -> Report:
+    def touched(self, target: Target, lines: Iterable[int]) -> frozenset[str] | None:
+        """The definitions that an edit of these lines bears on, if they are a small part."""
+        from torchlint.analysis.plan import edits
+
+        def find() -> frozenset[str] | None:
+            if isinstance(file := self.read(target), File):
+                project = self.analyser.project(file.job.limits)
+                return edits.touched(project.load(file.job.source), lines)
+            return None
+
+        try:
+            return on_deep_stack(find)
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException:
+            return None  # the check of the whole file reports it
+
+    def _check(
+        self, target: Target, fix: bool, is_whole: bool = True, only: frozenset[str] | None = None
+    ) -> Report:
         file = self.read(target)
         if isinstance(file, Report):
             return file
         project = self.analyser.project(file.job.limits)
+        alone = Batch([file], {target.path: replace(file.job, only=only)})
         with nullcontext() if target.content is None else project.replacing(file.job.source):
-            [batch] = self.batches([file]) if is_whole else [Batch([file], {target.path: file.job})]
+            [batch] = self.batches([file]) if is_whole else [alone]
             routes = Routes(map(self.analyser.attempt, batch.jobs.values()))
             routed = route(file, batch, routes, is_whole)
         return self.fix(routed) if fix and routed.is_fixable else report(routed)

@@ -81,9 +81,15 @@ class File:
 class Context(File):
     """The file whose entries have run. Their events, and so the findings, may be in any file."""
 
-    def __init__(self, module: LoadedModule, project: Project, environment: Environment) -> None:
+    def __init__(
+        self,
+        module: LoadedModule,
+        project: Project,
+        environment: Environment,
+        only: frozenset[str] | None = None,
+    ) -> None:
         super().__init__(module, project)
-        self.environment = environment
+        self.environment, self.only = environment, only
         self.edit = Editor(lambda node: self.at(node).module.source)
         self.analysis_failed = False
         self._running_rule: ExitStack | None = None
@@ -112,7 +118,7 @@ class Context(File):
 
     def analyse(self) -> Journal:
         self.analysis_failed = True
-        self.journal = analyse(self.module, self.project)
+        self.journal = analyse(self.module, self.project, self.only)
         self.analysis_failed = False
         self._start_budget()
         return self.journal

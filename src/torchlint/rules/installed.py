@@ -21,4 +21,5 @@ def second_look(context: Context) -> Iterator[Context | None]:
     """A context with libraries in sight, or None if they explain nothing that was met."""
     project, environment = context.project, context.environment
     with project.reading_libraries(environment.site_folders):
-        yield Context(context.module, project, environment) if project.met_a_library() else None
+        second = Context(context.module, project, environment, context.only)
+        yield second if project.met_a_library() else None

@@ -40,10 +40,14 @@ class Outcome(NamedTuple):
 
 
 def check(
-    module: LoadedModule, project: Project, environment: Environment, codes: frozenset[str]
+    module: LoadedModule,
+    project: Project,
+    environment: Environment,
+    codes: frozenset[str],
+    only: frozenset[str] | None = None,
 ) -> Outcome:
     """What the rules with these codes find, and always the places that were cut off."""
-    context = Context(module, project, environment)
+    context = Context(module, project, environment, only)
     found: dict[Key, list[Candidate]] = {}
     if cut_off.check.code in codes:
         context.analyse()

@@ -1,5 +1,6 @@
 """Checking one of the editor's texts, with the settings and the cache of its project."""
 
+import gc
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ from torchlint.project.layout import find_root
 from torchlint.project.store import CACHE_FOLDER, Store
 from torchlint.server.overlay import OverlayChecker
 
-# The file's own entries, those of its callers too, or these and then its fixes.
-Extent = Literal["own", "whole", "fix"]
+# The entries that an edit of some lines touches, all of the file's own, those of its callers too,
+# or these and then its fixes.
+Extent = frozenset[int] | Literal["own", "whole", "fix"]
+_FULL_COLLECTION_EVERY = 30
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,10 @@ class Checks:
         self._setup = setup
         self._checkers: dict[str | None, OverlayChecker] = {}  # by cache folder
 
-    def check(self, path: str, text: str, buffers: Mapping[str, str], extent: Extent) -> Outcome:
-        """`buffers` has the text of every open file, by real path."""
+    def check(
+        self, path: str, text: str, buffers: Mapping[str, str], extent: Extent
+    ) -> Outcome | None:
+        """None for an edit that touches too much. `buffers` has every open text, by real path."""
         try:
             configurations = Configurations(self._setup.overrides, self._setup.config)
             target = hosted_target(path, text, configurations)
@@ -56,9 +61,14 @@ class Checks:
             self._checkers[folder] = OverlayChecker(Store(folder) if folder else None)
         checker = self._checkers[folder]
         checker.use_buffers(buffers)
-        if extent == "own":
+        if isinstance(extent, frozenset):
+            if not (touched := checker.touched(target, extent)):
+                return None
+            report = checker.check_alone(target, touched)
+        elif extent == "own":
             report = checker.check_alone(target)
         else:
+            _collect_garbage()
             report = checker.check(target, fix=extent == "fix")
         fixed = as_text(report.change.after, text) if report.change else None
         return Outcome(report.diagnostics, checker.requirement_files, fixed)
@@ -73,3 +83,9 @@ class Checks:
             return None
         root = find_root(os.path.dirname(path))
         return self._setup.cache_folder or (root and os.path.join(root, CACHE_FOLDER))
+
+
+def _collect_garbage() -> None:
+    """Once a buffer's own findings are out, so that no edit has to wait for the pause."""
+    young_collections = gc.get_count()[1]
+    gc.collect(0 if young_collections < _FULL_COLLECTION_EVERY else 2)

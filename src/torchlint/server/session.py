@@ -1,7 +1,8 @@
 """Keeping the findings of every open buffer current, while the editor goes on typing.
 
-Any change ends the running check and starts a new round: first each buffer's own entries, the
-latest edit ahead, and then its callers. The cache answers for each file that the change spares.
+Any change ends the running check and starts a new round. Each buffer, the latest edit ahead, runs
+the entries that its edit touches and then all its own. Last come the callers, with which a buffer
+has the findings of the command. The cache answers for each file that the change spares.
 """
 
 import asyncio
@@ -14,7 +15,7 @@ from torchlint.core.cancellation import Cancelled, cancellable
 from torchlint.engine.stack import on_deep_stack
 from torchlint.server.buffers import Buffer
 from torchlint.server.checks import Checks, Extent, Outcome, Setup
-from torchlint.server.results import Result, provisional
+from torchlint.server.results import Result, Update
 
 # Enough for a burst of changes to count as one. A check that starts too early is just ended.
 PAUSE_SECONDS = 0.02
@@ -31,8 +32,9 @@ class Session:
     ) -> None:
         self.buffers: dict[str, Buffer] = {}  # the latest edit last
         self._publish, self._watch = publish, watch
-        self._results: dict[str, Result] = {}  # as last published
-        self._current: dict[str, Result] = {}  # those of this round
+        self._published: dict[str, Result] = {}
+        self._results: dict[str, Result] = {}  # the latest for which all its own entries ran
+        self._current: dict[str, Result] = {}  # those of them that are of this round
         self._round: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
         self._running: set[threading.Event] = set()  # setting one ends its check
@@ -48,6 +50,7 @@ class Session:
     def close(self, uri: str) -> None:
         if buffer := self.buffers.pop(uri, None):
             self._results.pop(uri, None)
+            self._published.pop(uri, None)
             self._publish(Result(buffer))
             self._start_round()
 
@@ -96,22 +99,28 @@ class Session:
         await asyncio.sleep(PAUSE_SECONDS)
         buffers = list(reversed(self.buffers.values()))
         for buffer in buffers:
+            update = Update(buffer, self._results.get(buffer.uri))
+            if update.edited_lines and (touched := await self._run(buffer, update.edited_lines)):
+                self._show(update.with_touched(touched.diagnostics))
             if own := await self._run(buffer, "own"):
-                self._show(provisional(buffer, own.diagnostics, self._results.get(buffer.uri)))
+                self._keep(update.with_own(own.diagnostics))
         for buffer in buffers:
             if whole := await self._run(buffer, "whole"):
-                self._show(Result(buffer, whole.diagnostics, self._current[buffer.uri].own))
+                self._keep(Result(buffer, whole.diagnostics, self._current[buffer.uri].own))
+
+    def _keep(self, result: Result) -> None:
+        self._results[result.buffer.uri] = self._current[result.buffer.uri] = result
+        self._changed.set()
+        self._show(result)
 
     def _show(self, result: Result) -> None:
-        uri = result.buffer.uri
-        last = self._results.get(uri)
-        self._results[uri] = self._current[uri] = result
-        self._changed.set()
+        last = self._published.get(result.buffer.uri)
+        self._published[result.buffer.uri] = result
         if not last or (last.buffer, last.diagnostics) != (result.buffer, result.diagnostics):
             self._publish(result)
 
     async def _run(self, buffer: Buffer, extent: Extent) -> Outcome | None:
-        """None if a new round has begun since."""
+        """None if there is nothing to show, or a new round has begun since."""
         texts = {other.real_path: other.source.text for other in self.buffers.values()}
         request = threading.Event()
 

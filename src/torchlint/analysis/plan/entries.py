@@ -33,10 +33,12 @@ from torchlint.project.modules import LoadedModule, Project
 Waiting = dict[nodes.Function, Callable[[], None]]
 
 
-def analyse(module: LoadedModule, project: Project) -> Journal:
-    entries, tops = Entries(module, project), definitions.at_top(module.ir)
+def analyse(module: LoadedModule, project: Project, only: frozenset[str] | None = None) -> Journal:
+    """`only` names the classes and functions to run, in place of the whole file."""
+    entries = Entries(module, project)
+    tops = [top for top in definitions.at_top(module.ir) if only is None or top.name in only]
     with entries.fresh(module.ir) as m:
-        m.execute(definitions.script(m))
+        m.execute(definitions.script(m) if only is None else [])
     waiting: Waiting = {}
     for top in tops:
         if type(top) is nodes.Function:
