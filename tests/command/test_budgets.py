@@ -48,7 +48,7 @@ def test_a_whole_analysis_says_nothing_of_cut_offs(workspace):
     assert "cut short" not in workspace.run().err
 
 
-def test_many_classes_share_no_budget(workspace):
+def test_many_classes_each_get_steps_of_their_own(workspace):
     workspace.write("m.py", program(*["pass"] * 300).replace(ENDLESS.encode(), b""))
     assert workspace.run().codes == ["TL101"] * 600
 
@@ -137,3 +137,13 @@ def warm_up(x):
 """
     workspace.write("m.py", source)
     assert workspace.run().codes == ["TL101"]
+
+
+def test_a_function_goes_only_so_deep_into_other_files_and_keeps_its_own_findings(workspace):
+    levels = (f"def level{n}(a):\n" + f"    a.step(level{n + 1}(a))\n" * 10 for n in range(5))
+    workspace.write("deep.py", "".join(levels))
+    own = "    y = nn.Linear(4, 4)(a).relu()\n    y += 1\n    y.sum().backward()\n"
+    header = "from torch import nn\nfrom deep import level0\n\ndef fit(a):\n    level0(a)\n"
+    workspace.write("m.py", header + own)
+    outcome = workspace.run("--extend-select=TL091", "m.py")
+    assert "TL101" in outcome.codes and "too much code of other files" in outcome.out

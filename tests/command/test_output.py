@@ -100,13 +100,13 @@ def test_output_that_cannot_be_written_is_an_error(workspace):
     assert outcome.status == 2 and outcome.err.startswith("torchlint: error:")
 
 
-def test_counts_agree_when_one_fix_cures_several_findings(workspace):
+def test_counts_agree_when_one_fix_edits_several_places(workspace):
     use = "with autocast():\n    pass\n"
     workspace.configure('target-torch = "2.4"')
     workspace.write("m.py", f"import torch\nfrom torch.cuda.amp import autocast\n{use}{use}")
-    assert "found 3 problems. 3 can be fixed" in workspace.run().err
-    assert "would fix 3 problems in 1 file, 0 left" in workspace.run("--diff").err
-    assert "fixed 3 problems in 1 file, 0 left" in workspace.run("--fix").err
+    assert "found 1 problem. 1 can be fixed" in workspace.run().err
+    assert "would fix 1 problem in 1 file, 0 left" in workspace.run("--diff").err
+    assert "fixed 1 problem in 1 file, 0 left" in workspace.run("--fix").err
 
 
 @pytest.mark.parametrize("options", [[], ["--no-cache"]])

@@ -117,7 +117,23 @@ def test_scripts_past_the_limit_are_counted(workspace, monkeypatch):
     workspace.write("lib/sizes.py", "def width():\n    return 2\n")
     for name in "abc":
         workspace.write(f"{name}.py", "import lib\nif __name__ == '__main__':\n    lib.width()\n")
-    assert "2 scripts" in workspace.run("--select=TL091", "lib/ops.py").out
+    assert "2 left out" in workspace.run("--select=TL091", "lib/ops.py").out
+
+
+def test_direct_users_run_first_and_those_past_the_limit_are_counted(program, monkeypatch):
+    program.write("a.py", "import main\n\nprint(main)\n")
+    monkeypatch.setattr(callers, "MOST_USERS_BYTES", len(SCRIPT.format("ops")))
+    outcome = program.run("--extend-select=TL091", "ops.py")
+    assert sorted(outcome.codes) == ["TL091", "TL101"] and "1 left out" in outcome.out
+
+
+def test_a_save_in_another_project_has_no_bearing_on_a_load(workspace):
+    saving = "import argparse, torch\n\ntorch.save(argparse.Namespace(), input())\ntorch.load(x)\n"
+    for folder, text in ("one", saving), ("two", "import torch\n\ntorch.load(input())\n"):
+        workspace.write(f"{folder}/pyproject.toml", "[project]\ndependencies = ['torch>=2.1']\n")
+        workspace.write(f"{folder}/m.py", text)
+    one, two = workspace.run("--select=TL506").out.splitlines()
+    assert "Namespace" in one and "Namespace" not in two
 
 
 def test_an_interrupt_prints_what_has_been_found(program, monkeypatch):

@@ -1,5 +1,6 @@
 """Running the entries of one file, or reading the result from the cache if it still holds."""
 
+import os
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
 
@@ -12,6 +13,7 @@ from torchlint.engine.failures import as_diagnostic
 from torchlint.engine.reports import Unsaved
 from torchlint.engine.serialization import Codec
 from torchlint.engine.stack import on_deep_stack
+from torchlint.project.layout import find_root
 from torchlint.project.modules import Project
 from torchlint.project.store import MemoryStore, Store, digest
 from torchlint.source.file import SourceFile
@@ -144,8 +146,11 @@ def _entry(job: Job) -> tuple[str, str]:
     source = job.source
     # A notebook's other fields decide where its findings are placed.
     layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
+    root = find_root(os.path.dirname(source.path))
     slot = f"analysis {source.path} {sorted(job.codes)} {job.environment}"
-    return slot, repr((digest(source.text), layout, job.limits, job.only and sorted(job.only)))
+    return slot, repr(
+        (digest(source.text), layout, root, job.limits, job.only and sorted(job.only))
+    )
 
 
 def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:

@@ -31,7 +31,7 @@ from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
 from torchlint.source.suppression import Suppressions
 
-_LEFT_OUT = "{} scripts that may bear on this file were not run for it; check their folder too"
+_LEFT_OUT = "not every file that may use this one was run ({} left out); check their folders too"
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from torchlint.analysis.query.saved_files.origins import Keys
 from torchlint.analysis.query.saved_files.saves import Save, entries, saves
 from torchlint.core.diagnostics import Fact, Related
 from torchlint.knowledge import saved_files
+from torchlint.project.layout import find_root
 from torchlint.rules.context import Context
 from torchlint.rules.quotes import quoted
 
@@ -61,6 +62,7 @@ def saves_of(context: Context) -> list[Save]:
 def traits_of(context: Context, save: Save) -> Traits:
     parts, keys = list(save.state_dicts()), entries(save.value)
     return (
+        project_of(context),
         *_folders(context, save.place),
         *(map(named, save.names) if save.names else [UNNAMED]),
         *(map(_key, keys) if keys else [_NO_KEYS]),
@@ -112,6 +114,10 @@ def fact(kind: str, traits: Traits, wording: str = "", places: tuple[Related, ..
 
 def related(context: Context, *places: tuple[Place, str]) -> tuple[Related, ...]:
     return tuple(Related(context.locate(place), label) for place, label in places)
+
+
+def project_of(context: Context) -> str:
+    return f"project {find_root(os.path.dirname(context.module.source.path))}"
 
 
 def named(name: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate, takewhile
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from torchlint.project.index.names import Index
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.project.layout import module_name
 
+# All of a large library uses its base classes. This is more than all of most projects.
+MOST_USERS_BYTES = 1_500_000
 # Through a package's `__init__.py`, every script of a large library imports every file of it.
 MOST_SCRIPTS = 16
 # A large library has hundreds of files that save something.
@@ -20,7 +23,7 @@ MOST_SAVERS = 64
 
 class Callers(NamedTuple):
     paths: list[str]
-    left_out: list[str]  # the scripts past the limit
+    left_out: list[str]  # those past the limits
 
 
 def callers_of(index: Index, paths: set[str]) -> Callers:
@@ -37,7 +40,8 @@ def callers_of(index: Index, paths: set[str]) -> Callers:
         return sum(folder not in folders for folder in PurePath(path).parents), path
 
     importers = _importers(index, paths)
-    users = _users(index, paths, importers)
+    hops = _users(index, paths, importers)
+    users = set(hops)
     importing = {path for path in importers if index.outline(path).has_main_guard}
     scripts = sorted((importing | configured_scripts(index, users)) - users, key=distance)
     savers = []
@@ -45,10 +49,13 @@ def callers_of(index: Index, paths: set[str]) -> Callers:
         uses = index.uses_through("save").get("", ())
         savers = sorted({use.path for use in uses if use.name in SAVES}, key=distance)
         nearest = set(savers[:MOST_SAVERS])
-        others = _users(index, nearest, _importers(index, nearest)).union(savers)
+        others = {*_users(index, nearest, _importers(index, nearest)), *savers}
         savers = sorted(others.difference(users, scripts[:MOST_SCRIPTS]), key=distance)
-    running = sorted(users - paths) + scripts[:MOST_SCRIPTS] + savers[:MOST_SAVERS]
-    return Callers(running, sorted({*scripts, *savers}.difference(running)))
+    using = sorted(users - paths, key=lambda path: (hops[path], distance(path)))
+    sizes = accumulate(len(index.texts.source(path).text) for path in using)
+    near = using[: sum(1 for _ in takewhile(lambda size: size <= MOST_USERS_BYTES, sizes))]
+    running = sorted(near) + scripts[:MOST_SCRIPTS] + savers[:MOST_SAVERS]
+    return Callers(running, sorted({*using, *scripts, *savers}.difference(running)))
 
 
 def _calls_load(index: Index, path: str) -> bool:
@@ -59,17 +66,17 @@ def _calls_load(index: Index, path: str) -> bool:
     )
 
 
-def _users(index: Index, paths: set[str], importers: set[str]) -> set[str]:
-    """These files, and those of their importers that use them, directly or not."""
+def _users(index: Index, paths: set[str], importers: set[str]) -> dict[str, int]:
+    """These files and those of their importers that use them, each through how many files."""
     users_of = defaultdict(list)
     for importer in importers:
         for used in _used_files(index, importer):
             users_of[used].append(importer)
-    users, pending = set(paths), list(paths)
+    hops, pending = dict.fromkeys(paths, 0), list(paths)
     for path in pending:
-        pending += (new := set(users_of[path]) - users)
-        users |= new
-    return users
+        pending += (new := set(users_of[path]).difference(hops))
+        hops |= dict.fromkeys(new, hops[path] + 1)
+    return hops
 
 
 def _importers(index: Index, paths: set[str]) -> set[str]:

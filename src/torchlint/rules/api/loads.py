@@ -47,8 +47,9 @@ def findings(
         hold = Hold("`torch.load`", _NO_DOWNLOAD, "prefix", (_downloading(context, call),))
         finding = partial(Finding, call, hold=hold if only_downloads else None)
         known = sorted(set().union(*names[call])) if all(names.get(call, [None])) else []
-        same = pairing.facts(pairing.SAVES_OBJECT, [(pairing.named(name),) for name in known])
-        perhaps = pairing.facts(pairing.SAVES_OBJECT, [(pairing.UNNAMED,) if known else ()])
+        own = (pairing.project_of(context),)
+        same = pairing.facts(pairing.SAVES_OBJECT, [(*own, pairing.named(name)) for name in known])
+        perhaps = pairing.facts(pairing.SAVES_OBJECT, [(*own, pairing.UNNAMED) if known else own])
         if same:
             yield finding(
                 f"{problem}; the project saves {EVIDENCE}, which weights_only=True refuses, so "
