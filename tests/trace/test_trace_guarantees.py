@@ -73,6 +73,19 @@ PROGRAMS = {
         torch.compile(torch.optim.SGD(fc.parameters(), 0.1).step, backend="eager")()
         results = [fc.weight]
     """,
+    "a custom Function under the compiler and under vmap": """
+        torch._dynamo.reset()
+        class Double(torch.autograd.Function):
+            generate_vmap_rule = True
+            forward = staticmethod(lambda h, by=2: h * by)
+            setup_context = staticmethod(lambda ctx, inputs, output: None)
+            backward = staticmethod(lambda ctx, gradient: (gradient * 2, None))
+        double = Double.apply
+        whole = torch.compile(lambda h: Double.apply(h, 2), backend="eager", fullgraph=True)
+        aliased = torch.compile(lambda h: double(h, 2), backend="eager")
+        (whole(fc(x)) + aliased(fc(x))).sum().backward()
+        results = [fc.weight.grad, torch.vmap(double)(x), double(fc(x), by=2)]
+    """,
     "parameters that are swapped after a step": """
         fc(x).sum().backward()
         torch.optim.SGD(fc.parameters(), 0.1).step()

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.utils.checkpoint
 from torch import nn
-from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.autograd.function import BackwardCFunction, Function, _SingleLevelFunction
 from torch.overrides import TorchFunctionMode
 
 from torchlint.trace.compiler import compilation, is_being_compiled
@@ -23,6 +23,9 @@ from torchlint.trace.observer import Observer
 from torchlint.trace.segments import Kind, Segment
 from torchlint.trace.stacks import capture
 from torchlint.trace.training_hooks import public_hooks, training_replacements
+
+# pytest leaves these frames out of a traceback.
+__tracebackhide__ = True
 
 # These leave their fused inference kernel, whose results differ, when a function mode is on.
 FAST_PATHS = (nn.MultiheadAttention, nn.TransformerEncoder, nn.TransformerEncoderLayer)
@@ -82,8 +85,9 @@ def _restore(owner: object, name: str, replacement: object, original: object) ->
 def _replacements(mode: Mode) -> Iterator[tuple[object, str, object]]:
     variable, checkpoint = torch.autograd.Variable, torch.utils.checkpoint
     yield variable, "_execution_engine", Engine(variable._execution_engine, mode)
-    # Below `Function.apply`, to which programs keep references and which the compiler recognises.
-    yield _SingleLevelFunction, "apply", classmethod(_function_apply(mode))
+    # Below `Function.apply`, to which programs keep references. From 2.14 on, that is C++ itself.
+    base = _SingleLevelFunction if isinstance(vars(Function)["apply"], classmethod) else Function
+    yield base, "apply", classmethod(_function_apply(mode, base))
     yield BackwardCFunction, "apply", _function_backward(mode, BackwardCFunction.apply)
     if name := next((name for name in GENERATORS if hasattr(checkpoint, name)), None):
         yield checkpoint, name, _non_reentrant(mode, getattr(checkpoint, name), name)
@@ -118,9 +122,9 @@ def _setitem(mode: Mode, original: Callable[..., None]) -> Callable[..., None]:
     return setitem
 
 
-def _function_apply(mode: Mode) -> Callable[..., Any]:
+def _function_apply(mode: Mode, base: Any) -> Callable[..., Any]:
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        run = super(_SingleLevelFunction, cls).apply
+        run = super(base, cls).apply
         if is_being_compiled() or mode.is_idle():
             return run(*args, **kwargs)
         observer = mode.observer

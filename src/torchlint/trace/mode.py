@@ -13,6 +13,9 @@ from torchlint.trace.callers import stand_in
 from torchlint.trace.compiler import compilation, is_being_compiled
 from torchlint.trace.observer import Observer
 
+# pytest leaves these frames out of a traceback.
+__tracebackhide__ = True
+
 # These neither write nor make a tensor, and they are most of the calls.
 QUESTIONS = {"__bool__", "__hash__", "__len__", "dim", "item", "numel", "size", "stride"}
 # Attributes that are operations.

@@ -29,6 +29,9 @@ from torchlint.trace.stacks import Spot, Stack, capture, running_layer
 from torchlint.trace.summary import CHECKPOINTS
 from torchlint.trace.watch import Watch, is_in_backward
 
+# pytest leaves these frames out of a traceback.
+__tracebackhide__ = True
+
 P = ParamSpec("P")
 T = TypeVar("T")
 

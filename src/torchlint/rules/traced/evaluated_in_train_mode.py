@@ -40,6 +40,7 @@ There is no fix.
 ## Known misses
 
 - Metrics that are computed in NumPy.
+- An evaluation with grad on, of a copy that is never trained.
 - A validation that the run does not reach. The summary says so.
 """
 
