@@ -147,3 +147,14 @@ def test_a_function_goes_only_so_deep_into_other_files_and_keeps_its_own_finding
     workspace.write("m.py", header + own)
     outcome = workspace.run("--extend-select=TL091", "m.py")
     assert "TL101" in outcome.codes and "too much code of other files" in outcome.out
+
+
+def test_many_builders_of_one_model_build_it_once(workspace, monkeypatch):
+    used, close = [], budget.Budget.close
+    monkeypatch.setattr(budget.Budget, "close", lambda self: used.append(self.used) or close(self))
+    sizes = "".join(f"    size += {n}\n" for n in range(300))
+    build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"
+    builders = "".join(f"def net{n}():\n    return build({n})\n" for n in range(50))
+    workspace.write("m.py", build + builders)
+    assert "cut short" not in workspace.run().err
+    assert len(used) > 50 and sum(used) < 3 * 300

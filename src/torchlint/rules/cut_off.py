@@ -37,5 +37,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 
 def _qualified(node: nodes.Function | nodes.Class, module: nodes.Module) -> str:
+    if node in module.body:
+        return node.name
     owners = (n for n in nodes.find(nodes.Class, module) if node in n.body)
     return ".".join([*(owner.name for owner in owners), node.name])

@@ -39,14 +39,8 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
 
     The arguments are not even evaluated, as they may be whole tables of configurations.
     """
-    frame = m.frame
-    if not m.is_speculative or function.scope.module is m.module or frame.receiver:
+    if function.scope.module is m.module or not ends_entry(m, node):
         return False
-    site: nodes.Node = node
-    while frame.called_at:
-        if not (frame.function and site in _last_calls(frame.function.node)):
-            return False
-        site, frame = frame.called_at.node, frame.called_at.frame
     variables = m.frame.scope.variables
     return all(
         is_plain(variables.get(part.name, NONE))
@@ -55,6 +49,18 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
         and (type(part) is not nodes.Call or type(part.function) is nodes.Name)
         for part in nodes.walk(*node.arguments)
     )
+
+
+def ends_entry(m: Machine, site: nodes.Node) -> bool:
+    """Whether a call is a tail call of a function's entry, so that no code sees its effects."""
+    frame = m.frame
+    if not m.is_speculative or frame.receiver:
+        return False
+    while frame.called_at:
+        if not (frame.function and site in _last_calls(frame.function.node)):
+            return False
+        site, frame = frame.called_at.node, frame.called_at.frame
+    return True
 
 
 @lru_cache(maxsize=1024)

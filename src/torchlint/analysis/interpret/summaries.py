@@ -1,7 +1,8 @@
 """Long calls that repeat. Once a kind of call has had its share of steps, a summary stands in.
 
-A call that trains, switches a mode or makes a module is always followed. Any other either computes
-with tensors, and has a share in each entry, or handles plain data, and has one in the whole file.
+A call that trains, switches a mode or makes a module is always followed, if any code comes after it.
+Any other either computes with tensors, and has a share in each entry, or handles plain data, and
+has one in the whole file.
 
 An entry that has had its share of other files' code still enters it, but goes no deeper.
 """
@@ -9,7 +10,7 @@ An entry that has had its share of other files' code still enters it, but goes n
 from collections.abc import Callable, Hashable, Iterator
 
 from torchlint.analysis.interpret import skipping
-from torchlint.analysis.interpret.following import is_plain
+from torchlint.analysis.interpret.following import ends_entry, is_plain
 from torchlint.analysis.model.events import Backward, Invocation, Operation, Store
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -54,10 +55,13 @@ def run(
     start, before = m.clock, m.budget.used
     result = follow()
     steps = m.budget.used - before
-    if steps > _LONG and node.name != "__init__" and not _has_effects(m, start, result):
+    if steps <= _LONG or node.name == "__init__":
+        return result
+    is_unobserved = ends_entry(m, call.place.node) and not _has_computed(m, start)
+    if is_unobserved or not _has_effects(m, start, result):
         kind = kind or _kind(m, call, receiver)
         is_tracked = any(tensor.history.node for _, tensor in autograd.tensors_in(m, result))
-        if is_tracked or _has_computed(m, start):
+        if not is_unobserved and (is_tracked or _has_computed(m, start)):
             summary = m.budget.summaries[node][kind, _module(receiver)]
         else:
             summary = m.file_budget.summaries[node][kind]
@@ -97,8 +101,8 @@ def _kind(m: Machine, call: Call, receiver: Value | None) -> Hashable:
     """What calls that take the same way through a function have in common."""
     cls = receiver.cls if type(receiver) is Instance else None
     named = tuple((name, _form(value)) for name, value in call.keywords.items())
-    is_checkpointed = m.segment is not None
-    return cls and cls.node, bool(m.grad), is_checkpointed, *map(_form, call.positional), named
+    context = bool(m.grad), m.segment is not None, ends_entry(m, call.place.node)
+    return cls and cls.node, context, *map(_form, call.positional), named
 
 
 def _form(value: Value) -> Hashable:
@@ -116,6 +120,7 @@ def _has_computed(m: Machine, start: int) -> bool:
     return any(
         operation.place.in_forward or any(tensor.history.node for tensor in operation.operands)
         for operation in m.journal.since(start, Operation)
+        if not _is_building(operation.place, start)
     )
 
 
