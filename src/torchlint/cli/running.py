@@ -15,10 +15,11 @@ from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import ConfigurationError
 from torchlint.engine.configuration import Configurations
 from torchlint.engine.reports import Report
-from torchlint.engine.tracing import codes_to_trace, report_of, settings_of_program
+from torchlint.engine.tracing import report_of, settings_of_program
 from torchlint.project.installed import likely_prefixes, site_folders
 from torchlint.project.layout import holds
 from torchlint.trace.plan import Plan
+from torchlint.trace.settings import codes_to_trace
 from torchlint.trace.summary import summarize
 
 POLL_SECONDS = 1

@@ -10,18 +10,11 @@ from torchlint.engine.reports import Report, Target
 from torchlint.source.file import SourceFile
 from torchlint.source.suppression import Suppressions
 
-# A parameter without a gradient is a fault only under a wrapper that the run may not have.
-ONLY_BY_CODE = "TL601"
-
 
 def settings_of_program(configurations: Configurations, program: str) -> Settings:
     """The settings of a program's folder. What its file ignores may be found in others."""
     folder = program if os.path.isdir(program) else os.path.dirname(program)
     return configurations.settings(os.path.join(folder, "-"))
-
-
-def codes_to_trace(settings: Settings) -> tuple[str, ...]:
-    return tuple(sorted(settings.codes - {ONLY_BY_CODE}.difference(settings.selectors)))
 
 
 def report_of(finding: Diagnostic, configurations: Configurations) -> Report:
