@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from tests.command.samples import FAULTY
 from torchlint.analysis.model import budget
 from torchlint.analysis.model.events import Write
@@ -41,6 +43,33 @@ def test_a_cut_off_keeps_the_findings_around_it_and_is_counted(workspace):
     listed = workspace.run("--extend-select", "TL091")
     assert listed.codes == ["TL091", *["TL101"] * 4] and "1 place (TL091)." in listed.err
     assert "`Net0.forward` was checked only in part" in listed.out and "--run" in listed.out
+
+
+def stars(count):
+    files = {f"p/m{n}.py": f"def make{n}(): pass\n" for n in range(count)}
+    files["p/__init__.py"] = "".join(f"from .m{n} import *\n" for n in range(count))
+    return files | {"main.py": "import torch\nfrom p import make0\nmake0()\n"}
+
+
+def registered(count):
+    entries = "".join(f"class A{n}(nn.Module): pass\nTABLE['a{n}'] = A{n}\n" for n in range(count))
+    return {
+        "models.py": f"from torch import nn\nTABLE = {{}}\n{entries}",
+        "main.py": "import sys, torch\nfrom models import TABLE\nTABLE[sys.argv[1]]()\n",
+    }
+
+
+def listed_layers(count):
+    body = f"def __init__(self): self.layers = nn.ModuleList([{'nn.ReLU(), ' * count}])"
+    return {"main.py": f"from torch import nn\nclass Net(nn.Module):\n    {body}\n"}
+
+
+@pytest.mark.parametrize("files", [stars, registered, listed_layers])
+@pytest.mark.parametrize(("count", "expected"), [(3, []), (40, ["TL091"])])
+def test_a_cap_that_leaves_code_out_is_counted(workspace, files, count, expected):
+    for name, text in files(count).items():
+        workspace.write(name, text.encode())
+    assert workspace.run("--extend-select", "TL091").codes == expected
 
 
 def test_a_whole_analysis_says_nothing_of_cut_offs(workspace):

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 
-_MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
+MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
 Definitions = dict[str, list[nodes.Node]]
 _module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
 
@@ -58,7 +58,7 @@ def deciding(statements: list[nodes.Node]) -> nodes.Node | None:
 def star_imports(definitions: Definitions, name: str) -> list[nodes.Import]:
     """The star imports that may give a name, the last one first."""
     stars = [node for node in reversed(definitions.get("*", ())) if type(node) is nodes.Import]
-    return [] if name.startswith("_") or len(stars) > _MOST_STAR_IMPORTS else stars
+    return [] if name.startswith("_") or len(stars) > MOST_STAR_IMPORTS else stars
 
 
 def project_module(

@@ -225,6 +225,7 @@ def _display(m: Machine, node: nodes.Display) -> Value:
             result.items.append((TRUE, value))
     if len(result.items) > containers.LONGEST:
         result.items[2:], result.exact = [(TRUE, Unknown(doubtful=True))], False
+        _note_left_out(m, node.items)
     return containers.distinct(result)
 
 
@@ -236,7 +237,14 @@ def _dict(m: Machine, node: nodes.DictDisplay) -> Value:
             collections.update(m, result, m.evaluate(value), node)
         else:
             containers.set_value(m, result, m.evaluate(key), m.evaluate(value))
+    _note_left_out(m, node.values[2 * containers.LONGEST :])
     return result
+
+
+def _note_left_out(m: Machine, items: list[nodes.Node]) -> None:
+    """In a model, the calls in a long display may be layers. Elsewhere it is a table of data."""
+    if (m.frame.constructor or m.frame.forward) and nodes.Call in map(type, items):
+        m.budget.note("it has a very long list or dict of calls")
 
 
 def _comprehension(m: Machine, node: nodes.Comprehension) -> Value:

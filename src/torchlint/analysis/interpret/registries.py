@@ -1,6 +1,6 @@
 """Tables that are filled on import. What puts an entry there runs when it is first looked up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.model.frames import Frame, Scope
@@ -57,7 +57,7 @@ def _register_all(m: Machine, table: Mapping) -> None:
     ]
     found = [(scope, each) for each in _statements(*home)]
     found += _decorated(m, variable, *adders)
-    if 0 < len(found) <= MOST_OPTIONS:
+    if found and _are_few(m, found):
         for where, registration in found:
             _run(m, where, registration)
         m.sought.add((table, ALL_ENTRIES))
@@ -110,11 +110,17 @@ def _decorated(m: Machine, *words: str) -> list[tuple[Scope, nodes.Node]]:
     is_own = m.is_project_module(m.frame.scope.module)
     places = m.project.around(m.module.source).decorated_with(*words) if is_own else ()
     found: list[tuple[Scope, nodes.Node]] = []
-    for path, name in places if len(places) <= MOST_OPTIONS else ():
+    for path, name in places if _are_few(m, places) else ():
         if module := m.project.module_at(path):
             scope = scopes.module_scope(m, module)
             found += [(scope, node) for node in (scope.definitions or {}).get(name, [])[-1:]]
     return found
+
+
+def _are_few(m: Machine, registrations: Sized) -> bool:
+    if len(registrations) > MOST_OPTIONS:
+        m.budget.note("a registry offers it too many entries")
+    return len(registrations) <= MOST_OPTIONS
 
 
 def _run(m: Machine, scope: Scope, registration: nodes.Node) -> None:

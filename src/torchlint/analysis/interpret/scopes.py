@@ -72,7 +72,10 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
 
 
 def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
-    stars = exports.star_imports(scope.definitions or {}, name)
+    definitions = scope.definitions or {}
+    stars = exports.star_imports(definitions, name)
+    if len(definitions["*"]) > exports.MOST_STAR_IMPORTS and not name.startswith("_"):
+        m.budget.note(f"`{name}` lies behind too many star imports")
     if not stars or (name, "*") in scope.variables:
         return None
     scope.variables[name, "*"] = Unknown()  # ends a cycle, and remembers a miss
