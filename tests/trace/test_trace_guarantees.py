@@ -127,6 +127,8 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_values_gradients_and_random_state_are_the_same(program, traced, name):
+    if "torch.jit" in PROGRAMS[name] and not hasattr(torch.jit, "trace"):
+        pytest.skip("torch 2.16 has no TorchScript")
     plain = runpy.run_path(str(program(PROGRAMS[name])))["results"]
     state = torch.get_rng_state()
     run = traced(PROGRAMS[name])

@@ -3,6 +3,7 @@
 import sys
 
 import pytest
+import torch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -499,6 +500,7 @@ def test_sound_checkpoints_get_no_report(traced, name, mode):
         "y = torch.compile(lambda x: fc(x).exp().add_(1), backend='eager')(x)",
     ],
 )
+@pytest.mark.skipif(torch.__version__ >= "2.16", reason="it runs a graph with function modes off")
 def test_a_fault_in_a_compiled_region_is_said_to_be_there(traced, source):
     run = traced(f"{source}  # call\ny.sum().backward()")
     assert "modified by an inplace operation" in str(run.error)
