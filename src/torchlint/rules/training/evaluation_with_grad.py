@@ -42,7 +42,7 @@ from functools import lru_cache
 from torchlint.analysis.model.events import Backward, Invocation, Iteration
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.reach import behind
-from torchlint.analysis.model.values import Instance
+from torchlint.analysis.model.values import Instance, Unknown
 from torchlint.analysis.query import conversions
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
@@ -52,7 +52,7 @@ from torchlint.analysis.query.references import References
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Hold
 from torchlint.ir import nodes
-from torchlint.knowledge import training
+from torchlint.knowledge import names, training
 from torchlint.project.modules import LoadedModule
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -80,6 +80,7 @@ def check(context: Context) -> Iterator[Finding]:
             and (anchor := anchor_of(call.place, switch.place))
             and not _also_trains(context, switch, call, iteration)
             and builds_idle_graph(timeline, context.graph, call)
+            and not _may_differentiate(context, call)
         ):
             reported.add(iteration.place.node)
             yield Finding(
@@ -129,7 +130,6 @@ def builds_idle_graph(timeline: Timeline, graph: Graph, call: Invocation) -> boo
         built
         and logic.must_happen(call.guard, logic.any_of(guard for guard, _ in built))
         and timeline.provenance.is_torch(call.place, built)
-        and not _may_differentiate(call)
         and not any(graph.reaching([node for _, node in built]))
     )
 
@@ -144,8 +144,13 @@ def ends_in_error(timeline: Timeline, call: Invocation) -> bool:
     )
 
 
-def _may_differentiate(call: Invocation) -> bool:
+def _may_differentiate(context: Context, call: Invocation) -> bool:
     """A forward in another file may take gradients itself, in a part that was not followed."""
+    if type(call.callee) is Unknown and not names.LIBRARY_MODEL.fullmatch(call.callee.origin):
+        # It may be any of the project's models.
+        around = context.at(call.place).surroundings
+        takers = around.files_using("torch.autograd.grad", kinds=("call",))
+        return any(path != around.path for path in takers)
     cls = call.callee.cls if type(call.callee) is Instance else None
     module = cls.scope.module if cls else call.place.module
     return module is not call.place.module and _takes_gradients(module)
