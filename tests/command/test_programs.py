@@ -305,3 +305,22 @@ def test_a_program_that_never_trains_is_not_hit(workspace):
     script = "import torch\nfrom parts import Saving\nwith torch.no_grad():\n"
     workspace.write("run.py", f"{script}    print(Saving()(torch.randn(2, 4)))\n")
     assert [each["severity"] for each in findings(workspace)] == ["warning"]
+
+
+@pytest.mark.parametrize(("move", "level"), [("", "error"), (".cuda()", "warning")])
+def test_a_program_whose_move_cures_a_write_to_a_buffer_is_not_hit(workspace, move, level):
+    workspace.write(
+        "parts.py",
+        """import torch
+class Counting(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("seen", torch.nn.Parameter(torch.zeros(4)))
+    def forward(self, x):
+        self.seen[0] = 1
+        return x
+""",
+    )
+    script = f"import torch\nfrom parts import Counting\nCounting(){move}(torch.ones(4))\n"
+    workspace.write("run.py", script)
+    assert [(each["code"], each["severity"]) for each in findings(workspace)] == [("TL105", level)]

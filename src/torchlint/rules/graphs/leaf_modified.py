@@ -45,7 +45,7 @@ from torchlint.analysis.model.events import Journal, Write
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
 from torchlint.knowledge.fine_tuning import INPUT_HOOK
 from torchlint.rules.context import Context, Finding
@@ -106,7 +106,7 @@ def _is_computation(place: Place) -> bool:
 
 
 def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
-    logic = journal.logic
+    logic, seen = journal.logic, moves.Moves(journal)
     for write in journal.all(Write):
         if not (write.on_leaf and write.grad) or write.is_speculative:
             continue
@@ -119,5 +119,9 @@ def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
         is_foreign = place is not write.place and (write.place.in_constructor or storage.role)
         if place.in_project and not is_foreign:
             failing = logic.all_of(write.guard, write.on_leaf, write.grad)
-            if logic.can_happen(place.guard, failing):
-                yield LeafWrite(place, write, made, failing)
+            found = LeafWrite(place, write, made, failing)
+            is_cured = found.is_cured_by_a_move and not seen.is_as_built(
+                queries.placement_of(write.tensor), write
+            )
+            if not is_cured and logic.can_happen(place.guard, failing):
+                yield found
