@@ -38,12 +38,14 @@ def test_a_load_of_a_download_is_shown(workspace):
         ("fetch(url, args.path)", "args.path", True),
         ("fetch(url, 'net.pt')", "'net.pt'", True),
         ("fetch(url, 'data.zip')", "'net.pt'", False),
+        ("hub.hf_hub_download('a/b', args.name, local_dir='.')", "args.name", True),
+        ("hub.hf_hub_download('a/b', args.name)", "args.name", False),
         ("os.system(f'wget {url} -O {args.path}')", "args.path", True),
         ("os.system(f'chmod a+r {args.path}')", "args.path", False),
     ],
 )
 def test_a_load_is_shown_if_its_function_downloads_the_file(workspace, fetch, path, is_shown):
-    source = "import io, os, requests, torch\n"
+    source = "import io, os, requests, torch, huggingface_hub as hub\n"
     source += "def fetch(url, to): open(to, 'wb').write(requests.get(url).content)\n"
     source += f"def load(args, url):\n    {fetch}\n    return torch.load({path})\n"
     assert check(workspace, source).codes == ["TL506"] * is_shown

@@ -25,8 +25,15 @@ def is_downloaded(origins: Origins, load: Invocation) -> bool:
     frames = {fetch.place.frame for fetch in fetches}
     opened = callees.calls(journal, "open", ".write_bytes")
     writes = [call for call in opened if call.place.frame in frames and _writes(call)]
-    targets = [given for call in (*fetches, *writes) for given in _operands(call)]
+    targets = [
+        given for call in (*filter(_has_target, fetches), *writes) for given in _operands(call)
+    ]
     return not _words(origins, [path]).isdisjoint(_words(origins, targets))
+
+
+def _has_target(fetch: Invocation) -> bool:
+    is_cached = callees.library_name(fetch) in facts.CACHED_DOWNLOADS
+    return not is_cached or "local_dir" in fetch.call.keywords
 
 
 def _ingredients(origins: Origins, values: list[Value], with_owners: bool = False) -> list[Value]:
