@@ -167,3 +167,14 @@ def test_going_through_module_is_unsafe_if_a_wrapper_may_get_the_attribute(
 ):
     model = f"{HEAD}net = nn.DataParallel(nn.Linear(4, 2))\nprint(net.in_features)\n"
     assert check(workspace, script, model=model, options=["--fix"]).codes == codes
+
+
+@pytest.mark.parametrize(
+    ("scripts", "is_shown"), [([], False), ([DDP], False), ([TRAINER], True), ([DATA_PARALLEL], True)]
+)
+def test_a_read_of_all_parameters_is_shown_only_where_replicas_are_made(
+    workspace, scripts, is_shown
+):
+    model = MODEL.replace("next(self.parameters())", "self.state_dict()['stem.weight']")
+    outcome = check(workspace, *scripts, model=model)
+    assert outcome.codes == ["TL302"] * is_shown and ("Held back" in outcome.err) != is_shown

@@ -21,7 +21,13 @@ def rules_out_replicas(around: Surroundings) -> bool:
     others = _files(around, *parallelism.ONE_PROCESS_EACH)
     if not others:
         return False
-    makers = (
+    makers = files_that_replicate(around)
+    return not makers or (around.runs_with(*others) and not around.runs_with(*makers))
+
+
+def files_that_replicate(around: Surroundings) -> tuple[str, ...]:
+    """Those that use DataParallel, or a trainer that may."""
+    return (
         *_files(around, *parallelism.REPLICATORS, *parallelism.REPLICATING_TRAINERS),
         *(
             use.path
@@ -29,7 +35,6 @@ def rules_out_replicas(around: Surroundings) -> bool:
             if not parallelism.LIGHTNING_REPLICAS.isdisjoint(use.keywords)
         ),
     )
-    return not makers or (around.runs_with(*others) and not around.runs_with(*makers))
 
 
 def switches_replicas_off(around: Surroundings) -> bool:

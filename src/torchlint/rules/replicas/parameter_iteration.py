@@ -4,8 +4,8 @@ In a DataParallel replica a loop over parameters silently does nothing, so an L2
 and a momentum update is skipped. `state_dict()` and `get_parameter` have no weights to give. A sum
 that is multiplied by zero, to keep DistributedDataParallel content, is not reported.
 
-It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
-GPUs only in another way.
+It is [held back](../configuration.md#findings-that-are-held-back) unless the project is seen to use
+DataParallel, or a trainer that does.
 
 ## Example
 
@@ -52,7 +52,7 @@ from collections.abc import Iterator
 
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_reads import empty_reads
-from torchlint.rules.replicas.signs import if_ruled_out
+from torchlint.rules.replicas.signs import unless_possible
 from torchlint.rules.rule import rule
 
 
@@ -72,5 +72,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"replica has none registered, so it {outcome} under DataParallel on several "
                 "GPUs; use each parameter by its name, or do this outside forward",
                 [(read.place, "parameters are read here")],
-                hold=if_ruled_out(context, read.anchor),
+                hold=unless_possible(context, read.anchor),
             )

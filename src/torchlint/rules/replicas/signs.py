@@ -20,3 +20,10 @@ def if_ruled_out(context: Context, subject: Subject) -> Hold | None:
     if replicas.rules_out_replicas(around):
         return Hold(DATA_PARALLEL, "the project uses several GPUs in another way", "code")
     return None
+
+
+def unless_possible(context: Context, subject: Subject) -> Hold | None:
+    """For code that matters once the project, or a trainer that it uses, makes replicas."""
+    if replicas.files_that_replicate(context.at(subject).surroundings):
+        return if_ruled_out(context, subject)
+    return Hold(DATA_PARALLEL, "the project is not seen to use it", "code")
