@@ -31,6 +31,7 @@ from torchlint.analysis.semantics import (
 )
 from torchlint.analysis.semantics.conditions import as_bool, ask, key_of, settled
 from torchlint.analysis.semantics.registry import first_argument, models
+from torchlint.knowledge import names
 
 
 @models("isinstance")
@@ -70,8 +71,10 @@ def _has(m: Machine, owner: Value, name: Value) -> Guard:
         return ask(
             m, name if type(name) is Unknown and name.doubtful else owner, ("has", owner, key)
         )
-    if (owner.cls and classes.find(m, owner.cls, key)) or (
-        owner.network and key in modules.METHODS
+    if (
+        (owner.cls and classes.find(m, owner.cls, key))
+        or (owner.network and key in modules.METHODS)
+        or (owner.layer in names.WRAPPERS and key == "module")
     ):
         return TRUE
     slot = attributes.own_attribute(m, owner, key)

@@ -6,7 +6,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import NONE, Sequence, Unknown, Value, options_of
-from torchlint.analysis.semantics import autograd, placements
+from torchlint.analysis.semantics import placements
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import placement as facts
 
@@ -35,12 +35,18 @@ def note_conversion(m: Machine, value: Value, place: Place, within: bool = False
             )
 
 
+def _is_tensor(value: Value) -> bool:
+    """What has been moved to a GPU may also be a module, but nobody makes an array of one."""
+    tensor = placements.tensor_of(value)
+    return bool(tensor and (tensor.storage.is_tensor or tensor.storage.made_by == "cuda"))
+
+
 def _convert(name: str, m: Machine, call: Call) -> Value:
     first = call.get(0) or NONE
     # The others pass a lone tensor on to its own method.
-    if name in facts.TO_ARRAY or type(first) is Sequence:
-        if m.frame.in_project and (type(first) is Sequence or autograd.known_tensor(first)):
-            note_conversion(m, first, call.place, within=True)
+    for option in m.cases(options_of(first) if m.frame.in_project else []):
+        if type(option) is Sequence or (name in facts.TO_ARRAY and _is_tensor(option)):
+            note_conversion(m, option, call.place, within=True)
     doubtful = any(type(value) is Unknown and value.doubtful for value in call.positional)
     return Unknown(origin=name, call=call, doubtful=doubtful)
 

@@ -55,7 +55,11 @@ def _range(m: Machine, call: Call) -> Value:
         start = containers.counter(is_index=False)
     first = constant(m, start)
     is_positive = len(bounds) < 3 and isinstance(first, int) and first >= 0
-    return m.sequence("iterator", [start, containers.counter(is_positive)], exact=False)
+    samples: list[Value] = [start, containers.counter(is_positive)]
+    match bounds:
+        case [_, int(stop), -1]:
+            samples.append(Const(stop + 1))  # a countdown's end is known, and is often special
+    return m.sequence("iterator", samples, exact=False)
 
 
 @models("tqdm.trange", "tqdm.auto.trange")
@@ -112,9 +116,10 @@ for _kind in ("list", "tuple", "set", "iterator"):
 def _reversed(m: Machine, call: Call) -> Value:
     source = _items(m, call)
     if not source.exact and source.items and conditions.kind_of(source.items[0][1]) == "number":
-        return m.sequence(
-            "iterator", [containers.counter(False), containers.counter(False)], exact=False
-        )
+        samples: list[Value] = [containers.counter(False), containers.counter(False)]
+        if source.items[0][0] == TRUE and type(last := source.items[0][1]) is Const:
+            samples.append(last)
+        return m.sequence("iterator", samples, exact=False)
     return Sequence("iterator", source.items[::-1], source.exact, m.clock, reading=source.reading)
 
 

@@ -36,7 +36,7 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 ## Known misses
 
 - State that a module keeps on `self`, when no training loop of the project is seen to run it.
-- Graphs that are shared only in some iterations, or only under a flag.
+- Graphs that are freed or kept only in some iterations, or only under a flag.
 - Graphs inside code that is out of sight, unless it is known to be a module and the same part of
   its result is used twice.
 """

@@ -46,6 +46,7 @@ from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import moves
 from torchlint.analysis.query.conversions import in_project
+from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.to_numpy import call_first
@@ -68,8 +69,16 @@ def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
     seen = moves.Moves(journal)
     for event in in_project(journal):
         move = seen.off_cpu(event.placement, event)
-        if move and not moves.allows_for_devices(event.place):
+        if move and (
+            _always_follows(journal, event, move) or not moves.allows_for_devices(event.place)
+        ):
             if journal.logic.can_happen(
                 event.place.guard, journal.logic.both(event.guard, move.guard)
             ):
                 yield event, move
+
+
+def _always_follows(journal: Journal, event: Conversion, move: Place) -> bool:
+    """Whether every run that calls `.cuda()` gets here, with no branch that moves it back."""
+    is_cuda = type(move.node) is nodes.Call and getattr(move.node.function, "name", "") == "cuda"
+    return is_cuda and journal.logic.implies(move.guard, event.guard)

@@ -44,18 +44,20 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 
 ## Known misses
 
-- Validation that runs only in some epochs.
+- Validation that runs only in some iterations, unless a remainder such as `step % 100` picks them.
 - Loops that call `train()` on any other model.
 """
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.events import Event, Invocation
 from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.queries import alternatives, is_module
+from torchlint.analysis.query.statements import ancestors, is_periodic
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -65,19 +67,11 @@ from torchlint.rules.rule import rule
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     for switch in timeline.calls(".eval") if timeline.steps else ():
-        model = receiver(switch)
-        before = timeline.previous(timeline.calls_of(model), switch)
-        if not before or not _trains(context, before, switch) or _is_in_eval(context, before):
-            continue
-        after = _next_time(context, before, switch)
+        after = _after_each_iteration(context, switch) or _after_every_nth(context, switch)
         if (
             after
-            and _is_backpropagated(context, after)
             and (anchor := anchor_of(switch.place, after.place))
-            and not timeline.next(timeline.calls(".train"), switch, after)
-            and not timeline.is_handed_over([model], switch, after)
-            and context.runs.must_happen(switch, given=[before, after])
-            and depends_on_mode(timeline, before)
+            and depends_on_mode(timeline, after)
         ):
             yield Finding(
                 anchor.node,
@@ -88,20 +82,63 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
-def _trains(context: Context, forward: Invocation, switch: Invocation) -> bool:
+def _after_each_iteration(context: Context, switch: Invocation) -> Invocation | None:
+    """The forward that trains in eval mode, if the switch is in every iteration of its loop."""
+    timeline, model = context.timeline, receiver(switch)
+    before = timeline.previous(timeline.calls_of(model), switch)
+    if not before or not _trains(context, before, switch) or _is_in_eval(context, model, before):
+        return None
+    after = _next_time(context, before, switch)
+    if (
+        after
+        and _is_backpropagated(context, after)
+        and not timeline.next(timeline.calls(".train"), switch, after)
+        and not timeline.is_handed_over([model], switch, after)
+        and context.runs.must_happen(switch, given=[before, after])
+    ):
+        return after
+    return None
+
+
+def _after_every_nth(context: Context, switch: Invocation) -> Invocation | None:
+    """The same for a periodic switch. An iteration stands for the next one too."""
+    timeline, model = context.timeline, receiver(switch)
+    for iteration in reversed(timeline.iterations(switch)):
+        end = Event(iteration.place, iteration.guard, iteration.end)
+        calls = timeline.within(timeline.calls_of(model), iteration)
+        trained = (c for c in calls if _is_backpropagated(context, c) and _trains(context, c, end))
+        forward = next(trained, None)
+        if forward is None:
+            continue
+        site = switch.place.beside(iteration.place)
+        branches = [node for node in ancestors(site) if type(node) is nodes.If]
+        is_left_in_eval = (
+            is_periodic(site, since=iteration.place)
+            and not any(isinstance(node.body[-1], nodes.Jump | nodes.Return) for node in branches)
+            and not timeline.within(timeline.calls(".train"), iteration)
+            and not _is_in_eval(context, model, timeline.iterations_of_loop(iteration)[0])
+            and not timeline.is_handed_over([model], switch, end)
+            and not timeline.is_handed_over([model], iteration, forward)
+            and context.runs.can_happen(given=[switch, forward])
+        )
+        return forward if is_left_in_eval else None
+    return None
+
+
+def _trains(context: Context, forward: Invocation, until: Event) -> bool:
     timeline = context.timeline
     return bool(
         forward.grad
-        and timeline.next(timeline.backwards, forward, switch)
-        and timeline.next(timeline.steps, forward, switch)
+        and timeline.next(timeline.backwards, forward, until)
+        and timeline.next(timeline.steps, forward, until)
     )
 
 
-def _is_in_eval(context: Context, forward: Invocation) -> bool:
+def _is_in_eval(context: Context, model: Value, start: Event) -> bool:
     """Whether the model trains in eval mode from the start, which is a choice."""
-    timeline, model = context.timeline, forward.callee
-    switch = timeline.previous(timeline.calls_on(model, ".eval"), forward)
-    return bool(switch and not timeline.next(timeline.calls_on(model, ".train"), switch, forward))
+    timeline = context.timeline
+    switch = timeline.previous(timeline.calls_on(model, ".eval"), start)
+    return bool(switch and not timeline.next(timeline.calls_on(model, ".train"), switch, start))
 
 
 def _next_time(context: Context, forward: Invocation, switch: Invocation) -> Invocation | None:
