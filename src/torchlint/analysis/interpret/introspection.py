@@ -140,8 +140,17 @@ def _setattr(m: Machine, call: Call) -> Value:
                 name for name, child in owner.attributes.items() if networks.is_module(child)
             ]:
                 reflection.doubt(m, owner.attributes, name, value)
+        if type(key) is Unknown and not key.operands and not owner.network:
+            _open_settings(owner)
         modules.keep(m, owner, key, value, call.place)
     return NONE
+
+
+def _open_settings(owner: Instance) -> None:
+    """After a store under an unknown name, each constant is only a default."""
+    for name, old in list(owner.attributes.items()):
+        if type(old) is Const:
+            owner.attributes[name] = conditions.changeable(old)
 
 
 @models(reflection.UPDATE_ATTRIBUTES)
@@ -150,9 +159,8 @@ def _update_attributes(m: Machine, call: Call) -> Value:
     owner, table = call.positional[0], Mapping({}, m.path, m.tick())
     collections.call_method(m, table, "update", call.passing(call.positional[1:]))
     if type(owner) is Instance:
-        for name, old in list(owner.attributes.items()):
-            if type(old) is Const and not table.exact:
-                owner.attributes[name] = conditions.changeable(old)
+        if not table.exact:
+            _open_settings(owner)
         for guard, key, value in containers.pairs(m, table):
             for name in m.cases([(guard, key_of(key))] if type(key) is Const else []):
                 m.store(owner.attributes, name, value, owner.born)

@@ -46,7 +46,7 @@ class Switch:
         if type(self.options) is not Mapping:
             return self.is_default
         mode = self.options.slots.get("use_reentrant")
-        return type(mode) is Const and mode.value is True
+        return self.options.exact if mode is None else type(mode) is Const and mode.value is True
 
 
 def switches(journal: Journal) -> Iterator[Switch]:
