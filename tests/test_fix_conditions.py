@@ -29,6 +29,27 @@ def report():
 BOTH = "h = self.fc(x); y = self.act(h); y += 1; return y * h"
 DTYPE = "return self.act(x.to(next(self.act.parameters()).dtype))"
 STACK = "nn.Sequential(nn.Linear(4, 4), nn.ReLU())"
+CLIPPED = "nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.ReLU(inplace=True))"
+TAGGED = """
+def tagged(h):
+    {}
+    return h
+
+class Net(nn.Linear):
+    def forward(self, x):
+        y = tagged(super().forward(x).tanh())
+        y += 1
+        return y
+"""
+FIRST = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return self.fc(x.to(next(self.parameters()).dtype))
+"""
 STRAY = "h = self.fc(x); n = torch.tensor([1]); return h / n{}"
 SCRIPT = "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ntry:\n    y.sum().backward()\n"
 
@@ -78,6 +99,7 @@ CASES = {
         net(BOTH.replace("act", "helper"), user="class A(Net):\n    def helper(self, h): return h"),
         net(BOTH.replace("act", "helper")),
     ),
+    "patched-forward": ("TL101", net(BOTH, user="Net().act.forward = same"), net(BOTH)),
     "hook": ("TL101", net(BOTH, user="Net().act.register_forward_hook(keep)"), net(BOTH)),
     "handled-error": (
         "TL101",
@@ -93,6 +115,46 @@ CASES = {
         "TL301",
         net(DTYPE, STACK, "Net().set_submodule('act.0', nn.Identity())"),
         net(DTYPE, STACK),
+    ),
+    "parameter-added-outside": (
+        "TL301",
+        (FIRST, "Net().gain = nn.Parameter(torch.ones(1))"),
+        (FIRST, "Net().fc.bias = nn.Parameter(torch.ones(4))"),
+    ),
+    "parameter-registered-outside": (
+        "TL301",
+        (FIRST, "Net().register_parameter('a', nn.Parameter())"),
+        (FIRST, "Net().register_buffer('a', torch.ones(1))"),
+    ),
+    "layers-run-one-by-one": (
+        "TL101",
+        net("return self.act(x)", CLIPPED, "for layer in Net().act: print(x := layer(x))"),
+        net("return self.act(x)", CLIPPED, "print(Net().act(x))"),
+    ),
+    "attribute-of-a-tensor": (
+        "TL101",
+        (TAGGED.format("h.stage = 1"), ""),
+        (TAGGED.format("pass"), ""),
+    ),
+    "retained-gradient": (
+        "TL101",
+        (TAGGED.format("h.retain_grad()"), ""),
+        (TAGGED.format("h.size()"), ""),
+    ),
+    "hook-inside-a-sequential": (
+        "TL101",
+        net("return self.act(x)", CLIPPED, "for m in Net().modules(): m.register_forward_hook(f)"),
+        net("return self.act(x)", CLIPPED),
+    ),
+    "mocked-elsewhere": (
+        "TL502",
+        ("nn.init.normal(w)\n", "mock.patch('torch.nn.init.normal')"),
+        ("nn.init.normal(w)\n", "mock.patch('torch.nn.init.normal_')"),
+    ),
+    "another-kind-of-tensor": (
+        "TL704",
+        (converting("return values.numpy()")[0], "import tensorflow as tf\narray(tf.ones(1))"),
+        converting("return values.numpy()"),
     ),
     "unpacked-keywords": (
         "TL502",

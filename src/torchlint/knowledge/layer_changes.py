@@ -46,5 +46,8 @@ CONTAINER_QUERIES = frozenset({
     "state_dict", "load_state_dict", "train", "eval", "requires_grad_", "to", "cuda", "cpu",
     "items", "keys", "values", "get",
 })  # fmt: skip
+ITERATORS = frozenset({"enumerate", "zip", "reversed", "list", "tuple", "iter"})
+PARAMETERS = ("torch.nn.Parameter", "torch.nn.parameter.Parameter")
+OWN_PARAMETERS = frozenset({"weight", "bias"})  # of torch's layers
 IDENTITY = "torch.nn.Identity"
 HOOKS = ("register_forward_hook", "register_forward_pre_hook")

@@ -16,5 +16,7 @@ SHARED_METHODS = names.ARRAY_METHODS | names.BUILTIN_METHODS | names.MOVES | {
     "item", "tolist", "pin_memory", "long", "int", "short", "char", "byte", "put", "pow", "mode",
     "quantile", "unique", "eq", "ne", "lt", "le", "gt", "ge", "multiply", "divide", "subtract",
 }  # fmt: skip
+# Libraries whose tensors have a `numpy` method, and no `detach`.
+OTHER_TENSORS = ("tensorflow.*",)
 # These give a tensor or, with one more argument, a tuple.
 TUPLE_WITH_DIM = frozenset({"max", "min", "median", "nanmedian", "unique", "where", "nonzero"})

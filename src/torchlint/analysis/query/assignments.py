@@ -7,7 +7,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge.names import MOVES
 from torchlint.project.index.outline import ANY_NAME
 
-_SETTERS = frozenset({"add_module", "register_module", "set_submodule"})
+_SETTERS = frozenset({"add_module", "register_module", "register_parameter", "set_submodule"})
 _COPIES = MOVES | {"clone", "contiguous"}
 _DEEPEST = 6
 

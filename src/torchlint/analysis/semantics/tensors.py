@@ -1,6 +1,6 @@
 """Tensors' attributes, methods and constructors."""
 
-from torchlint.analysis.model.events import Operation
+from torchlint.analysis.model.events import Operation, Store
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement import Placement, always
@@ -9,6 +9,7 @@ from torchlint.analysis.model.values import (
     NONE,
     YES,
     Choice,
+    Const,
     GraphNode,
     History,
     Instance,
@@ -120,6 +121,10 @@ def call_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
                     GraphNode(name, call.place, m.tick(), TRUE, [(needs, old)]), needs
                 )
         return receiver
+    if name == "retain_grad":
+        m.journal.add(
+            Store(call.place, m.path, m.tick(), receiver, "retains_grad", Const(True), None)
+        )
     if name in SPECIAL_METHODS:
         return NONE
     if name == "numpy" and not call.values():

@@ -157,6 +157,10 @@ class _Reader:
                 self.read(subject)
                 self.read(classes, "test")
                 return
+            case ast.Name(id="patch") | ast.Attribute(attr="patch"), [ast.Constant(str(name)), *_]:
+                package = name.partition(".")[0]  # a mock imports what it is to replace
+                self._bindings[package].add(package)
+                self._uses.setdefault((name, "read", ()), node.lineno)
             case ast.Name(id=name), [owner, key, *_] if name in BY_NAME:
                 self._by_name(owner, key, BY_NAME[name])
             case ast.Attribute(value=owner, attr=name), [key, *_] if name in REGISTERING:

@@ -31,8 +31,8 @@ assert not caught
 
 A fix is offered only where it gives the same results. It adds the import that it needs. An import
 that it leaves unused is removed only with `--unsafe-fixes`, since other code may take the name from
-this file. The fix is unsafe unless a declared floor has the replacement, or every torch has it. For
-a class it is also unsafe when the project does more than call the old one, as with `isinstance`.
+this file. The fix is unsafe unless a declared floor has the replacement, or every torch has it. It
+is also unsafe when the project does more than call the old one, as `isinstance` or a mock does.
 
 `torch.cuda.amp.autocast()` always sets float16, even when it is off, while
 `torch.amp.autocast("cuda")` takes the dtype of an enclosing autocast, so the fix writes the dtype

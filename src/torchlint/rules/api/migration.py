@@ -74,8 +74,8 @@ def _is_renamed(origin: nodes.Import, old: OldName) -> bool:
 
 def _is_safe(context: Context, reference: Reference, table: dict[str, OldName]) -> bool:
     old = table[reference.name]
-    if old.rewrite in ("device", "autocast") or old.name.rpartition(".")[2][0].isupper():
-        # An object of the new class would not pass a test for the old one, in any file.
+    if old.status in ("deprecated", "superseded") or old.name.rpartition(".")[2][0].isupper():
+        # The new one is another object, which a test, a table or a mock in any file can tell.
         names = [other.name for other in table.values() if other.replacement == old.replacement]
         if context.surroundings.files_using(*names, kinds=("test", "read", "subclass")):
             return False

@@ -29,7 +29,7 @@ assert layers[0].weight.grad is not None
 ## Fix safety
 
 For a lambda written in the call, the variables are bound as defaults. That is safe unless one of
-them may be an activation and the checkpoint may be reentrant.
+them may be an activation and the checkpoint may be reentrant, or a `nonlocal` or `global` names it.
 
 ## Known misses
 
@@ -104,6 +104,7 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
     )
     sees_history = segment.reentrant is False and is_literal(call.keyword("use_reentrant"))
     edit = context.edit.expression(function, codemods.bind_defaults(variables))
-    return make_fix(
-        "bind the variables as defaults", edit, safe=sees_history or not may_hide_history
-    )
+    # A function that the lambda calls may rebind a variable, which a default would not follow.
+    shared = {name for node in segment.place.module.nodes for name in getattr(node, "outer", ())}
+    safe = shared.isdisjoint(variables) and (sees_history or not may_hide_history)
+    return make_fix("bind the variables as defaults", edit, safe=safe)

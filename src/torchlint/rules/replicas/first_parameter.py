@@ -50,11 +50,12 @@ nn.DataParallel(Encoder())(torch.randn(2, 4))
 ## Fix safety
 
 The fix names a parameter that the constructor always makes. It is unsafe when another may come
-before it, or when anything in the project may change a layer on the way to it: an assignment of
-another kind of layer, a subclass that is built otherwise, `setattr` over a model's children,
-`set_submodule`, or any use of quantization, pruning, reparametrization, adapters or FSDP. An index
-is safe only into a container that the project does no more than call, index and loop over. There
-is no fix in a helper function, or in a method that the constructor runs too.
+before it, also one that is added later, or when anything in the project may change a layer on the
+way to it: an assignment of another kind of layer, a subclass that is built otherwise, `setattr`
+over a model's children, `set_submodule`, or any use of quantization, pruning, reparametrization,
+adapters or FSDP. An index is safe only into a container that the project does no more than call,
+index and loop over. There is no fix in a helper function, or in a method that the constructor runs
+too.
 
 ## Known misses
 
@@ -69,6 +70,7 @@ from functools import partial
 from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.values import Function, Instance, Value
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.assignments import sources
 from torchlint.analysis.query.parameter_names import PathPart, first_parameter, is_fixed_call
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -78,6 +80,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_reads import EmptyRead, empty_reads
 from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule
+from torchlint.rules.safety.layer_changes import LayerChanges
 
 # Until this release, a transformers model's `dtype` and `device` fall back to a replica's tensors.
 _NO_FALLBACK_FROM = (5, 0)
@@ -89,6 +92,7 @@ class NamedParameter:
     path: str
     # From `self`, if every instance that the constructor makes has this parameter first.
     steps: tuple[PathPart, ...] | None
+    inner_steps: tuple[PathPart, ...]  # the last of those, from `module`
 
 
 def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter | None:
@@ -102,6 +106,8 @@ def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter 
         root = root.value
     if type(root) is not nodes.Name or root.name != function.node.parameters[0].name:
         return None
+    if sources(root, function.node, ()) != [root]:
+        return None  # the method rebinds `self`
     candidates = [first_parameter(read.module) for read in reads]
     first = candidates[0]
     if not first or any(other is None or other.path != first.path for other in candidates):
@@ -118,7 +124,8 @@ def named_parameter(journal: Journal, reads: list[EmptyRead]) -> NamedParameter 
         return None  # the constructor runs it too, perhaps before that parameter exists
     ways = [_way_to(read.module, module, read.place.function) for read in reads]
     way = ways[0] if None not in ways and all(c and c.is_first for c in candidates) else None
-    return NamedParameter(module, first.path, None if way is None else (*way, *first.steps))
+    steps = None if way is None else (*way, *first.steps)
+    return NamedParameter(module, first.path, steps, first.steps)
 
 
 def _is_own_class(function: Function, cls: Value | None) -> bool:
@@ -213,4 +220,6 @@ def _name_it(context: Context, reads: list[EmptyRead]) -> Iterator[Fix | None]:
     if reads[0].anchor is place and (named := named_parameter(context.journal, reads)):
         code = context.text(named.module) + named.path
         edit = context.edit.expression(place.node, codemods.replace_with(code))
-        yield make_fix(f"write `{code}`", edit, safe=bool(named.steps), path=named.steps or ())
+        changes = LayerChanges(place.module, context.project)
+        safe = bool(named.steps) and not changes.may_gain_a_parameter(named.inner_steps)
+        yield make_fix(f"write `{code}`", edit, safe=safe, path=named.steps or ())

@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterable
 
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.assignments import last_name
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives, Proposal
 from torchlint.ir import nodes
+from torchlint.knowledge import operands
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.safety.derived import derived
 from torchlint.rules.safety.layer_changes import LayerChanges
@@ -65,6 +67,16 @@ def _needs_only_tensors(context: Context, finding: Finding, fix: Proposal) -> bo
     )
 
 
+def _meets_no_other_tensors(context: Context, finding: Finding, fix: Proposal) -> bool:
+    """A call of `numpy` shows a tensor of torch only in a project that has no other kind."""
+    called = (getattr(place.node, "function", place.node) for place, _ in fix.tensors)
+    if "numpy" not in map(last_name, called):
+        return True
+    around = context.at(finding.node).surroundings
+    others = around.files_using(*operands.OTHER_TENSORS, kinds=("call",))
+    return not others and not around.files_defining("numpy")
+
+
 def _keeps_imports(context: Context, finding: Finding, fix: Proposal) -> bool:
     """Any code may take a name from a file, so each stays bound."""
     regions = regions_of(context.at(finding.node).module)
@@ -114,5 +126,6 @@ _CONDITIONS = (
     _ends_no_handled_error,
     _escapes_unread_code,
     _needs_only_tensors,
+    _meets_no_other_tensors,
     _names_a_fixed_layer,
 )

@@ -3,7 +3,7 @@
 The files that import the checked one are not run, so this goes by the form of their code.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import pairwise
 
@@ -17,12 +17,18 @@ from torchlint.knowledge.layer_changes import (
     CONTAINER_QUERIES,
     HOOKS,
     IDENTITY,
+    ITERATORS,
     LAYER_SEARCHES,
+    OWN_PARAMETERS,
+    PARAMETERS,
     PATH_SETTERS,
     REWRITERS,
 )
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
 from torchlint.project.modules import LoadedModule, Project
+
+# A test of one mention of a container, given the parents of the nodes in its file.
+IsAllowed = Callable[[nodes.Node, dict[nodes.Node, nodes.Node]], bool]
 
 
 class LayerChanges:
@@ -52,6 +58,8 @@ class LayerChanges:
         if facts and "inplace" in facts.constructor:
             if self._around.files_with_attribute("inplace", "store"):
                 return True
+        if self._around.files_with_attribute("forward", "store"):
+            return True
         if type(parent) is not Instance:
             return False
         if self._may_be_chosen(layer, parent):
@@ -64,10 +72,25 @@ class LayerChanges:
             return True
         if not self._around.files_using(IDENTITY, kinds=("call", "read")):
             return False
-        outer = queries.parent_of(parent)
-        stores = outer.stores.items() if type(outer) is Instance and parent.children else ()
-        names = [name for name, store in stores if store.value is parent]
-        return self._may_swap_any or not all(map(self._is_only_read, names))
+        return self._may_swap_any or not all(map(self._is_only_read, _container_names(layer)))
+
+    def may_be_taken_apart(self, layer: Instance) -> bool:
+        """Whether a hook, or code that does more than call its container, may see its input."""
+        names = _container_names(layer)
+        return self.has_hooks or not all(self._is_only_read(n, _is_used_whole) for n in names)
+
+    def may_gain_a_parameter(self, steps: tuple[PathPart, ...]) -> bool:
+        """Whether a module on the way may get one of its own, which precedes its children's."""
+        owners = [step.parent for step in steps if step.child and step.parent.cls]
+        own = assignments([cls.node for owner in owners for cls in _mro(owner)])
+        if any(each.cls and _makes_parameter(each) for each in own):
+            return True
+        paths = self._around.files_using(*PARAMETERS, kinds=("call",)) if owners else ()
+        modules = filter(None, map(self._project.module_at, paths))
+        made = [a for module in modules for a in assignments(module.ir.body) if _makes_parameter(a)]
+        # A store from outside under one of these names only replaces a parameter.
+        known = OWN_PARAMETERS.union(each.name for each in made if each.cls) - {ANY_NAME}
+        return any(not each.cls and each.name not in known for each in made)
 
     def _may_be_chosen(self, layer: Instance, parent: Instance) -> bool:
         """Whether an argument or a helper chooses its class, and some code may choose otherwise."""
@@ -92,6 +115,11 @@ class LayerChanges:
         )
 
     @cached_property
+    def has_tensor_subclasses(self) -> bool:
+        """Whether the project has tensors whose operators may be its own."""
+        return bool(self._around.files_using("torch.Tensor", kinds=("subclass",)))
+
+    @cached_property
     def has_hooks(self) -> bool:
         """Whether the file, or one that imports it, sets forward hooks."""
         files = {path for name in HOOKS for path in self._around.files_with_attribute(name, "call")}
@@ -106,7 +134,7 @@ class LayerChanges:
             or not self._is_only_read("_modules")
         )
 
-    def _is_only_read(self, name: str) -> bool:
+    def _is_only_read(self, name: str, is_allowed: IsAllowed | None = None) -> bool:
         """Whether each container of this name is only set whole, called, indexed or looped over."""
         for path in self._around.files_with_attribute(name, "read"):
             module = self._project.module_at(path)
@@ -115,7 +143,7 @@ class LayerChanges:
             parents = nodes.parents(module.ir)
             for node in parents:
                 if type(node) is nodes.Attribute and node.name == name:
-                    if not _is_harmless(node, parents):
+                    if not (is_allowed or _is_harmless)(node, parents):
                         return False
         return True
 
@@ -181,6 +209,30 @@ def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -
         case nodes.Display():
             return parent in getattr(parents[parent], "targets", ())
     return isinstance(parent, nodes.Call | nodes.For | nodes.Clause | nodes.Compare)
+
+
+def _is_used_whole(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -> bool:
+    match parent := parents[container]:
+        case nodes.Attribute():
+            return parent.name not in ("children", "named_children", "_modules")
+        case nodes.Argument():
+            return last_name(getattr(parents[parent], "function", parent)) not in ITERATORS
+    return not isinstance(parent, nodes.Subscript | nodes.For | nodes.Clause | nodes.Starred)
+
+
+def _container_names(layer: Instance) -> list[str]:
+    """The attributes that hold the Sequential or the list which a layer is in."""
+    parent = queries.parent_of(layer)
+    outer = queries.parent_of(parent) if type(parent) is Instance and parent.children else None
+    stores = outer.stores.items() if type(outer) is Instance else ()
+    return [name for name, store in stores if store.value is parent]
+
+
+def _makes_parameter(assignment: Assignment) -> bool:
+    made = sources(assignment.value, assignment.body, ())
+    return any(
+        type(call) is nodes.Call and last_name(call.function) == "Parameter" for call in made
+    )
 
 
 def _mro(module: Instance) -> list[Class]:

@@ -84,7 +84,8 @@ class SureTensors:
         if module not in self._parents:
             self._parents[module] = nodes.parents(module)
         parents, name = self._parents[module], function.node.name
-        mentions = [node for node in parents if last_name(node) == name]
+        # A string may be for `getattr`, and counts as a mention that is no call.
+        mentions = [n for n in parents if name in (last_name(n), getattr(n, "value", None))]
         if not mentions or function.node.decorators or name == "forward" or name.endswith("__"):
             return frozenset()
         parameters = function.node.parameters[bool(function.owner) :]

@@ -152,7 +152,7 @@ def save_a_copy(context: Context, overwrites: list[Overwrite]) -> Fix | None:
     line = context.line(first)
     calls, writes = _pass_throughs(context, spans[first]), [found.write for found in overwrites]
     # Where a call gives back its input, the copy would keep the write from that too.
-    safe = not any(calls.may_be_hooked(write.tensor) for write in writes) and all(
+    safe = not any(calls.is_irreplaceable(write.tensor) for write in writes) and all(
         span is spans[span].node and _site(context, write.place).is_unseen_in(tensor, write)
         for span in inner
         for tensor in calls.inputs_returned(spans[span])

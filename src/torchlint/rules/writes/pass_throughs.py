@@ -6,7 +6,7 @@ A fix that puts a copy between two tensors is right only if they are never the s
 from collections import defaultdict
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation, Journal, Operation, place_of
+from torchlint.analysis.model.events import Invocation, Journal, Operation, Store, place_of
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Bound,
@@ -31,7 +31,7 @@ _BRANCHING = (nodes.If, nodes.For, nodes.While, nodes.Try, nodes.Conditional, no
 
 class PassThroughs:
     def __init__(self, journal: Journal, changes: LayerChanges) -> None:
-        self._journal, self._changes = journal, changes
+        self._journal, self.changes = journal, changes
 
     def inputs_returned(self, call: Place) -> list[Tensor]:
         """The older tensors that a call's new results may be."""
@@ -41,11 +41,13 @@ class PassThroughs:
         linked = (other for tensor in results for other in self.linked(tensor, call, inside=True))
         return [other for other in linked if other.storage.time <= call.time]
 
-    def may_be_hooked(self, tensor: Tensor) -> bool:
-        """Whether a forward hook may keep a tensor that a module takes or gives."""
+    def is_irreplaceable(self, tensor: Tensor) -> bool:
+        """Whether a copy would lack what was set on a tensor, or a hook may keep the tensor."""
+        if tensor.storage in derived(self._journal, _with_attributes):
+            return True
         steps = derived(self._journal, _neighbours).get(tensor.storage, ())
         is_passed = any(type(getattr(step, "callee", None)) is Instance for step, _ in steps)
-        return is_passed and self._changes.has_hooks
+        return is_passed and self.changes.has_hooks
 
     def linked(self, tensor: Tensor, at: Place, inside: bool = False) -> list[Tensor]:
         """A tensor, and those that it may be at a place. With `inside`, only through that call."""
@@ -76,7 +78,7 @@ class PassThroughs:
         if isinstance(step, Operation):
             return "dropout" in step.name or _may_work_in_place(place.node, step.arguments)
         callee = step.callee
-        if isinstance(callee, Bound | Function) and self._changes.may_be_overridden(callee):
+        if isinstance(callee, Bound | Function) and self.changes.may_be_overridden(callee):
             return True
         if type(callee) is Bound:
             return False
@@ -87,7 +89,7 @@ class PassThroughs:
             "Dropout" in callee.layer
             or _may_be_empty(callee)
             or _may_work_in_place(callee.made.node, callee.arguments)
-            or self._changes.may_be_bypassed(callee)
+            or self.changes.may_be_bypassed(callee)
         )
 
 
@@ -115,6 +117,11 @@ def _may_work_in_place(call: nodes.Node, arguments: dict[str, Value]) -> bool:
     if "inplace" not in arguments or type(call) is not nodes.Call or not call.arguments:
         return False
     return type((call.keyword("inplace") or call.arguments[-1]).value) is not nodes.Literal
+
+
+def _with_attributes(journal: Journal) -> set[Storage]:
+    owners = (queries.tensor_of(store.owner) for store in journal.all(Store))
+    return {owner.storage for owner in owners if owner and not owner.storage.role}
 
 
 def _neighbours(journal: Journal) -> dict[Storage, list[tuple[Link, Tensor]]]:

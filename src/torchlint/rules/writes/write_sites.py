@@ -68,6 +68,8 @@ class WriteSite:
 
     def has_exact_twin(self, writes: list[Write] | None = None) -> bool:
         """Whether the out-of-place form gives the same dtype and strides."""
+        if self._pass_throughs.changes.has_tensor_subclasses:
+            return False
         if writes is None and self._has_callers_operand():
             return False
         operations = self._journal.by(Operation, place_of)
@@ -118,7 +120,8 @@ class WriteSite:
         if not self.has_exact_twin(writes):
             return False
         if all(write.tensor.storage.place is write.place for write in writes):
-            return True  # they all happen inside a Sequential
+            # They all happen inside a Sequential.
+            return not self._pass_throughs.changes.may_be_taken_apart(layer)
         return writes == self.writes and self._is_only_use(layer) and self.is_unseen(None)
 
     def _is_only_use(self, layer: Instance) -> bool:
@@ -142,8 +145,9 @@ class WriteSite:
 
     def is_unseen_in(self, tensor: Tensor, write: Write, rebound: str | None = None) -> bool:
         """Whether nothing would miss the write, had it been to this tensor."""
-        is_hooked = self._pass_throughs.may_be_hooked(tensor)
-        return not is_hooked and self._is_unseen(replace(write, tensor=tensor), rebound)
+        if self._pass_throughs.is_irreplaceable(tensor):
+            return False
+        return self._is_unseen(replace(write, tensor=tensor), rebound)
 
     @cached_property
     def _operands(self) -> set[nodes.Node]:
