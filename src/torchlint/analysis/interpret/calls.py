@@ -204,18 +204,16 @@ def _checkpointed(m: Machine, function: Function) -> Value | None:
 
 
 def _decorated(m: Machine, function: Function) -> Function:
-    """Apply a lone decorator that its own file defines. Others are taken to change nothing."""
+    """Apply a lone decorator that the project defines. Others are taken to change nothing."""
     if function.wrapper is None:
         function.wrapper = function
         written, *others = function.node.decorators
         name = getattr(getattr(written, "function", written), "name", "")
         module = function.scope.module
-        found = (scopes.module_scope(m, module).definitions or {}).get(name, [])
-        if (
-            m.is_project_module(module)
-            and not others
-            and any(type(node) is nodes.Function for node in found)
-        ):
+        scope = scopes.module_scope(m, module)
+        is_lone = not others and name in (scope.definitions or ())
+        found = scopes.member(m, scope, name) if is_lone and m.is_project_module(module) else None
+        if type(found) is Function and m.is_project_module(found.scope.module):
             bare = replace(function, decorators=frozenset())
             bare.wrapper = bare
             with scopes.in_frame(

@@ -90,6 +90,11 @@ class References:
         origin = self.origin(node.name, path) if type(node) is nodes.Name else None
         return meaning(origin) if origin else None
 
+    def resolved(self, node: Node, path: Path) -> str | None:
+        """The same, by way of the project's modules that pass the name on."""
+        target = self._target(node, path, self._exports) if self._exports else None
+        return target if type(target) is str else self.name_of(node, path)
+
     def _target(self, node: Node, path: Path, exports: Exports) -> Target:
         """What an imported name, or a chain of its attributes, stands for in the end."""
         if dotted := self.name_of(node, path):

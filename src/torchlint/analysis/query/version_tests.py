@@ -95,7 +95,7 @@ class VersionTests:
 
 def _own_sign(references: References, node: Node, path: Path) -> _Sign:
     if type(node) is nodes.Attribute and node.name in _VERSION_ATTRIBUTES:
-        owner = references.name_of(node.value, path)
+        owner = references.resolved(node.value, path)
         if _is_torch(owner) or (owner is None and node.name == "__version__"):
             return _Sign.TEST
     elif type(node) is nodes.Name and node.name not in _PROBES:
@@ -112,7 +112,7 @@ def _own_sign(references: References, node: Node, path: Path) -> _Sign:
         if type(first) is nodes.Literal and _PACKAGE.match(str(first.value)):
             return _Sign.PACKAGE if first.value in PACKAGES else _Sign.TEST
         if getattr(node.function, "name", "") in _PROBES:
-            return _Sign.TEST if _is_torch(references.name_of(first, path)) else _Sign.NONE
+            return _Sign.TEST if _is_torch(references.resolved(first, path)) else _Sign.NONE
     return _Sign.NONE
 
 

@@ -70,7 +70,7 @@ def _operand(
     if type(node) is not nodes.Call:
         return None, []
     function, arguments = node.function, node.arguments
-    imported = context.references.name_of(function, reference.path)
+    imported = context.references.resolved(function, reference.path)
     if imported == f"torch.{name}" and arguments and not arguments[0].keyword:
         return arguments[0].value, arguments[1:]
     if not imported and type(function) is nodes.Attribute and function.name == name:

@@ -294,7 +294,7 @@ def _may_be_harmless(context: Context, unused: Unused) -> bool:
     around = context.surroundings
     releases = context.environment.releases
     is_recent = releases("pytorch-lightning").surely_from(_LIGHTNING_SEARCHED_BEFORE) or (
-        around.files_using("lightning.*", kinds=("call",))
+        around.files_using("lightning.*", "lightning.Trainer", kinds=("call",))
         and releases("lightning").may_be_from(_LIGHTNING_SEARCHED_BEFORE)
     )
     readers = around.files_with_attribute(unused.path.rpartition(".")[2], "read", "call")

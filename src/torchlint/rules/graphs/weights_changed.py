@@ -58,9 +58,11 @@ from torchlint.analysis.model.values import Bound, Builtin
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.evidence import parents_in_sight
 from torchlint.analysis.query.graph import Graph, Overwrite, failing_runs
+from torchlint.core.diagnostics import Fact
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.facts import about
 from torchlint.rules.rule import rule
 
 
@@ -71,7 +73,16 @@ class WeightChange:
     overwrite: Overwrite
 
 
-@rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,))
+def _second_backward(backward: Backward) -> list[Fact]:
+    function = backward.place.function
+    return [about("goes through a freed graph", function)] if function else []
+
+
+def _reuses(context: Context) -> Iterator[Fact]:
+    return (fact for reuse in context.graph.reuses for fact in _second_backward(reuse.second))
+
+
+@rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,), records=_reuses)
 def check(context: Context) -> Iterator[Finding]:
     for change in weight_changes(context.graph):
         found = change.overwrite
@@ -90,6 +101,8 @@ def check(context: Context) -> Iterator[Finding]:
                 (backward, "this backward needs them"),
                 (found.write.place, "changed here"),
             ],
+            # A caller that knows the layers may show that the graph's age is the cause.
+            unless=_second_backward(found.backward) if _is_run_twice(context.graph, found) else (),
         )
 
 
@@ -125,6 +138,11 @@ def _is_freed(graph: Graph, found: Overwrite) -> bool:
         reuse.second is found.backward and found.save.node in graph.reach(reuse.first)
         for reuse in graph.reuses
     )
+
+
+def _is_run_twice(graph: Graph, found: Overwrite) -> bool:
+    reaching = graph.reaching([found.save.node])
+    return any(first.time < found.backward.time and first.frees for first, _ in reaching)
 
 
 def network_name(graph: Graph, found: Overwrite) -> nodes.Node | None:

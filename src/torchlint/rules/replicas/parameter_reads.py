@@ -108,6 +108,9 @@ def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
             factors = product.arguments.values()
             if any(type(factor) is Const and factor.value == 0 for factor in factors):
                 made = [operand.history.node for operand in product.operands]
+                # Without grad, no graph shows where the other factor comes from.
+                if not any(made) and product.place.frame.forward is reading.place.frame.forward:
+                    return True
                 if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
                     return True
     return False

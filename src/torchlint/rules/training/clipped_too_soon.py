@@ -89,7 +89,7 @@ def _last_pass_before(context: Context, clip: Invocation) -> tuple[Backward, Opt
     backward = step and timeline.previous(timeline.backwards, step)
     if not step or not backward or timeline.next(timeline.possible_steps, clip):
         return None
-    is_together = all(clip.place.shares_call_with(event.place) for event in (backward, step))
+    is_together = clip.place.beside(backward.place, step.place) is clip.place
     return (backward, step) if is_together and not timeline.next(timeline.unseen, clip) else None
 
 

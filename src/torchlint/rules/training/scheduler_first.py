@@ -99,6 +99,6 @@ def _runs_in_every_iteration(
     context: Context, call: Invocation, iteration: Iteration, step: OptimizerStep
 ) -> bool:
     """A test of the epoch may be there to leave out the first."""
-    calls = context.timeline.within(context.timeline.calls(".step"), iteration)
+    calls = context.timeline.within(context.timeline.calls_on(receiver(call), ".step"), iteration)
     stepped = context.runs.any_of(other for other in calls if other.place.node is call.place.node)
     return context.runs.must_happen(stepped, given=[step])

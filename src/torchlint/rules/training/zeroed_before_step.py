@@ -98,17 +98,17 @@ def _while_accumulating(context: Context) -> Iterator[Finding]:
         if len(timeline.within(timeline.backwards, iteration)) > 1 or len(steps) > 1:
             continue
         for zeroing in timeline.between(timeline.zeroings, iteration, backward):
+            anchor = anchor_of(zeroing.place, backward.place, step.place)
             if (
-                all(zeroing.place.shares_call_with(event.place) for event in (backward, step))
-                and zeroing.place.in_project
+                anchor
                 and _clears(receiver(zeroing), step.optimizer)
                 and runs.implies(backward, zeroing)
                 and not timeline.is_handed_over([step.optimizer], backward, step)
                 and _steps_in_some_iterations(context, iteration, zeroing, backward, step)
             ):
                 yield Finding(
-                    zeroing.place.node,
-                    f"{context.quote(zeroing.place)} runs before every backward, and the step "
+                    anchor.node,
+                    f"{context.quote(anchor)} runs before every backward, and the step "
                     f"on {context.line(step.place)} acts only in some iterations, so the other "
                     "batches' gradients are thrown away; zero them after the step",
                     [(backward.place, "computed in every iteration"), (step.place, "needed here")],
@@ -131,7 +131,8 @@ def _steps_in_some_iterations(
             count = made.keywords.get("gradient_accumulation_steps")
             return count is not None and not (type(count) is Const and count.value == 1)
     is_conditional = not context.runs.implies(backward, step)
-    return is_conditional and is_periodic(step.place, since=backward.place)
+    since = backward.place.beside(step.place)
+    return is_conditional and is_periodic(step.place.beside(backward.place), since)
 
 
 def _clears(zeroed: Value, optimizer: Value) -> bool:

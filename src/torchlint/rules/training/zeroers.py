@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Class, External, Instance
 from torchlint.analysis.query import callees
+from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.project.modules import LoadedModule, Project
@@ -36,7 +37,7 @@ class Zeroers:
         """Whether the method zeroes in some subclass of the receiver's class."""
         name, subject = callees.method(call), callees.receiver(call)
         cls = subject.cls if type(subject) is Instance else None
-        if not (cls and name and self.any_named(name)):
+        if not (cls and name and self._files):
             return False
         home = cls.scope.module
         subclasses = [(home, node) for node in _subclasses_in(home.ir, cls.node)]
@@ -44,9 +45,10 @@ class Zeroers:
             if module := self._project.module_at(path):
                 subclasses += [(module, n) for n in _classes(module.ir) if n.name == subclass]
         return any(
-            method.name == name and method in node.body
+            method in _zeroers_in(module.ir) or any(map(self.any_named, _called_by(method)))
             for module, node in subclasses
-            for method in _zeroers_in(module.ir)
+            for method in node.body
+            if type(method) is nodes.Function and method.name == name
         )
 
     def any_named(self, name: str) -> bool:
@@ -66,6 +68,11 @@ class Zeroers:
                 self._around.files_with_attribute("zero_", "call")
             ),
         }
+
+
+def _called_by(method: nodes.Function) -> list[str]:
+    calls = (node for node in nodes.walk(*method.body) if type(node) is nodes.Call)
+    return sorted({last_name(call.function) for call in calls} - {""})
 
 
 def _classes(root: nodes.Module) -> list[nodes.Class]:
