@@ -4,17 +4,12 @@ import pytest
 
 from tests import programs
 from tests.programs import fixtures
-from tests.programs.fixtures import BAD, SOURCES, headers
+from tests.programs.fixtures import BAD, SOURCES, chosen, headers
 from torchlint.rules.registry import RULES
 
 RUNNABLE = [name for name in SOURCES if not headers(name, "not run")]
 SEVERAL_FILES = [name for name in BAD if len(programs.files(SOURCES[name])) > 1]
 FIXABLE = [name for name in BAD if headers(name, "fix") or headers(name, "raises")]
-
-
-def chosen(request, test):
-    """The programs that this run puts to `test`, so that `-k` saves the work on the others."""
-    return [item.callspec.params["name"] for item in request.session.items if item.function is test]
 
 
 @pytest.fixture(scope="module")

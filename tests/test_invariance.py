@@ -1,74 +1,114 @@
-"""A fixture's findings survive changes that do not alter what it does."""
+"""A fixture's findings survive changes that do not alter what it does. `-k TL101` picks a rule."""
 
 import ast
 import re
 from collections import Counter
+from sys import maxsize
 
 import pytest
 
 from tests import programs
-from tests.programs import fixtures
+from tests.programs import fixtures, layouts, renames
+from tests.programs.fixtures import BAD, SOURCES, headers
 from tools import rewrites
 
 # Made together, since each further run over the fixtures takes seconds.
 CHANGES = [
-    rewrites.rename_variables,
     rewrites.strip_docstrings,
     rewrites.reverse_definitions,
     rewrites.add_neighbours,
     rewrites.append_helpers,
     rewrites.append_note,
 ]
-REPORT = re.compile(r"(?m)^([^/\n]+)/model\.py:(\d+):(\d+): (TL\d+) ")
+LAYOUTS = {
+    "split": [layouts.base_classes, layouts.arithmetic_helpers, layouts.engine, layouts.stars],
+    "indirect": [layouts.registry, layouts.compat_module, layouts.evaluators],
+}
+LAID_OUT = [
+    name
+    for name, source in SOURCES.items()
+    if layouts.can_be_laid_out(source) and not headers(name, "not laid out")
+]
 
 
-def without_script(source):
-    """The program up to its last class, as a library would hold it."""
-    body = ast.parse(source).body
-    ends = [node.end_lineno for node in body if isinstance(node, ast.ClassDef)]
-    return "".join(source.splitlines(keepends=True)[: max(ends, default=0)])
+def modules_of(program):
+    return {path: text for path, text in programs.files(program).items() if path.endswith(".py")}
 
 
-def script_alone(source):
-    library = without_script(source)
-    imports = [n for n in ast.parse(library).body if isinstance(n, ast.Import | ast.ImportFrom)]
-    return "\n".join([*map(ast.unparse, imports), "from model import *", source[len(library) :]])
+def rewritten(program):
+    modules = modules_of(program)
+    changes = [renames.tempting_names(modules.values()), *CHANGES]
+    return {path: rewrites.rewrite(text, changes, True) for path, text in modules.items()}
 
 
-def findings(folder, versions):
-    texts = {name: version.text for name, version in versions.items()}
-    programs.write(folder, texts, {name: fixtures.settings_of(name) for name in versions})
+def unchanged(program):
+    return {path: rewrites.unchanged(text) for path, text in modules_of(program).items()}
+
+
+def traced(reports, versions):
+    """Each report is named by the line on which its statement stood."""
     return Counter(
-        (name, code, versions[name].origin(int(line), int(column)))
-        for name, line, column, code in REPORT.findall(programs.output(folder))
+        (path, versions[path].origin(at, maxsize)[0], code) for path, at, code in reports
     )
 
 
-@pytest.mark.parametrize("is_whole", [True, False], ids=["whole", "without their scripts"])
-def test_rewritten_fixtures_get_the_same_findings(is_whole, tmp_path):
-    sources = fixtures.SOURCES
-    if not is_whole:
-        sources = {name: text for name in fixtures.BAD if (text := without_script(sources[name]))}
-    before = {name: rewrites.unchanged(text) for name, text in sources.items()}
-    after = {name: rewrites.rewrite(text, CHANGES, True) for name, text in sources.items()}
-    expected = findings(tmp_path / "before", before)
-    assert len(expected) > 50
-    found = findings(tmp_path / "after", after)
-    gone, new = expected - found, found - expected
-    assert (list(gone), list(new)) == ([], [])
+def findings(folder, sources, change):
+    versions = {name: change(program) for name, program in sources.items()}
+    texts = {
+        name: programs.joined(programs.files(sources[name]) | {p: v.text for p, v in files.items()})
+        for name, files in versions.items()
+    }
+    found = fixtures.lint(fixtures.write(folder, texts, texts))
+    return {name: traced(found[name], versions[name]) for name in sources}
 
 
-def test_fixtures_keep_their_verdict_when_the_script_is_another_file(tmp_path):
-    names = [name for name, text in fixtures.SOURCES.items() if without_script(text)]
-    verdicts = []
-    for side, keep in ("whole", str), ("split", without_script):
-        texts = {name: keep(fixtures.SOURCES[name]) for name in names}
-        programs.write(tmp_path / side, texts, {name: fixtures.settings_of(name) for name in names})
-        for name in names if side == "split" else ():
-            (tmp_path / side / name / "train.py").write_text(script_alone(fixtures.SOURCES[name]))
-        reports = re.findall(r"(?m)^([^/\n]+)/\S+ (TL\d+) ", programs.output(tmp_path / side))
-        verdicts.append({name for name, code in reports if name.startswith(code)})
-    assert verdicts[0] == verdicts[1]
+def without_script(program):
+    """The program up to its last class, as a library would hold it."""
+    source = programs.files(program)["model.py"]
+    ends = [node.end_lineno for node in ast.parse(source).body if isinstance(node, ast.ClassDef)]
+    return "".join(source.splitlines(keepends=True)[: max(ends, default=0)])
+
+
+@pytest.fixture(scope="module")
+def after_rewrites(request, tmp_path_factory):
+    names = fixtures.chosen(request, test_rewrites_and_tempting_names_change_no_report)
+    return findings(tmp_path_factory.mktemp("rewritten"), {n: SOURCES[n] for n in names}, rewritten)
+
+
+@pytest.fixture(scope="module", params=LAYOUTS)
+def after_layout(request, tmp_path_factory):
+    names = fixtures.chosen(request, test_a_layout_changes_no_verdict)
+    sources = {name: layouts.lay_out(SOURCES[name], LAYOUTS[request.param]) for name in names}
+    return fixtures.lint(fixtures.write(tmp_path_factory.mktemp(request.param), names, sources))
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_rewrites_and_tempting_names_change_no_report(name, after_rewrites):
+    assert after_rewrites[name] == traced(fixtures.expected(name), unchanged(SOURCES[name]))
+
+
+def test_rewrites_change_no_report_in_a_library(tmp_path):
+    sources = {name: text for name in BAD if (text := without_script(SOURCES[name]))}
+    expected = findings(tmp_path / "before", sources, unchanged)
+    assert sum(map(bool, expected.values())) > 50
+    assert findings(tmp_path / "after", sources, rewritten) == expected
+
+
+@pytest.mark.parametrize("name", LAID_OUT)
+def test_a_layout_changes_no_verdict(name, after_layout):
+    codes = {report.code for report in after_layout[name] if report.path not in layouts.EVALUATORS}
+    assert codes == {report.code for report in fixtures.expected(name)}
+
+
+def test_names_become_tempting_alike_in_all_files():
+    texts = ["class A:\n    def run(self, x):\n        self.own = x.sum()", "A().run(1).own"]
+    change = renames.tempting_names(texts)
+    defining, using = (rewrites.rewrite(text, [change]).text for text in texts)
+    cls, method, member = re.findall(r"[A-Za-z_]+", using)
+    assert {method, member} <= set(renames.MEMBERS.split()) and cls in renames.CLASSES.split()
+    assert re.search(
+        rf"(?s)class {cls}:.*def {method}\(self, (\w+).*\.{member} = \1\.sum", defining
+    )
 
 
 @pytest.mark.parametrize(

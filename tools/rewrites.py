@@ -101,25 +101,6 @@ def add_neighbours(tree: ast.Module) -> None:
     tree.body[place:place] = ast.parse(text).body
 
 
-def rename_variables(tree: ast.Module) -> None:
-    """Those that are only assigned and read, and are no attribute, parameter or import too."""
-    nodes = list(ast.walk(tree))
-    stored = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-    kept = {getattr(node, field, None) for node in nodes for field in ("arg", "attr", "asname")}
-    for node in nodes:
-        if isinstance(node, ast.Global | ast.Nonlocal):
-            kept.update(node.names)
-        elif isinstance(node, ast.ClassDef):
-            kept.update(_names(part for part in node.body if not isinstance(part, Definition)))
-        if isinstance(name := getattr(node, "name", None), str):
-            kept.add(name.partition(".")[0])
-    ordinary = sorted(name for name in stored - kept if not name.startswith("__"))
-    names = {name: f"renamed_{index}" for index, name in enumerate(ordinary)}
-    for node in nodes:
-        if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
-
-
 def reverse_definitions(tree: ast.Module) -> None:
     """Reverse each stretch of classes and functions, as far as none needs an earlier one."""
     body: list[ast.stmt] = []

@@ -9,6 +9,7 @@ project, of any type. Comments at the top say the rest:
     # not run: WHY      It is not whole, or needs a GPU, several ranks or another torch.
     # setting: TOML     A line for its `[tool.torchlint]`.
     # missed: WHY       The marks are right, but torchlint does not report them.
+    # not laid out: WHY Its verdict depends on its being one file (see `layouts`).
 """
 
 import re
@@ -52,6 +53,12 @@ def settings_of(name):
     code = name.partition("-")[0]
     selected = [*ALWAYS_SELECTED, code[:3], code, *sorted({mark.code for mark in marks(name)})]
     return "\n".join([f"select = {selected}", *headers(name, "setting")])
+
+
+def chosen(request, test):
+    """The programs that this run puts to `test`, so that `-k` saves the work on the others."""
+    items = (item for item in request.session.items if item.function is test)
+    return sorted({item.callspec.params["name"] for item in items})
 
 
 def write(folder, names, sources=SOURCES):
