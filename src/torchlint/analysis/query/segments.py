@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from torchlint.analysis.model.events import Backward, Segment, Write, node_of
+from torchlint.analysis.model.events import Backward, Operation, Segment, Write, node_of
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.reach import Reach
 from torchlint.analysis.model.values import Edges, GraphNode, Tensor, Value
@@ -86,7 +86,7 @@ class Segments:
 
     def is_starved(self, segment: Segment) -> bool:
         """Whether a segment's parameters are meant to train, and no input requires grad."""
-        inputs = [(guard, t.history) for guard, t in segment.inputs if not _is_index(t, segment)]
+        inputs = [(g, t.history) for g, t in segment.inputs if not self._is_index(t, segment)]
         is_uncertain = any(history.is_uncertain for _, history in inputs)
         if is_uncertain or segment.arguments.unplaced or self._hidden_inputs[segment]:
             return False
@@ -97,6 +97,23 @@ class Segments:
                 self.logic.without(reached, needs_grad),
             )
             for backward, reached in self.graph.reaching(segment.output_nodes)
+        )
+
+    def _is_index(self, tensor: Tensor, segment: Segment) -> bool:
+        """An embedding takes only integers, which never require grad. They may be moved first."""
+        moved = (
+            copy
+            for move in self.graph.journal.during(Operation, segment.time, segment.end)
+            if move.name == "to" and move.place.result
+            if any(given.storage is tensor.storage for given in move.operands[:1])
+            for copy in queries.tensors(move.place.result)
+        )
+        return any(
+            segment.holds(save.time)
+            and save.role == "input"
+            and save.node.operation in names.LOOK_UPS
+            for each in (tensor, *moved)
+            for save in each.storage.saves
         )
 
     def partial_backwards(self, segment: Segment) -> Iterator[Backward]:
@@ -200,14 +217,6 @@ class Segments:
                     for guard, node in user.parents:
                         if segment.holds(node.time) and node.place:
                             yield node, user, backward, self.logic.both(reached, guard)
-
-
-def _is_index(tensor: Tensor, segment: Segment) -> bool:
-    """An embedding takes only integers, which never require grad."""
-    return any(
-        segment.holds(save.time) and save.role == "input" and save.node.operation in names.LOOK_UPS
-        for save in tensor.storage.saves
-    )
 
 
 def _container_of(segment: Segment, node: GraphNode) -> Value | None:
