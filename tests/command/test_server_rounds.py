@@ -157,6 +157,13 @@ async def test_a_function_is_not_judged_without_its_caller(editor):
     assert ("nets.py", "bump", "run") in editor.analysed
 
 
+async def test_a_failure_is_shown_and_ends_no_round(editor, monkeypatch):
+    monkeypatch.setattr(Checker, "batches", lambda *arguments: 1 / 0)
+    editor.type("ops.py", OPS)
+    editor.type("nets.py", NETS)
+    await editor.until(lambda: editor.shown("ops.py") == editor.shown("nets.py") == [("TL006", 1)])
+
+
 async def test_the_commands_cache_answers(editor, workspace):
     workspace.run()
     editor.analysed.clear()

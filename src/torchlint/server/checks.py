@@ -9,11 +9,13 @@ from typing import Literal
 from torchlint.core.diagnostics import Diagnostic
 from torchlint.core.settings import ConfigurationError, Options
 from torchlint.engine.configuration import Configurations
+from torchlint.engine.failures import as_diagnostic
 from torchlint.engine.hosted import hosted_target, misconfigured
 from torchlint.engine.texts import as_text
 from torchlint.project.layout import find_root
 from torchlint.project.store import CACHE_FOLDER, Store
 from torchlint.server.overlay import OverlayChecker
+from torchlint.source.file import SourceFile
 
 # The entries that an edit of some lines touches, all of the file's own, those of its callers too,
 # or these and then its fixes.
@@ -50,10 +52,17 @@ class Checks:
     ) -> Outcome | None:
         """None for an edit that touches too much. `buffers` has every open text, by real path."""
         try:
-            configurations = Configurations(self._setup.overrides, self._setup.config)
-            target = hosted_target(path, text, configurations)
+            return self._check(path, text, buffers, extent)
         except ConfigurationError as error:
             return Outcome((misconfigured(path, error),))
+        except Exception as error:  # the other buffers must still be checked
+            return Outcome((as_diagnostic(error, SourceFile(path, text)),))
+
+    def _check(
+        self, path: str, text: str, buffers: Mapping[str, str], extent: Extent
+    ) -> Outcome | None:
+        configurations = Configurations(self._setup.overrides, self._setup.config)
+        target = hosted_target(path, text, configurations)
         if target is None:
             return Outcome()
         folder = self._cache_folder(path)
