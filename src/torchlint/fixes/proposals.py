@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.parameter_names import PathPart
+from torchlint.analysis.query.parameter_paths import PathPart
 from torchlint.core.diagnostics import Edit, Fix
 from torchlint.ir.nodes import Node
 

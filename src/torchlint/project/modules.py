@@ -23,7 +23,7 @@ from torchlint.source.garbage import collection_paused
 from torchlint.source.parsing import parse
 
 if TYPE_CHECKING:
-    from torchlint.ir.nodes import Module, Node
+    from torchlint.ir.nodes import Class, Module, Node
     from torchlint.project.libraries import Definition, Libraries
 
 # How many characters of source stay loaded between one checked file and the next.
@@ -42,6 +42,13 @@ class LoadedModule:
         from torchlint.ir.nodes import walk
 
         return frozenset(walk(self.ir))
+
+    @cached_property
+    def classes(self) -> "list[Class]":
+        """The classes at any depth, in the order of the text."""
+        from torchlint.ir.nodes import Class, find
+
+        return list(find(Class, self.ir))
 
 
 class Project:

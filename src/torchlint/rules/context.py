@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from torchlint.analysis.interpret.exports import meaning
 from torchlint.analysis.model.events import E, Journal
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.plan.entries import analyse
@@ -66,15 +67,8 @@ class File:
         found = []
         for node in self.module.ir.body:
             if type(node) is nodes.Import and not node.level:
-                meaning = (
-                    f"{node.module}.{node.member}"
-                    if node.member
-                    else node.module
-                    if node.aliased
-                    else node.name
-                )
-                if f"{name}.".startswith(f"{meaning}."):
-                    found.append(node.name + name[len(meaning) :])
+                if f"{name}.".startswith(f"{meaning(node)}."):
+                    found.append(node.name + name[len(meaning(node)) :])
         return min(found, key=len, default=None)
 
 

@@ -37,6 +37,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
 )
 from torchlint.analysis.semantics import (
     checkpointing,
@@ -313,7 +314,7 @@ def _bind(m: Machine, function: Function, call_: Call, scope: Scope) -> None:
             value = unplaced[0] if position == len(positional) else Unknown(name=name)
         elif parameter.default:
             value = default_of(m, function, parameter.name, parameter.default)
-            if "**" in keywords and type(value) is Const and value.value is None:
+            if "**" in keywords and is_constant(value, None):
                 value = Unknown(doubtful=True)  # `model(**batch)` may supply it
         else:
             value = Unknown(name=name)

@@ -1,4 +1,4 @@
-"""Classes: their lineage, their members and `isinstance`."""
+"""Classes: their method resolution order, their members and `isinstance`."""
 
 from functools import lru_cache
 
@@ -143,10 +143,10 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
             type(given.value) is nodes.Literal and given.value.value is False
             for given in node.arguments
         ):
-            if _last_name(node.function) in _GRAD_MODES:
-                return "no_grad" if _last_name(node.function) == "set_grad_enabled" else ""
+            if nodes.last_name(node.function) in _GRAD_MODES:
+                return "no_grad" if nodes.last_name(node.function) == "set_grad_enabled" else ""
         node = node.function
-    name = _last_name(node)
+    name = nodes.last_name(node)
     if name in ("staticmethod", "classmethod", "property", "cached_property", "setter"):
         return name
     with scopes.in_frame(m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born):
@@ -170,16 +170,12 @@ def _names_in(function: nodes.Function) -> set[str]:
     return nodes.names_in(function)
 
 
-def _last_name(node: nodes.Node) -> str:
-    return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
-
-
 def _uses_cache(m: Machine, function: Function) -> bool:
     with scopes.in_frame(m, Frame(function.scope, False, depth=m.frame.depth), TRUE):
         return any(
             type(value := m.evaluate(node)) is External and value.name.startswith("functools.")
             for node in nodes.walk(function.node)
-            if _last_name(node) in names.CACHES
+            if nodes.last_name(node) in names.CACHES
         )
 
 

@@ -66,7 +66,7 @@ def ends_entry(m: Machine, site: nodes.Node) -> bool:
 @lru_cache(maxsize=1024)
 def _last_calls(function: nodes.Function) -> set[nodes.Node | None]:
     """The expressions whose results a function returns at once."""
-    found = {node.value for node in nodes.walk(*function.body) if type(node) is nodes.Return}
+    found = {node.value for node in nodes.find(nodes.Return, *function.body)}
     match function.body[-2:]:
         case [nodes.Assign(targets=[nodes.Name(name=name)], value=value), nodes.Return() as end]:
             if type(end.value) is nodes.Name and end.value.name == name:
@@ -134,7 +134,7 @@ def _is_flag_at_default(parameter: nodes.Parameter, value: Value) -> bool:
 
 @lru_cache(maxsize=1024)
 def _tested_names(function: nodes.Function) -> set[str]:
-    branches = (node for node in nodes.walk(*function.body) if type(node) is nodes.If)
+    branches = (node for node in nodes.find(nodes.If, *function.body))
     return nodes.names_in(*(branch.test for branch in branches))
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge.names import MOVES
 from torchlint.project.index.outline import ANY_NAME
 
@@ -63,10 +64,6 @@ def _spelled(name: nodes.Node) -> str:
     return str(name.value) if type(name) is nodes.Literal else ANY_NAME
 
 
-def last_name(node: nodes.Node) -> str:
-    return node.name if isinstance(node, nodes.Name | nodes.Attribute) else ""
-
-
 def sources(
     value: nodes.Node | None, body: nodes.Node, methods: Collection[nodes.Function], depth: int = 0
 ) -> list[nodes.Node | None]:
@@ -75,8 +72,7 @@ def sources(
     if type(value) is nodes.Name:
         parts = [
             (node.value, body)
-            for node in nodes.walk(body)
-            if type(node) is nodes.Assign
+            for node in nodes.find(nodes.Assign, body)
             if any(type(name) is nodes.Name and name.name == value.name for name in node.targets)
         ]
     elif type(value) is nodes.Conditional:

@@ -91,7 +91,7 @@ class References:
         return meaning(origin) if origin else None
 
     def resolved(self, node: Node, path: Path) -> str | None:
-        """The same, by way of the project's modules that pass the name on."""
+        """An expression's dotted name, by way of the project's modules that pass the name on."""
         target = self._target(node, path, self._exports) if self._exports else None
         return target if type(target) is str else self.name_of(node, path)
 
@@ -261,13 +261,8 @@ def _prefixes(name: str) -> list[str]:
     return [".".join(parts[:count]) for count in range(2, len(parts) + 1)]
 
 
-def _targets(node: Node) -> Iterator[str]:
-    pending = list(getattr(node, "targets", None) or [getattr(node, "target", None)])
-    for target in pending:
-        if type(target) is nodes.Name:
-            yield target.name
-        elif isinstance(target, nodes.Display | nodes.Starred):
-            pending += nodes.children(target)
+def _targets(node: Node) -> frozenset[str]:
+    return nodes.bound_by(*getattr(node, "targets", ()), getattr(node, "target", None))
 
 
 def _is_placeholder(node: Node) -> bool:

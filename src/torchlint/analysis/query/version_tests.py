@@ -111,7 +111,7 @@ def _own_sign(references: References, node: Node, path: Path) -> _Sign:
         first = node.arguments[0].value
         if type(first) is nodes.Literal and _PACKAGE.match(str(first.value)):
             return _Sign.PACKAGE if first.value in PACKAGES else _Sign.TEST
-        if getattr(node.function, "name", "") in _PROBES:
+        if nodes.last_name(node.function) in _PROBES:
             return _Sign.TEST if _is_torch(references.resolved(first, path)) else _Sign.NONE
     return _Sign.NONE
 

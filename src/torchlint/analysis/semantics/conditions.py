@@ -24,6 +24,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
     options_of,
 )
 from torchlint.analysis.semantics import counts
@@ -163,7 +164,7 @@ def compare(m: Machine, relation: str, left: Value, right: Value) -> Guard:
     if relation in ("ne", "is not", "not in"):
         opposite = {"ne": "eq", "is not": "is", "not in": "in"}[relation]
         return m.logic.negate(compare(m, opposite, left, right))
-    if type(right) is Const and right.value is None and relation in ("is", "eq"):
+    if is_constant(right, None) and relation in ("is", "eq"):
         return is_none(m, left)
     if type(left) is Choice:
         return over_options(m, left, lambda option: compare(m, relation, option, right))

@@ -26,6 +26,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
     options_of,
 )
 from torchlint.analysis.semantics.casts import is_dtype, requested
@@ -97,7 +98,7 @@ def _made(m: Machine, name: str, place: Place) -> Placement:
 
 
 def _has_no_size(size: Value) -> bool:
-    return any(type(length) is Const and length.value == 0 for length in _leaves([size]))
+    return any(is_constant(length, 0) for length in _leaves([size]))
 
 
 def rearranged(form: Form, base: Tensor, arguments: dict[str, Value]) -> Placement:

@@ -102,7 +102,7 @@ def given_to_trainers(journal: Journal) -> Iterator[Class]:
         for value in call.call.values() if _is_trainer(call.callee) else ():
             for given in queries.alternatives(value):
                 if type(given) is Instance and given.cls:
-                    yield from (base for base in given.cls.mro or () if type(base) is Class)
+                    yield from given.cls.project_mro
 
 
 def _is_trainer(callee: Value) -> bool:

@@ -126,7 +126,7 @@ def _read_once(context: Context, read: Event) -> Fix | None:
         for statement in function.node.body
         if any(node in reads for node in nodes.walk(statement))
     )
-    inner = [node for node in nodes.walk(*function.node.body) if type(node) is nodes.Function]
+    inner = list(nodes.find(nodes.Function, *function.node.body))
     edits = [
         context.edit.expression(node, codemods.replace_with("saved_tensors")) for node in reads
     ]

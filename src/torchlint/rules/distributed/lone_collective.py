@@ -105,7 +105,7 @@ class _Divergence:
                     continue
                 if not logic.can_happen(self._ranks.on(rank, event.guard), runs):
                     continue
-                branch = self._parting_branch(event, rank, runs)
+                branch = self._diverging_branch(event, runs)
                 if not branch or self._may_be_answered(event, rank, branch):
                     continue
                 inside = next(p for p in event.place.stack() if p.frame is branch.place.frame)
@@ -145,7 +145,7 @@ class _Divergence:
             runs, self._ranks.on(1 - rank, following.guard)
         )
 
-    def _parting_branch(self, event: Event, rank: int, runs: Guard) -> Branch | None:
+    def _diverging_branch(self, event: Event, runs: Guard) -> Branch | None:
         """The last test of the rank, on the way to an event, that both ranks come to."""
         frames = {place.frame for place in event.place.stack()}
         for branch in reversed(self._journal.all(Branch)):

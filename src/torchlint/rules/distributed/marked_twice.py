@@ -91,9 +91,9 @@ from torchlint.analysis.query.switches import Switch, switches, trainer_settings
 from torchlint.analysis.semantics.networks import is_stand_in
 from torchlint.analysis.semantics.transformers import base_model
 from torchlint.knowledge.distributed import OTHER_TRAINER_ENGINES
-from torchlint.project.replicas import runs_in_several_processes
 from torchlint.rules.checkpointing.modes import leave_reentrant_mode
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.signs import runs_in_several_processes
 from torchlint.rules.rule import rule
 
 _SEARCH = "ddp_find_unused_parameters"

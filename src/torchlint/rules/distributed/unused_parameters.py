@@ -79,11 +79,11 @@ from dataclasses import dataclass
 from torchlint.analysis.model.distribution import Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, Store
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Class, External, Instance, Value
+from torchlint.analysis.model.values import External, Instance, Value
 from torchlint.analysis.query import callees, queries, wrapped
-from torchlint.analysis.query.assignments import last_name
 from torchlint.analysis.semantics.networks import is_stand_in
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge.distributed import UNFINISHED_REDUCTION
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.distributed.dropped_results import DroppedResults
@@ -194,7 +194,7 @@ class _Search:
 
     def _methods_run(self, module: Instance) -> list[nodes.Function]:
         """The methods that a step ran, and those that they mention in a branch not taken."""
-        methods = _methods(module)
+        methods = module.methods
         found = [method for method in methods if method in self._functions]
         for method in found:
             mentioned = set(map(last_name, nodes.walk(*method.body)))
@@ -213,8 +213,8 @@ class _Search:
         mentions = [
             node
             for function in (*own, *others)
-            for node in nodes.walk(*function.body)
-            if type(node) is nodes.Attribute and node.name == store.name
+            for node in nodes.find(nodes.Attribute, *function.body)
+            if node.name == store.name
             if function in own or not self._is_on_own_object(node, function)
         ]
         calls = [
@@ -229,14 +229,9 @@ class _Search:
         return type(node.value) is nodes.Name and [node.value.name] == [own.name for own in first]
 
 
-def _methods(module: Instance) -> list[nodes.Function]:
-    mro = [cls for cls in (module.cls and module.cls.mro) or () if type(cls) is Class]
-    return [member for cls in mro for member in cls.node.body if type(member) is nodes.Function]
-
-
 def _is_aliased(module: Instance, store: Store) -> bool:
     """Whether a constructor keeps the part, or something of it, in another place too."""
-    constructors = [method for method in _methods(module) if method.name == "__init__"]
+    constructors = [method for method in module.methods if method.name == "__init__"]
     for statement in nodes.walk(*constructors):
         kept = statement.value if type(statement) is nodes.Assign else None
         if type(statement) is nodes.Call:

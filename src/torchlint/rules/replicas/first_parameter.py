@@ -71,12 +71,13 @@ from torchlint.analysis.model.events import Invocation, Journal
 from torchlint.analysis.model.values import Function, Instance, Value
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import sources
-from torchlint.analysis.query.parameter_names import PathPart, first_parameter, is_fixed_call
+from torchlint.analysis.query.parameter_paths import PathPart, is_fixed_call
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.replicas.parameter_names import first_parameter
 from torchlint.rules.replicas.parameter_reads import EmptyRead, empty_reads
 from torchlint.rules.replicas.signs import if_ruled_out
 from torchlint.rules.rule import rule

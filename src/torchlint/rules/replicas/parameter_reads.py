@@ -16,7 +16,7 @@ from torchlint.analysis.model.events import (
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
-from torchlint.analysis.model.values import Const, External, Sequence, Value
+from torchlint.analysis.model.values import External, Sequence, Value, is_constant
 from torchlint.analysis.semantics import tensors
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
@@ -106,7 +106,7 @@ def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
     for product in journal.all(Operation) if leaf else ():
         if product.time > reading.time and product.name in _PRODUCTS:
             factors = product.arguments.values()
-            if any(type(factor) is Const and factor.value == 0 for factor in factors):
+            if any(is_constant(factor, 0) for factor in factors):
                 made = [operand.history.node for operand in product.operands]
                 # Without grad, no graph shows where the other factor comes from.
                 if not any(made) and product.place.frame.forward is reading.place.frame.forward:

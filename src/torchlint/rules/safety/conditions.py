@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterable
 
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query.assignments import last_name
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives, Proposal
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import operands
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.safety.derived import derived
 from torchlint.rules.safety.layer_changes import LayerChanges
 from torchlint.rules.safety.regions import regions_of
 from torchlint.rules.safety.sure_tensors import SureTensors
@@ -53,7 +52,7 @@ def _choose(
 def _needs_only_tensors(context: Context, finding: Finding, fix: Proposal) -> bool:
     """What it treats as a tensor is bound there, and is a tensor for every caller."""
     if fix.tensors:
-        tensors = derived(context.journal, SureTensors)
+        tensors = context.journal.derived(SureTensors)
         return all(
             tensors.holds(place, subject, is_imported=True)  # which needs no search for importers
             or tensors.holds(place, subject, bool(context.at(place).surroundings.importers()))

@@ -1,6 +1,6 @@
 """Whether any code of the project may change a layer that a constructor has made.
 
-The files that import the checked one are not run, so this goes by the form of their code.
+The files that import a layer's file need not have run, so this goes by the form of their code.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,9 +9,11 @@ from itertools import pairwise
 
 from torchlint.analysis.model.values import Bound, Class, Function, Instance
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import Assignment, assignments, last_name, sources
-from torchlint.analysis.query.parameter_names import PathPart, is_fixed_call
+from torchlint.analysis.query.assignments import Assignment, assignments, sources
+from torchlint.analysis.query.parameter_paths import PathPart, is_fixed_call
+from torchlint.analysis.query.subclasses import subclasses
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import operators
 from torchlint.knowledge.layer_changes import (
     CONTAINER_QUERIES,
@@ -39,7 +41,7 @@ class LayerChanges:
         """Whether the path to a parameter may lead elsewhere than in the instance that was seen."""
         if self._around.files_using(*REWRITERS, kinds=("call", "subclass", "read")):
             return True
-        methods = _methods(steps[0].parent)
+        methods = steps[0].parent.methods
         return (
             any(self._may_replace(step, methods) for step in steps if step.is_attribute)
             or not all(
@@ -64,7 +66,7 @@ class LayerChanges:
             return False
         if self._may_be_chosen(layer, parent):
             return True
-        methods = _methods(parent)
+        methods = parent.methods
         steps = [
             PathPart(parent, n, layer) for n, store in parent.stores.items() if store.value is layer
         ]
@@ -108,9 +110,13 @@ class LayerChanges:
         """Whether a subclass or an assignment puts other code in a helper's place."""
         name = (callee.function if isinstance(callee, Bound) else callee).node.name
         receiver = getattr(callee, "receiver", None)
-        heirs = self._heirs(receiver) if type(receiver) is Instance else []
+        derived = self._subclasses(receiver) if type(receiver) is Instance else []
         return name != "forward" and (
-            any(getattr(member, "name", "") == name for heir in heirs for member in heir.body)
+            any(
+                getattr(member, "name", "") == name
+                for subclass in derived
+                for member in subclass.body
+            )
             or bool(self._around.files_with_attribute(name, "store"))
         )
 
@@ -148,23 +154,23 @@ class LayerChanges:
         return True
 
     def _may_replace(self, step: PathPart, methods: list[nodes.Function]) -> bool:
-        heirs = self._heirs(step.parent)
-        if any(map(_may_begin_otherwise, heirs)):
+        derived = self._subclasses(step.parent)
+        if any(map(_may_begin_otherwise, derived)):
             return True
         found = [other for other in self._assignments(step.name, "store") if not other.cls]
         found = [other for other in found if other.name == step.name]
-        family = [*(cls.node for cls in _mro(step.parent)), *heirs]
+        family = [*(cls.node for cls in _mro(step.parent)), *derived]
         for own in assignments(list(family)):
-            # What a constructor sets under computed names is new, and the lineage's has been run.
+            # What a constructor sets under computed names is new, and the bases' has been run.
             is_new = getattr(own.body, "name", "") == "__init__"
-            if own.cls and own.name == step.name and (own.cls in heirs or not is_new):
+            if own.cls and own.name == step.name and (own.cls in derived or not is_new):
                 found.append(own)
             elif own.cls and own.name == ANY_NAME and not is_new:
                 return True
         child = step.child
         if child is None:  # a parameter that is tied to another, or made anew, keeps its place
             return any(other.value is None or type(other.value) is nodes.Literal for other in found)
-        kinds = {heir.name for heir in self._heirs(child)}
+        kinds = {subclass.name for subclass in self._subclasses(child)}
         if not child.children:
             kinds.add(child.cls.node.name if child.cls else child.layer.rpartition(".")[2])
         return not all(
@@ -174,17 +180,10 @@ class LayerChanges:
             for source in sources(other.value, other.body, methods)
         )
 
-    def _heirs(self, module: Instance) -> list[nodes.Class]:
+    def _subclasses(self, module: Instance) -> list[nodes.Class]:
         """The project's subclasses of a module's class, at any distance."""
-        if module.cls is None:
-            return []
-        home, found = module.cls.scope.module, [module.cls.node]
-        for cls in _classes(home):
-            if not {base.name for base in found}.isdisjoint(map(last_name, cls.bases)):
-                found.append(cls)
-        for path, name in self._around.subclasses(module.cls.node.name, home.source.path):
-            found += [cls for cls in _classes(self._project.module_at(path)) if cls.name == name]
-        return found[1:]
+        found = subclasses(self._project, self._around, module.cls) if module.cls else ()
+        return [node for _, node in found]
 
     def _assignments(self, name: str, kind: AttributeKind) -> Iterator[Assignment]:
         """All those of the files that do this to an attribute of this name."""
@@ -236,33 +235,23 @@ def _makes_parameter(assignment: Assignment) -> bool:
 
 
 def _mro(module: Instance) -> list[Class]:
-    return [cls for cls in (module.cls and module.cls.mro) or () if type(cls) is Class]
+    return module.cls.project_mro if module.cls else []
 
 
-def _methods(module: Instance) -> list[nodes.Function]:
-    members = (member for cls in _mro(module) for member in cls.node.body)
-    return [member for member in members if type(member) is nodes.Function]
-
-
-def _classes(module: LoadedModule | None) -> list[nodes.Class]:
-    everything = nodes.walk(module.ir) if module else ()
-    return [node for node in everything if type(node) is nodes.Class]
-
-
-def _may_begin_otherwise(heir: nodes.Class) -> bool:
+def _may_begin_otherwise(subclass: nodes.Class) -> bool:
     """Whether a subclass skips its base's constructor, or has a parameter that would come first."""
-    calls = [node.function for node in nodes.walk(*heir.body) if type(node) is nodes.Call]
+    calls = [node.function for node in nodes.find(nodes.Call, *subclass.body)]
     if not {"Parameter", "register_parameter"}.isdisjoint(map(last_name, calls)):
         return True
-    if not any(getattr(member, "name", "") == "__init__" for member in heir.body):
+    if not any(getattr(member, "name", "") == "__init__" for member in subclass.body):
         return False
     bases = [
         call.value for call in calls if type(call) is nodes.Attribute and call.name == "__init__"
     ]
     return not any(
-        [last_name(given.value) for given in base.arguments[:1]] in ([], [heir.name])
+        [last_name(given.value) for given in base.arguments[:1]] in ([], [subclass.name])
         if type(base) is nodes.Call
-        else last_name(base) in map(last_name, heir.bases)
+        else last_name(base) in map(last_name, subclass.bases)
         for base in bases
     )
 

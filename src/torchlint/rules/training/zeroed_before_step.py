@@ -40,7 +40,7 @@ There is no fix. Move `zero_grad()` before the backward or after the step.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Backward, Invocation, Iteration
-from torchlint.analysis.model.values import Const, Optimizer, Unknown, Value
+from torchlint.analysis.model.values import Optimizer, Unknown, Value, is_constant
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of, origin
 from torchlint.analysis.query.queries import identity
@@ -129,7 +129,7 @@ def _steps_in_some_iterations(
         made = accelerator.call if type(accelerator) is Unknown else None
         if made and origin(accelerator) in training.ACCELERATORS:
             count = made.keywords.get("gradient_accumulation_steps")
-            return count is not None and not (type(count) is Const and count.value == 1)
+            return count is not None and not is_constant(count, 1)
     is_conditional = not context.runs.implies(backward, step)
     since = backward.place.beside(step.place)
     return is_conditional and is_periodic(step.place.beside(backward.place), since)

@@ -5,8 +5,9 @@ from functools import cached_property, lru_cache
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Class, External, Instance
 from torchlint.analysis.query import callees
-from torchlint.analysis.query.assignments import last_name
+from torchlint.analysis.query.subclasses import subclasses
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.knowledge import training
 from torchlint.project.modules import LoadedModule, Project
 
@@ -39,14 +40,9 @@ class Zeroers:
         cls = subject.cls if type(subject) is Instance else None
         if not (cls and name and self._files):
             return False
-        home = cls.scope.module
-        subclasses = [(home, node) for node in _subclasses_in(home.ir, cls.node)]
-        for path, subclass in self._around.subclasses(cls.node.name, home.source.path):
-            if module := self._project.module_at(path):
-                subclasses += [(module, n) for n in _classes(module.ir) if n.name == subclass]
         return any(
-            method in _zeroers_in(module.ir) or any(map(self.any_named, _called_by(method)))
-            for module, node in subclasses
+            method in _zeroers_in(root) or any(map(self.any_named, _called_by(method)))
+            for root, node in subclasses(self._project, self._around, cls)
             for method in node.body
             if type(method) is nodes.Function and method.name == name
         )
@@ -71,20 +67,8 @@ class Zeroers:
 
 
 def _called_by(method: nodes.Function) -> list[str]:
-    calls = (node for node in nodes.walk(*method.body) if type(node) is nodes.Call)
+    calls = (node for node in nodes.find(nodes.Call, *method.body))
     return sorted({last_name(call.function) for call in calls} - {""})
-
-
-def _classes(root: nodes.Module) -> list[nodes.Class]:
-    return [node for node in nodes.walk(root) if type(node) is nodes.Class]
-
-
-def _subclasses_in(root: nodes.Module, base: nodes.Class) -> list[nodes.Class]:
-    found = [base]
-    for node in sorted(_classes(root), key=lambda node: node.start):
-        if not nodes.names_in(*node.bases).isdisjoint(each.name for each in found):
-            found.append(node)
-    return found[1:]
 
 
 def _has_unresolved_base(instance: Instance) -> bool:
@@ -99,9 +83,8 @@ def _has_unresolved_base(instance: Instance) -> bool:
 
 def zeroes(definition: nodes.Node) -> bool:
     """Whether a function or a class has code that zeroes or replaces gradients."""
-    code = list(nodes.walk(definition))
-    attributes = {node.name for node in code if type(node) is nodes.Attribute}
-    return any(map(_is_zeroing, code)) or attributes >= {"grad", "zero_"}
+    fills = nodes.attributes_in(definition) >= {"grad", "zero_"}
+    return fills or any(map(_is_zeroing, nodes.walk(definition)))
 
 
 def _is_zeroing(node: nodes.Node) -> bool:
@@ -118,8 +101,7 @@ def _zeroers_in(root: nodes.Module) -> set[nodes.Function]:
     """A function that runs a backward is left out, since it zeroes for that."""
     mentions = {
         node: names
-        for node in nodes.walk(root)
-        if type(node) is nodes.Function
+        for node in nodes.find(nodes.Function, root)
         if training.BACKWARD_METHODS.isdisjoint(names := nodes.names_in(*node.body))
     }
     found: set[nodes.Function] = set()

@@ -1,6 +1,7 @@
 """Whether the analysis has seen every call of a function."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from torchlint.analysis.model.events import Journal, Store
 from torchlint.analysis.model.places import Place
@@ -20,7 +21,7 @@ def are_all_seen(
     names = {function.node.name}
     if type(receiver) is Instance and receiver.cls and function.node.name == "forward":
         names = {receiver.cls.node.name, *([function.owner.node.name] if function.owner else [])}
-    if any(map(is_used_elsewhere, names)) or _is_handed_out(place.module.ir, names):
+    if any(map(is_used_elsewhere, names)) or names & _handed_out(place.module.ir):
         return False
     parents = list(queries.with_parents(receiver))[:2] if receiver else []
     attributes = {
@@ -36,17 +37,17 @@ def are_all_seen(
     )
 
 
-def _is_handed_out(module: nodes.Module, names: set[str]) -> bool:
-    """Whether a table, an argument or a decorator gets one of these, and so any code may."""
-    everything = list(nodes.walk(module))
+@lru_cache(maxsize=8)
+def _handed_out(module: nodes.Module) -> set[str]:
+    """The names that a table, an argument or a decorator gets, so that any code may."""
+    decorated: set[str] = set()
     plain: set[nodes.Node] = set()
-    for node in everything:
+    for node in nodes.walk(module):
         if type(node) is nodes.Class:
-            if node.name in names and node.decorators:
-                return True
+            decorated.update([node.name] if node.decorators else ())
             plain.update(node.bases)
         elif type(node) is nodes.Call:
             plain.add(node.function)
             if last_name(node.function) in ("super", "isinstance"):
                 plain.update(given.value for given in node.arguments)
-    return any(type(n) is nodes.Name and n.name in names and n not in plain for n in everything)
+    return decorated | {node.name for node in nodes.find(nodes.Name, module) if node not in plain}

@@ -82,7 +82,7 @@ def _copying_call(site: WriteSite, node: nodes.Call) -> "codemods.Codemod | None
         return codemods.set_keyword("inplace", "False")
     if (
         not name.endswith("_")
-        or getattr(node.function, "name", "") != name
+        or nodes.last_name(node.function) != name
         or name in names.NO_COPYING_TWIN
     ):
         return None

@@ -18,10 +18,9 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import last_name
-from torchlint.analysis.query.parameter_names import is_fixed_call
+from torchlint.analysis.query.parameter_paths import is_fixed_call
 from torchlint.ir import nodes
-from torchlint.rules.safety.derived import derived
+from torchlint.ir.nodes import last_name
 from torchlint.rules.safety.layer_changes import LayerChanges
 from torchlint.rules.safety.liveness import Position
 
@@ -43,15 +42,15 @@ class PassThroughs:
 
     def is_irreplaceable(self, tensor: Tensor) -> bool:
         """Whether a copy would lack what was set on a tensor, or a hook may keep the tensor."""
-        if tensor.storage in derived(self._journal, _with_attributes):
+        if tensor.storage in self._journal.derived(_with_attributes):
             return True
-        steps = derived(self._journal, _neighbours).get(tensor.storage, ())
+        steps = self._journal.derived(_neighbours).get(tensor.storage, ())
         is_passed = any(type(getattr(step, "callee", None)) is Instance for step, _ in steps)
         return is_passed and self.changes.has_hooks
 
     def linked(self, tensor: Tensor, at: Place, inside: bool = False) -> list[Tensor]:
         """A tensor, and those that it may be at a place. With `inside`, only through that call."""
-        neighbours = derived(self._journal, _neighbours)
+        neighbours = self._journal.derived(_neighbours)
         found, seen = [tensor], {tensor.storage}
         for each in found:
             for step, other in neighbours.get(each.storage, ()):
@@ -108,7 +107,7 @@ def _may_be_skipped(place: Place, later: nodes.Node | None) -> bool:
     if later is None and sum(type(node) is nodes.Return for node in position.nodes) > 1:
         return True
     return any(
-        isinstance(node, _BRANCHING) and not (later and node.start <= later.start < node.end)
+        isinstance(node, _BRANCHING) and not (later and node.holds(later))
         for node in position.around
     )
 

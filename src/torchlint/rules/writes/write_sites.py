@@ -9,8 +9,8 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import last_name
 from torchlint.ir import nodes
+from torchlint.ir.nodes import last_name
 from torchlint.rules.safety import aliases
 from torchlint.rules.safety.liveness import Position
 from torchlint.rules.writes import callers, twins
@@ -97,7 +97,7 @@ class WriteSite:
     def makes_one_of(self, saves: list[Save]) -> bool:
         """Whether the write's own statement saves the tensor."""
         return any(
-            self.statement.start <= place.node.start < self.statement.end
+            self.statement.holds(place.node)
             for save in saves
             for place in (save.node.place.stack() if save.node.place else [])
             if place.in_project
@@ -167,8 +167,8 @@ class WriteSite:
         }
         given = [
             write.variables.get(name)
-            for node in nodes.walk(place.function.node if place.function else place.module.ir)
-            if type(node) is nodes.Assign and not held.isdisjoint(map(last_name, node.targets))
+            for node in nodes.find(nodes.Assign, place.code)
+            if not held.isdisjoint(map(last_name, node.targets))
             for name in _bare_names(node.value)
         ]
         return [tensor for value in given if value for tensor in queries.tensors(value)]

@@ -15,22 +15,10 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.parameter_paths import PathPart, is_fixed_call
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge import operators
-
-
-@dataclass(frozen=True, slots=True)
-class PathPart:
-    """One step from a module to a child, or to a parameter."""
-
-    parent: Instance
-    name: str  # of an attribute, or a position
-    child: Instance | None
-
-    @property
-    def is_attribute(self) -> bool:
-        return self.name.isidentifier()
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,15 +171,6 @@ def _is_unconditional(store: Store) -> bool:
         and not isinstance(store.value, Choice | Const)
         and is_fixed_call(value, function.node)
     )
-
-
-def is_fixed_call(node: nodes.Node | None, function: nodes.Function | None) -> bool:
-    if type(node) is not nodes.Call:
-        return False
-    callee = node.function
-    while type(callee) is nodes.Attribute:
-        callee = callee.value
-    return type(callee) is nodes.Name and not (function and callee.name in function.bound)
 
 
 def _iterates_once(clause: nodes.Clause) -> bool:
