@@ -62,7 +62,7 @@ SEEDING = re.compile(r"(.*\.)?(manual_seed\w*|seed_everything|set_(random_)?seed
 SOFTMAXES = frozenset({"softmax", "Softmax", "Softmax2d"})
 SQUASHING = SOFTMAXES | {"sigmoid", "Sigmoid"}
 # The losses that want scores or log-probabilities, with the activations that spoil their input.
-SPOILED_BY = {
+WRONG_ACTIVATIONS = {
     "cross_entropy": SQUASHING,
     "CrossEntropyLoss": SQUASHING,
     "binary_cross_entropy_with_logits": SQUASHING,

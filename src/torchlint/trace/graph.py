@@ -68,7 +68,7 @@ def unpacking_errors(node: Node) -> Iterator[tuple[str, str]]:
                 yield name, str(error)
 
 
-def spoilt_tensors(node: Node, name: str, error: str) -> list[Tensor]:
+def modified_tensors(node: Node, name: str, error: str) -> list[Tensor]:
     """What the node saved under this name, which torch refuses to unpack.
 
     A pack hook is the one way to get at it in every torch. The node goes on raising its error.

@@ -44,10 +44,10 @@ from torchlint.rules.training.losses import made_by
 
 @rule("TL407", "activation-before-logits-loss", __doc__)
 def check(context: Context) -> Iterator[Finding]:
-    for loss in context.timeline.operations(training.SPOILED_BY):
+    for loss in context.timeline.operations(training.WRONG_ACTIVATIONS):
         if _picks_probabilities(loss):
             continue
-        if maker := made_by(context.runs, loss, training.SPOILED_BY[loss.name].__contains__):
+        if maker := made_by(context.runs, loss, training.WRONG_ACTIVATIONS[loss.name].__contains__):
             activation = maker.made_by.lower()
             advice = (
                 "takes no logarithm, so it does not compute a likelihood; use log_softmax"
