@@ -36,17 +36,19 @@ the leaf as it was. If the leaf was meant to change, put the write under `torch.
 
 - Writes to parameters in a function that nothing in the project calls. Its caller may turn grad
   off.
+- Writes to the parameters of a model that is loaded whole and not trained. It may be frozen.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from torchlint.analysis.model.events import Journal, Write
+from torchlint.analysis.model.events import Backward, Journal, Write
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Instance
+from torchlint.analysis.model.values import Instance, Unknown
 from torchlint.analysis.query import moves, queries
 from torchlint.ir import nodes
+from torchlint.knowledge import names
 from torchlint.knowledge.fine_tuning import INPUT_HOOK
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -105,6 +107,17 @@ def _is_computation(place: Place) -> bool:
     )
 
 
+def _may_be_frozen(journal: Journal, write: Write) -> bool:
+    """Whether a parameter's model comes from out of sight, as from a file, and is not trained."""
+    storage = write.tensor.storage
+    model = storage.group or storage.owner
+    is_unseen = model and all(
+        type(each) is Unknown and not names.LIBRARY_MODEL.fullmatch(each.origin)
+        for each in queries.with_parents(model)
+    )
+    return bool(is_unseen) and not journal.around(Backward, write.time)
+
+
 def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
     logic, seen = journal.logic, moves.Moves(journal)
     for write in journal.all(Write):
@@ -117,7 +130,7 @@ def leaf_writes(journal: Journal) -> Iterator[LeafWrite]:
         place = write.place if write.place.in_project or not made else write.place.beside(made)
         # A constructor's own parameters are its own business, wherever it is called from.
         is_foreign = place is not write.place and (write.place.in_constructor or storage.role)
-        if place.in_project and not is_foreign:
+        if place.in_project and not is_foreign and not _may_be_frozen(journal, write):
             failing = logic.all_of(write.guard, write.on_leaf, write.grad)
             found = LeafWrite(place, write, made, failing)
             is_cured = found.is_cured_by_a_move and not seen.is_as_built(
