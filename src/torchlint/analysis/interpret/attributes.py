@@ -200,6 +200,10 @@ def _missing(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if name in ("dtype", "device") and any(base.startswith("transformers.") for base in bases):
         modules.note_reading(m, owner, name, m.here(node))
         return Unknown(name, name=name)
+    if name == "device" and owner.cls and classes.has_hidden_base(m, owner.cls):
+        # A library's layer follows the model that has made it.
+        if owner.made.receiver and networks.is_module(owner.made.receiver):
+            return Unknown(name, name=name)
     facts = operators.layer(owner.layer)
     if facts and name in facts.defaults:
         return Const(facts.defaults[name])
