@@ -45,13 +45,19 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import (
     Journal,
+    Store,
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
-from torchlint.rules.placement.devices import DeviceMismatch, Mismatches, is_loader
+from torchlint.rules.placement.devices import (
+    DeviceMismatch,
+    Mismatches,
+    is_loader,
+    may_be_moved_by_hand,
+)
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
@@ -76,6 +82,17 @@ def check(context: Context) -> Iterator[Finding]:
             )
 
 
+def _is_placeholder(journal: Journal, mismatch: DeviceMismatch) -> bool:
+    """Whether another method, which a caller out of sight may run first, replaces the tensor."""
+    made, use = mismatch.made, mismatch.mixture
+    return not use.place.in_script and any(
+        store.place.in_constructor
+        and any(queries.placement_of(t).device_from is made for t in queries.tensors(store.value))
+        and may_be_moved_by_hand(store)
+        for store in journal.during(Store, made.time, use.time)
+    )
+
+
 def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
     mismatches = Mismatches(journal)
@@ -86,6 +103,8 @@ def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
             continue
         move = mismatches.moves.off_cpu(queries.placement_of(use.other), use)
         if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):
+            continue
+        if made.in_constructor and _is_placeholder(journal, mismatch):
             continue
         if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
             if mismatches.is_reached(mismatch):

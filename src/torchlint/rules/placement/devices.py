@@ -8,6 +8,7 @@ from torchlint.analysis.model.events import (
     Invocation,
     Journal,
     Operation,
+    Store,
 )
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
@@ -162,3 +163,15 @@ def _is_on_cpu(source: Value) -> bool:
         return _is_on_cpu(source.parent)  # a part of `random_split`
     tensor = queries.tensor_of(source)
     return type(tensor) is Tensor and queries.placement_of(tensor).device in ("default", "cpu")
+
+
+def may_be_moved_by_hand(store: Store) -> bool:
+    """Whether an attribute's class assigns it again, or has a way of its own to move."""
+    for method in store.owner.methods if type(store.owner) is Instance else ():
+        assignments = list(nodes.find(nodes.Assign, method))
+        targets = [t for node in assignments if node is not store.place.node for t in node.targets]
+        assigned = nodes.attributes_in(*targets)
+        is_assigned = method.name != "__init__" and store.name in assigned
+        if is_assigned or method.name in ("to", "cuda", "_apply"):
+            return True
+    return False

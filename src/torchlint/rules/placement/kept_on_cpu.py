@@ -60,16 +60,12 @@ from torchlint.analysis.model.events import (
     Store,
 )
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import (
-    Instance,
-)
 from torchlint.analysis.query import queries
-from torchlint.ir import nodes
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import programs
-from torchlint.rules.placement.devices import DeviceMismatch, Mismatches
+from torchlint.rules.placement.devices import DeviceMismatch, Mismatches, may_be_moved_by_hand
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
 
@@ -136,15 +132,3 @@ def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
         for tensor in queries.tensors(store.value):
             found[queries.placement_of(tensor).device_from][store] = load
     return found
-
-
-def may_be_moved_by_hand(store: Store) -> bool:
-    """Whether an attribute's class assigns it again, or has a way of its own to move."""
-    for method in store.owner.methods if type(store.owner) is Instance else ():
-        assignments = list(nodes.find(nodes.Assign, method))
-        targets = [t for node in assignments if node is not store.place.node for t in node.targets]
-        assigned = nodes.attributes_in(*targets)
-        is_assigned = method.name != "__init__" and store.name in assigned
-        if is_assigned or method.name in ("to", "cuda", "_apply"):
-            return True
-    return False
