@@ -292,6 +292,7 @@ async def test_follows_settings(editor, workspace):
         ('exclude = ["m.py"]', []),
         ("", ["TL101"]),
     ]:
+        await editor.actions("m.py")  # awaits the round, which could read a half-written file
         workspace.configure(settings)
         editor.notice("pyproject.toml")
         assert await editor.codes("m.py") == expected
