@@ -126,7 +126,7 @@ def check(folder, sources, *options, settings=None):
 def test_row_is_true_of_the_installed_torch(name):
     old, source = ROWS[name], program(name, "member")
     assert not old.replacement or resolve(old.replacement) is not None
-    if old.status == "removed":
+    if old.status == "removed" or (old.removed and torch.__version__ >= old.removed):
         error = r"removed|No module|cannot import|'module' object is not callable"
         with pytest.raises((ImportError, RuntimeError, TypeError), match=error):
             run(source)
