@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from torch import Tensor, UntypedStorage
+from torch import Tensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from torchlint.trace.identity import IdentityMap
@@ -33,9 +33,12 @@ class Write(NamedTuple):
     order: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Record:
-    """The story of one storage, which a tensor shares with its views."""
+    """The story of one storage, which a tensor shares with its views.
+
+    Notes are kept on this: in torch 2.1, a `weakref` to the storage itself crashes Python.
+    """
 
     # While this is held, no other storage gets the same address. It does not hold the data.
     storage: StorageWeakRef
@@ -80,7 +83,9 @@ class Ledger:
         self._writes = 0
 
     def record(self, tensor: Tensor) -> Record | None:
-        if (storage := storage_of(tensor)) is None:
+        try:
+            storage = tensor.untyped_storage()
+        except RuntimeError:  # It is sparse, or a wrapper.
             return None
         if found := self.records.get(storage._cdata):
             return found
@@ -110,13 +115,6 @@ class Ledger:
             if record.storage.expired():
                 self.records.pop(address, None)
         self._next_sweep = max(FIRST_SWEEP, 2 * len(self.records))
-
-
-def storage_of(tensor: Tensor) -> UntypedStorage | None:
-    try:
-        return tensor.untyped_storage()
-    except RuntimeError:  # It is sparse, or a wrapper.
-        return None
 
 
 def version_of(tensor: Tensor) -> int:

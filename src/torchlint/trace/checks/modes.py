@@ -10,7 +10,7 @@ from torchlint.trace.backwards import Backward
 from torchlint.trace.checks.check import LOSSES, Call, Check, Context
 from torchlint.trace.findings import Finding
 from torchlint.trace.identity import IdentityMap
-from torchlint.trace.ledger import node_of, sources, storage_of
+from torchlint.trace.ledger import node_of, sources
 from torchlint.trace.naming import model_name
 from torchlint.trace.stacks import Stack, capture, outermost_call
 
@@ -91,8 +91,8 @@ class EvaluationInTrainMode(Check):
         # Batch norm also writes to its statistics, which later forwards read.
         results = call.results[:1] if call.name == "batch_norm" else call.results
         for result in results if sites else ():
-            if not isinstance(result, nn.Parameter) and (storage := storage_of(result)) is not None:
-                self._marks[storage] = sites
+            if not isinstance(result, nn.Parameter) and (record := self.ledger.record(result)):
+                self._marks[record] = sites
                 if (node := node_of(result)) is not None:
                     node.metadata[SITES], self._has_tagged = sites, True
 
@@ -103,8 +103,8 @@ class EvaluationInTrainMode(Check):
                     site.is_meant = True
 
     def _follow(self, call: Call) -> frozenset[Site]:
-        storages = map(storage_of, sources(call.name, call.operands))
-        marks = [mark for mark in map(self._marks.get, storages) if mark]
+        records = map(self.ledger.record, sources(call.name, call.operands))
+        marks = [mark for mark in map(self._marks.get, records) if mark]
         if not marks or call.name in SAMPLING:
             return frozenset()
         # Monte Carlo dropout gathers several draws for the same input, and averages them.
@@ -130,7 +130,7 @@ class EvaluationInTrainMode(Check):
             return not result.dim()
         if name not in COMPARISONS and name not in PAIRINGS and name not in TOTALS:
             return False
-        labels = [t for t in call.operands if t.dim() and storage_of(t) not in self._marks]
+        labels = [t for t in call.operands if t.dim() and self.ledger.record(t) not in self._marks]
         if name in COMPARISONS:
             return bool(labels)
         # A metric by hand, such as an error or an overlap, pairs the two and adds them up.
