@@ -1,6 +1,7 @@
 """The DistributedDataParallel that a framework puts around a model on several GPUs."""
 
 from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Builtin, Instance, Network, Unknown, Value
@@ -22,7 +23,7 @@ def prepared(m: Machine, accelerator: Value, call: Call, model: Value) -> Value:
     if made and not _OTHER_ENGINES.isdisjoint(made.keywords):
         return model
     if not any(
-        m.possible(m.logic.both(present, parameter.history.needs_grad))
+        _is_trainable(m, m.logic.both(present, parameter.history.needs_grad))
         for present, parameter in networks.parameters(m, model)
         if not networks.is_stand_in(parameter)
     ):
@@ -34,6 +35,13 @@ def prepared(m: Machine, accelerator: Value, call: Call, model: Value) -> Value:
     if wrapping := distributed.wrapping_of(m, wrapper):
         wrapping.framework = "accelerate"
     return wrapper
+
+
+def _is_trainable(m: Machine, needs_grad: Guard) -> bool:
+    """A parameter that the defaults freeze is not, unless the path has left them."""
+    if m.logic.is_usual(m.path):
+        return m.logic.is_usual(m.logic.both(m.path, needs_grad))
+    return m.possible(needs_grad)
 
 
 def _options(m: Machine, made: Call | None) -> Call | None:
