@@ -46,7 +46,7 @@ def defaults() -> dict[str, bool]:
         "TL215": True,
         "TL216": True,
         "TL217": True,
-        "TL218": True,
+        "TL218": False,
         "TL219": True,
         "TL220": True,
         "TL301": True,

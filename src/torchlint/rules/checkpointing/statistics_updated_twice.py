@@ -1,7 +1,8 @@
 """A checkpointed function contains BatchNorm, whose running statistics it updates twice a step.
 
 The effective momentum roughly doubles, and the gradients are right. Many models accept this as the
-price of an option that saves memory, so a checkpoint that is off by default is not reported.
+price of saving memory, so the rule is off by default, and leaves out a checkpoint that only an
+option turns on.
 
 ## Example
 
@@ -35,7 +36,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 
-@rule("TL218", "batch-norm-in-checkpoint", __doc__)
+@rule("TL218", "batch-norm-in-checkpoint", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     for segment in filter(context.runs.is_usual, context.segments.of_project()):
         for update in Recomputation(context.graph, segment).effects("statistics"):
