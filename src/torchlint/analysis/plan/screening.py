@@ -70,6 +70,7 @@ class Screen:
         if not (self._results or self.touched) or not self._may_have_mattered(start):
             return result
         m.journal.forget_since(start)
+        m.budget.summaries.clear()  # or a long forward would count as a repeat of itself
         self.touched.clear()
         reset()
         return work()
