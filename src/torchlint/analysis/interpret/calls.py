@@ -209,11 +209,10 @@ def _decorated(m: Machine, function: Function) -> Function:
     if function.wrapper is None:
         function.wrapper = function
         written, *others = function.node.decorators
-        name = getattr(getattr(written, "function", written), "name", "")
-        module = function.scope.module
-        scope = scopes.module_scope(m, module)
-        is_lone = not others and name in (scope.definitions or ())
-        found = scopes.member(m, scope, name) if is_lone and m.is_project_module(module) else None
+        name, module, found = getattr(written, "function", written), function.scope.module, None
+        if type(name) is nodes.Name and not others and m.is_project_module(module):
+            with scopes.in_frame(m, Frame(scopes.module_scope(m, module), True), TRUE):
+                found = scopes.load_name(m, name)
         if type(found) is Function and m.is_project_module(found.scope.module):
             bare = replace(function, decorators=frozenset())
             bare.wrapper = bare

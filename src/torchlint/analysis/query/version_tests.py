@@ -1,5 +1,6 @@
 """Whether a condition tests torch's version or features, itself or through what it reads."""
 
+import builtins
 import re
 from collections.abc import Iterator
 from enum import Flag, auto
@@ -64,8 +65,10 @@ class VersionTests:
 
     def _variable(self, references: References, name: str, path: Path, steps: int) -> _Sign:
         bindings = references.bindings(name, path)
-        if not bindings:
-            return _by_name(name)  # from a star import
+        if not bindings:  # a builtin, or from a star import
+            is_sought = steps and not hasattr(builtins, name)
+            target = self._exports.member(references.module, name) if is_sought else None
+            return self._in_project(target, steps) if type(target) is Variable else _by_name(name)
         found = _Sign.NONE
         for binding in bindings:
             if type(binding) is nodes.Assign and binding.value:
@@ -80,13 +83,16 @@ class VersionTests:
                     found |= _Sign.NONE if sign is _Sign.RELEASE else sign
         return found
 
+    def _in_project(self, variable: Variable, steps: int) -> _Sign:
+        top = (variable.module.ir, variable.module.ir.body[0])
+        return self._variable(self._references_of(variable.module), variable.name, top, steps - 1)
+
     def _imported(self, references: References, dotted: str, steps: int) -> _Sign:
         if not steps or _is_torch(dotted):
             return _Sign.NONE
         target = self._exports.imported(references.module, dotted)
         if type(target) is Variable:
-            top = (target.module.ir, target.module.ir.body[0])
-            return self._variable(self._references_of(target.module), target.name, top, steps - 1)
+            return self._in_project(target, steps)
         name = target if type(target) is str else dotted
         if _is_torch(name):
             return _Sign.NONE if _VERSION_ATTRIBUTES.isdisjoint(name.split(".")) else _Sign.TEST
