@@ -187,3 +187,12 @@ def test_many_builders_of_one_model_build_it_once(workspace, monkeypatch):
     workspace.write("m.py", build + builders)
     assert "cut short" not in workspace.run().err
     assert len(used) > 50 and sum(used) < 3 * 300
+
+
+def test_a_loop_leaves_steps_for_the_calls_after_it(workspace):
+    helper = "def squash(x):\n    y = x.sigmoid()\n    y += 1\n    return y\n"
+    levels = (f"def level{n}(a):\n" + f"    a.step(level{n + 1}(a))\n" * 10 for n in range(6))
+    loop = "for a in batches():\n" + "    level0(a)\n" * 99
+    last = "squash(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()\n"
+    workspace.write("m.py", f"import torch\n{helper}{''.join(levels)}{loop}{last}")
+    assert workspace.run().codes == ["TL101"]

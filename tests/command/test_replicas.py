@@ -170,7 +170,8 @@ def test_going_through_module_is_unsafe_if_a_wrapper_may_get_the_attribute(
 
 
 @pytest.mark.parametrize(
-    ("scripts", "is_shown"), [([], False), ([DDP], False), ([TRAINER], True), ([DATA_PARALLEL], True)]
+    ("scripts", "is_shown"),
+    [([], False), ([DDP], False), ([TRAINER], True), ([DATA_PARALLEL], True)],
 )
 def test_a_read_of_all_parameters_is_shown_only_where_replicas_are_made(
     workspace, scripts, is_shown

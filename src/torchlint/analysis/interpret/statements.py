@@ -209,10 +209,13 @@ def _loop(
         iterations = replace(iterations, items=iterations.items[:1])
     backwards = m.journal.all(Backward)
     before = len(backwards)
+    # Saving and evaluating come after a program's loops, which could use up any budget.
+    kept = 0 if frame.forward or frame.constructor else m.budget.reserve()
     containers.for_each(m, iterations, run_body)
     if not (iterations.exact or runs_once) and len(backwards) == before + 1:
         # A backward that only some iterations run needs a second one to meet.
         containers.for_each(m, Sequence("iterator", iterations.items[-1:], exact=False), run_body)
+    m.budget.release(kept)
     broken, m.is_repeating = frame.broken, was_repeating
     frame.broken, frame.continued = outer
     if m.path:

@@ -1,6 +1,6 @@
 """Long calls that repeat. Once a kind of call has had its share of steps, a summary stands in.
 
-A call that trains, switches a mode or makes a module is always followed, if any code comes after it.
+A call that trains, switches a mode or makes a module is always followed, if code comes after it.
 Any other either computes with tensors, and has a share in each entry, or handles plain data, and
 has one in the whole file.
 
@@ -50,8 +50,8 @@ def run(
         return unseen
     if node in m.file_budget.summaries or node in m.budget.summaries:
         kind = _kind(m, call, receiver)
-        if result := _summarised(m, function, call, receiver, kind):
-            return result
+        if summarised := _summarised(m, function, call, receiver, kind):
+            return summarised
     start, before = m.clock, m.budget.used
     result = follow()
     steps = m.budget.used - before

@@ -17,7 +17,7 @@ OWN_STEPS_ELSEWHERE = 500
 SHARED_STEPS_ELSEWHERE = 6_000
 CONJUNCTIONS_PER_STEP = 3
 DEEPEST_CALL = 32
-RESERVE = 1 / 8  # of what is left, which a caller keeps so that no call can use it all
+RESERVE = 1 / 8  # of what is left, which is kept back so that no call or loop can use it all
 
 
 @dataclass(slots=True)
@@ -99,7 +99,7 @@ class Budget:
         return depth < DEEPEST_CALL and not self.is_spent
 
     def reserve(self) -> float:
-        """Set steps aside for the time after a call."""
+        """Set steps aside for the time after a call or a loop."""
         kept = self._steps * RESERVE
         self._steps -= kept
         return kept

@@ -47,6 +47,7 @@ def analyse(module: LoadedModule, project: Project, only: frozenset[str] | None 
             if type(node) is nodes.Class:
                 waiting |= _enter_class(entries, around, node)
     _enter_uncalled(entries, waiting)
+    entries.renew_budget()  # or a model would get only what its helpers have left
     holders = {n.name for n in tops if not entries.open_to_builders.isdisjoint([n, *n.body])}
     for harness in builders.harnesses(entries, uses.Uses(tops), holders) if holders else ():
         harness.enter(module.ir, partial(_train, harness.instance, "forward"))

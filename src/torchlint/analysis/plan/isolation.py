@@ -35,6 +35,9 @@ class Entries:
         self._count = self._clock = 0
         self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
 
+    def renew_budget(self) -> None:
+        self._budget = FileBudget()
+
     def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
         self._count += 1
         m = Interpreter(self.module, self.project, self.journal)
