@@ -125,8 +125,11 @@ def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
     """The plain attributes that are read, by what gave their tensors a device."""
     first: dict[Store, Load] = {}
     for load in journal.all(Load):
-        if load.store and load.store.place.in_project and not load.store.is_registered:
-            first.setdefault(load.store, load)
+        # The latest store may be in a branch, as one that makes the tensor a parameter often is.
+        latest = load.store
+        for store in (latest, latest.earlier) if latest and not latest.is_registered else ():
+            if store and store.place.in_project:
+                first.setdefault(store, load)
     found: defaultdict[Place | None, dict[Store, Load]] = defaultdict(dict)
     for store, load in first.items():
         for tensor in queries.tensors(store.value):
