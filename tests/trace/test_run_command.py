@@ -109,6 +109,14 @@ def test_a_wrong_command_line(program, tmp_path, monkeypatch, arguments, complai
     assert complaint in result.stderr
 
 
+def test_a_command_of_the_environment_is_not_the_users_code(program, tmp_path):
+    program("def test_loss():\n    F.cross_entropy(fc(x).softmax(1), torch.arange(4))", "test_a.py")
+    done = run(tmp_path, "--format", "json", "--run", "pytest", "test_a.py")
+    (found,) = json.loads(done.stdout)
+    assert (done.returncode, found["code"]) == (1, "TL407")
+    assert "called from here" not in done.stdout
+
+
 def test_ipython_traces_each_cell_until_the_extension_is_unloaded(tmp_path):
     pytest.importorskip("IPython")
     cells = [

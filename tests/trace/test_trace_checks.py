@@ -464,6 +464,7 @@ def test_a_fault_is_named_once_at_its_line(traced, name):
     run = traced(PRELUDE + textwrap.dedent(source))
     assert found(run) == [(code, "at")], run.error
     assert words in run.reports[0].message
+    assert run.reports[0].level == ("warning" if code == "TL301" else "error")
 
 
 @pytest.mark.parametrize("name", SOUND)

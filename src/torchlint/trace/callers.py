@@ -33,6 +33,11 @@ def _template() -> CodeType:
 TEMPLATE = _template()
 
 
+def drop_stand_ins() -> None:
+    """Code that the compiler has made must not outlive the compiler's own module."""
+    _stand_ins.clear()
+
+
 def call(func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     return func(*args, **kwargs)
 

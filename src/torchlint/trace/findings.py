@@ -19,6 +19,8 @@ class Finding:
     stack: Stack
     # Each with its label. Those without a stack are left out.
     others: tuple[tuple[Stack | None, str], ...] = ()
+    # Otherwise it would take more devices than this run has.
+    is_reached: bool = True
 
     def with_places(self, *others: tuple[Stack | None, str]) -> "Finding":
         return replace(self, others=self.others + others)
@@ -34,7 +36,9 @@ class Finding:
                 related.append(Related(locate(other.spot), label + where))
                 related += _in_library(other)
         message = self.message + (COMPILED if stack.is_compiled else "")
-        return Diagnostic(self.code, message, location, tuple(related))
+        return Diagnostic(
+            self.code, message, location, tuple(related), is_reached_fault=self.is_reached
+        )
 
 
 def _in_library(stack: Stack) -> list[Related]:

@@ -23,6 +23,7 @@ class Session:
         self._mode: Mode | None = None
 
     def start(self, undo: ExitStack) -> None:
+        from torchlint.trace.callers import drop_stand_ins
         from torchlint.trace.compiler import hide_from_compiler
         from torchlint.trace.identity import drop_all_notes
         from torchlint.trace.interception import intercepted
@@ -31,6 +32,7 @@ class Session:
 
         hide_from_compiler(Observer.quietly)
         undo.callback(drop_all_notes)
+        undo.callback(drop_stand_ins)
         observer = Observer(self.reporter, self._codes, self._plan)
         self._mode = undo.enter_context(intercepted(observer))
         for warning in blind_spots(self._mode):

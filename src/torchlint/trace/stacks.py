@@ -19,7 +19,8 @@ from torchlint.trace.frames import STAND_IN
 
 TRACER = os.path.join(os.path.dirname(__file__), "")
 TORCH = os.path.join(os.path.dirname(torch.__file__), "")
-PYTHON = (os.path.join(sysconfig.get_path("stdlib"), ""), "<frozen ")
+# With the environment's commands, such as `pytest`.
+PYTHON = (*(os.path.join(sysconfig.get_path(n), "") for n in ("stdlib", "scripts")), "<frozen ")
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 USER_FRAMES = 4
 DATA_LOADER = os.path.join(TORCH, "utils", "data", "dataloader.py")

@@ -35,7 +35,7 @@ class FirstParameter(Check):
                     "DataParallel, whose replicas have none, so this will raise on several GPUs; "
                     "read a layer's weight instead"
                 )
-                self.report(Finding("TL301", message, capture(callers[0])))
+                self.report(Finding("TL301", message, capture(callers[0]), is_reached=False))
 
 
 def _up_to_wrapper(frame: FrameType) -> Iterator[FrameType]:

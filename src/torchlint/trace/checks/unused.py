@@ -45,4 +45,5 @@ class Unused(Check):
                 "`find_unused_parameters=True`"
             )
             made, step = self.training.made.get(group[0]), capture()
-            self.report(Finding("TL601", message, made or step, ((made and step, "the step"),)))
+            others = ((made and step, "the step"),)
+            self.report(Finding("TL601", message, made or step, others, is_reached=False))
