@@ -35,7 +35,9 @@ class Moves:
                 return None if method == "cpu" else call.place
             if method == "to" and target and not casts.is_dtype(target):
                 is_device = casts.is_device(target) or "device" in call.call.keywords
-                return call.place if is_device and self._may_be_gpu(target, call) else None
+                is_chosen = self._journal.logic.overlap(use.guard, casts.off_cpu_if(target))
+                is_gpu = is_device and is_chosen and self._may_be_gpu(target, call)
+                return call.place if is_gpu else None
         return None
 
     def is_as_built(self, placement: Placement, use: Event) -> bool:

@@ -126,7 +126,7 @@ def _cast(placement: Placement, target: Value, place: Place) -> Placement:
 def _moved(placement: Placement, target: Value, place: Place) -> Placement:
     if not _is_given(target):
         return placement
-    named = Placement((), device_named(target), device_if=_off_cpu_if(target))
+    named = Placement((), device_named(target), device_if=off_cpu_if(target))
     source = placement_source(target, "device") or named
     if type(target) is Unknown and not (target.kind or target.name or target.origin):
         source = unknown()  # the analysis has lost track, so it may be another operand's device
@@ -140,10 +140,10 @@ def _moved(placement: Placement, target: Value, place: Place) -> Placement:
     )
 
 
-def _off_cpu_if(device: Value) -> Guard:
+def off_cpu_if(device: Value) -> Guard:
     """The runs in which it may be a GPU, as `"cuda" if flag else "cpu"` is only in some."""
     if type(device) is Unknown and device.origin == "torch.device" and device.call:
-        return _off_cpu_if(device.call.get(0, "type") or Unknown())
+        return off_cpu_if(device.call.get(0, "type") or Unknown())
     guards = [guard for guard, option in options_of(device) if _device_named(option) != "cpu"]
     return guards[0] if len(guards) == 1 else TRUE
 
