@@ -78,3 +78,34 @@ def test_a_cast_counts_for_its_own_model_alone(workspace, cast, codes):
     workspace.write("model.py", MODEL.format("x = x.float().cos()"))
     workspace.write("run.py", f"{USES}{cast}\n")
     assert workspace.run("model.py", "--select", "TL7").codes == codes
+
+
+STATE = """import torch
+class Filter:
+    def __init__(self):
+        self.mean = torch.zeros(4)
+        self.scale = torch.ones(4).cuda()
+    def apply(self):
+        return self.mean * torch.ones(4).cuda()
+    def export(self):
+        return self.scale.numpy()
+"""
+RUNS_IT = "from state import Filter\nFilter().apply()\nFilter().export()\n"
+
+
+@pytest.mark.parametrize("code", ["TL703", "TL704"])
+@pytest.mark.parametrize(("caller", "is_shown"), [("run.py", True), ("test_it.py", False)])
+def test_a_device_that_outlives_its_function_needs_a_program(workspace, code, caller, is_shown):
+    workspace.write("state.py", STATE)
+    workspace.write(caller, RUNS_IT)
+    outcome = workspace.run(".")
+    assert (code in outcome.codes) is is_shown
+    assert ("no program is seen to bring the tensor there" in outcome.err) is not is_shown
+    assert code in workspace.run(".", "--extend-select", code).codes
+
+
+@pytest.mark.parametrize(("name", "codes"), [("steps.py", ["TL703"]), ("test_steps.py", [])])
+def test_a_mismatch_within_one_function_is_shown_outside_tests(workspace, name, codes):
+    source = "import torch\ndef test_sum():\n    return torch.ones(4) + torch.ones(4).cuda()\n"
+    workspace.write(name, source)
+    assert workspace.run(name).codes == codes

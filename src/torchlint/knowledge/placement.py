@@ -70,3 +70,5 @@ DEVICE_TESTS = frozenset({"cuda", "is_cuda"})
 DEVICE_NAME = re.compile(r"(cpu|cuda|mps|xpu)(:\d+)?")
 # Class attributes that name the layers which `from_pretrained` leaves in float32.
 KEPT_IN_FLOAT32 = frozenset({"_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"})
+
+DEVICES = "devices"  # the subject of findings that are held back

@@ -8,6 +8,7 @@ from torchlint.core.environment import Version
 from torchlint.core.settings import Settings
 from torchlint.engine.selection import UNCHECKED_FILES
 from torchlint.knowledge.parallelism import DATA_PARALLEL
+from torchlint.knowledge.placement import DEVICES
 from torchlint.rules.registry import RULES
 from torchlint.tracebacks import causes
 from torchlint.tracebacks.log import HEADER, Frame, Log
@@ -68,7 +69,7 @@ class Diagnosis:
             settings,
             codes=self.codes | unchecked,
             target_torch=self.old_torch or settings.target_torch,
-            proven_subjects=(DATA_PARALLEL,) if self.uses_data_parallel else (),
+            proven_subjects=(DEVICES, DATA_PARALLEL) if self.uses_data_parallel else (DEVICES,),
             ignore_noqa=True,
         )
 

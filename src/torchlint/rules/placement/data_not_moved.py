@@ -3,6 +3,9 @@
 A `DataLoader` gives its batches on the CPU, and moving the model does not move its inputs or the
 targets of its loss. With `device = "cuda" if available else "cpu"` it shows only on a GPU.
 
+A report is [held back](../configuration.md#findings-that-are-held-back) if a test makes the tensor,
+or if the tensor outlives the function that makes it and no program is seen to run into the error.
+
 ## Error
 
 ```text
@@ -78,7 +81,8 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{there} combines it with what {context.line(move)} moved to a device, so it will "
                 "raise on a GPU; move it to the same device first",
                 [(made, "on the CPU"), (move, "moved here"), (meeting, "combined here")],
-                hold=programs.under_default_device(context),
+                hold=programs.under_default_device(context)
+                or programs.unless_certain(use if is_batch else made, meeting),
             )
 
 

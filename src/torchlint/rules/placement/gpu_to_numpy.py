@@ -1,7 +1,9 @@
 """A tensor that may be on a GPU becomes a NumPy array.
 
 NumPy reads only the CPU's memory. The rule covers `.numpy()`, `np.array` and `np.asarray`, and
-NumPy's reductions of a list of tensors.
+NumPy's reductions of a list of tensors. A report is
+[held back](../configuration.md#findings-that-are-held-back) if a test makes the move, or if the
+function that makes it has returned and no program is seen to run into the error.
 
 ## Error
 
@@ -48,6 +50,7 @@ from torchlint.analysis.query import moves
 from torchlint.analysis.query.conversions import in_project
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
+from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
 from torchlint.rules.to_numpy import call_first
 
@@ -61,6 +64,7 @@ def check(context: Context) -> Iterator[Finding]:
             f"that {context.line(move)} chose; call .cpu() first",
             [(move, "moved here")],
             partial(call_first, context, event.place, "cpu", safe=True),
+            programs.unless_certain(move, event.place),
         )
 
 

@@ -4,7 +4,8 @@
 code works on a laptop and stops on a GPU. Tensors without dimensions, indices, and tensors that are
 moved before they are used do no harm. A report is
 [held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
-moved to a GPU, or if the project sets a default device.
+moved to a GPU, if the project sets a default device, or if the tensor outlives the function or the
+forward that makes it and no program is seen to run into the error.
 
 ## Error
 
@@ -102,7 +103,7 @@ def check(context: Context) -> Iterator[Finding]:
                 partial(_fixes, context, mismatch),
                 "give it the device of the tensor that it is combined with",
             ),
-            hold=programs.unless_moved(context, mismatch.mixture.place),
+            hold=programs.unless_certain(mismatch.made, use) or programs.unless_moved(context, use),
         )
 
 

@@ -14,6 +14,7 @@ from torchlint.analysis.query import callees, moves, queries, statements
 from torchlint.core.diagnostics import Fact, Hold
 from torchlint.ir import nodes
 from torchlint.knowledge import placement, saved_files
+from torchlint.knowledge.placement import DEVICES
 from torchlint.project.layout import is_test
 from torchlint.rules.context import Context
 from torchlint.rules.facts import about
@@ -69,12 +70,28 @@ def unless_moved(context: Context, place: Place) -> Hold | None:
     if uses_gpus and not is_test(place.module.source.path):
         return None
     cause = "no program is seen to move the model to a GPU"
-    return Hold("devices", cause, unless=(Fact(MOVES, place.module.source.path),))
+    return Hold(DEVICES, cause, unless=(Fact(MOVES, place.module.source.path),))
+
+
+def unless_certain(source: Place, use: Place) -> Hold | None:
+    """The hold on a finding unless the device that `source` gave is sure to last until `use`.
+
+    Without a program, the flags and the order of calls that decide a device are guesses. They
+    matter once the tensor has outlived the function, or the forward, that gave it its device.
+    """
+    if is_test(source.module.source.path):
+        return Hold(DEVICES, "a test chooses the device", "code")
+    stack = use.stack()
+    is_run = use.in_script and not is_test(stack[0].module.source.path)
+    is_near = any(map(source.shares_call_with, stack)) or source.beside(use).in_forward
+    if is_run or is_near or source.function is None:
+        return None
+    return Hold(DEVICES, "no program is seen to bring the tensor there", "code")
 
 
 def under_default_device(context: Context) -> Hold | None:
     is_set = context.surroundings.files_using(*placement.DEFAULT_DEVICE_SETTERS, kinds=("call",))
-    return Hold("devices", "the project sets a default device") if is_set else None
+    return Hold(DEVICES, "the project sets a default device") if is_set else None
 
 
 def under_default_dtype(context: Context) -> Hold | None:
