@@ -98,3 +98,24 @@ def test_a_smaller_budget_finds_a_subset(seed, tmp_path, monkeypatch):
         monkeypatch.setattr(budget, "SCANT", allowance)
         monkeypatch.setattr(budget, "AMPLE", rng.choice([allowance, 10_000]))
         assert findings(source, path) <= allowed, (steps, allowance, source)
+
+
+AVERAGED = """
+import torch
+from torch import nn
+
+def averaged():
+    return nn.Linear(4, 1).requires_grad_(False)
+
+def main():
+    nn.Linear(4, 1)(torch.ones(4)).backward()
+    for weight in averaged().parameters():
+        weight.mul_(0.5)
+
+main()
+"""
+
+
+def test_a_model_from_a_skipped_call_may_be_frozen(tmp_path, monkeypatch):
+    monkeypatch.setattr(budget, "DEEPEST_CALL", 1)
+    assert ("TL105", 11) not in findings(AVERAGED, tmp_path / "train.py")

@@ -178,7 +178,7 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
         return summaries.run(m, function, call_, receiver, follow)
     layer = receiver if is_forward and type(receiver) is Instance else None
     result = networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
-    if m.budget.is_spent:
+    if not m.budget.allows_call(m.frame.depth):
         skipping.allow_for_effects(m, function, call_, result)
     return result
 

@@ -13,6 +13,7 @@ from torchlint.knowledge import names
 
 def allow_for_effects(m: Machine, function: Function, call: Call, result: Unknown) -> None:
     """Forget the attributes that the function may assign, and doubt its result's graph."""
+    result.is_lost = True
     for given in call.values():
         for owner in m.cases(options_of(given)):
             for part in reflection.parts(m, owner, build=False) if type(owner) is Instance else ():

@@ -111,9 +111,11 @@ def _may_be_frozen(journal: Journal, write: Write) -> bool:
     """Whether a parameter's model comes from out of sight, as from a file, and is not trained."""
     storage = write.tensor.storage
     model = storage.group or storage.owner
-    is_unseen = model and all(
-        type(each) is Unknown and not names.LIBRARY_MODEL.fullmatch(each.origin)
-        for each in queries.with_parents(model)
+    holders = list(queries.with_parents(model)) if model else []
+    if any(type(each) is Unknown and each.is_lost for each in holders):
+        return True
+    is_unseen = holders and all(
+        type(each) is Unknown and not names.LIBRARY_MODEL.fullmatch(each.origin) for each in holders
     )
     return bool(is_unseen) and not journal.around(Backward, write.time)
 
