@@ -14,7 +14,7 @@ def rewrite(monkeypatch):
     """Replace the rules with one that rewrites a pattern, to put the fix loop under strain."""
 
     def install(pattern, replacement, safe=True, applies=lambda module, project: True, fixable=""):
-        def check(module, project, environment, codes):
+        def check(module, project, *request):
             found = [
                 Diagnostic(
                     "TL101",

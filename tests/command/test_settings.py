@@ -38,7 +38,7 @@ def test_selection_decides_reports_and_fixes(workspace, settings, options, repor
 def requests(monkeypatch):
     """The environment and codes with which the rules are run."""
     seen = []
-    monkeypatch.setattr(registry, "check", lambda _, __, *request: seen.append(request) or [])
+    monkeypatch.setattr(registry, "check", lambda _, __, *request: seen.append(request[:2]) or [])
     return seen
 
 
