@@ -13,6 +13,7 @@ import torch
 
 import torchlint
 from tests import programs
+from torchlint.core.diagnostics import ALSO_HERE
 from torchlint.knowledge.api import old_names
 from torchlint.rules.codes import defaults
 
@@ -82,6 +83,12 @@ FORMER_RESULTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def outside_this_project(tmp_path, monkeypatch):
+    """A text without a path belongs to the current folder, whose fixtures patch old names."""
+    monkeypatch.chdir(tmp_path)
+
+
 def program(name, style):
     module, _, member = name.rpartition(".")
     line, spelling = {
@@ -107,6 +114,10 @@ def run(source):
     # Forward-mode autograd loads parts of torch that warn about torch.jit.
     texts = [text for warning in caught if "torch.jit" not in (text := str(warning.message))]
     return printed.getvalue().strip(), [t for t in texts if "deprecated" in t or "renamed" in t]
+
+
+def repeats(found):
+    return [place.location.line for place in found.related if place.label == ALSO_HERE]
 
 
 def resolve(name):
@@ -257,7 +268,7 @@ def test_fix(name, cases):
     [
         "from model import *",
         "from model import (clip,  # (new)\n    clip_grad_norm)",
-        "import model\nclip, clip_grad_norm = model.clip, model.clip_grad_norm",
+        "import model\nclip, clip_grad_norm = model.clip, lambda *a: model.clip_grad_norm(*a)",
     ],
 )
 def test_import_stays_once_another_file_takes_it(taken, tmp_path):
@@ -371,7 +382,7 @@ def test_name_without_a_fix_is_reported_once():
     source = "from torch.nn.utils import weight_norm\n" + "weight_norm(layer)\n" * 3
     [found] = torchlint.check_source(source, select=["TL502"])
     assert found.location.line == 2
-    assert [place.location.line for place in found.related] == [3, 4]
+    assert repeats(found) == [3, 4]
 
 
 @pytest.mark.parametrize(
@@ -400,7 +411,7 @@ def test_an_import_alone_in_its_block_stays():
 def test_an_imported_name_is_reported_once_and_fixed_everywhere():
     source = "import torch\nfrom torch.cuda.amp import autocast\n" + "autocast()\n" * 3
     [found] = torchlint.check_source(source, target_torch="2.4")
-    assert [found.location.line, *(place.location.line for place in found.related)] == [3, 4, 5]
+    assert [found.location.line, *repeats(found)] == [3, 4, 5]
     assert torchlint.fix_source(source, target_torch="2.4").source.count("torch.amp.autocast(") == 3
 
 

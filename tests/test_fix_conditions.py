@@ -50,6 +50,9 @@ class Net(nn.Module):
     def forward(self, x):
         return self.fc(x.to(next(self.parameters()).dtype))
 """
+DECORATED = TAGGED.replace(
+    "def tagged(h):\n    {}", "@{}\ndef tagged(h):\n    h = h.tanh()"
+).replace("(x).tanh()", "(x)")
 STRAY = "h = self.fc(x); n = torch.tensor([1]); return h / n{}"
 SCRIPT = "y = torch.ones(2, requires_grad=True).exp()\ny += 1\ntry:\n    y.sum().backward()\n"
 
@@ -135,6 +138,16 @@ CASES = {
         "TL101",
         (TAGGED.format("h.stage = 1"), ""),
         (TAGGED.format("pass"), ""),
+    ),
+    "kept-by-an-unknown-object": (
+        "TL101",
+        (TAGGED.format("queue.put(h)"), ""),
+        (TAGGED.format("queue.put(1)"), ""),
+    ),
+    "kept-by-a-decorator": (
+        "TL101",
+        (DECORATED.format("functools.cache"), ""),
+        (DECORATED.format("torch.enable_grad()"), ""),
     ),
     "retained-gradient": (
         "TL101",

@@ -24,8 +24,10 @@ WITHOUT_SAFE_FIX = {
     "first-param-called-in-init",
     "first-param-method-swaps-identity",
     "first-param-modules-spectral",
+    "retain-grad",
     "save-copy-batchnorm-stat",
     "save-for-backward-subclass",
+    "tensor-attr",
 }
 COMPARISON = "from tests.programs.uses import print_verdicts\nprint_verdicts({!r}, {!r})\n"
 MODEL = """

@@ -50,4 +50,7 @@ ITERATORS = frozenset({"enumerate", "zip", "reversed", "list", "tuple", "iter"})
 PARAMETERS = ("torch.nn.Parameter", "torch.nn.parameter.Parameter")
 OWN_PARAMETERS = frozenset({"weight", "bias"})  # of torch's layers
 IDENTITY = "torch.nn.Identity"
-HOOKS = ("register_forward_hook", "register_forward_pre_hook")
+HOOKS = (
+    *("register_forward_hook", "register_forward_pre_hook"),
+    *("register_module_forward_hook", "register_module_forward_pre_hook"),
+)

@@ -18,5 +18,12 @@ SHARED_METHODS = names.ARRAY_METHODS | names.BUILTIN_METHODS | names.MOVES | {
 }  # fmt: skip
 # Libraries whose tensors have a `numpy` method, and no `detach`.
 OTHER_TENSORS = ("tensorflow.*",)
+# Their results may share the memory of an array.
+SHARING_FACTORIES = frozenset({"from_numpy", "as_tensor", "asarray", "frombuffer", "from_dlpack"})
+# Decorators that keep no result of their function.
+PLAIN_DECORATORS = frozenset({
+    "staticmethod", "classmethod", "property", "override", "no_grad", "enable_grad", "autocast",
+    "script", "compile", "export", "ignore", "custom_fwd",
+})  # fmt: skip
 # These give a tensor or, with one more argument, a tuple.
 TUPLE_WITH_DIM = frozenset({"max", "min", "median", "nanmedian", "unique", "where", "nonzero"})

@@ -17,10 +17,11 @@ from torchlint.analysis.model.values import (
     Tensor,
     Value,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import queries, unseen
 from torchlint.analysis.query.parameter_paths import is_fixed_call
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
+from torchlint.knowledge import operands
 from torchlint.rules.safety.layer_changes import LayerChanges
 from torchlint.rules.safety.liveness import Position
 
@@ -41,8 +42,12 @@ class PassThroughs:
         return [other for other in linked if other.storage.time <= call.time]
 
     def is_irreplaceable(self, tensor: Tensor) -> bool:
-        """Whether a copy would lack what was set on a tensor, or a hook may keep the tensor."""
-        if tensor.storage in self._journal.derived(_with_attributes):
+        """Whether a copy would lack what was set on a tensor, or unseen code may hold it."""
+        storage = tensor.storage
+        if storage in self._journal.derived(_with_attributes) or _is_wrapped(storage):
+            return True
+        keepers = self._journal.derived(_unseen_takers).get(storage, ())
+        if any(type(Position(place).statement) is nodes.Discard for place in keepers):
             return True
         steps = self._journal.derived(_neighbours).get(tensor.storage, ())
         is_passed = any(type(getattr(step, "callee", None)) is Instance for step, _ in steps)
@@ -116,6 +121,31 @@ def _may_work_in_place(call: nodes.Node, arguments: dict[str, Value]) -> bool:
     if "inplace" not in arguments or type(call) is not nodes.Call or not call.arguments:
         return False
     return type((call.keyword("inplace") or call.arguments[-1]).value) is not nodes.Literal
+
+
+def _is_wrapped(storage: Storage) -> bool:
+    """Whether a tensor comes out of a function whose decorator may keep it, as a cache does."""
+    if storage.place is None:
+        return False
+    writing = {place.frame for write in storage.writes for place in write.place.stack()}
+    left = (place for place in storage.place.stack() if place.frame not in writing)
+    functions = (place.function for place in left if place.function)
+    return any(
+        last_name(getattr(decorator, "function", decorator)) not in operands.PLAIN_DECORATORS
+        for function in functions
+        if function.node.name != "forward"
+        for decorator in function.node.decorators
+    )
+
+
+def _unseen_takers(journal: Journal) -> dict[Storage, list[Place]]:
+    """The calls that give a tensor to a method of an unknown object, such as a queue."""
+    found = defaultdict(list)
+    for call in journal.all(Invocation):
+        if type(call.callee) is Builtin and unseen.is_unseen(call):
+            for tensor in (t for given in call.call.values() for t in queries.tensors(given)):
+                found[tensor.storage].append(call.place)
+    return dict(found)
 
 
 def _with_attributes(journal: Journal) -> set[Storage]:

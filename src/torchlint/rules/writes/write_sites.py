@@ -11,6 +11,7 @@ from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unkno
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
+from torchlint.knowledge import operands
 from torchlint.rules.safety import aliases
 from torchlint.rules.safety.liveness import Position
 from torchlint.rules.writes import callers, twins
@@ -175,7 +176,7 @@ class WriteSite:
 
     def _is_unseen(self, write: Write, rebound: str | None) -> bool:
         tensor, storage = write.tensor, write.tensor.storage
-        if storage.is_exposed or storage.role:
+        if storage.is_exposed or storage.role or storage.made_by in operands.SHARING_FACTORIES:
             return False
         if write.grad != TRUE and tensor.history.node:
             return False  # under no_grad, a new tensor would not have the old one's history
