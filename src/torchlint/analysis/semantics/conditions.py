@@ -29,6 +29,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics import counts
 from torchlint.analysis.semantics.readings import note_use
+from torchlint.knowledge.names import MOVES
 
 # The comparisons of a length that only ask if it is zero, with their answers if it is.
 _EMPTINESS_TESTS: dict[tuple[str, object], bool] = {
@@ -104,6 +105,8 @@ def is_none(m: Machine, value: Value) -> Guard:
         return over_options(m, value, lambda option: is_none(m, option))
     if type(value) is not Unknown or (value.kind and not value.default):
         return FALSE
+    if value.tensor and value.tensor.storage.made_by in MOVES:
+        return FALSE  # the result of `to` or the like
     return ask(m, value, "is None", value.default.value is None if value.default else None)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Invocation, Journal, Segment
+from torchlint.analysis.model.logic import Logic
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Bound, Function
 from torchlint.analysis.query import callees
@@ -27,8 +28,14 @@ def refusals(journal: Journal, segment: Segment) -> Iterator[Refusal]:
             if type(call.callee) is Bound:
                 given = given.passing([call.callee.receiver, *given.positional])
             reason = _mismatch(function.node, given)
-            if reason and journal.logic.must_happen(segment.guard, call.guard):
+            if reason and _is_the_callee(journal.logic, segment, call):
                 yield Refusal(function, reason)
+
+
+def _is_the_callee(logic: Logic, segment: Segment, call: Invocation) -> bool:
+    """Whoever changes one default to get to the segment may change the one that picks its layer."""
+    holds = logic.must_happen if logic.is_usual(segment.guard) else logic.implies
+    return holds(segment.guard, call.guard) and logic.can_happen(segment.guard)
 
 
 def _is_direct(call: Invocation, segment: Segment) -> bool:
