@@ -186,6 +186,8 @@ def distinct(sequence: Sequence) -> Sequence:
     if sequence.kind == "set":
         kept = {(guard, key_of(item)): (guard, item) for guard, item in sequence.items}
         sequence.items = list(kept.values())
+        if len(kept) > 1 and any(type(item) is Unknown for _, item in kept.values()):
+            sequence.exact = False  # they may be equal
     return sequence
 
 

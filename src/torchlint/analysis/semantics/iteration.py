@@ -79,7 +79,8 @@ def _len(m: Machine, call: Call) -> Value:
         if type(value) is Const and type(value.value) is str:
             return Const(len(value.value))
         if type(value) is Mapping:
-            if (keys := containers.exact_values(m, m.iterate(value, call.place.node))) is not None:
+            # An empty one is often there for a hook to fill, out of sight.
+            if keys := containers.exact_values(m, m.iterate(value, call.place.node)):
                 return Const(len(keys))
         if (values := containers.exact_values(m, value)) is not None:
             return Const(len(values))
