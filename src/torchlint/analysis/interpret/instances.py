@@ -14,6 +14,7 @@ from torchlint.analysis.model.values import (
     Network,
     Optimizer,
     Sequence,
+    Tensor,
     Unknown,
     Value,
 )
@@ -56,7 +57,10 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
 def _holds_objects(given: Value) -> bool:
     parts = [item for _, item in given.items] if type(given) is Sequence else [given]
     parts += given.slots.values() if type(given) is Mapping else ()
-    return any(isinstance(part, Instance | Optimizer) for part in parts)
+    return any(
+        isinstance(part, Instance | Optimizer) or (type(part) is Tensor and part.storage.role)
+        for part in parts
+    )
 
 
 def build(m: Machine, instance: Instance) -> None:

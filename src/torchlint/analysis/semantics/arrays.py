@@ -11,17 +11,19 @@ from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import placement as facts
 
 
-def note_conversion(m: Machine, value: Value, place: Place, within: bool = False) -> None:
-    """`within` takes the items of a list too."""
+def note_conversion(
+    m: Machine, value: Value, place: Place, within: bool = False, is_item: bool = False
+) -> None:
+    """`within` takes the items of a list too. One that unseen code gave may be an array already."""
     for option in m.cases(options_of(value)):
         if type(option) is Sequence and within:
             for item in m.cases(option.items):
-                note_conversion(m, item, place)
+                note_conversion(m, item, place, is_item=True)
         elif tensor := placements.tensor_of(option):
             history = tensor.history
             tracked = m.logic.both(m.grad, history.needs_grad)
             placement = placements.of(tensor)
-            if not m.possible(placement.device_if):
+            if not m.possible(placement.device_if) or (is_item and not _is_tensor(option)):
                 placement = placement._replace(device="")
             m.journal.add(
                 Conversion(

@@ -17,6 +17,7 @@ from torchlint.analysis.model.events import (
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
 from torchlint.analysis.model.values import External, Sequence, Value, is_constant
+from torchlint.analysis.query import callees
 from torchlint.analysis.semantics import tensors
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
@@ -66,7 +67,11 @@ def empty_reads(journal: Journal) -> Iterator[EmptyRead]:
                 error = (
                     "IndexError" if use.action == "index" else "" if use.others else "StopIteration"
                 )
-        elif _counts_for_nothing(journal, reading) or _is_only_looped_over(journal, reading):
+        elif (
+            _counts_for_nothing(journal, reading)
+            or _is_only_looped_over(journal, reading)
+            or _is_used_only_under_an_option(journal, reading)
+        ):
             continue
         anchor, forward = place.nearest_in_project(), place.frame.forward
         is_handled = error and not {error, *_CATCH_ALL}.isdisjoint(catching)
@@ -114,6 +119,24 @@ def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
                 if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
                     return True
     return False
+
+
+def _is_used_only_under_an_option(journal: Journal, reading: ParameterRead) -> bool:
+    """Whether the parameters are handed to a helper that ignores them while the defaults hold."""
+
+    def is_read(value: Value) -> bool:
+        return value is reading.each or (type(value) is Sequence and value.reading is reading)
+
+    calls = [
+        call
+        for call in (() if reading.uses else journal.since(reading.time, Invocation))
+        if any(map(is_read, (*call.call.values(), callees.receiver(call))))
+    ]
+    if not any(call.place.is_followed for call in calls):
+        return False
+    uses: list[Event] = [call for call in calls if not call.place.is_followed]
+    uses += [op for op in journal.since(reading.time, Operation) if any(map(is_read, op.operands))]
+    return not any(journal.logic.can_happen(reading.guard, use.guard) for use in uses)
 
 
 def _is_only_looped_over(journal: Journal, reading: ParameterRead) -> bool:
