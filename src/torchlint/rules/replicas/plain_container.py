@@ -48,6 +48,7 @@ Unsafe: `nn.ModuleList` adds keys to `state_dict()`, so old checkpoints no longe
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 from torchlint.analysis.model.events import Invocation, Journal, Load, Store
 from torchlint.analysis.model.places import Place
@@ -103,7 +104,7 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
         is_hidden_on_purpose = (
             type(container) is Sequence
             and container.exact
-            and len(container.items) == 1
+            and not _holds_several(journal, container)
             and not any(_is_one_of_a_series(part, store) for part in held)
         )
         if held:
@@ -115,6 +116,11 @@ def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
     for container, store in forgotten:
         if (container, store) not in found:
             yield PlainContainer(store, container, None, False, False)
+
+
+def _holds_several(journal: Journal, container: Sequence) -> bool:
+    """An item that some runs replace is listed once for each case."""
+    return any(journal.logic.overlap(a, b) for (a, _), (b, _) in combinations(container.items, 2))
 
 
 def with_called_items(journal: Journal) -> set[Store]:
