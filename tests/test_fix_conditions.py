@@ -134,6 +134,26 @@ CASES = {
         net("return self.act(x)", CLIPPED, "for layer in Net().act: print(x := layer(x))"),
         net("return self.act(x)", CLIPPED, "print(Net().act(x))"),
     ),
+    "layers-run-through-a-variable": (
+        "TL101",
+        net("return self.act(x)", CLIPPED, "def f(net): body = net.act; return body[:2]"),
+        net("return self.act(x)", CLIPPED, "def f(net, body): net.act = body"),
+    ),
+    "layers-run-by-a-computed-name": (
+        "TL101",
+        net("return self.act(x)", CLIPPED, "def f(net, name): return list(getattr(net, name))"),
+        net("return self.act(x)", CLIPPED, "def f(net, name): return getattr(net, name)(x)"),
+    ),
+    "container-altered-by-a-computed-name": (
+        "TL301",
+        net(DTYPE, STACK, "def f(net, name): getattr(net, name).insert(0, nn.Flatten())"),
+        net(DTYPE, STACK, "def f(net): getattr(net, 'other').insert(0, nn.Flatten())"),
+    ),
+    "layers-found-by-a-walk": (
+        "TL101",
+        net("return self.act(x)", CLIPPED, "def f(net): return [m(x) for m in net.modules()]"),
+        net("return self.act(x)", CLIPPED, "def f(net): return list(net.parameters())"),
+    ),
     "attribute-of-a-tensor": (
         "TL101",
         (TAGGED.format("h.stage = 1"), ""),

@@ -38,6 +38,8 @@ REWRITERS = (
 LAYER_SEARCHES = frozenset(
     {"named_children", "named_modules", "get_submodule", "_modules", "getattr"}
 )
+# These hand out layers whatever they are called, so that code may run them one by one.
+LAYER_WALKS = ("children", "named_children", "modules", "named_modules", "get_submodule")
 # These set a layer or a parameter that no assignment names.
 PATH_SETTERS = ("set_submodule", "__setattr__", "__delattr__")
 # The functions and methods that leave the items of a Sequential or a ModuleList where they are.

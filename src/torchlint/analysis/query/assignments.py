@@ -60,6 +60,13 @@ def _targets(
             yield table.value, _spelled(target.index), value
 
 
+def name_read(node: nodes.Node) -> str | None:
+    """The attribute that an expression is, also through `getattr`. ANY_NAME if it is computed."""
+    if type(node) is nodes.Call and last_name(node.function) == "getattr" and node.arguments[1:]:
+        return _spelled(node.arguments[1].value)
+    return node.name if type(node) is nodes.Attribute else None
+
+
 def _spelled(name: nodes.Node) -> str:
     return str(name.value) if type(name) is nodes.Literal else ANY_NAME
 

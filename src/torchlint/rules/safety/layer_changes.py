@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from torchlint.analysis.model.values import Bound, Class, Function, Instance
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.assignments import Assignment, assignments, sources
+from torchlint.analysis.query.assignments import Assignment, assignments, name_read, sources
 from torchlint.analysis.query.parameter_paths import PathPart, is_fixed_call
 from torchlint.analysis.query.subclasses import subclasses
 from torchlint.ir import nodes
@@ -21,6 +21,7 @@ from torchlint.knowledge.layer_changes import (
     IDENTITY,
     ITERATORS,
     LAYER_SEARCHES,
+    LAYER_WALKS,
     OWN_PARAMETERS,
     PARAMETERS,
     PATH_SETTERS,
@@ -78,8 +79,11 @@ class LayerChanges:
 
     def may_be_taken_apart(self, layer: Instance) -> bool:
         """Whether a hook, or code that does more than call its container, may see its input."""
-        names = _container_names(layer)
-        return self.has_hooks or not all(self._is_only_read(n, _is_used_whole) for n in names)
+        return (
+            self.has_hooks
+            or any(self._around.files_with_attribute(name, "call") for name in LAYER_WALKS)
+            or not all(self._is_only_read(n, _is_used_whole) for n in _container_names(layer))
+        )
 
     def may_gain_a_parameter(self, steps: tuple[PathPart, ...]) -> bool:
         """Whether a module on the way may get one of its own, which precedes its children's."""
@@ -142,15 +146,17 @@ class LayerChanges:
 
     def _is_only_read(self, name: str, is_allowed: IsAllowed | None = None) -> bool:
         """Whether each container of this name is only set whole, called, indexed or looped over."""
-        for path in self._around.files_with_attribute(name, "read"):
+        # A computed name may be that of any layer, but is hardly that of torch's table of them.
+        names = (name,) if name == "_modules" else (name, ANY_NAME)
+        paths = {path for each in names for path in self._around.files_with_attribute(each, "read")}
+        for path in sorted(paths):
             module = self._project.module_at(path)
             if module is None:
                 return False
             parents = nodes.parents(module.ir)
             for node in parents:
-                if type(node) is nodes.Attribute and node.name == name:
-                    if not (is_allowed or _is_harmless)(node, parents):
-                        return False
+                if name_read(node) in names and not (is_allowed or _is_harmless)(node, parents):
+                    return False
         return True
 
     def _may_replace(self, step: PathPart, methods: list[nodes.Function]) -> bool:
@@ -213,9 +219,11 @@ def _is_harmless(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -
 def _is_used_whole(container: nodes.Node, parents: dict[nodes.Node, nodes.Node]) -> bool:
     match parent := parents[container]:
         case nodes.Attribute():
-            return parent.name not in ("children", "named_children", "_modules")
+            return parent.name != "_modules"
         case nodes.Argument():
             return last_name(getattr(parents[parent], "function", parent)) not in ITERATORS
+        case nodes.Assign():
+            return container in parent.targets
     return not isinstance(parent, nodes.Subscript | nodes.For | nodes.Clause | nodes.Starred)
 
 
