@@ -124,6 +124,11 @@ CASES = {
         (FIRST, "Net().gain = nn.Parameter(torch.ones(1))"),
         (FIRST, "Net().fc.bias = nn.Parameter(torch.ones(4))"),
     ),
+    "parameter-beside-new-values": (
+        "TL301",
+        (FIRST, "Net().fc.gain = nn.Parameter(torch.ones(4))"),
+        (FIRST, "Net().fc.bias.data = nn.Parameter(torch.ones(4))"),
+    ),
     "parameter-registered-outside": (
         "TL301",
         (FIRST, "Net().register_parameter('a', nn.Parameter())"),

@@ -94,8 +94,8 @@ class LayerChanges:
         paths = self._around.files_using(*PARAMETERS, kinds=("call",)) if owners else ()
         modules = filter(None, map(self._project.module_at, paths))
         made = [a for module in modules for a in assignments(module.ir.body) if _makes_parameter(a)]
-        # A store from outside under one of these names only replaces a parameter.
-        known = OWN_PARAMETERS.union(each.name for each in made if each.cls) - {ANY_NAME}
+        # A store from outside under one of these names only replaces a parameter, or its values.
+        known = {*OWN_PARAMETERS, "data", *(each.name for each in made if each.cls)} - {ANY_NAME}
         return any(not each.cls and each.name not in known for each in made)
 
     def _may_be_chosen(self, layer: Instance, parent: Instance) -> bool:
