@@ -119,6 +119,7 @@ def test_replica_error_proves_data_parallel(workspace):
     in_replica = f"Caught RuntimeError in replica 1 on device 1.\n{error}"
     assert workspace.run().codes == []
     assert workspace.run("--traceback", "-", stdin=in_replica).codes == ["TL305"]
+    assert workspace.run("--traceback", "-", stdin=error).codes == ["TL702"]
 
 
 def test_error_can_prove_an_old_torch(workspace):

@@ -69,7 +69,7 @@ class Diagnosis:
             settings,
             codes=self.codes | unchecked,
             target_torch=self.old_torch or settings.target_torch,
-            proven_subjects=(DEVICES, DATA_PARALLEL) if self.uses_data_parallel else (DEVICES,),
+            proven_subjects=(DATA_PARALLEL if self.uses_data_parallel else DEVICES,),
             ignore_noqa=True,
         )
 
