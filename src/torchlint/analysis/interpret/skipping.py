@@ -5,7 +5,7 @@ from functools import lru_cache
 from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Function, Instance, Unknown, options_of
+from torchlint.analysis.model.values import Class, Function, Instance, Unknown, options_of
 from torchlint.analysis.semantics import reflection
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -29,18 +29,31 @@ def allow_for_effects(m: Machine, function: Function, call: Call, result: Unknow
 def _forget_assigned(
     m: Machine, owner: Instance, function: nodes.Function, is_called: bool
 ) -> None:
-    """The function may go through the owner's methods, and call the owner if it is a layer."""
+    key = owner.cls, function, is_called
+    if key not in m.assignments:  # a model has many layers of each class
+        m.assignments[key] = _assigned(m, *key)
+    assigned = m.assignments[key]
+    for slot in list(owner.attributes):
+        if assigned is None or slot in assigned:
+            m.store(owner.attributes, slot, Unknown(doubtful=True, is_lost=True), owner.born)
+
+
+def _assigned(
+    m: Machine, cls: Class | None, function: nodes.Function, is_called: bool
+) -> set[str] | None:
+    """The attributes of an instance that a function may assign, or None for any.
+
+    It may go through the instance's methods, and call the instance if that is a layer.
+    """
     mentioned, assigned = map(set, _summary(function))
     pending = sorted(mentioned | {"forward"} if is_called else mentioned)
-    for name in pending if owner.cls else ():
-        if owner.cls and type(method := classes.find(m, owner.cls, name)) is Function:
+    for name in pending if cls else ():
+        if cls and type(method := classes.find(m, cls, name)) is Function:
             more, also_assigned = _summary(method.node)
             pending += sorted(more - mentioned)
             mentioned |= more
             assigned |= also_assigned
-    for slot in list(owner.attributes):
-        if slot in assigned or "setattr" in mentioned:
-            m.store(owner.attributes, slot, Unknown(doubtful=True, is_lost=True), owner.born)
+    return None if "setattr" in mentioned else assigned
 
 
 @lru_cache(maxsize=1024)

@@ -90,6 +90,7 @@ class Machine(ABC):
         self.visited: set[nodes.Function] = set()  # those that have run
         self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
         self.answers: dict[object, Unknown] = {}  # of functions that always give the same
+        self.assignments: dict[object, set[str] | None] = {}  # by calls that are not followed
         self._facts: dict[object, Guard] = {}
         self._externals: dict[str, External] = {}
 

@@ -154,6 +154,8 @@ def _collect(m: Machine, value: Value, guard: Guard, found: dict[Value, Guard]) 
         for inner, option in value.options:
             _collect(m, option, m.logic.both(guard, inner), found)
         return
+    if not isinstance(value, (Tensor, Instance, Unknown)):
+        return
     known = found.get(value, FALSE)
     if m.logic.implies(guard, known):
         return

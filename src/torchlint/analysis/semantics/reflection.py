@@ -28,14 +28,15 @@ def stands_for(value: Value) -> Instance | None:
 
 def parts(m: Machine, module: Instance, build: bool) -> Iterator[Instance]:
     """A module and all the modules in it."""
-    found = [module]
+    found, seen = [module], {module}
     for part in found:
         if build:
             m.build(part)
         yield part
         for _, member in networks.members(part):
             for _, child in options_of(member):
-                if type(child) is Instance and child.network and child not in found:
+                if type(child) is Instance and child.network and child not in seen:
+                    seen.add(child)
                     found.append(child)
 
 
