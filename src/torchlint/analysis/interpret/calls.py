@@ -177,10 +177,9 @@ def run(m: Machine, function: Function, call_: Call, receiver: Value | None) -> 
         follow = partial(_run, m, function, call_, receiver, is_forward)
         return summaries.run(m, function, call_, receiver, follow)
     layer = receiver if is_forward and type(receiver) is Instance else None
-    result = networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
-    if not m.budget.allows_call(m.frame.depth):
-        skipping.allow_for_effects(m, function, call_, result)
-    return result
+    if m.budget.allows_call(m.frame.depth):
+        return networks.opaque_call(m, function.node.name, call_.values(), call_.place, layer)
+    return skipping.skip(m, function, call_, layer)
 
 
 def _checkpointed(m: Machine, function: Function) -> Value | None:

@@ -6,13 +6,18 @@ from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Function, Instance, Unknown, options_of
-from torchlint.analysis.semantics import reflection
+from torchlint.analysis.semantics import networks, reflection
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 
 
-def allow_for_effects(m: Machine, function: Function, call: Call, result: Unknown) -> None:
-    """Forget the attributes that the function may assign, and doubt its result's graph."""
+def skip(
+    m: Machine, function: Function, call: Call, layer: Instance | None, is_tracked: bool = True
+) -> Unknown:
+    """An unknown result with a doubtful graph. What the function may assign is forgotten."""
+    result = Unknown(doubtful=True)
+    if is_tracked:
+        result = networks.opaque_call(m, function.node.name, call.values(), call.place, layer)
     result.is_lost = True
     for given in call.values():
         for owner in m.cases(options_of(given)):
@@ -24,6 +29,7 @@ def allow_for_effects(m: Machine, function: Function, call: Call, result: Unknow
             saved.guard = m.logic.both(saved.guard, doubt)
         if not names.GRAPH_CUTS.isdisjoint(_summary(function.node)[0]):
             result.tensor.history.needs_grad = m.logic.both(result.tensor.history.needs_grad, doubt)
+    return result
 
 
 def _forget_assigned(

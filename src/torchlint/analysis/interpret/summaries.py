@@ -45,9 +45,7 @@ def run(
     node, kind = function.node, None
     if m.budget.is_spent_elsewhere and _stays_elsewhere(m, function):
         m.budget.note("it runs too much code of other files")
-        unseen = networks.opaque_call(m, node.name, call.values(), call.place, _module(receiver))
-        skipping.allow_for_effects(m, function, call, unseen)
-        return unseen
+        return skipping.skip(m, function, call, _module(receiver))
     if node in m.file_budget.summaries or node in m.budget.summaries:
         kind = _kind(m, call, receiver)
         if summarised := _summarised(m, function, call, receiver, kind):
@@ -85,12 +83,7 @@ def _summarised(
         m.budget.note(f"it repeats a long call of `{function.node.name}`")
     elif of_plain.steps <= _SHARE_OF_PLAIN or not all(map(is_plain, call.values())):
         return None
-    result = Unknown(doubtful=True)
-    if with_tensors.is_tracked:
-        name = function.node.name
-        result = networks.opaque_call(m, name, call.values(), call.place, _module(receiver))
-    skipping.allow_for_effects(m, function, call, result)
-    return result
+    return skipping.skip(m, function, call, _module(receiver), with_tensors.is_tracked)
 
 
 def _module(receiver: Value | None) -> Instance | None:
