@@ -7,8 +7,9 @@ import pytest
 from tests.command.samples import FAULTY
 from torchlint.analysis.model import budget
 from torchlint.analysis.model.events import Write
+from torchlint.analysis.query.graph import Graph
 from torchlint.rules import registry
-from torchlint.rules.context import Finding
+from torchlint.rules.context import QUERY_STEPS, Finding
 
 LAYER = """
 class Net{n}(nn.Module):
@@ -103,6 +104,22 @@ def test_a_query_that_never_ends_is_cut_off_and_keeps_what_it_found(workspace, m
     assert sorted(workspace.run("--extend-select", "TL091").codes) == ["TL091", "TL101", "TL102"]
     # It may also be the first rule to need the entries.
     assert "cut short in 1 place" in workspace.run("--select", "TL102").err
+
+
+def test_a_write_in_every_block_of_a_deep_model_leaves_searches_for_the_others(
+    workspace, monkeypatch
+):
+    def costly(graph, *question):
+        graph.logic.spend(QUERY_STEPS // 5)
+        return search(graph, *question)
+
+    search = Graph._runs
+    monkeypatch.setattr(Graph, "_runs", costly)
+    block = "def block(y):\n    y = y.relu()\n    y += 1\n    return y\n"
+    deep = "for _ in range(3):\n    for _ in range(3):\n        y = block(y)\n"
+    first, last = "y = nn.Linear(4, 4)(data).exp()\ny *= 2\n", "y = y.tanh()\ny /= 2\n"
+    workspace.write("m.py", f"from torch import nn\n{block}{first}{deep}{last}y.sum().backward()")
+    assert workspace.run("--extend-select", "TL091").codes == ["TL091", *["TL101"] * 3]
 
 
 TRAINING = """import torch

@@ -1,21 +1,24 @@
 """What a rule is given, and what it gives back."""
 
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from torchlint.analysis.interpret.exports import meaning
-from torchlint.analysis.model.events import E, Journal
+from torchlint.analysis.model.events import E, Journal, Write
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Save
 from torchlint.analysis.plan.entries import analyse
-from torchlint.analysis.query.graph import Graph
+from torchlint.analysis.query.graph import Graph, Overwrite
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.runs import Happening, Runs
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Fact, Hold, Location
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor, Offer
@@ -26,6 +29,7 @@ from torchlint.rules.quotes import quoted
 
 # What one rule may do with one journal. A step is about what it costs to look at an event.
 QUERY_STEPS, QUERY_STEPS_PER_EVENT = 3_000_000, 50
+T = TypeVar("T")
 Subject = Place | nodes.Node
 
 
@@ -117,15 +121,28 @@ class Context(File):
         self._start_budget()
         return self.journal
 
-    @contextmanager
-    def budget(self) -> Iterator[None]:
-        """The budget of one rule, which ends the code inside when spent and counts a cut-off."""
+    def within_budget(self, query: "Callable[[Context], Iterable[T]]") -> list[T]:
+        """What a query gives before its budget is spent, which counts as a cut-off.
+
+        A rule that asks this of a part of its work gets a new budget for the rest.
+        """
+        stop_if_cancelled()
+        found: list[T] = []
+        outer = self._running_rule
         try:
             with ExitStack() as self._running_rule:
                 self._start_budget()
-                yield
+                for each in query(self):
+                    found.append(each)
         finally:
-            self._running_rule = None
+            self._running_rule = outer
+        self._start_budget()
+        return found
+
+    def overwrites(self, concerns: Callable[[Write, Save], bool]) -> list[Overwrite]:
+        """The overwrites of these saves that one budget finds, in order of time."""
+        found = self.within_budget(lambda _: self.graph.overwrites(concerns))
+        return sorted(found, key=lambda each: each.write.time)
 
     def _start_budget(self) -> None:
         """The entries run when a rule first needs them, and have budgets of their own."""

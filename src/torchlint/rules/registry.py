@@ -2,13 +2,12 @@
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torchlint import rules
 from torchlint.analysis.model.places import Place
-from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Candidate, Diagnostic, Fact, Related
 from torchlint.core.environment import Environment
 from torchlint.project.modules import LoadedModule, Project
@@ -31,7 +30,6 @@ RULES = {rule.code: rule for rule in sorted(_discover(), key=lambda rule: rule.c
 
 # A finding's code, its file and its offset there.
 Key = tuple[str, LoadedModule, int]
-T = TypeVar("T")
 
 
 class Outcome(NamedTuple):
@@ -72,7 +70,7 @@ def _run(
     recorded += program.reaches() if program else ()
     for rule in [*selected, cut_off.check]:
         try:
-            for finding in _within_budget(context, rule.check):
+            for finding in context.within_budget(rule.check) if rule.check else ():
                 key = rule.code, context.at(finding.node).module, finding.node.start
                 group = found.setdefault(key, [])
                 terms = tuple(finding.needs), tuple(finding.unless), finding.hold
@@ -80,9 +78,9 @@ def _run(
                     diagnostic = _diagnostic(context, rule, finding)
                     exposed = exposure.of(context, program, rule, finding)
                     group.append(Candidate(diagnostic, rule.replaces, *terms, exposed))
-            if rule.records in recorders:
+            if rule.records and rule.records in recorders:
                 recorders.remove(rule.records)
-                recorded += _within_budget(context, rule.records)
+                recorded += context.within_budget(rule.records)
         except (RecursionError, MemoryError):
             raise
         except Exception as error:
@@ -92,16 +90,6 @@ def _run(
             start = context.module.source.locate(0, 0)
             failures.append(Diagnostic(Cause.INTERNAL.value, message, start))
     return failures
-
-
-def _within_budget(context: Context, query: Callable[[Context], Iterable[T]] | None) -> list[T]:
-    """What a rule's query gives before its budget is spent."""
-    stop_if_cancelled()
-    found: list[T] = []
-    with context.budget():
-        for each in query(context) if query else ():
-            found.append(each)
-    return found
 
 
 def _diagnostic(context: Context, rule: Rule, finding: Finding) -> Diagnostic:

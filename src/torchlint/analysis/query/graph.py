@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, zip_longest
 
-from torchlint.analysis.model.events import Backward, Journal, Segment, Store, Write
+from torchlint.analysis.model.events import Backward, Journal, Segment, Store, Write, grouped
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import (
@@ -18,6 +19,7 @@ from torchlint.analysis.model.reach import (
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.evidence import certain_parents, is_freed
+from torchlint.ir import nodes
 
 _CHEAP_WALK = 1000  # conjunctions, and two more for each node
 
@@ -44,6 +46,12 @@ class Reuse:
 
 def failing_runs(logic: Logic, overwrites: list[Overwrite]) -> Guard:
     return logic.any_of(logic.both(found.write.guard, found.condition) for found in overwrites)
+
+
+def _code_of(write: Write) -> tuple[nodes.Node, nodes.Node | None]:
+    """A write and the call that led to it, since a helper or a layer writes for its caller."""
+    caller = write.place.frame.called_at
+    return write.place.node, caller.node if caller else None
 
 
 class Graph:
@@ -106,16 +114,20 @@ class Graph:
         """The outermost checkpoint that was running."""
         return next((s for s in self.journal.around(Segment, time) if s.holds(time)), None)
 
-    @cached_property
-    def overwrites(self) -> list[Overwrite]:
-        found: list[Overwrite] = []
-        for write in self.journal.all(Write):
-            saves = [save for save in write.tensor.storage.saves if save.time < write.time]
+    def overwrites(self, concerns: Callable[[Write, Save], bool]) -> Iterator[Overwrite]:
+        """The overwrites of these saves, in an order that makes the most of a budget.
+
+        In a large model each takes a search from the backward to the save. So every piece of code
+        has its turn before any has a second, and the latest executions, which cost least, go first.
+        """
+        by_code = grouped(reversed(self.journal.all(Write)), _code_of)
+        for write in filter(None, chain(*zip_longest(*by_code.values()))):
+            saves = write.tensor.storage.saves
+            saves = [save for save in saves if save.time < write.time and concerns(write, save)]
             backwards = list(self.backwards_after(write.time, write.guard)) if saves else []
             for save in saves if backwards else ():
                 if self.logic.overlap(save.guard, write.guard):
-                    found += self._overwrites(write, save, backwards)
-        return found
+                    yield from self._overwrites(write, save, backwards)
 
     def _overwrites(
         self, write: Write, save: Save, backwards: list[Backward]

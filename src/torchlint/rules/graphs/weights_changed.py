@@ -52,9 +52,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
-from torchlint.analysis.model.events import Backward, Invocation
+from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Builtin
+from torchlint.analysis.model.values import Bound, Builtin, Save
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.evidence import parents_in_sight
 from torchlint.analysis.query.graph import Graph, Overwrite, failing_runs
@@ -84,7 +84,7 @@ def _reuses(context: Context) -> Iterator[Fact]:
 
 @rule("TL103", "weights-changed-before-backward", __doc__, errors=(MODIFIED,), records=_reuses)
 def check(context: Context) -> Iterator[Finding]:
-    for change in weight_changes(context.graph):
+    for change in _weight_changes(context):
         found = change.overwrite
         backward = None if found.backward.kind == "assumed" else found.backward.place
         later = f"the backward on {context.line(backward)}" if backward else "backward()"
@@ -106,15 +106,17 @@ def check(context: Context) -> Iterator[Finding]:
         )
 
 
-def weight_changes(graph: Graph) -> Iterator[WeightChange]:
+def _is_to_parameter(write: Write, _: Save) -> bool:
+    return write.tensor.storage.role == "parameter" and not (write.grad and write.on_leaf)
+
+
+def _weight_changes(context: Context) -> Iterator[WeightChange]:
     """Writes to parameters between a forward pass and its backward, in every run that has both."""
-    logic = graph.logic
+    graph, logic = context.graph, context.journal.logic
     in_sight = cache(lambda backward: graph.walk(backward.roots, parents_in_sight))
     groups: dict[tuple[Place, Backward], list[tuple[Place, Overwrite]]] = defaultdict(list)
-    for found in graph.overwrites:
+    for found in context.overwrites(_is_to_parameter):
         write, saver = found.write, found.saver
-        if write.tensor.storage.role != "parameter" or (write.grad and write.on_leaf):
-            continue
         if saver.in_constructor or _is_freed(graph, found):
             continue  # the graph's age is the cause
         if found.save.node not in in_sight(found.backward):

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from torchlint.analysis.model.events import Backward, Invocation
+from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Save
-from torchlint.analysis.query.graph import Graph, Overwrite, failing_runs
+from torchlint.analysis.query.graph import Overwrite, failing_runs
 from torchlint.core.diagnostics import Fact, Fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
@@ -39,7 +39,7 @@ def calls_without_grad(context: Context) -> list[Fact]:
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
-    for site in invalidating_writes(context.graph, concerns):
+    for site in _invalidating_writes(context, concerns):
         first = site.overwrites[0]
         operation, what = operation_name(first.save.node.operation), "it"
         if first.save.role == "result":
@@ -86,19 +86,23 @@ def _fixes(context: Context, site: InvalidatingWrite) -> Iterator[Fix | None]:
     yield copy_first(context, site.place, [found.save for found in site.overwrites])
 
 
-def invalidating_writes(graph: Graph, concerns: Callable[[Save], bool]) -> list[InvalidatingWrite]:
-    """The writes to activations that do not raise at once."""
-    logic = graph.logic
+def _is_to_activation(write: Write) -> bool:
+    """Whether a write is to no parameter, and does not raise at once."""
+    is_forbidden = write.grad and (write.on_leaf or (write.tensor.restriction and write.is_tracked))
+    return not is_forbidden and write.tensor.storage.role != "parameter"
+
+
+def _invalidating_writes(
+    context: Context, concerns: Callable[[Save], bool]
+) -> list[InvalidatingWrite]:
+    logic = context.journal.logic
     groups: dict[tuple[Place, Backward], list[Overwrite]] = defaultdict(list)
-    for found in graph.overwrites:
-        write = found.write
-        is_forbidden = write.grad and (
-            write.on_leaf or (write.tensor.restriction and write.is_tracked)
-        )
-        if concerns(found.save) and not is_forbidden and write.tensor.storage.role != "parameter":
-            anchor = write.place.beside(found.saver)
-            if anchor.in_project:
-                groups[anchor, found.backward].append(found)
+    for found in context.overwrites(
+        lambda write, save: concerns(save) and _is_to_activation(write)
+    ):
+        anchor = found.write.place.beside(found.saver)
+        if anchor.in_project:
+            groups[anchor, found.backward].append(found)
 
     optional = {
         anchor.node
