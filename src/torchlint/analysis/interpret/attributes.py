@@ -150,11 +150,10 @@ def own_attribute(m: Machine, owner: Instance, name: str) -> Value | None:
 def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Value:
     if owner in m.contexts and name in ("saved_tensors", "saved_variables"):
         return functions.unpack(m, owner, node)
-    if name == "__dict__" and (m.in_own_code or not m.frame.constructor):
-        reflection.doubt_state(m, owner)
     if name == "__dict__" and name not in owner.attributes:
         table = owner.attributes[name] = Unknown(parent=owner, name=name)
         table.members["update"] = _bound_model(m, reflection.UPDATE_ATTRIBUTES, owner, node)
+        table.members["get"] = _bound_model(m, "builtins.getattr", owner, node)
     if name == "__class__":
         return owner.cls or m.external(owner.layer)
     # A method needs no constructor to run, unless the instance replaces it.

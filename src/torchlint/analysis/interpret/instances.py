@@ -79,12 +79,9 @@ def _construct(m: Machine, instance: Instance, grad: int) -> int:
             instance.children = Mapping(dict(table.slots), m.path, m.tick(), table.exact)
         elif constructor is None and not instance.network:
             _set_fields(m, instance, cls, call_)
-            bases = classes.library_bases(m, cls)
-            # A dataclass that is a dict too copies its fields there, by names that are not known.
-            is_plain_dataclass = _is_dataclass(cls) and _DICTS.isdisjoint(bases)
-            if DATA_LOADER in bases:
+            if DATA_LOADER in classes.library_bases(m, cls):
                 loaders.initialize(m, call_.passing([instance, *call_.positional]))
-            elif is_plain_dataclass and classes.find(m, cls, "__post_init__"):
+            elif _is_dataclass(cls) and classes.find(m, cls, "__post_init__"):
                 m.call_method(instance, "__post_init__", call_.of())
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)

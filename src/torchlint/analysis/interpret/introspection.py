@@ -160,6 +160,7 @@ def _update_attributes(m: Machine, call: Call) -> Value:
     collections.call_method(m, table, "update", call.passing(call.positional[1:]))
     if type(owner) is Instance:
         if not table.exact:
+            reflection.doubt_state(m, owner.attributes["__dict__"])
             _open_settings(owner)
         for guard, key, value in containers.pairs(m, table):
             for name in m.cases([(guard, key_of(key))] if type(key) is Const else []):

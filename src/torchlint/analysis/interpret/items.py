@@ -122,6 +122,7 @@ def _is_tensor_index(m: Machine, key: Value) -> bool:
 
 
 def _of_unknown(m: Machine, owner: Unknown, key: Value, place: Place) -> Value:
+    reflection.doubt_state(m, owner)
     if owner.kind:
         is_number = owner.kind == "shape" and type(key) is not Slice
         part = Unknown("number" if is_number else owner.kind, doubtful=owner.doubtful)
@@ -145,6 +146,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
+        reflection.doubt_state(m, owner)
         is_tensor = owner.tensor and (owner.tensor.storage.is_tensor or owner.tensor.storage.role)
         if _is_tensor_index(m, key) or (is_tensor and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)

@@ -121,6 +121,7 @@ def update(m: Machine, mapping: Mapping, source: Value, node: nodes.Node) -> Non
         mapping.exact &= source.exact and len(pairs) == len(source.items)
     else:
         if source is not NONE:
+            reflection.doubt_state(m, source)
             containers.set_value(m, mapping, source, source)
         return
     for key, value in m.cases((guard, (key, value)) for guard, key, value in pairs):

@@ -127,6 +127,7 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         return receiver.members.setdefault(question, answer)
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
+    reflection.doubt_state(m, receiver)
     if whole := reflection.stands_for(receiver):
         for part in reflection.parts(m, whole, build=False):
             if part.cls and type(m.class_member(part.cls, name)) is Function:

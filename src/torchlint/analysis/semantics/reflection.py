@@ -46,8 +46,14 @@ def doubt(m: Machine, slots: dict[object, Value], name: object, instead: Value) 
     slots[name] = m.merge([(changed, instead), (m.logic.negate(changed), slots[name])])
 
 
-def doubt_state(m: Machine, owner: Instance) -> None:
-    """After `vars(owner)` or `owner.__dict__`, any tensor or container may have been replaced."""
+def doubt_state(m: Machine, table: Value) -> None:
+    """Code that may change an object's `__dict__`, or a value in it, puts its state in doubt.
+
+    A constructor in another file is taken to copy settings.
+    """
+    owner = table.parent if type(table) is Unknown and table.name == "__dict__" else None
+    if type(owner) is not Instance or (m.frame.constructor and not m.in_own_code):
+        return
     m.build(owner)
     for name, value in list(owner.attributes.items()):
         for _, option in options_of(value):
