@@ -33,6 +33,11 @@ OF_LISTS = frozenset(f"numpy.{name}" for name in (
     "sum", "mean", "average", "std", "median", "max", "min", "stack", "concatenate", "vstack",
     "hstack",
 ))  # fmt: skip
+# These make an array of each of their two operands.
+COMPARISONS = frozenset(f"numpy.{name}" for name in (
+    "allclose", "isclose", "testing.assert_allclose", "testing.assert_array_equal",
+    "testing.assert_almost_equal", "testing.assert_array_almost_equal",
+))  # fmt: skip
 ARRAY = re.compile(r"numpy\.(as)?array(\.(copy|astype|reshape|transpose))*")
 _DRAWS = ("rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform")
 # NumPy's functions that give float64, each with the position of its `dtype`.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torchlint.analysis.model.events import Event
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.placement import Placement
-from torchlint.analysis.model.values import GraphNode, Tensor
+from torchlint.analysis.model.values import GraphNode, Tensor, Value
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -22,6 +22,7 @@ class Mixture(Event):
 class Conversion(Event):
     """A tensor becomes a NumPy array."""
 
+    value: Value
     placement: Placement
     node: GraphNode | None
     tracked: Guard  # it requires grad, and grad is on

@@ -5,7 +5,7 @@ from functools import partial
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Call, Place
-from torchlint.analysis.model.values import NONE, Sequence, Unknown, Value, options_of
+from torchlint.analysis.model.values import Sequence, Unknown, Value, options_of
 from torchlint.analysis.semantics import placements
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import placement as facts
@@ -26,14 +26,7 @@ def note_conversion(
             if not m.possible(placement.device_if) or (is_item and not _is_tensor(option)):
                 placement = placement._replace(device="")
             m.journal.add(
-                Conversion(
-                    place,
-                    m.path,
-                    m.clock,
-                    placement,
-                    history.node,
-                    tracked,
-                )
+                Conversion(place, m.path, m.clock, option, placement, history.node, tracked)
             )
 
 
@@ -44,14 +37,14 @@ def _is_tensor(value: Value) -> bool:
 
 
 def _convert(name: str, m: Machine, call: Call) -> Value:
-    first = call.get(0) or NONE
-    # The others pass a lone tensor on to its own method.
-    for option in m.cases(options_of(first) if m.frame.in_project else []):
-        if type(option) is Sequence or (name in facts.TO_ARRAY and _is_tensor(option)):
+    given = call.positional[: 2 if name in facts.COMPARISONS else 1] if m.frame.in_project else []
+    for option in m.cases(option for value in given for option in options_of(value)):
+        # A reduction passes a lone tensor on to its own method.
+        if type(option) is Sequence or (name not in facts.OF_LISTS and _is_tensor(option)):
             note_conversion(m, option, call.place, within=True)
     doubtful = any(type(value) is Unknown and value.doubtful for value in call.positional)
     return Unknown(origin=name, call=call, doubtful=doubtful)
 
 
-for _name in facts.TO_ARRAY | facts.OF_LISTS:
+for _name in facts.TO_ARRAY | facts.OF_LISTS | facts.COMPARISONS:
     models(_name)(partial(_convert, _name))

@@ -1,7 +1,8 @@
 """A tensor that requires grad becomes a NumPy array while grad is on.
 
-The rule covers `.numpy()`, `np.array` and `np.asarray`, and NumPy's reductions of a list of
-tensors, such as `np.mean(losses)`. `model.eval()` does not turn grad off.
+The rule covers `.numpy()`, `np.array` and `np.asarray`, comparisons such as `np.allclose`, and
+NumPy's reductions of a list of tensors, such as `np.mean(losses)`. `model.eval()` does not turn
+grad off.
 
 ## Error
 
@@ -48,12 +49,13 @@ _ERROR = r"numpy\(\) on (Tensor|Variable) that requires grad"
 
 @rule("TL108", "graph-to-numpy", __doc__, fix="safe", errors=(_ERROR,))
 def check(context: Context) -> Iterator[Finding]:
-    for event in conversions.of_tracked(context.journal):
+    faulty = list(conversions.of_tracked(context.journal))
+    for event in faulty:
         yield Finding(
             event.place.node,
             f"{context.quote(event.place)} gets a tensor that requires grad, so it "
             f"{context.raises(event, event.place)}; call .detach() first, or compute it under "
             "torch.no_grad()",
             [(event.node.place if event.node else None, "computed with grad on")],
-            partial(call_first, context, event.place, "detach", safe=True),
+            partial(call_first, context, event.place, faulty, "detach", safe=True),
         )

@@ -49,14 +49,15 @@ from torchlint.rules.to_numpy import call_first
 
 @rule("TL707", "bfloat16-to-numpy", __doc__, fix="unsafe", errors=("ScalarType BFloat16",))
 def check(context: Context) -> Iterator[Finding]:
-    for event, cause in in_bfloat16(context.journal):
+    faulty = dict(in_bfloat16(context.journal))
+    for event, cause in faulty.items():
         yield Finding(
             event.place.node,
             f"{context.quote(event.place)} will raise, as {context.quote(cause)} "
             f"({context.line(cause)}) makes the tensor bfloat16, which NumPy lacks; call .float() "
             "first",
             [(cause, "bfloat16 from here")],
-            call_first(context, event.place, "float", safe=False),
+            call_first(context, event.place, faulty, "float", safe=False),
         )
 
 

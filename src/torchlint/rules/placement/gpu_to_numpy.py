@@ -1,7 +1,7 @@
 """A tensor that may be on a GPU becomes a NumPy array.
 
-NumPy reads only the CPU's memory. The rule covers `.numpy()`, `np.array` and `np.asarray`, and
-NumPy's reductions of a list of tensors. A report is
+NumPy reads only the CPU's memory. The rule covers `.numpy()`, `np.array` and `np.asarray`,
+comparisons such as `np.allclose`, and NumPy's reductions of a list of tensors. A report is
 [held back](../configuration.md#findings-that-are-held-back) if a test makes the move, or if the
 function that makes it has returned and no program is seen to run into the error.
 
@@ -57,13 +57,14 @@ from torchlint.rules.to_numpy import call_first
 
 @rule("TL704", "gpu-tensor-to-numpy", __doc__, fix="safe", errors=(r"device type tensor to numpy",))
 def check(context: Context) -> Iterator[Finding]:
-    for event, move in on_gpu(context.journal):
+    faulty = dict(on_gpu(context.journal))
+    for event, move in faulty.items():
         yield Finding(
             event.place.node,
             f"{context.quote(event.place)} will raise on a GPU, as it gets a tensor on the device "
             f"that {context.line(move)} chose; call .cpu() first",
             [(move, "moved here")],
-            partial(call_first, context, event.place, "cpu", safe=True),
+            partial(call_first, context, event.place, faulty, "cpu", safe=True),
             programs.unless_certain(move, event.place),
         )
 
