@@ -218,7 +218,10 @@ def _decorated(m: Machine, function: Function) -> Function:
             with scopes.in_frame(
                 m, Frame(function.scope, True, depth=m.frame.depth), function.scope.born
             ):
-                wrapper = call(m, m.evaluate(written), Call(m.here(written), [bare], {}))
+                decorator = m.evaluate(written)
+                if type(decorator) is Function and following.returns_its_argument(decorator.node):
+                    return function  # a registry runs it when that is asked for the function
+                wrapper = call(m, decorator, Call(m.here(written), [bare], {}))
             if type(wrapper) is Function and wrapper is not bare:
                 function.wrapper = wrapper
     return function.wrapper

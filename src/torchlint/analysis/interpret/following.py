@@ -74,6 +74,20 @@ def _last_calls(function: nodes.Function) -> set[nodes.Node | None]:
     return found
 
 
+@lru_cache(maxsize=64)
+def returns_its_argument(function: nodes.Function) -> bool:
+    """Whether a function returns nothing but its first parameter, which it never rebinds."""
+    if not function.parameters:
+        return False
+    name, code = function.parameters[0].name, list(nodes.walk(*function.body))
+    targets = (target for node in code if type(node) is nodes.Assign for target in node.targets)
+    return name not in nodes.bound_by(*targets) and all(
+        type(node.value) is nodes.Name and node.value.name == name
+        for node in code
+        if type(node) is nodes.Return
+    )
+
+
 def _keeps_books(m: Machine, function: Function) -> bool:
     """A library's loading, logging and caching is entered, but not followed any further."""
     paths = m.frame.scope.module.source.path, function.scope.module.source.path

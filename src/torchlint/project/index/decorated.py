@@ -22,6 +22,6 @@ def registered_names(text: str) -> Iterator[str]:
         yield from re.findall(r"""["'](\w+)["']""", decorators)
 
 
-@lru_cache(maxsize=32)  # a file is asked about each name that it registers
+@lru_cache(maxsize=256)  # a file is asked about each name that it holds
 def _definitions(text: str) -> list[tuple[str, str]]:
     return _DEFINITION.findall(text)
