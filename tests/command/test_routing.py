@@ -103,6 +103,24 @@ def test_a_star_import_does_not_make_a_file_the_home_of_what_it_imports(workspac
     assert analysed == ["lib/ops.py"]
 
 
+def test_a_package_passes_on_what_it_only_imports_if_it_looks_names_up(workspace, analysed):
+    workspace.write("lib/ops.py", HELPER)
+    workspace.write("neighbour.py", "import lib\nprint(lib.find('squash'))\n")
+    for result, users in ("2", []), ("globals()[name]", ["neighbour.py"]):
+        package = f"from .ops import squash\n\ndef find(name):\n    return {result}\n"
+        workspace.write("lib/__init__.py", package)
+        analysed.clear()
+        workspace.run("--no-cache", "lib/ops.py")
+        assert sorted(analysed) == ["lib/__init__.py", "lib/ops.py", *users]
+
+
+def test_a_caller_may_reach_a_file_under_another_name(workspace):
+    workspace.write("ops.py", HELPER.replace("squash", "impl"))
+    workspace.write("passes.py", "from ops import impl as squash\n")
+    workspace.write("main.py", SCRIPT.format("passes"))
+    assert workspace.run("ops.py").codes == ["TL101"]
+
+
 def test_a_caller_may_reach_a_file_through_a_variable(workspace):
     workspace.write("ops.py", HELPER.replace("squash", "impl") + "squash = [impl][0]\n")
     workspace.write("passes.py", "from ops import squash\n")
@@ -117,14 +135,14 @@ def test_scripts_past_the_limit_are_counted(workspace, monkeypatch):
     workspace.write("lib/sizes.py", "def width():\n    return 2\n")
     for name in "abc":
         workspace.write(f"{name}.py", "import lib\nif __name__ == '__main__':\n    lib.width()\n")
-    assert "2 left out" in workspace.run("--select=TL091", "lib/ops.py").out
+    assert "not every file" in workspace.run("--select=TL091", "lib/ops.py").out
 
 
 def test_direct_users_run_first_and_those_past_the_limit_are_counted(program, monkeypatch):
     program.write("a.py", "import main\n\nprint(main)\n")
     monkeypatch.setattr(callers, "MOST_USERS_BYTES", len(SCRIPT.format("ops")))
     outcome = program.run("--extend-select=TL091", "ops.py")
-    assert sorted(outcome.codes) == ["TL091", "TL101"] and "1 left out" in outcome.out
+    assert sorted(outcome.codes) == ["TL091", "TL101"] and "not every file" in outcome.out
 
 
 def test_a_save_in_another_project_has_no_bearing_on_a_load(workspace):

@@ -31,7 +31,7 @@ from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collection_paused
 from torchlint.source.suppression import Suppressions
 
-_LEFT_OUT = "not every file that may use this one was run ({} left out); check their folders too"
+_LEFT_OUT = "not every file that may use this one was run; check their folders too"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,7 @@ class Batch:
 
     files: list[File]
     jobs: dict[str, Job] = field(default_factory=dict)  # by path: theirs, and their callers'
-    left_out: int = 0  # how many callers are past the limit
+    is_cut_off: bool = False  # some callers are past the limits
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,7 @@ class Checker:
             callers = project.callers(sources)
             sources += filter(None, map(project.read_source, callers.paths))
             batch.jobs = {source.path: replace(job, source=source) for source in sources}
-            batch.left_out = len(callers.left_out)
+            batch.is_cut_off = bool(callers.left_out)
         return list(found.values())
 
     def fix(self, routed: Routed) -> Report:
@@ -179,8 +179,8 @@ def route(file: File, batch: Batch, routes: Routes, is_whole: bool = True) -> Ro
     """`is_whole` is whether every job of the batch has run."""
     source, settings = file.job.source, file.target.settings
     found = routes.to(source, settings.codes, is_whole)
-    if batch.left_out and file is batch.files[0]:
-        found.append(Diagnostic(CUT_OFF, _LEFT_OUT.format(batch.left_out), source.locate(0, 0)))
+    if batch.is_cut_off and file is batch.files[0]:
+        found.append(Diagnostic(CUT_OFF, _LEFT_OUT, source.locate(0, 0)))
     own = routes.analyses.get(source.path)
     return Routed(
         replace(file, job=batch.jobs[source.path]),

@@ -38,6 +38,7 @@ IMPORTED_BY_TORCH = frozenset(
     tarfile tempfile textwrap threading time timeit token tokenize traceback types typing
     unicodedata unittest urllib uuid warnings weakref zipfile zlib""".split()  # noqa: SIM905
 )
+MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
 
 
 # The importer's path, and the name and level in `from {"." * level}{name} import ...`.

@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from torchlint.ir import nodes
+from torchlint.project.imports import MOST_STAR_IMPORTS
 from torchlint.project.modules import LoadedModule, Project
 
-MOST_STAR_IMPORTS = 24  # a package with more is an index of a whole library
 Definitions = dict[str, list[nodes.Node]]
 _module_definitions: WeakKeyDictionary[LoadedModule, Definitions] = WeakKeyDictionary()
 

@@ -25,6 +25,7 @@ from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 from torchlint.knowledge.libraries import unread_name
 from torchlint.knowledge.training import BUILT_ON_TORCH
+from torchlint.project.imports import MOST_STAR_IMPORTS
 from torchlint.project.modules import LoadedModule
 
 _BUILTINS = frozenset(dir(builtins))
@@ -74,7 +75,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
 def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
     definitions = scope.definitions or {}
     stars = exports.star_imports(definitions, name)
-    if len(definitions["*"]) > exports.MOST_STAR_IMPORTS and not name.startswith("_"):
+    if len(definitions["*"]) > MOST_STAR_IMPORTS and not name.startswith("_"):
         m.budget.note(f"`{name}` lies behind too many star imports")
     if not stars or (name, "*") in scope.variables:
         return None

@@ -9,7 +9,8 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from math import inf
 from typing import NamedTuple
 
 from torchlint.core.cancellation import stop_if_cancelled
@@ -140,18 +141,24 @@ class Index:
                             pending.append(variable)
         return found
 
-    def meanings(self, path: str, chain: str, is_import: bool = False) -> set[Meaning]:
-        """All that a name passes through, as one module takes it from the next."""
-        pending = list(self._imported(path, chain) if is_import else self._inside(path, chain))
+    def meanings(
+        self, path: str, chain: str, is_import: bool = False, most_stars: float = inf
+    ) -> set[Meaning]:
+        """All that a name passes through, as one module takes it from the next.
+
+        The star imports of a module that has more than `most_stars` are left out.
+        """
+        inside = partial(self._inside, most_stars)
+        pending = list(self._imported(path, chain) if is_import else inside(path, chain))
         found = set(pending)
         for home, name in pending:
             if home and name and name.count(".") < MOST_PARTS:
-                further = set(self._inside(home, name)) - found
+                further = set(inside(home, name)) - found
                 found |= further
                 pending += further
         return found
 
-    def _inside(self, path: str, chain: str) -> Iterator[Meaning]:
+    def _inside(self, most_stars: float, path: str, chain: str) -> Iterator[Meaning]:
         root, dot, rest = chain.partition(".")
         if root == ANY_NAME or not (path in self.holding(root) or path in self.holding(STAR)):
             return
@@ -161,7 +168,8 @@ class Index:
         if root in outline.definitions:
             yield Meaning(path, chain)
         elif root not in outline.bindings:
-            for star in outline.bindings.get(ANY_NAME, ()):
+            stars = outline.bindings.get(ANY_NAME, ())
+            for star in stars if len(stars) <= most_stars else ():
                 found = self._imported(path, star.removesuffix(ANY_NAME) + chain)
                 # Not the packages on the way: their own star imports would lengthen it forever.
                 yield from (m for m in found if not m.path or len(m.name) <= len(chain))

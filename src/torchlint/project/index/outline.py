@@ -30,8 +30,9 @@ class Outline:
     definitions: list[str] = field(default_factory=list)  # of functions and classes
     attributes: dict[AttributeKind, list[str]] = field(default_factory=dict)
     variables: list[str] = field(default_factory=list)  # that are read
-    assigned: list[str] = field(default_factory=list)  # variables
+    top_level: list[str] = field(default_factory=list)  # the names that it defines or assigns there
     has_main_guard: bool = False
+    looks_up: bool = False  # it reads an item or an attribute under a computed name
 
     @property
     def imports(self) -> list[str]:

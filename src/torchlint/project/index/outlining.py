@@ -22,6 +22,7 @@ BY_NAME: dict[str, UseKind] = {
 }
 # Tables of attributes, so that a store to an item is a store to an attribute.
 TABLES = frozenset({"_modules", "_parameters", "_buffers", "__dict__"})
+LOOK_UPS = frozenset({"getattr", "eval", "get", "items", "values"})
 LEAVES = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
 
 
@@ -47,8 +48,9 @@ class _Reader:
         self._definitions: set[str] = set()
         self._attributes: dict[AttributeKind, set[str]] = defaultdict(set)
         self._variables: set[str] = set()
-        self._assigned: set[str] = set()
-        self._has_main_guard = False
+        self._top_level: set[str] = set()
+        self._depth = 0  # how many functions and classes are around
+        self._has_main_guard = self._looks_up = False
         # The name of the own object, in a method.
         self._receiver: str | None = None
 
@@ -71,8 +73,9 @@ class _Reader:
             sorted(self._definitions),
             {kind: sorted(names) for kind, names in self._attributes.items()},
             sorted(self._variables),
-            sorted(self._assigned),
+            sorted(self._top_level),
             self._has_main_guard,
+            self._looks_up or not LOOK_UPS.isdisjoint(self._variables | self._attributes["call"]),
         )
 
     def read(self, node: ast.AST, kind: UseKind = "read", keywords: Keywords = ()) -> None:
@@ -85,9 +88,11 @@ class _Reader:
         elif isinstance(node, ast.ClassDef):
             self._class(node)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            self._definitions.add(node.name)
+            self._define(node.name)
             self._read_all(node.decorator_list, "call")
+            self._depth += 1
             self._read_all([node.args, *node.body])
+            self._depth -= 1
             self._read_all([node.returns], "test")
         elif isinstance(node, ast.arg):
             self._read_all([node.annotation], "test")
@@ -110,6 +115,7 @@ class _Reader:
                 self.read(node, kind)
 
     def _note(self, node: ast.AST) -> None:
+        self._looks_up |= isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
         match node:
             case ast.Assign(targets=[ast.Name(id=variable)], value=value):
                 choices = (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
@@ -117,13 +123,15 @@ class _Reader:
             case ast.Subscript(value=ast.Attribute(value=owner, attr=table), slice=key):
                 if table in TABLES and not isinstance(node.ctx, ast.Load):
                     self._by_name(owner, key, "assign")
+            case ast.Global(names=names):
+                self._top_level.update(names)
             case ast.Compare(left=ast.Name(id="__name__"), comparators=[ast.Constant("__main__")]):
                 self._has_main_guard = True
 
     def _chain(self, node: ast.Name | ast.Attribute, kind: UseKind, keywords: Keywords) -> None:
         if not isinstance(node.ctx, ast.Load):
             if isinstance(node, ast.Name):
-                self._assigned.add(node.id)
+                self._top_level.update(() if self._depth else [node.id])
                 return
             kind = "assign"
         part: ast.expr = node
@@ -182,16 +190,22 @@ class _Reader:
 
     def _class(self, node: ast.ClassDef) -> None:
         bases = [base.value if isinstance(base, ast.Subscript) else base for base in node.bases]
-        self._definitions.add(node.name)
+        self._define(node.name)
         self._classes.append((node.name, list(filter(None, map(_dotted, bases)))))
         self._read_all(bases, "subclass")
         self._read_all(node.decorator_list, "call")
         self._read_all(node.keywords)
         outer = self._receiver
+        self._depth += 1
         for member in node.body:
             self._receiver = _receiver(member)
             self.read(member)
         self._receiver = outer
+        self._depth -= 1
+
+    def _define(self, name: str) -> None:
+        self._definitions.add(name)
+        self._top_level.update(() if self._depth else [name])
 
 
 def _receiver(member: ast.stmt) -> str | None:

@@ -13,8 +13,15 @@ from torchlint.project.store import digest
 # The word of a text that may hold a star import.
 STAR = "*"
 STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
+_IMPORT = re.compile(r"(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]*(?:\([^)]*\)|(?:\\\s+|[^\r\n])*)")
 SEPARATORS = (string.punctuation.replace("_", "") + string.whitespace).encode()
 TO_SPACES = bytes.maketrans(SEPARATORS, b" " * len(SEPARATORS))
+
+
+def imported_words(text: str) -> set[str]:
+    """The words in what look like import statements, without parsing. Star imports are left out."""
+    statements = (statement for statement in _IMPORT.findall(text) if "*" not in statement)
+    return set(re.findall(r"\w+", " ".join(statements)))
 
 
 def words_in(code: bytes) -> set[bytes]:
