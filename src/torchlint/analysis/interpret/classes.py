@@ -35,6 +35,9 @@ _CALLABLES: dict[type[Value], str] = {
 }
 _NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
 _NEVER_MOVED = ("numpy.", "builtins.list", "builtins.str")
+_TENSOR_SUBCLASSES = frozenset(
+    f"torch.nn.{name}" for name in ("Parameter", "UninitializedParameter", "UninitializedBuffer")
+)
 _PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
 
@@ -189,7 +192,10 @@ def is_instance(m: Machine, value: Value, kinds: Value) -> Guard:
         return TRUE if answer else FALSE
     usual = settled(m, value)
     default = _answer(m, usual, kinds) if usual is not value else None
-    return ask(m, value, ("isinstance", kinds), default)
+    holds = ask(m, value, ("isinstance", kinds), default)
+    if type(kinds) is External and kinds.name in _TENSOR_SUBCLASSES:
+        return m.logic.both(holds, is_instance(m, value, m.external("torch.Tensor")))
+    return holds
 
 
 def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
@@ -213,7 +219,7 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
         is_whole_leaf = tensor.history.is_leaf and not tensor.is_view
         if name == "torch.nn.Parameter" and tensor.storage.role == "parameter" and is_whole_leaf:
             return True
-        if name == "torch.nn.Parameter" or name.startswith("torch.nn.Uninitialized"):
+        if name in _TENSOR_SUBCLASSES:
             return None
         return name in ("torch.Tensor", "torch.autograd.Variable")
     if type(value) is Const:

@@ -31,14 +31,12 @@ _OPERANDS = ("query", "key", "value")
 def _attend(m: Machine, call: Call) -> Value:
     operator = operators.operator(_NAME)
     assert operator
-    result = call_operator(m, _NAME.rpartition(".")[2], operator, call)
     given = {name: call.get(at, name) for at, name in enumerate(_OPERANDS)}
+    has_heads = _has_heads(m, *(value or Unknown() for value in given.values()))
+    result = call_operator(m, _NAME.rpartition(".")[2], operator, call)
     operands = {name: autograd.tensors_in(m, value) for name, value in given.items() if value}
     queries = [tensor for _, tensor in operands.get("query", ())]
-    if type(result) is not Tensor or not (node := result.history.node):
-        return result
-    # The kernels need a dimension for the heads, which a projection alone does not add.
-    if any(query.storage.made_by == "Linear" and not query.is_view for query in queries):
+    if not has_heads or type(result) is not Tensor or not (node := result.history.node):
         return result
     rate = settled(m, call.get(4, "dropout_p") or Const(0))
     needs_gpu = not is_constant(rate, 0)
@@ -50,6 +48,21 @@ def _attend(m: Machine, call: Call) -> Value:
         result.is_contiguous, result.swapped = False, layouts.HEADS
     result.is_row_major = False
     return result
+
+
+def _has_heads(m: Machine, query: Value, *others: Value) -> bool:
+    """The kernels need a dimension for the heads, which a projection alone does not add.
+
+    A layer that is out of sight may be one, if nothing has rearranged any operand.
+    """
+    queries = [tensor for _, tensor in autograd.tensors_in(m, query)]
+    if any(tensor.storage.made_by == "Linear" and not tensor.is_view for tensor in queries):
+        return False
+    is_from_unseen = any(t.storage.is_exposed and t.storage.place for t in queries)
+    return not is_from_unseen or any(
+        type(value) is not Unknown or autograd.as_tensor(value).is_view
+        for value in (query, *others)
+    )
 
 
 @models(f"{_TABLE}.get_interface", f"{_TABLE}.get")
