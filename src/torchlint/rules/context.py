@@ -170,7 +170,7 @@ class Context(File):
 
     @cached_property
     def timeline(self) -> Timeline:
-        return Timeline(self.journal)
+        return Timeline(self.journal, self.project)
 
     @cached_property
     def runs(self) -> Runs:

@@ -1,34 +1,43 @@
 """Whether a graph is torch's. Other frameworks have `backward`, `eval` and `step` too."""
 
-from collections.abc import Callable
+from functools import cache
 
-from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.interpret.exports import project_module
+from torchlint.analysis.model.events import Invocation, Journal, place_of
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Edges, External, Instance, Unknown
 from torchlint.analysis.query.references import References
 from torchlint.knowledge import names, training
-from torchlint.project.modules import LoadedModule
+from torchlint.project.modules import LoadedModule, Project
 
 
 class Provenance:
-    def __init__(self, calls_at: Callable[[Place], list[Invocation]]) -> None:
-        self._calls_at = calls_at
-        self._packages: dict[LoadedModule, set[str]] = {}
+    def __init__(self, journal: Journal, project: Project) -> None:
+        self._journal, self._project = journal, project
+        self._imports = cache(lambda module: list(References(module).imports))
 
     def is_torch(self, place: Place, roots: Edges) -> bool:
         """Whether torch made a part of a graph, or is the only framework that is imported."""
-        imported = set().union(*(self._imported_by(caller.module) for caller in place.stack()))
-        if imported & training.BUILT_ON_TORCH and not imported & training.LOOK_ALIKES:
+        modules = list(dict.fromkeys(caller.module for caller in place.stack()))
+        if self._import_only_torch(modules):
             return True
         places = [place, *(node.place for node in behind(roots) if node.place)]
-        return any(_calls_torch(call) for made in places for call in self._calls_at(made))
+        calls = self._journal.by(Invocation, place_of)
+        if any(_calls_torch(call) for made in places for call in calls.get(made, ())):
+            return True
+        # A file may get its framework through a module of the project.
+        sources = (
+            project_module(self._project, module, node.module, node.level)
+            for module in modules
+            for node in self._imports(module)
+        )
+        return self._import_only_torch([*modules, *filter(None, sources)])
 
-    def _imported_by(self, module: LoadedModule) -> set[str]:
-        if module not in self._packages:
-            imports = References(module).imports
-            self._packages[module] = {n.module.partition(".")[0] for n in imports if not n.level}
-        return self._packages[module]
+    def _import_only_torch(self, modules: list[LoadedModule]) -> bool:
+        imports = (node for module in modules for node in self._imports(module))
+        packages = {node.module.partition(".")[0] for node in imports if not node.level}
+        return bool(packages & training.BUILT_ON_TORCH and not packages & training.LOOK_ALIKES)
 
 
 def _calls_torch(call: Invocation) -> bool:

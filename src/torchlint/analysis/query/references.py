@@ -64,10 +64,7 @@ class References:
         self._scopes: dict[Node, dict[str, list[Node]]] = {}
 
     def to(self, names: Collection[str]) -> list[Reference]:
-        """The imports and uses of these names. A dotted chain gives only the longest in it.
-
-        Of a name that another module of the project passes on, only the calls count.
-        """
+        """The imports and uses of these names. A dotted chain gives only the longest in it."""
         spelled = self._spelled
         offsets = {at for name in names if name in spelled for at in spelled[name]}
         paths = _leaves((self._root,), sorted(offsets)) if offsets else ()
@@ -106,23 +103,30 @@ class References:
 
     @cached_property
     def _reexported(self) -> list[Reference]:
-        """The calls of torch's functions by way of the project's own modules."""
+        """The uses of torch's names by way of the project's own modules."""
         if not self._exports:
             return []
         variables = {node.name for node in self.imports if not _is_from_torch(node)}
         star = next((n for n in self.imports if n.name == "*" and not _is_from_torch(n)), None)
-        functions = {
-            node.function
-            for node in (nodes.walk(self._root) if variables else ())
-            if type(node) is nodes.Call and (parts := dotted_name(node.function))
+        # A bare name counts only if it is called, so that no module is read for an annotation.
+        starts = [
+            start
+            for chain, starts in zip(self._root.chains, self._root.chain_starts, strict=True)
+            if "." in chain and chain.partition(".")[0] in variables
+            for start in starts
+        ]
+        starts += [
+            node.function.start
+            for node in (nodes.find(nodes.Call, self._root) if variables else ())
+            if (parts := dotted_name(node.function))
             if parts[0] in variables or (star and parts[0] not in definitions_of(self.module))
-        }
+        ]
         found = []
-        for path in _leaves((self._root,), sorted(function.start for function in functions)):
+        for path in _leaves((self._root,), sorted(set(starts))):
             variable = getattr(path[-1], "name", "")
-            while path and path[-1] not in functions:
+            while type(path[-2]) is nodes.Attribute:
                 path = path[:-1]
-            name = self._target(path[-1], path, self._exports) if path else None
+            name = self._target(path[-1], path, self._exports)
             if type(name) is str and name.partition(".")[0] in PACKAGES:
                 origin = self.origin(variable, path) or star
                 if origin and not _is_from_torch(origin):

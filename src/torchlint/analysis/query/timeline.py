@@ -11,6 +11,7 @@ from torchlint.analysis.model.events import (
     Backward,
     Event,
     Invocation,
+    Journal,
     Store,
     grouped,
 )
@@ -27,6 +28,7 @@ from torchlint.analysis.query.chronology import Chronology, origin
 from torchlint.analysis.query.provenance import Provenance
 from torchlint.analysis.query.queries import alternatives, identity
 from torchlint.knowledge import training
+from torchlint.project.modules import Project
 
 
 @dataclass(slots=True, eq=False)
@@ -44,9 +46,9 @@ def modules_of(optimizer: Value) -> list[Value]:
 
 
 class Timeline(Chronology):
-    @cached_property
-    def provenance(self) -> Provenance:
-        return Provenance(self.calls_at)
+    def __init__(self, journal: Journal, project: Project) -> None:
+        super().__init__(journal)
+        self.provenance = Provenance(journal, project)
 
     @cached_property
     def backwards(self) -> list[Backward]:
