@@ -163,7 +163,7 @@ class Project:
             return None
         target, lookups = self.libraries.find(name, is_given_tensors)
         self.lookups.update((lookup, self._resolver.resolve(lookup)) for lookup in lookups)
-        return None if isinstance(target, str) else target
+        return target
 
     def library_of(self, module: LoadedModule) -> str:
         """The installed package that holds a module, while libraries are being read."""

@@ -8,26 +8,18 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache, cached_property, partial
-from math import inf
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.project.imports import LIBRARIES
-from torchlint.project.index.outline import ANY_NAME, Keywords, Outline, Outlines, UseKind
+from torchlint.project.index.outline import Keywords, Outline, Outlines, UseKind
+from torchlint.project.index.resolution import Meaning, NameResolver
 from torchlint.project.index.texts import Texts
 from torchlint.project.index.words import STAR
 from torchlint.project.layout import module_name
 
 FOREIGN = sys.stdlib_module_names | LIBRARIES | {"torch"}
-# More than any real name has. A name that is defined by a longer form of itself grows forever.
-MOST_PARTS = 16
-
-
-class Meaning(NamedTuple):
-    path: str  # of one of the project's files, or empty for a name from outside
-    name: str  # dotted, and within that file. Empty for the module itself.
 
 
 class Use(NamedTuple):
@@ -38,7 +30,7 @@ class Use(NamedTuple):
     keywords: Keywords
 
 
-class Index:
+class Index(NameResolver):
     """Reads a file only when a question may concern it."""
 
     def __init__(self, texts: Texts, outlines: Outlines) -> None:
@@ -141,55 +133,13 @@ class Index:
                             pending.append(variable)
         return found
 
-    def meanings(
-        self, path: str, chain: str, is_import: bool = False, most_stars: float = inf
-    ) -> set[Meaning]:
-        """All that a name passes through, as one module takes it from the next.
+    def _may_bind(self, path: str, name: str) -> bool:
+        return path in self.holding(name) or path in self.holding(STAR)
 
-        The star imports of a module that has more than `most_stars` are left out.
-        """
-        inside = partial(self._inside, most_stars)
-        pending = list(self._imported(path, chain) if is_import else inside(path, chain))
-        found = set(pending)
-        for home, name in pending:
-            if home and name and name.count(".") < MOST_PARTS:
-                further = set(inside(home, name)) - found
-                found |= further
-                pending += further
-        return found
-
-    def _inside(self, most_stars: float, path: str, chain: str) -> Iterator[Meaning]:
-        root, dot, rest = chain.partition(".")
-        if root == ANY_NAME or not (path in self.holding(root) or path in self.holding(STAR)):
-            return
-        outline = self.outline(path)
-        for name in outline.bindings.get(root, ()):
-            yield from self._imported(path, name + dot + rest)
-        if root in outline.definitions:
-            yield Meaning(path, chain)
-        elif root not in outline.bindings:
-            stars = outline.bindings.get(ANY_NAME, ())
-            for star in stars if len(stars) <= most_stars else ():
-                found = self._imported(path, star.removesuffix(ANY_NAME) + chain)
-                # Not the packages on the way: their own star imports would lengthen it forever.
-                yield from (m for m in found if not m.path or len(m.name) <= len(chain))
-
-    def _imported(self, importer: str, dotted: str) -> Iterator[Meaning]:
-        name = dotted.lstrip(".")
-        level, parts, folder = len(dotted) - len(name), name.split("."), os.path.dirname(importer)
-        if not level and not self._is_own(importer, parts[0]):
-            yield Meaning("", dotted)
-        # In `from .a import b`, the package that the dots stand for is not asked for anything.
-        for count in range(0 if level and len(parts) == 1 else 1, len(parts) + 1):
-            for path in self._modules(folder, level, tuple(parts[:count])):
-                yield Meaning(path, ".".join(parts[count:]))
-        if level and len(parts) > 1 and not self._modules(folder, level, (parts[0],)):
-            yield from (Meaning(path, name) for path in self._modules(folder, level, ()))
-
-    def _is_own(self, importer: str, package: str) -> bool:
-        """Whether a module of the project hides any installed one of that name."""
+    def _is_outside(self, importer: str, package: str) -> bool:
+        """Whether no module of the project hides an installed one of that name."""
         folder = os.path.dirname(importer)
-        return package not in FOREIGN and any(
+        return package in FOREIGN or not any(
             path != importer and _is_searched(os.path.dirname(stem), folder)
             for stem, path in self._by_name.get(package, ())
         )

@@ -11,8 +11,9 @@ from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
 from torchlint.project.index.decorated import decorated
-from torchlint.project.index.names import Index, Meaning, Use
+from torchlint.project.index.names import Index, Use
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
+from torchlint.project.index.resolution import Meaning
 from torchlint.project.store import digest
 
 Method = TypeVar("Method", bound=Callable[..., object])
