@@ -65,7 +65,23 @@ def listed_layers(count):
     return {"main.py": f"from torch import nn\nclass Net(nn.Module):\n    {body}\n"}
 
 
-@pytest.mark.parametrize("files", [stars, registered, listed_layers])
+def chosen_by(choice):
+    def files(count):
+        classes = "".join(f"class A{n}(nn.Module): pass\n" for n in range(count))
+        main = f"import sys\nimport models\nname = sys.argv[1]\n{choice(range(count))}\nnet(data)\n"
+        return {"models.py": f"from torch import nn\n{classes}", "main.py": main}
+
+    return files
+
+
+CHOICES = [
+    chosen_by(lambda ns: "net = getattr(models, name)()"),
+    chosen_by(lambda ns: "net = dict(" + "".join(f"a{n}=models.A{n}, " for n in ns) + ")[name]()"),
+    chosen_by(lambda ns: "el".join(f"if name == 'a{n}': net = models.A{n}()\n" for n in ns)),
+]
+
+
+@pytest.mark.parametrize("files", [stars, registered, listed_layers, *CHOICES])
 @pytest.mark.parametrize(("count", "expected"), [(3, []), (40, ["TL091"])])
 def test_a_cap_that_leaves_code_out_is_counted(workspace, files, count, expected):
     for name, text in files(count).items():

@@ -93,7 +93,9 @@ def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value |
         m.build(owner)
         layers = {key: m.narrow(value) for key, value in owner.attributes.items()}
         found = choices.among(m, name, {k: v for k, v in layers.items() if networks.is_module(v)})
-    elif type(owner) is Namespace and len(offered := _offered(owner)) <= MOST_OPTIONS:
+    elif type(owner) is Namespace and len(offered := _offered(owner)) > MOST_OPTIONS:
+        choices.note_too_many(m)
+    elif type(owner) is Namespace:
         found = choices.among(m, name, {key: m.attribute(owner, key, node) for key in offered})
     if found or not isinstance(owner, Namespace | External):
         return found
@@ -107,7 +109,7 @@ def _offered(module: Namespace) -> list[str]:
         is_package = os.path.basename(module.scope.module.source.path) == "__init__.py"
         return [n.name for n in body if is_package and type(n) is nodes.Import and n.member]
     if len(classes) > 4 * MOST_OPTIONS:
-        return []
+        return [node.name for node in classes]  # too many in any case
     used = {name for node in classes for name in nodes.names_in(node) - {node.name}}
     return [node.name for node in classes if node.name not in used]
 

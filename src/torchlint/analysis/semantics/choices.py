@@ -47,7 +47,11 @@ def among(
             name: v for name, v in entries.items() if key.members.get(("eq", name)) is not NO
         }
     values = [*entries.values(), *([missing] if missing else ())]
-    if not 0 < len(values) <= MOST_OPTIONS or not all(map(is_code, values)):
+    if not values or not all(map(is_code, values)):
+        return None
+    if len(values) > MOST_OPTIONS:
+        if any(isinstance(value, Class | Function) for value in values):
+            note_too_many(m)
         return None
     is_picked = spelled.is_changeable or _is_main_choice(m, key, values)
 
@@ -62,6 +66,12 @@ def among(
         options.append((m.logic.both(remaining, test(name)), value))
         remaining = m.logic.without(remaining, options[-1][0])
     return m.narrow(m.merge([*options, (remaining, values[-1])]))
+
+
+def note_too_many(m: Machine) -> None:
+    """Count a program's choice as a cut-off. A model's parts have entries of their own."""
+    if not (m.frame.constructor or m.frame.forward):
+        m.budget.note("it chooses among too many classes or functions")
 
 
 def by_presets(m: Machine, key: Value, look_up: Callable[[Const], Value]) -> Value | None:

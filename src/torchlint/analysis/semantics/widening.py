@@ -4,6 +4,8 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import (
     Choice,
+    Class,
+    Function,
     GraphNode,
     History,
     Options,
@@ -11,13 +13,15 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
 )
-from torchlint.analysis.semantics import autograd
+from torchlint.analysis.semantics import autograd, choices
 
 MERGED = "one of several results"
 
 
 def stand_in(m: Machine, options: Options) -> Unknown:
     """Nothing is known of it, but its gradient still reaches whichever option it is."""
+    if any(isinstance(v, Class | Function) or getattr(v, "cls", None) for _, v in options):
+        choices.note_too_many(m)
     tensors = autograd.tensors_in(m, Choice(options))
     if not (edges := autograd.edges_to(m, tensors)):
         return Unknown(doubtful=True)
