@@ -33,11 +33,32 @@ OF_LISTS = frozenset(f"numpy.{name}" for name in (
     "sum", "mean", "average", "std", "median", "max", "min", "stack", "concatenate", "vstack",
     "hstack",
 ))  # fmt: skip
-# These make an array of each of their two operands.
-COMPARISONS = frozenset(f"numpy.{name}" for name in (
-    "allclose", "isclose", "testing.assert_allclose", "testing.assert_array_equal",
-    "testing.assert_almost_equal", "testing.assert_array_almost_equal",
-))  # fmt: skip
+# The functions that make an array of their first arguments, each with the number of those.
+CONVERTING = {
+    **dict.fromkeys(TO_ARRAY | OF_LISTS, 1),
+    **{f"numpy.{name}": 1 for name in (
+        "abs", "absolute", "asanyarray", "ascontiguousarray", "ceil", "copy", "corrcoef", "cos",
+        "count_nonzero", "diff", "exp", "expand_dims", "float32", "float64", "floor", "histogram",
+        "int32", "int64", "isfinite", "isinf", "isnan", "linalg.norm", "log", "log10", "log1p",
+        "log2", "nanmean", "percentile", "quantile", "sign", "sin", "sort", "sqrt", "square",
+        "tanh", "uint8", "unique", "where", "zeros_like",
+    )},
+    **{f"numpy.{name}": 2 for name in (
+        "add", "allclose", "append", "divide", "dot", "equal", "isclose", "logical_and",
+        "logical_or", "matmul", "maximum", "minimum", "multiply", "power", "save", "savetxt",
+        "subtract", "testing.assert_allclose", "testing.assert_almost_equal",
+        "testing.assert_array_almost_equal", "testing.assert_array_equal",
+    )},
+    **{f"sklearn.metrics.{name}": 2 for name in (
+        "accuracy_score", "average_precision_score", "classification_report", "confusion_matrix",
+        "f1_score", "mean_absolute_error", "mean_squared_error", "precision_recall_curve",
+        "precision_score", "r2_score", "recall_score", "roc_auc_score", "roc_curve",
+    )},
+    **{f"matplotlib.pyplot.{name}": 2 for name in ("bar", "plot", "scatter")},
+    **{f"matplotlib.pyplot.{name}": 1 for name in ("hist", "imshow")},
+}  # fmt: skip
+# NumPy's functions that make an array of the shape that they are given.
+OF_A_SHAPE = frozenset(f"numpy.{name}" for name in ("zeros", "ones", "empty", "full"))
 ARRAY = re.compile(r"numpy\.(as)?array(\.(copy|astype|reshape|transpose))*")
 _DRAWS = ("rand", "randn", "random", "random_sample", "normal", "standard_normal", "uniform")
 # NumPy's functions that give float64, each with the position of its `dtype`.

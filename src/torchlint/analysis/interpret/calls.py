@@ -50,6 +50,7 @@ from torchlint.analysis.semantics import (
     regions,
     tensors,
     training,
+    transformers,
 )
 from torchlint.analysis.semantics.conditions import settled
 from torchlint.analysis.semantics.registry import MODELS
@@ -61,6 +62,8 @@ def call(m: Machine, callee: Value, call_: Call) -> Value:
     if type(callee) is Choice:
         return m.spread(callee, lambda option: call(m, option, call_))
     m.journal.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
+    if "return_tensors" in call_.keywords and (encoding := transformers.encode(callee, call_)):
+        return encoding
     match callee:
         case External():
             return externals.call(m, callee.name, call_)

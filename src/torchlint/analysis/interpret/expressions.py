@@ -22,7 +22,14 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import collections, conditions, containers, tensors, texts
+from torchlint.analysis.semantics import (
+    collections,
+    conditions,
+    containers,
+    placements,
+    tensors,
+    texts,
+)
 from torchlint.analysis.semantics.conditions import as_bool, truth
 from torchlint.ir import nodes
 
@@ -130,6 +137,10 @@ def _unpack(m: Machine, call: Call, sequence: Sequence) -> None:
 
 
 def _unpack_keywords(m: Machine, call: Call, mapping: Value) -> None:
+    if type(mapping) is Choice and all(type(option) is Mapping for _, option in mapping.options):
+        options, mapping = mapping.options, Mapping({}, m.path, m.tick())
+        for option in m.cases(options):
+            collections.update(m, mapping, option, call.place.node)
     if type(mapping) is not Mapping:
         call.more_keywords = True
         call.keywords["**"] = mapping  # no name matches it, but its tensors reach the callee
@@ -141,6 +152,8 @@ def _unpack_keywords(m: Machine, call: Call, mapping: Value) -> None:
             call.keywords[key.value] = (
                 value if m.certain(guard) else m.merge([(guard, value), absent])
             )
+        elif placements.tensor_of(value):
+            call.keywords.setdefault("**", value)
 
 
 def operate(m: Machine, name: str, left: Value, right: Value, call: Call) -> Value:

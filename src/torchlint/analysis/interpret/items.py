@@ -20,11 +20,13 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics import (
+    arrays,
     autograd,
     containers,
     indexing,
     loaders,
     networks,
+    placements,
     reflection,
     texts,
 )
@@ -146,11 +148,13 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
     elif type(owner) is Tensor:
         indexing.put(m, owner, key, value, place)
     elif type(owner) is Unknown:
+        arrays.note_assignment(m, owner, key, value, place)
         reflection.doubt_state(m, owner)
         is_tensor = owner.tensor and (owner.tensor.storage.is_tensor or owner.tensor.storage.role)
         if _is_tensor_index(m, key) or (is_tensor and not _has_text(m, key)):
             indexing.put(m, autograd.as_tensor(owner), key, value, place)
         else:
+            placements.forget_encoding(owner)
             if m.frame.in_project and owner.tensor and owner.tensor.history.node:
                 if not _has_text(m, key):
                     m.journal.add(ItemStore(place, m.path, m.clock))

@@ -125,7 +125,12 @@ class Logic:
         self._answers.clear()
 
     def exclude(self, guard: Guard) -> None:
-        """Note runs that end in an exception. Dropping them from every path would cost too much."""
+        """Note runs that end in an exception. Dropping them from every path would cost too much.
+
+        If they are all of an entry's, a subclass or a value out of sight must avert it.
+        """
+        if self._atoms[guard] < _TRAINING:
+            return
         self._excluded[self._needed_atom(guard)].append(guard)
         self._answers.clear()
 

@@ -4,7 +4,18 @@ from collections.abc import Iterator
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from torchlint.analysis.model.events import Event, Invocation, Journal, grouped, time_of
+from torchlint.analysis.model.distribution import Branch
+from torchlint.analysis.model.events import (
+    Event,
+    Invocation,
+    Journal,
+    Operation,
+    frame_of,
+    grouped,
+    time_of,
+)
+from torchlint.analysis.model.frames import Frame
+from torchlint.analysis.model.logic import FALSE, Guard
 from torchlint.analysis.model.placement import Placement
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Builtin, Choice, External, Network, Value
@@ -119,18 +130,47 @@ def allows_for_dtypes(place: Place) -> bool:
     )
 
 
-def allows_for_devices(place: Place) -> bool:
-    """Whether the code asks which device is in use, or moves to the GPU in only some runs."""
-    return any(
-        (branch.tests_device and (caller is place or branch.node.holds(caller.node)))
-        or (
-            branch.moves_to_gpu
-            and (caller is place or caller.in_forward)
-            and not branch.node.holds(caller.node)
-        )
-        for caller in place.stack()
-        for branch in _branches_around(caller)
-    )
+def runs_on_gpu(journal: Journal, place: Place, runs: Guard) -> Guard:
+    """Those of some runs that are on a GPU, as far as the branches on the way to a place tell.
+
+    The guards do not relate one test of the device to another. So a finding must hold where each
+    branch has made its moves, and whichever way a branch without any goes.
+    """
+    for caller in place.stack():
+        for branch in _branches_around(caller):
+            is_inside = branch.node.holds(caller.node)
+            if (branch.tests_device and (caller is place or is_inside)) or (
+                branch.moves_to_gpu and (caller is place or caller.in_forward) and not is_inside
+            ):
+                runs = runs and _through(journal, caller.frame, branch.node, runs)
+    return runs
+
+
+def _through(journal: Journal, frame: Frame, branch: nodes.Node, runs: Guard) -> Guard:
+    logic = journal.logic
+    moves = [
+        event.guard
+        for event in journal.derived(_cuda_calls).get(frame, ())
+        if branch.holds(event.place.node)
+    ]
+    if moves:
+        return logic.both(runs, logic.any_of(moves))
+    tests = [e for e in journal.by(Branch, frame_of).get(frame, ()) if e.place.node is branch]
+    arms = (arm for test in tests for arm in (test.holds, logic.negate(test.holds)))
+    return runs if tests and all(logic.overlap(runs, arm) for arm in arms) else FALSE
+
+
+def _cuda_calls(journal: Journal) -> dict[Frame, list[Event]]:
+    return grouped((event for event, _ in transfers(journal, "cuda")), frame_of)
+
+
+def transfers(journal: Journal, *methods: str) -> Iterator[tuple[Event, Value]]:
+    """The calls of methods such as `to` on anything, each with its receiver."""
+    for call in callees.calls(journal, *(f".{name}" for name in methods)):
+        yield call, callees.receiver(call)
+    for operation in journal.all(Operation):
+        if operation.name in methods:
+            yield operation, operation.arguments["input"]
 
 
 def _branches_around(place: Place) -> list[_Branch]:

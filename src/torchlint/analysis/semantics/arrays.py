@@ -5,7 +5,7 @@ from functools import partial
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Call, Place
-from torchlint.analysis.model.values import Sequence, Unknown, Value, options_of
+from torchlint.analysis.model.values import Sequence, Slice, Unknown, Value, options_of
 from torchlint.analysis.semantics import placements
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import placement as facts
@@ -36,8 +36,21 @@ def _is_tensor(value: Value) -> bool:
     return bool(tensor and (tensor.storage.is_tensor or tensor.storage.made_by == "cuda"))
 
 
+def note_assignment(m: Machine, array: Unknown, key: Value, value: Value, place: Place) -> None:
+    """A row or a slice of an array takes an array, while a single element takes any number."""
+    if array.origin not in facts.OF_A_SHAPE or not array.call:
+        return
+    shape = array.call.get(0, "shape")
+    indices = [index for _, index in key.items] if type(key) is Sequence else [key]
+    is_row = type(shape) is Sequence and len(shape.items) > len(indices)
+    if (is_row or Slice in map(type, indices)) and "dtype" not in array.call.keywords:
+        for option in m.cases(options_of(value)):
+            if _is_tensor(option):
+                note_conversion(m, option, place)
+
+
 def _convert(name: str, m: Machine, call: Call) -> Value:
-    given = call.positional[: 2 if name in facts.COMPARISONS else 1] if m.frame.in_project else []
+    given = call.positional[: facts.CONVERTING[name]] if m.frame.in_project else []
     for option in m.cases(option for value in given for option in options_of(value)):
         # A reduction passes a lone tensor on to its own method.
         if type(option) is Sequence or (name not in facts.OF_LISTS and _is_tensor(option)):
@@ -46,5 +59,5 @@ def _convert(name: str, m: Machine, call: Call) -> Value:
     return Unknown(origin=name, call=call, doubtful=doubtful)
 
 
-for _name in facts.TO_ARRAY | facts.OF_LISTS | facts.COMPARISONS:
+for _name in facts.CONVERTING:
     models(_name)(partial(_convert, _name))

@@ -86,6 +86,7 @@ def is_device(value: Value) -> bool:
         type(option) is Const
         or (type(option) is Unknown and option.kind in ("device", "text", "number"))
         or (type(option) is Unknown and option.origin == "torch.device")
+        or (type(option) is Unknown and option.presets is not None)  # from the command line
         or _is_attribute(option, "device")
         for _, option in options_of(value)
     )

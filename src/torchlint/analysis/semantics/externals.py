@@ -23,6 +23,7 @@ from torchlint.analysis.semantics import (
     modules,
     networks,
     peft,
+    placements,
     python,
     reflection,
     serialization,
@@ -125,6 +126,8 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
                 parts = [(guard, changeable(part)) for guard, part in usual.items]
                 answer = Sequence("list", parts, False, m.clock)  # other texts have more or fewer
         return receiver.members.setdefault(question, answer)
+    if name in ("to", "update"):
+        placements.forget_encoding(receiver)
     if autograd.known_tensor(receiver):
         return tensors.call_method(m, receiver, name, call_)
     reflection.doubt_state(m, receiver)

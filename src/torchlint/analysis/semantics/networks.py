@@ -249,12 +249,20 @@ def opaque_call(
     result = Tensor(storage, history)
     if _is_used_as_module(module) or name.startswith(("torch.", "einops.")):
         result.placement = placements.beside(inputs[0][1])
-    if weights and type(module) is Unknown and names.LIBRARY_MODEL.fullmatch(module.origin):
+    if weights and module and _runs_library_model(module):
         mixtures.note_devices(m, name, inputs[:1], [(TRUE, weights)], place)
         result.placement = placements.beside(weights)
     if module:
         storage.inference = m.region.inference
     return Unknown(doubtful=doubtful and module is None, tensor=result)
+
+
+def _runs_library_model(callee: Instance | Unknown) -> bool:
+    """Whether a call needs its input where the weights are. With a `device_map`, hooks move it."""
+    model = callee.parent if type(callee) is Unknown and callee.name == "generate" else callee
+    if type(model) is not Unknown or not names.LIBRARY_MODEL.fullmatch(model.origin):
+        return False
+    return not (model.call and "device_map" in model.call.keywords)
 
 
 def _has_mode(m: Machine, arguments: list[Value]) -> bool:

@@ -12,6 +12,7 @@ from torchlint.analysis.model.placement import (
     UnknownDtype,
     always,
 )
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     NONE,
     External,
@@ -26,6 +27,7 @@ from torchlint.analysis.model.values import (
 from torchlint.knowledge.placement import ATTRIBUTES_ON_CPU
 from torchlint.knowledge.training import DATA_LOADER
 
+ENCODING = "transformers.BatchEncoding"  # the origin of the tensors that a tokenizer gives
 SAMPLE = "<sample>"  # a member of a loader
 
 
@@ -48,6 +50,8 @@ def of_unknown(value: Unknown) -> Placement | None:
     if value.name in ATTRIBUTES_ON_CPU and value.parent:
         return None
     keys: list[object] = []
+    if encoding := _encoding(value if value.origin else value.parent):
+        return Placement(always(UnknownDtype()), "default", True, None, encoding)
     while not value.is_input and type(whole := value.parent) is Unknown:
         if whole.origin == DATA_LOADER and whole.call and is_untouched and not value.name:
             batch = Placement(always(UnknownDtype()), "default", True, None, whole.call.place)
@@ -60,6 +64,20 @@ def of_unknown(value: Unknown) -> Placement | None:
             return beside(whole.tensor)  # a part of a result
         value, is_untouched = whole, is_untouched and _is_untouched(whole)
     return Placement(always(UnknownDtype()), "input") if value.is_input else None
+
+
+def _encoding(value: Value | None) -> Place | None:
+    """The call of a tokenizer that gave a value, unless the value has been moved since."""
+    if type(value) is not Unknown or value.origin != ENCODING or not value.call:
+        return None
+    return value.call.place
+
+
+def forget_encoding(value: Unknown) -> None:
+    """An encoding's `to` works in place, and so does an assignment to its items."""
+    if value.origin == ENCODING:
+        value.origin, value.tensor = "", None
+        value.members.clear()
 
 
 def _sample_of(loader: Unknown, keys: list[object]) -> Placement | None:
@@ -127,6 +145,11 @@ def join(first: Placement, second: Placement) -> Placement:
 def either(logic: Logic, options: list[tuple[Guard, Tensor]]) -> Placement:
     """The placement of alternatives. An argument's default, made on the CPU, stays in sight."""
     joined = reduce(join, (of(tensor) for _, tensor in options))
+    moved = [(guard, of(tensor)) for guard, tensor in options if of(tensor).device == "accelerator"]
+    if moved and not joined.device and all(of(tensor).device != "cpu" for _, tensor in options):
+        guard, first = moved[0]  # as after `if use_gpu: x = x.cuda()`
+        where = logic.both(guard, first.device_if)
+        return joined._replace(device=first.device, device_from=first.device_from, device_if=where)
     left = [(guard, of(tensor)) for guard, tensor in options if of(tensor).is_left_behind]
     if not left or any(of(t).device not in ("input", "default") for _, t in options):
         return joined

@@ -227,14 +227,17 @@ def _buffer(m: Machine, call: Call) -> Value:
 
 @models("torch.autograd.Variable")
 def _variable(m: Machine, call: Call) -> Value:
-    sources = autograd.tensors_in(m, call.get(0, "data") or NONE)
-    result = (
-        autograd.detached(sources[0][1])
-        if len(sources) == 1
-        else without_history(m, "Variable", call.place)
-    )
-    result.storage.is_tensor = True
-    return with_requires_grad(m, result, call)
+    def wrap(data: Value) -> Value:
+        sources = autograd.tensors_in(m, data)
+        result = (
+            autograd.detached(sources[0][1])
+            if len(sources) == 1
+            else without_history(m, "Variable", call.place)
+        )
+        result.storage.is_tensor = True
+        return with_requires_grad(m, result, call)
+
+    return m.spread(call.get(0, "data") or NONE, wrap)
 
 
 @models("torch.as_tensor", "torch.asarray")

@@ -11,9 +11,10 @@ from torchlint.analysis.model.values import (
     Storage,
     Unknown,
     Value,
+    is_constant,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, networks
+from torchlint.analysis.semantics import autograd, networks, placements
 from torchlint.analysis.semantics.conditions import as_bool, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge.fine_tuning import INPUT_HOOK, TOKEN_EMBEDDINGS
@@ -98,3 +99,10 @@ def _make_inputs_require_grads(m: Machine, call: Call) -> Value:
     is_leaf = m.logic.without(truth(m, is_registered), m.logic.both(m.grad, _trains(m, layer)))
     storage = Storage(m.tick(), INPUT_HOOK, call.place)
     return m.branch(is_leaf, lambda: autograd.leaf(m, storage, TRUE), lambda: NONE)
+
+
+def encode(callee: Value, call: Call) -> Value | None:
+    """What an unseen tokenizer or processor gives for `return_tensors="pt"`."""
+    is_unseen = type(getattr(callee, "receiver", callee)) is Unknown
+    is_on_cpu = "device" not in call.keywords and is_constant(call.keywords["return_tensors"], "pt")
+    return Unknown(origin=placements.ENCODING, call=call) if is_unseen and is_on_cpu else None

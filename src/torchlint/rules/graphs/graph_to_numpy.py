@@ -1,8 +1,8 @@
 """A tensor that requires grad becomes a NumPy array while grad is on.
 
-The rule covers `.numpy()`, `np.array` and `np.asarray`, comparisons such as `np.allclose`, and
-NumPy's reductions of a list of tensors, such as `np.mean(losses)`. `model.eval()` does not turn
-grad off.
+The rule covers `.numpy()`, NumPy's common functions, as in `np.mean(losses)`, assignments to a row
+or a slice of an array, scikit-learn's metrics and pyplot's plots. `model.eval()` does not turn grad
+off.
 
 ## Error
 

@@ -1,7 +1,8 @@
 """A batch or another tensor on the CPU meets a model or a tensor that has been moved.
 
-A `DataLoader` gives its batches on the CPU, and moving the model does not move its inputs or the
-targets of its loss. With `device = "cuda" if available else "cpu"` it shows only on a GPU.
+A `DataLoader` gives its batches on the CPU, as a tokenizer does with `return_tensors="pt"`, and
+moving the model does not move its inputs or the targets of its loss. With
+`device = "cuda" if available else "cpu"` it shows only on a GPU.
 
 A report is [held back](../configuration.md#findings-that-are-held-back) if a test makes the tensor,
 or if the tensor outlives the function that makes it and no program is seen to run into the error.
@@ -40,8 +41,9 @@ There is no fix.
 
 ## Known misses
 
-- Models that are moved out of sight, and loaders or datasets that are made out of sight.
-- Loaders with a `collate_fn`, and datasets whose code mentions a device.
+- Models that are moved out of sight, and loaders that are made out of sight.
+- Datasets whose code mentions a device. One that is out of sight counts only if its loader has
+  workers or pins memory, or if some code moves a part of its batches.
 """
 
 from collections.abc import Iterator
@@ -55,6 +57,7 @@ from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
+from torchlint.rules.placement.batches import Batches
 from torchlint.rules.placement.devices import (
     DeviceMismatch,
     Mismatches,
@@ -99,7 +102,7 @@ def _is_placeholder(journal: Journal, mismatch: DeviceMismatch) -> bool:
 
 def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
-    mismatches = Mismatches(journal)
+    mismatches, batches = Mismatches(journal), Batches(journal)
     for mismatch in mismatches:
         made, use = mismatch.made, mismatch.mixture
         is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
@@ -110,6 +113,6 @@ def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
             continue
         if made.in_constructor and _is_placeholder(journal, mismatch):
             continue
-        if not is_loader(made) or (made.result and mismatches.is_on_cpu(made.result)):
+        if not is_loader(made) or batches.are_on_cpu(made.result, use):
             if mismatches.is_reached(mismatch):
                 yield mismatch, move

@@ -1,10 +1,12 @@
 """Tensors that stay on the CPU, and meet one that is where the model is."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 from torchlint.analysis.model.events import (
+    Event,
     Invocation,
     Journal,
     Operation,
@@ -16,12 +18,11 @@ from torchlint.analysis.model.values import (
     Builtin,
     External,
     Instance,
-    Tensor,
     Unknown,
     Value,
 )
-from torchlint.analysis.query import callees, moves, queries
-from torchlint.analysis.semantics import casts, losses, placements
+from torchlint.analysis.query import moves, queries
+from torchlint.analysis.semantics import losses, placements
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 
@@ -52,9 +53,25 @@ class Mismatches:
 
     def is_reached(self, mismatch: DeviceMismatch) -> bool:
         """Whether some run meets the mismatch. Asked last, since it is costly."""
-        use = mismatch.mixture
-        is_allowed_for = any(map(moves.allows_for_devices, (mismatch.made, use.place)))
-        return not is_allowed_for and self._journal.logic.can_happen(use.place.guard, use.guard)
+        journal, use = self._journal, mismatch.mixture
+        runs = use.place.guard
+        for place in mismatch.made, use.place:
+            runs = moves.runs_on_gpu(journal, place, runs)
+        use_start = journal.spans_around(use.time)[-1][0]
+        # As in `if use_gpu: x = x.cuda()`, whose test the model's move may lack.
+        is_moved_in_other_runs = any(
+            use_start <= move.time < use.time and not journal.logic.overlap(move.guard, use.guard)
+            for move in self._moves_by_origin.get(mismatch.made, ())
+        )
+        return not is_moved_in_other_runs and journal.logic.can_happen(runs, use.guard)
+
+    @cached_property
+    def _moves_by_origin(self) -> dict[Place | None, list[Event]]:
+        found = defaultdict(list)
+        for move, moved in moves.transfers(self._journal, "cuda", "to"):
+            for tensor in queries.tensors(moved):
+                found[queries.placement_of(tensor).device_from].append(move)
+        return found
 
     def is_models_own(self, mismatch: DeviceMismatch) -> bool:
         made, use = mismatch.made, mismatch.mixture
@@ -107,20 +124,6 @@ class Mismatches:
             if losses.is_criterion(op.name) or (op.place.result and losses.is_loss(op.place.result))
         }
 
-    def is_on_cpu(self, loader: Value) -> bool:
-        """Whether a loader's dataset, or code that moves its batches, shows it on the CPU."""
-        is_declared = type(loader) is Unknown and bool(loader.name)
-        return loader in self._moved_from if is_declared else _gives_cpu_tensors(loader)
-
-    @cached_property
-    def _moved_from(self) -> set[Value]:
-        moved = (
-            callees.receiver(call)
-            for call in callees.calls(self._journal, ".cuda", ".to")
-            if not any(map(casts.is_dtype, call.call.values()))
-        )
-        return {parent for value in moved for parent in queries.with_parents(value)}
-
     def is_scattered(self, use: Mixture) -> bool:
         """The parallel wrappers move a forward's arguments themselves."""
         return not self._scatterings.isdisjoint(use.place.stack())
@@ -136,33 +139,6 @@ def _scatters(callee: Value) -> bool:
     if type(callee) is External:
         return callee.name.endswith(".data_parallel")
     return type(callee) is Instance and callee.layer in names.WRAPPERS
-
-
-def _gives_cpu_tensors(source: Value) -> bool:
-    """Whether a loader, a dataset or what they are made of gives tensors on the CPU."""
-    return all(map(_is_on_cpu, queries.alternatives(source)))
-
-
-def _is_on_cpu(source: Value) -> bool:
-    if type(source) is Instance and source.cls:
-        bodies = [base.node for base in source.cls.project_mro]
-        given = [value for _, value in (source.made.inputs or [])[1:]]
-        placements = [queries.placement_of(t) for value in given for t in queries.tensors(value)]
-        return nodes.names_in(*bodies).isdisjoint(("to", "cuda", "device")) and all(
-            placement.device in ("", "default", "cpu") for placement in placements
-        )
-    if type(source) is Unknown and source.call and source.origin.startswith("torch.utils.data."):
-        call = source.call
-        is_plain = source.origin.endswith(".TensorDataset")
-        parts = call.values() if is_plain else [call.get(0, "dataset") or Unknown()]
-        is_collated = "collate_fn" in call.keywords or call.more_keywords
-        return not is_collated and all(map(_gives_cpu_tensors, parts))
-    if type(source) is Unknown and source.origin.startswith("torchvision.datasets."):
-        return True
-    if type(source) is Unknown and type(source.parent) is Unknown and not source.name:
-        return _is_on_cpu(source.parent)  # a part of `random_split`
-    tensor = queries.tensor_of(source)
-    return type(tensor) is Tensor and queries.placement_of(tensor).device in ("default", "cpu")
 
 
 def may_be_moved_by_hand(store: Store) -> bool:

@@ -1,7 +1,7 @@
 """A tensor that may be on a GPU becomes a NumPy array.
 
-NumPy reads only the CPU's memory. The rule covers `.numpy()`, `np.array` and `np.asarray`,
-comparisons such as `np.allclose`, and NumPy's reductions of a list of tensors. A report is
+NumPy reads only the CPU's memory. The rule covers `.numpy()`, NumPy's common functions,
+assignments to a row or a slice of an array, scikit-learn's metrics and pyplot's plots. A report is
 [held back](../configuration.md#findings-that-are-held-back) if a test makes the move, or if the
 function that makes it has returned and no program is seen to run into the error.
 
@@ -46,9 +46,9 @@ from functools import partial
 from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.query import moves
+from torchlint.analysis.model.values import options_of
+from torchlint.analysis.query import moves, queries
 from torchlint.analysis.query.conversions import in_project
-from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import programs
 from torchlint.rules.rule import rule
@@ -71,19 +71,19 @@ def check(context: Context) -> Iterator[Finding]:
 
 def on_gpu(journal: Journal) -> Iterator[tuple[Conversion, Place]]:
     """The conversions on a GPU, each with the call that moved the tensor or its model."""
-    seen = moves.Moves(journal)
+    seen, logic = moves.Moves(journal), journal.logic
     for event in in_project(journal):
-        move = seen.off_cpu(event.placement, event)
-        if move and (
-            _always_follows(journal, event, move) or not moves.allows_for_devices(event.place)
-        ):
-            if journal.logic.can_happen(
-                event.place.guard, journal.logic.both(event.guard, move.guard)
-            ):
+        if (move := seen.off_cpu(event.placement, event)) and not _is_moved_back(journal, event):
+            on_gpu = moves.runs_on_gpu(journal, event.place, event.place.guard)
+            if logic.can_happen(on_gpu, logic.both(event.guard, move.guard)):
                 yield event, move
 
 
-def _always_follows(journal: Journal, event: Conversion, move: Place) -> bool:
-    """Whether every run that calls `.cuda()` gets here, with no branch that moves it back."""
-    is_cuda = type(move.node) is nodes.Call and getattr(move.node.function, "name", "") == "cuda"
-    return is_cuda and journal.logic.implies(move.guard, event.guard)
+def _is_moved_back(journal: Journal, event: Conversion) -> bool:
+    """Whether other runs have called `.cpu()`, under a test that may be one of the device."""
+    options = (option for _, given in event.place.inputs or () for option in options_of(given))
+    return any(
+        queries.placement_of(tensor).device == "cpu"
+        for guard, option in options
+        if (tensor := queries.tensor_of(option)) and not journal.logic.overlap(guard, event.guard)
+    )

@@ -47,7 +47,7 @@ reaches code that may need it on the CPU, such as `pack_padded_sequence`.
 ## Known misses
 
 - Helpers that no `forward` or loss of the project is seen to call.
-- Functions that test the device, or that call `.cuda()` in only some runs.
+- Code that runs only under a test of the device.
 - Tensors that pass through code that is out of sight.
 - A combination with an argument that is only used in arithmetic, and so may be a number.
 """
@@ -109,7 +109,7 @@ def check(context: Context) -> Iterator[Finding]:
 
 def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix | None]:
     node = mismatch.made.node
-    if type(node) is not nodes.Call or node.keyword("device"):
+    if type(node) is not nodes.Call or node.keyword("device") or node.keyword("return_tensors"):
         return
     name = nodes.last_name(node.function)
     is_moved = name.endswith(facts.DEVICELESS_FACTORIES) or node.keyword("generator")
