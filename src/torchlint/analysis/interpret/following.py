@@ -92,7 +92,8 @@ def _keeps_books(m: Machine, function: Function) -> bool:
     """A library's loading, logging and caching is entered, but not followed any further."""
     paths = m.frame.scope.module.source.path, function.scope.module.source.path
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
-    return not (m.in_own_code or is_special) and all(map(libraries.unread_module, paths))
+    is_checked = m.frame.scope.module is m.module
+    return not (is_checked or is_special) and all(map(libraries.unread_module, paths))
 
 
 def _recurs(frame: Frame, function: Function, call: Call) -> bool:
