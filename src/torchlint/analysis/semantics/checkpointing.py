@@ -19,7 +19,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, containers, modules
+from torchlint.analysis.semantics import autograd, containers, modules, placements
 from torchlint.analysis.semantics.conditions import constant, settled
 from torchlint.analysis.semantics.registry import models
 
@@ -178,8 +178,8 @@ def run(m: Machine, segment: Segment, body: Callable[[Call], Value]) -> Value:
 
     def enter(value: Value) -> Value:
         """An input gets a node of its own, to tell it from the same tensor passed another way."""
-        tensor = value.tensor if type(value) is Unknown else value
-        if type(tensor) is not Tensor or not tensor.history.node:
+        tensor = placements.tensor_of(value)
+        if tensor is None or not tensor.history.node:
             return value
         node = GraphNode(
             "checkpoint input", call.place, m.tick(), m.path, autograd.edges_to(m, [(TRUE, tensor)])
@@ -198,8 +198,8 @@ def run(m: Machine, segment: Segment, body: Callable[[Call], Value]) -> Value:
     m.segment, segment.result, segment.end = outer, result, m.tick()
 
     def leave(value: Value) -> Value:
-        tensor = value.tensor if type(value) is Unknown else value
-        if type(tensor) is not Tensor:
+        tensor = placements.tensor_of(value)
+        if tensor is None:
             return value
         history = autograd.record(m, "checkpoint", call.place, [(TRUE, tensor)], single_use=True)
         if history.node:

@@ -114,14 +114,8 @@ def _any_item(m: Machine, sequence: Sequence, items: Options, key: Value) -> Val
     )
     if not candidates or len(candidates) > _MOST_CANDIDATES:
         return Unknown(doubtful=True, parent=_common_parent(candidates))
-    remaining, options = TRUE, []
-    for _, item in candidates:
-        chosen = TRUE if item is candidates[-1][1] else m.logic.atom("doubtful")
-        options.append(
-            (m.logic.both(remaining, chosen), item if is_later_iteration else _another(m, item))
-        )
-        remaining = m.logic.without(remaining, chosen)
-    return m.merge(options)
+    chosen = [item if is_later_iteration else _another(m, item) for _, item in candidates]
+    return m.merge(m.one_of(chosen))
 
 
 def _common_parent(items: Options) -> Value | None:
@@ -359,6 +353,19 @@ def pairs(m: Machine, mapping: Mapping) -> list[tuple[Guard, Value, Value]]:
     if not found and not mapping.exact:
         found.append((TRUE, Unknown(doubtful=True), Unknown()))
     return found
+
+
+def fold(m: Machine, items: Sequence, start: Value, step: Callable[[Value, Value], Value]) -> Value:
+    """Pass a value through `step`, with each item in turn."""
+    state: dict[object, Value] = {"value": start}
+    path = m.path
+
+    def run_body(item: Value) -> None:
+        m.store(state, "value", step(m.narrow(state["value"]), item), path)
+
+    for_each(m, items, run_body)
+    m.path = path
+    return m.narrow(state["value"])
 
 
 def for_each(m: Machine, sequence: Sequence, run_body: Callable[[Value], None]) -> None:

@@ -40,7 +40,7 @@ def _may_be_zero(value: Value) -> bool:
     return type(value) is Choice and any(is_constant(option, 0) for _, option in value.options)
 
 
-@models("range")
+@models("range", "tqdm.trange", "tqdm.auto.trange")
 def _range(m: Machine, call: Call) -> Value:
     if len(call.positional) == 1 and _may_be_zero(count := call.positional[0]):
         return m.spread(count, lambda option: _range(m, call.of(option)))
@@ -60,11 +60,6 @@ def _range(m: Machine, call: Call) -> Value:
         case [_, int(stop), -1]:
             samples.append(Const(stop + 1))  # a countdown's end is known, and is often special
     return m.sequence("iterator", samples, exact=False)
-
-
-@models("tqdm.trange", "tqdm.auto.trange")
-def _trange(m: Machine, call: Call) -> Value:
-    return _range(m, call)
 
 
 @models("len")
@@ -246,16 +241,9 @@ def _reduce(m: Machine, call: Call) -> Value:
         start = source.items.pop(0)[1]
     if start is None or type(function) is not Function:
         return networks.opaque_call(m, "functools.reduce", call.values(), call.place)
-    state: dict[object, Value] = {"value": start}
-    path = m.path
-
-    def step(item: Value) -> None:
-        m.store(state, "value", m.call(function, call.of(m.narrow(state["value"]), item)), path)
-
-    containers.for_each(m, source, step)
-    m.path, result = path, state["value"]
+    result = containers.fold(m, source, start, lambda *both: m.call(function, call.of(*both)))
     is_count = not source.exact and conditions.kind_of(result)
-    return Unknown(conditions.kind_of(result), doubtful=True) if is_count else m.narrow(result)
+    return Unknown(conditions.kind_of(result), doubtful=True) if is_count else result
 
 
 @models("itertools.chain.from_iterable")

@@ -219,15 +219,7 @@ def _linear(
 
 
 def run_in_order(m: Machine, layers: Sequence, value: Value, call: Call) -> Value:
-    state: dict[object, Value] = {"value": value}
-    start = m.path
-
-    def run_body(layer: Value) -> None:
-        m.store(state, "value", m.call(layer, call.of(m.narrow(state["value"]))), start)
-
-    containers.for_each(m, layers, run_body)
-    m.path = start
-    return m.narrow(state["value"])
+    return containers.fold(m, layers, value, lambda given, layer: m.call(layer, call.of(given)))
 
 
 def call_unbound(m: Machine, cls: str, name: str, call: Call) -> Value:
