@@ -71,7 +71,7 @@ TRAINED_METHODS = frozenset({"forward", "training_step"})
 MODULE_METHODS = frozenset({"parameters", "named_parameters", "train", "zero_grad"})
 WRAPPERS = frozenset({
     "torch.nn.DataParallel", "torch.nn.parallel.DistributedDataParallel",
-    "torch.distributed.fsdp.FullyShardedDataParallel",
+    "torch.distributed.fsdp.FullyShardedDataParallel", "apex.parallel.DistributedDataParallel",
 })  # fmt: skip
 # Operators that fold an operand into a matrix, which copies it only if its rows are not regular.
 MATRIX_PRODUCTS = frozenset({"Linear", "linear", "matmul", "__matmul__"})

@@ -52,6 +52,7 @@ PREFIXES = {
     COMPILE: "_orig_mod",
     "torch.nn.DataParallel": "module",
     "torch.nn.parallel.DistributedDataParallel": "module",
+    "apex.parallel.DistributedDataParallel": "module",
 }
 # The methods of accelerate and Fabric that may put a wrapper around a model.
 WRAPPING_METHODS = frozenset({"prepare", "prepare_model", "setup", "setup_module"})

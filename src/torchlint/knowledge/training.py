@@ -60,7 +60,13 @@ SEEDING = re.compile(r"(.*\.)?(manual_seed\w*|seed_everything|set_(random_)?seed
 
 # Operators and layers, by the short names that events have.
 SOFTMAXES = frozenset({"softmax", "Softmax", "Softmax2d"})
+LOG_SOFTMAXES = frozenset({"log_softmax", "LogSoftmax"})
 SQUASHING = SOFTMAXES | {"sigmoid", "Sigmoid"}
+# The operations that copy values without changing them.
+COPIES = frozenset({
+    "cat", "clone", "contiguous", "cpu", "cuda", "double", "flatten", "float", "indexing",
+    "rearrange", "reshape", "resize", "stack", "to",
+})  # fmt: skip
 # The losses that want scores or log-probabilities, with the activations that spoil their input.
 WRONG_ACTIVATIONS = {
     "cross_entropy": SQUASHING,
@@ -89,6 +95,7 @@ MODE_SWITCHES = {
     "torch.nn.functional.scaled_dot_product_attention": "dropout_p",
 }
 
+DROPOUT_LAYER = re.compile(r"torch\.nn\.\w*Dropout\w*")
 # Each functional dropout, with its default for `training`.
 DROPOUTS = {
     f"torch.nn.functional.{name}": "alpha" not in name

@@ -2,6 +2,8 @@
 
 DATA_PARALLEL = "torch.nn.DataParallel"
 DISTRIBUTED = "torch.nn.parallel.DistributedDataParallel"
+# It averages gradients through hooks on the parameters, whichever way the model is called.
+APEX = "apex.parallel.DistributedDataParallel"
 
 _OF_ANY_MODULE = frozenset({
     "T_destination", "add_module", "apply", "bfloat16", "buffers", "call_super_init", "children",
@@ -33,4 +35,8 @@ ATTRIBUTES = {
         "skip_all_reduce_unused_params", "static_graph", "to_kwargs",
         "use_side_stream_for_tensor_copies", "will_sync_module_buffers",
     },
+}  # fmt: skip
+ATTRIBUTES[APEX] = ATTRIBUTES[DISTRIBUTED] | {
+    "allreduce_buffers", "delay_allreduce", "disable_allreduce", "enable_allreduce",
+    "needs_refresh", "world_size",
 }  # fmt: skip

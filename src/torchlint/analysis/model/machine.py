@@ -29,7 +29,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.ir import nodes
-from torchlint.knowledge.names import canonical
+from torchlint.knowledge.names import WRAPPERS, canonical
 from torchlint.project.modules import LoadedModule, Project
 
 MOST_OPTIONS = 6
@@ -52,6 +52,10 @@ def _is_blank(value: Value) -> bool:
         or value.origin.startswith("torch")
         or (value.tensor and (value.tensor.history.node or value.tensor.storage.is_tensor))
     )
+
+
+def _is_wrapper(value: Value) -> bool:
+    return type(value) is Instance and value.layer in WRAPPERS
 
 
 def _is_number(value: Value) -> bool:
@@ -260,7 +264,8 @@ class Machine(ABC):
             flat = [*(option for option in flat if not _is_blank(option[1])), blank]
         if len(flat) > MOST_OPTIONS:
             # None stays apart, so that a test for it still tells the runs that have a value.
-            flat.sort(key=lambda option: option[1] is not NONE)
+            # So does a wrapper, since it is not like the models beside it.
+            flat.sort(key=lambda option: option[1] is not NONE and not _is_wrapper(option[1]))
             rest = flat[MOST_OPTIONS - 1 :]
             flat[MOST_OPTIONS - 1 :] = [(logic.any_of(g for g, _ in rest), self.stand_in(rest))]
         return flat

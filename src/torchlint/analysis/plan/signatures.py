@@ -1,6 +1,6 @@
 """The arguments that an entry is called with: what the signature says of each, and nothing more."""
 
-from torchlint.analysis.interpret import calls, scopes
+from torchlint.analysis.interpret import calls, classes, scopes
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
@@ -33,9 +33,11 @@ def _argument(m: Machine, function: Function, parameter: nodes.Parameter) -> Val
     value: Value = Unknown()
     if parameter.default:
         default = calls.default_of(m, function, parameter.name, parameter.default)
-        # A flag that is off by default often selects code that is only meant for inference.
+        # A module's flag that is off by default often selects code that is only for inference.
         is_switch = (
             function.node.name != "__init__"
+            and function.owner is not None
+            and classes.is_module_class(m, function.owner)
             and type(default) is Const
             and type(default.value) is bool
         )

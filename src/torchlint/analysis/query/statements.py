@@ -21,11 +21,14 @@ def ancestors(place: Place) -> list[nodes.Node]:
 def is_periodic(place: Place, since: Place) -> bool:
     """Whether a test of a remainder, written after `since`, decides if a place runs."""
     return any(
-        type(part) is nodes.Binary and part.operator == "mod"
+        tests_remainder(node.test)
         for node in ancestors(place)
         if type(node) is nodes.If and since.node.start < node.start
-        for part in nodes.walk(node.test)
     )
+
+
+def tests_remainder(test: nodes.Node) -> bool:
+    return any(part.operator == "mod" for part in nodes.find(nodes.Binary, test))
 
 
 def is_in_loop(place: Place) -> bool:

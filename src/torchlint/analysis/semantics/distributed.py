@@ -48,7 +48,7 @@ def note_wrapping(m: Machine, module: Value, wrapper: Instance | None, call: Cal
 
 
 def note_wrapper(m: Machine, wrapper: Instance, module: Value, call: Call) -> None:
-    if wrapper.layer == wrappers.DATA_PARALLEL:
+    if wrapper.layer in (wrappers.DATA_PARALLEL, wrappers.APEX):
         return
     wrapping = note_wrapping(m, module, wrapper, call)
     if wrapper.layer == distributed.FSDP:

@@ -63,6 +63,10 @@ def check(context: Context) -> Iterator[Finding]:
         anchor = second.beside(first).nearest_in_project()
         if anchor is None or is_built_by_module(made):  # the latter is for TL102
             continue
+        # A function that computes a loss of its own and runs its backward is at fault itself.
+        own = second.beside(*(root.place for _, root in reuse.second.roots if root.place))
+        if own.in_project and own.frame.depth > anchor.frame.depth:
+            anchor = anchor if own.function in [p.function for p in first.stack()] else own
         store = carrier(context.graph, reuse)
         if store and (store.place.in_forward or first.node is second.node):
             yield _carried(context, reuse, anchor, store)

@@ -39,15 +39,19 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from torchlint.analysis.model.distribution import Wrapping
+from torchlint.analysis.model.distribution import Branch, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, Load, frame_of
+from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.values import Class
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import sources
+from torchlint.analysis.query.statements import tests_remainder
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge import wrappers
+from torchlint.knowledge.names import WRAPPERS
 from torchlint.knowledge.wrappers import DATA_PARALLEL
 from torchlint.project.index.outline import ANY_NAME
 from torchlint.rules.context import Context, Finding
@@ -103,9 +107,20 @@ def _follows_wrap(load: Load) -> bool:
 
 def _is_missing(load: Load) -> bool:
     own = wrappers.ATTRIBUTES.get(load.owner.layer)
-    if own is None or load.owner.cls or load.store:
+    if own is None or load.store or (load.owner.cls and _may_define(load.owner.cls, load.name)):
         return False
     return load.name not in own and not load.name.startswith("_")
+
+
+def _may_define(wrapper: Class, name: str) -> bool:
+    """Whether a subclass of a wrapper may have an attribute, or pass it on to the model."""
+    if not all(
+        type(base) is Class or getattr(base, "name", "") in WRAPPERS for base in wrapper.mro or ()
+    ):
+        return True
+    written = nodes.names_in(*(base.node for base in wrapper.project_mro))
+    written.update(method.name for method in wrapper.methods)
+    return not written.isdisjoint((name, "__getattr__", "__getattribute__", "setattr", "__dict__"))
 
 
 def _raises(journal: Journal, load: Load) -> bool:
@@ -113,7 +128,12 @@ def _raises(journal: Journal, load: Load) -> bool:
     parent = queries.parent_of(load.owner)
     if load.is_caught or (parent and is_wrapper(parent)):
         return False
-    return journal.logic.can_happen(load.place.frame.guard, load.guard)
+    # A wrap may need a changed default. Some iteration takes a branch such as `if step % n == 0`.
+    runs = [load.place.frame.guard, load.owner.born]
+    for branch in journal.by(Branch, frame_of).get(load.place.frame, ()):
+        if branch.time < load.time <= branch.end and tests_remainder(branch.test):
+            runs.append(branch.holds if journal.logic.implies(load.guard, branch.holds) else TRUE)
+    return journal.logic.can_happen(journal.logic.all_of(*runs), load.guard)
 
 
 def _is_for_one_process(journal: Journal, load: Load) -> bool:

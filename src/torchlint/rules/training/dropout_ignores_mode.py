@@ -1,8 +1,9 @@
-"""A module calls functional dropout without passing `training`.
+"""A module calls functional dropout without passing `training`, or makes a Dropout in `forward`.
 
 `F.dropout` knows nothing of the module that calls it and drops by default, so predictions stay
-random after `eval()`. The alpha dropouts have the opposite default, and never drop. To keep dropout
-on at inference on purpose, write `training=True`.
+random after `eval()`. The alpha dropouts have the opposite default, and never drop. A layer that
+`forward` makes is in train mode, whatever the module's is. To keep dropout on at inference on
+purpose, write `training=True`.
 
 ## Example
 
@@ -57,6 +58,32 @@ from torchlint.rules.rule import rule
 
 @rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
+    yield from _functional(context)
+    for event in context.journal.by(Invocation, _calls_new_layer).get(True, ()):
+        if type(layer := event.callee) is Instance and runs_in_both_modes(context.timeline, event):
+            yield Finding(
+                layer.made.node,
+                f"{context.quote(layer.made)} is made on every call of forward, so eval() never "
+                "reaches it and it always drops; make it in __init__",
+            )
+
+
+def _calls_new_layer(call: Invocation) -> bool:
+    """Whether a call is of a Dropout that its own function has made, and done nothing else to."""
+    layer = call.callee
+    if type(layer) is not Instance or not training.DROPOUT_LAYER.fullmatch(layer.layer):
+        return False
+    rate = layer.arguments.get("p")
+    return (
+        call.place.in_project
+        and layer.made.shares_call_with(call.place)
+        and not (layer.cls or layer.stores or queries.parent_of(layer))
+        and not (layer.network and layer.network.mode)
+        and (type(rate) is not Const or bool(rate.value))
+    )
+
+
+def _functional(context: Context) -> Iterator[Finding]:
     dropouts = context.timeline.calls(*training.DROPOUTS)
     attributes = {load.value for load in context.events(Load)} if dropouts else set()
     for event in dropouts:

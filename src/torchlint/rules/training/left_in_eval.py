@@ -45,7 +45,7 @@ There is no fix: `train()` would also switch any part that is meant to stay in e
 ## Known misses
 
 - Validation that runs only in some iterations, unless a remainder such as `step % 100` picks them.
-- Loops that call `train()` on any other model.
+- Loops that call `train()` on another model, if either of the two is made out of sight.
 """
 
 from collections.abc import Iterator
@@ -57,6 +57,7 @@ from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.queries import alternatives, is_module
 from torchlint.analysis.query.statements import ancestors, is_periodic
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.analysis.query.wrapped import parts
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -68,11 +69,11 @@ def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     for switch in timeline.calls(".eval") if timeline.steps else ():
         after = _after_each_iteration(context, switch) or _after_every_nth(context, switch)
-        if (
-            after
-            and (anchor := anchor_of(switch.place, after.place))
-            and depends_on_mode(timeline, after)
-        ):
+        if not after or not (anchor := anchor_of(switch.place, after.place)):
+            continue
+        # A later call may have been summarised, so the first one is asked too.
+        first = timeline.next(timeline.calls_of(after.callee), None, after)
+        if any(depends_on_mode(timeline, call) for call in (after, first) if call):
             yield Finding(
                 anchor.node,
                 f"{context.quote(anchor)} leaves the model in eval mode, so from then on "
@@ -85,19 +86,45 @@ def check(context: Context) -> Iterator[Finding]:
 def _after_each_iteration(context: Context, switch: Invocation) -> Invocation | None:
     """The forward that trains in eval mode, if the switch is in every iteration of its loop."""
     timeline, model = context.timeline, receiver(switch)
-    before = timeline.previous(timeline.calls_of(model), switch)
+    earlier = timeline.each_between(timeline.calls_of(model), None, switch, latest_first=True)
+    before = next((call for call in earlier if call.grad), None)
     if not before or not _trains(context, before, switch) or _is_in_eval(context, model, before):
         return None
     after = _next_time(context, before, switch)
     if (
         after
         and _is_backpropagated(context, after)
-        and not timeline.next(timeline.calls(".train"), switch, after)
+        and not timeline.next(_switches_back(timeline, model), switch, after)
         and not timeline.is_handed_over([model], switch, after)
-        and context.runs.must_happen(switch, given=[before, after])
+        and (
+            context.runs.must_happen(switch, given=[before, after])
+            or _is_repeated(context, switch, after)
+        )
     ):
         return after
     return None
+
+
+def _is_repeated(context: Context, switch: Invocation, after: Invocation) -> bool:
+    """Whether the next iteration switches too, as it does under a setting."""
+    timeline, runs = context.timeline, context.runs
+    later = timeline.each_between(timeline.calls_on(receiver(switch), ".eval"), after, None)
+    again = next((call for call in later if timeline.repeating(switch, call)), None)
+    return bool(again and runs.must_happen(again, given=[switch, after]))
+
+
+def _switches_back(timeline: Timeline, model: Value) -> list[Invocation]:
+    """The calls of `train` that may reach a model. The project's own methods are looked into."""
+    return [
+        call
+        for call in timeline.calls(".train")
+        if not call.place.is_followed and not _are_apart(receiver(call), model)
+    ]
+
+
+def _are_apart(one: Value, other: Value) -> bool:
+    is_known = type(one) is Instance and type(other) is Instance
+    return is_known and one not in parts(other) and other not in parts(one)
 
 
 def _after_every_nth(context: Context, switch: Invocation) -> Invocation | None:
@@ -115,7 +142,7 @@ def _after_every_nth(context: Context, switch: Invocation) -> Invocation | None:
         is_left_in_eval = (
             is_periodic(site, since=iteration.place)
             and not any(isinstance(node.body[-1], nodes.Jump | nodes.Return) for node in branches)
-            and not timeline.within(timeline.calls(".train"), iteration)
+            and not timeline.within(_switches_back(timeline, model), iteration)
             and not _is_in_eval(context, model, timeline.iterations_of_loop(iteration)[0])
             and not timeline.is_handed_over([model], switch, end)
             and not timeline.is_handed_over([model], iteration, forward)

@@ -51,10 +51,9 @@ def check(context: Context) -> Iterator[Finding]:
                 if loss.name.lower().startswith("nll")
                 else "will raise once a value is outside [0, 1]"
             )
-            assert maker.place
             yield Finding(
                 loss.place.node,
-                f"{loss.name} gets the raw output of the {maker.made_by} on "
+                f"{loss.name} gets the raw output of the {maker.name} on "
                 f"{context.line(maker.place)}, so it {harm}; use "
                 f"{training.TWIN_FOR_LOGITS[loss.name]}",
                 [(maker.place, "logits from here")],

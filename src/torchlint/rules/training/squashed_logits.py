@@ -28,7 +28,7 @@ There is no fix: other code often relies on the model's probabilities.
 
 - Models whose forward is out of sight, or that apply the activation only under a setting of unknown
   value.
-- Probabilities that go through anything but a view on their way to the loss.
+- Probabilities that go through anything but views and copies on their way to the loss.
 - `F.nll_loss` with `reduction="none"`, which also serves to pick each target's probability.
 """
 
@@ -48,13 +48,12 @@ def check(context: Context) -> Iterator[Finding]:
         if _picks_probabilities(loss):
             continue
         if maker := made_by(context.runs, loss, training.WRONG_ACTIVATIONS[loss.name].__contains__):
-            activation = maker.made_by.lower()
+            activation = maker.name.lower()
             advice = (
                 "takes no logarithm, so it does not compute a likelihood; use log_softmax"
                 if loss.name.lower().startswith("nll")
                 else "applies its own activation, so the gradients shrink; pass it the logits"
             )
-            assert maker.place
             yield Finding(
                 loss.place.node,
                 f"{loss.name} gets the output of the {activation} on {context.line(maker.place)} "
