@@ -17,7 +17,6 @@ _ALIASES = [
         (r"torch\.optim\.(?!lr_scheduler|swa_utils)[a-z_]+\.([A-Z]\w*)", r"torch.optim.\1"),
         (r"torch\.utils\.data\.[a-z_]+\.([A-Z]\w*)", r"torch.utils.data.\1"),
         (r"torch\.(?:functional|nn\.modules\.[a-z_]+)\.F(\..+)?", r"torch.nn.functional\1"),
-        (r"torch\.functional\.F", "torch.nn.functional"),
         (r"torch\.functional\.(\w+)", r"torch.\1"),
         (
             r"(?:mmcv\.runner|mmengine\.model)[.a-z_]*\.(ModuleList|ModuleDict|Sequential)",
@@ -58,9 +57,9 @@ OPTIMIZER = re.compile(
     r"torch\.optim\.[A-Z]\w*|.*\.(Adam\w*|SGD|Adafactor|Lion|Fused(Adam|SGD|LAMB))"
 )
 
-GRAD_OFF = frozenset({"no_grad", "inference_mode"})
+GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
 # A function that mentions one of these may give a result without a graph.
-GRAPH_CUTS = GRAD_OFF | {"set_grad_enabled", "detach", "data", "item", "numpy", "tolist"}
+GRAPH_CUTS = GRAD_MODES | {"detach", "data", "item", "numpy", "tolist"}
 # functools' decorators that remember a result.
 CACHES = frozenset({"cache", "lru_cache", "cached_property"})
 # The context managers by which pytest and unittest expect an error.

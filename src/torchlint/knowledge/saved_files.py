@@ -23,11 +23,11 @@ DOWNLOADS = frozenset({
     "basicsr.utils.download_util.load_file_from_url", "timm.models.hub.download_cached_file",
     "transformers.utils.cached_file", "requests.get", "httpx.get", "urllib.request.urlopen",
 })  # fmt: skip
-# Calls that run a command, and the programs that download.
 # These return a path in their own cache, unless they are given a `local_dir`.
 CACHED_DOWNLOADS = frozenset(
     {"huggingface_hub.hf_hub_download", "huggingface_hub.snapshot_download"}
 )
+# Calls that run a command, and the programs that download.
 SHELLS = ("os.system", "subprocess.run", "subprocess.call", "subprocess.check_call")
 DOWNLOADER = re.compile(r"\b(wget|curl|gdown|aria2c)\b")
 

@@ -55,7 +55,6 @@ DATA_LOADER = "torch.utils.data.DataLoader"
 DISTRIBUTED_SAMPLER = "torch.utils.data.DistributedSampler"
 BATCH_SAMPLER = "torch.utils.data.BatchSampler"
 TENSOR_DATASET = "torch.utils.data.TensorDataset"
-DISTRIBUTED_WRAPPER = "torch.nn.parallel.DistributedDataParallel"
 SEEDING = re.compile(r"(.*\.)?(manual_seed\w*|seed_everything|set_(random_)?seed|set_determinism)")
 
 # Operators and layers, by the short names that events have.

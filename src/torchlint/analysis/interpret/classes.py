@@ -27,7 +27,6 @@ from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 from torchlint.knowledge.placement import DEVICE_METHODS
 
-_GRAD_MODES = frozenset({"no_grad", "inference_mode", "set_grad_enabled"})
 _CALLABLES: dict[type[Value], str] = {
     Class: "builtins.type",
     Function: "types.FunctionType",
@@ -146,7 +145,7 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
             type(given.value) is nodes.Literal and given.value.value is False
             for given in node.arguments
         ):
-            if nodes.last_name(node.function) in _GRAD_MODES:
+            if nodes.last_name(node.function) in names.GRAD_MODES:
                 return "no_grad" if nodes.last_name(node.function) == "set_grad_enabled" else ""
         node = node.function
     name = nodes.last_name(node)
@@ -155,13 +154,13 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
     with scopes.in_frame(m, Frame(function.scope, False, depth=m.frame.depth), function.scope.born):
         value = m.evaluate(node)
     if any(
-        type(option) is External and option.name.rpartition(".")[2] in _GRAD_MODES
+        type(option) is External and option.name.rpartition(".")[2] in names.GRAD_MODES
         for _, option in options_of(value)
     ):
         return "no_grad"
     if type(value) is External:
         name = value.name.rpartition(".")[2]
-    elif type(value) is Function and _GRAD_MODES & (used := _names_in(value.node)):
+    elif type(value) is Function and names.GRAD_MODES & (used := _names_in(value.node)):
         return "no_grad"
     elif type(value) is Function and names.CACHES & used and _uses_cache(m, value):
         return "cache"

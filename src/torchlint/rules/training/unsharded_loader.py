@@ -49,7 +49,7 @@ from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import NONE, Instance, Tensor, Unknown, Value
 from torchlint.analysis.query.queries import alternatives
-from torchlint.knowledge import training
+from torchlint.knowledge import training, wrappers
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.training.loaders import loaders_behind
@@ -58,11 +58,11 @@ from torchlint.rules.training.loaders import loaders_behind
 @rule("TL416", "unsharded-loader", __doc__)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
-    if not timeline.calls(training.DISTRIBUTED_WRAPPER):
+    if not timeline.calls(wrappers.DISTRIBUTED):
         return
     for call in context.events(Invocation):
         model = call.callee
-        if type(model) is not Instance or model.layer != training.DISTRIBUTED_WRAPPER:
+        if type(model) is not Instance or model.layer != wrappers.DISTRIBUTED:
             continue
         iteration = timeline.iteration(call)
         if (
