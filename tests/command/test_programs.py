@@ -324,3 +324,26 @@ class Counting(torch.nn.Module):
     script = f"import torch\nfrom parts import Counting\nCounting(){move}(torch.ones(4))\n"
     workspace.write("run.py", script)
     assert [(each["code"], each["severity"]) for each in findings(workspace)] == [("TL105", level)]
+
+
+@pytest.mark.parametrize(
+    ("option", "test", "level"),
+    [
+        ("'--shift', action='store_true'", "args.shift", "warning"),
+        ("'--shift', action='store_true'", "not args.shift", "error"),
+        ("'--shift', action='store_false'", "args.shift", "error"),
+        ("'--rate', default=0.0", "args.rate > 0", "warning"),
+        ("'--rate', default=0.1", "args.rate > 0", "error"),
+        ("'--mode', default='plain'", "args.mode in ('fast', 'slow')", "warning"),
+        ("'--mode', default='slow'", "args.mode in ('fast', 'slow')", "error"),
+        ("'--resume', default=''", "args.resume", "error"),
+        ("'--local_rank', default=-1", "args.local_rank != -1", "error"),
+        ("'--config'", "unseen.load(args.config).shift", "warning"),
+        ("'--config'", "torch.cuda.is_available()", "error"),
+    ],
+)
+def test_an_error_needs_no_option_changed(workspace, option, test, level):
+    script = f"{TABLE}import unseen\n{OPTIONS.format(option)}args = parser.parse_args()\n"
+    project(workspace, f"{script}net = Saving()\nif {test}:\n    {TRAIN}")
+    [finding] = findings(workspace)
+    assert (finding["severity"], named(finding, "run by this script")) == (level, ["train.py"])

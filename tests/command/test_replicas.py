@@ -1,5 +1,7 @@
 """What the rest of a project changes about the findings and the fixes of TL3."""
 
+import json
+
 import pytest
 
 HEAD = "import torch\nfrom torch import nn\n"
@@ -37,6 +39,7 @@ def check(workspace, *scripts, options=(), model=MODEL):
         [DDP],
         [DDP, UNRELATED],
         [ONE_GPU],
+        [f"{TRAINER}torch.distributed.init_process_group()\n"],
         [LIGHTNING.format("ddp")],
         [f"{USES}from accelerate import Accelerator\nAccelerator().prepare(Net())\n"],
         [f"{USES}import deepspeed\ndeepspeed.initialize(model=Net())\n"],
@@ -94,15 +97,28 @@ def test_a_new_script_releases_a_cached_finding(workspace):
 @pytest.mark.parametrize(
     ("scripts", "codes"),
     [
-        ([UNRELATED], ["TL305"]),
-        ([UNRELATED, DDP], []),
-        ([UNRELATED, f"{USES}torch.optim.SGD(Net().parameters())\n"], []),
-        ([UNRELATED, f"{DDP}import script0\n"], ["TL305"]),
+        ([UNRELATED], []),
+        ([UNRELATED, f"{DDP}import script0\n"], []),
+        ([f"{USES}Net()\nnn.DataParallel(nn.Linear(1, 1))\n"], []),
+        ([f"{USES}nn.DataParallel(nn.Sequential(Net()))\n"], ["TL305"]),
+        ([f"{USES}nn.parallel.data_parallel(Net(), torch.ones(4))\n"], ["TL305"]),
+        ([f"{USES}Net()\nnn.DataParallel(torch.load('whole.pt'))\n"], ["TL305"]),
     ],
 )
-def test_data_parallel_counts_only_for_the_programs_that_use_it(workspace, scripts, codes):
+def test_data_parallel_counts_only_for_what_it_may_wrap(workspace, scripts, codes):
     found = check(workspace, *scripts, model=PLAIN_TENSOR, options=["--select", "TL3"])
     assert found.codes == codes
+
+
+@pytest.mark.parametrize(
+    ("script", "level"),
+    [(DATA_PARALLEL, "error"), (TRAINER, "warning"), (f"{USES}net = Net()\n", "warning")],
+)
+def test_only_a_program_that_wraps_the_model_makes_an_error(workspace, script, level):
+    script = script.replace("nn.DataParallel", "net = nn.DataParallel")
+    script += "net = Net()\n" * ("Trainer" in script) + "net(torch.ones(4))\n"
+    [finding] = json.loads(check(workspace, script, options=["--format", "json"]).out)
+    assert finding["severity"] == level
 
 
 def subclass(*lines):

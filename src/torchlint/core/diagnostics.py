@@ -124,11 +124,15 @@ class SilencedByFile(HeldBack):
 class Exposure:
     """What decides whether a program runs into a finding."""
 
-    is_fault: bool = False
+    is_fault: bool = False  # it is no advice, and needs no setting but those that are shipped
     # The script whose run gave it, and the configurations that lead there.
     program: tuple[Related, ...] = ()
     # For a finding that rests on no run: the function that it is in.
     function: str | None = None
+
+    @property
+    def is_error(self) -> bool:
+        return self.is_fault and bool(self.program)
 
 
 @dataclass(frozen=True, slots=True)

@@ -116,18 +116,21 @@ class Routes:
 def _with_program(found: Diagnostic, group: list[Candidate], runs: list[Fact]) -> Diagnostic:
     """A finding with its level, and with one program that runs into it as a related place."""
     exposures = [candidate.exposure for candidate in group]
-    programs = [each.program for each in exposures if each.program]
-    functions = {each.function for each in exposures}
-    programs += [run.related for run in runs if not functions.isdisjoint(run.traits)]
+    programs = [(each.is_fault, each.program) for each in exposures if each.program]
+    functions = {each.function: each.is_fault for each in exposures if each.function is not None}
+    for function, is_fault in functions.items():
+        programs += [(is_fault, run.related) for run in runs if function in run.traits]
     if not programs or isinstance(found, HeldBack):
         return found
     # A file's own top level is often only a demonstration.
-    program = min(programs, key=lambda places: places[0].location.path == found.location.path)
+    is_fault, program = max(
+        programs, key=lambda each: (each[0], each[1][0].location.path != found.location.path)
+    )
     if not all(each.program for each in exposures):
         program = program[:1]  # it was found without any configuration too
     shown = {found.location, *(other.location for other in found.related)}
     related = (*found.related, *(each for each in program if each.location not in shown))
-    return replace(found, related=related, is_reached_fault=exposures[0].is_fault)
+    return replace(found, related=related, is_reached_fault=is_fault)
 
 
 def _spot(found: Diagnostic) -> Spot:

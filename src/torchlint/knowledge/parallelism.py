@@ -1,17 +1,13 @@
 """The names by which a program shows how it uses several GPUs. A star stands for a package."""
 
 DATA_PARALLEL = "DataParallel"
-REPLICATORS = tuple(
+REPLICATING_FUNCTIONS = tuple(
     f"torch.nn.{module}{name}"
     for module in ("", "parallel.", "parallel.data_parallel.", "parallel.replicate.")
-    for name in ("DataParallel", "data_parallel", "replicate")
+    for name in ("data_parallel", "replicate")
 )
-# These wrap a model in DataParallel when one process sees several GPUs.
-REPLICATING_TRAINERS = (
-    "transformers.Trainer",
-    "transformers.Seq2SeqTrainer",
-    "transformers.trainer.Trainer",
-    "transformers.trainer_seq2seq.Seq2SeqTrainer",
+# Like transformers' Trainer, these wrap a model in DataParallel when one process sees several GPUs.
+OTHER_TRAINERS = (
     "sentence_transformers.SentenceTransformerTrainer",
     "trl.SFTTrainer",
     "trl.DPOTrainer",
@@ -43,4 +39,3 @@ ONE_PROCESS_EACH = (
     "lightning_fabric.*",
     "pytorch_lightning.*",
 )
-OPTIMIZERS = ("torch.optim.*",)

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from torchlint.analysis.interpret.exports import meaning
 from torchlint.analysis.model.events import E, Journal, Write
+from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Save
 from torchlint.analysis.plan.entries import analyse
@@ -43,6 +44,7 @@ class Finding:
     # It is reported only if the project's entries record one of these facts, and none of those.
     needs: Sequence[Fact] = ()
     unless: Sequence[Fact] = ()
+    runs: Guard = TRUE  # those that have the fault, where its places alone do not tell
 
 
 class File:

@@ -7,7 +7,16 @@ from functools import lru_cache
 from pathlib import Path
 
 from torchlint.analysis.model.configured import Configured
-from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.events import (
+    Event,
+    Invocation,
+    Journal,
+    Load,
+    Operation,
+    Store,
+    node_of,
+)
+from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Class, Function
 from torchlint.analysis.plan import definitions
@@ -20,6 +29,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import Rule
 
 _TOP_LEVEL = ""
+_AT_A_NODE: tuple[type[Event], ...] = (Invocation, Operation, Load, Store)
 
 
 def start_of(module: LoadedModule) -> nodes.Node | None:
@@ -70,13 +80,23 @@ class Program:
         named = (Related(Location(path, 1, 1, 1, 1), "with this configuration") for path in paths)
         return self._start, *named
 
+    def meets(self, finding: Finding, places: list[Place]) -> bool:
+        """Whether a finding needs nothing but the defaults, or a shipped configuration."""
+        journal, logic = self._journal, self._journal.logic
+        events = (e for kind in _AT_A_NODE for e in journal.by(kind, node_of).get(finding.node, ()))
+        own = [event.place.guard for event in events if event.time <= self._end]
+        is_run = not own or any(map(logic.is_shipped, own))
+        return is_run and all(map(logic.is_shipped, (finding.runs, *(p.guard for p in places))))
+
     def reaches(self) -> Iterator[Fact]:
-        """For each file of the project, the functions that have run."""
+        """For each file of the project, the functions that run as the program is shipped."""
         ran: dict[LoadedModule, set[nodes.Node]] = defaultdict(set)
         ran[self._module] = set()
         for call in self._journal.all(Invocation):
             if call.time > self._end:
                 break
+            if not self._journal.logic.is_shipped(call.guard):
+                continue
             callee = callees.function(call) or call.callee
             for code in (call.place.function, callee):
                 if type(code) is Function:
@@ -114,5 +134,7 @@ def of(context: Context, program: Program | None, rule: Rule, finding: Finding) 
     places = [subject for subject, _ in finding.related if isinstance(subject, Place)]
     if not places:
         function = function_around(context.at(finding.node).module, finding.node)
-        return Exposure(not rule.is_advice, function=function)
-    return Exposure(not rule.is_advice, program.leading_to(places) if program else ())
+        return Exposure(not rule.is_advice and finding.runs == TRUE, function=function)
+    if not program or not (script := program.leading_to(places)):
+        return Exposure()
+    return Exposure(not rule.is_advice and program.meets(finding, places), script)

@@ -74,9 +74,12 @@ def _run(
                 key = rule.code, context.at(finding.node).module, finding.node.start
                 group = found.setdefault(key, [])
                 terms = tuple(finding.needs), tuple(finding.unless), finding.hold
-                if all((c.needs, c.unless, c.hold) not in (terms, ((), (), None)) for c in group):
-                    diagnostic = _diagnostic(context, rule, finding)
-                    exposed = exposure.of(context, program, rule, finding)
+                alike = [c for c in group if (c.needs, c.unless, c.hold) in (terms, ((), (), None))]
+                exposed = exposure.of(context, program, rule, finding)
+                if not alike or (exposed.is_error and not any(c.exposure.is_error for c in alike)):
+                    diagnostic = (
+                        alike[0].diagnostic if alike else _diagnostic(context, rule, finding)
+                    )
                     group.append(Candidate(diagnostic, rule.replaces, *terms, exposed))
             if rule.records and rule.records in recorders:
                 recorders.remove(rule.records)

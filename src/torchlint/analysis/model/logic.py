@@ -30,10 +30,13 @@ _NO_ATOM = -1
 _FEW_ATOMS = 3  # a guard with no more is never made coarser
 
 # free:     a run can go either way (data, configuration)
+# preset:   free, but true unless the user changes an option
+# unseen:   free, but it may be a setting whose shipped value is out of sight
 # doubtful: the analysis lost track, so a finding must hold both ways
 # usual:    true by default; a finding may contradict it only inside a branch that does
 # given:    true by assumption
-Standing = Literal["free", "doubtful", "usual", "given"]
+Standing = Literal["free", "preset", "unseen", "doubtful", "usual", "given"]
+_FREE, _TRUE_AS_SHIPPED = ("free", "preset", "unseen"), ("preset", "usual", "given")
 
 
 class _TooComplex(Exception):
@@ -65,6 +68,7 @@ class Logic:
         self._blurs: dict[int, Guard] = {}  # the guard whose details each such atom stands for
         self._exact: dict[Guard, Guard] = {}  # blurred guards with their details put back
         self._hulls: dict[Guard, Guard] = {}
+        self._shipped = {FALSE: False, TRUE: True}
         self._limit = 0.0
         self._forgotten = 0
         self._deadline = 0  # in steps of work, for the query that is running
@@ -328,7 +332,7 @@ class Logic:
 
     def because_of(self, atoms: range, context: Guard, condition: Guard) -> Guard:
         """The runs of `context` in which the free ones of these atoms suffice for `condition`."""
-        free = {a for a in self._support(condition) if a in atoms and self._standings[a] == "free"}
+        free = {a for a in self._support(condition) if a in atoms and self._standings[a] in _FREE}
         if not free:
             return FALSE
         suffices = self._regardless(self.either(context ^ 1, condition), frozenset(free))
@@ -375,6 +379,16 @@ class Logic:
             if self._standings[atom] in ("usual", "given"):
                 guard = self.both(guard, self._node(atom, FALSE, TRUE))
         return guard != FALSE
+
+    def is_shipped(self, guard: Guard) -> bool:
+        """Whether a guard can hold with every default, whatever the unseen settings are."""
+        if guard not in self._shipped:
+            atom, low, high = self._parts(guard)
+            standing, holds = self._standings[atom], self.is_shipped(high)
+            if standing not in _TRUE_AS_SHIPPED and holds == (standing == "unseen"):
+                holds = self.is_shipped(low)
+            self._shipped[guard] = holds
+        return self._shipped[guard]
 
     def by_default(self, guard: Guard) -> bool | None:
         """What a guard comes to while every default holds, if defaults alone decide it."""

@@ -72,6 +72,7 @@ class Unknown(Value):
     operands: tuple[Value, ...] = ()  # of the arithmetic that gave it
     # For a command-line option: its default and its `choices`, as far as they are texts.
     presets: tuple[str, ...] | None = None
+    shipped: Const | None = None  # and its default, if a user need not give another
     members: dict[object, Value] = field(default_factory=dict)
     tensor: Tensor | None = None  # what it is if it is a tensor
     network: Network | None = None  # what it is if it is a module

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from torchlint.analysis.model.logic import FALSE, TRUE, Guard
+from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Standing
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import (
     ABSENT,
@@ -85,13 +85,38 @@ def ask(m: Machine, subject: Value, question: object, default: bool | None = Non
     if type(subject) is not Unknown or default is None:
         # A library serves many configurations, and the user has chosen one that is out of sight.
         is_installed = m.project.library_of(m.frame.scope.module)
-        holds = m.fact((subject, question), "doubtful" if is_installed else "free")
+        standing = "doubtful" if is_installed else _standing(m, subject, question)
+        holds = m.fact((subject, question), standing)
+        holds = _agrees(m, holds, _shipped_answer(subject, question) is not False)
     else:
         usual = m.fact((subject, question), "given" if subject.default_is_given else "usual")
         holds = _agrees(m, usual, default)
     if type(subject) is Unknown:
         m.journal.questions[subject][question] = holds
     return holds
+
+
+def _standing(m: Machine, subject: Value, question: object) -> Standing:
+    """An attribute of something unknown, or what a model tests, may be a setting out of sight."""
+    if type(subject) is not Unknown:
+        return "free"
+    if subject.presets is not None:
+        return "free" if _shipped_answer(subject, question) is None else "preset"
+    return "unseen" if (subject.name and subject.parent) or m.frame.forward else "free"
+
+
+def _shipped_answer(option: Value, question: object) -> bool | None:
+    """The answer for a command-line option that is left at its default."""
+    if type(option) is not Unknown or option.shipped is None:
+        return None
+    match question:
+        case "true" | "is None":
+            return question == "true" and bool(option.shipped.value)
+        case ("holds", str(part)):
+            return part in str(option.shipped.value)
+        case (str(relation), int() | float() | str() as other) if relation in _MIRRORED:
+            return bool(_apply(relation, option.shipped, Const(other)).value)
+    return None
 
 
 def over_options(m: Machine, value: Value, test: Callable[[Value], Guard]) -> Guard:

@@ -79,7 +79,7 @@ def _merged(m: Machine, variants: Variants, depth: int) -> Value:
 
 def _with_another_name(m: Machine, options: Options, shipped: set[str]) -> Choice:
     """A mode that differs between the files is one that users set, also to what no file has."""
-    other, is_edited = Unknown("text"), m.logic.atom()
+    other, is_edited = Unknown("text"), m.logic.negate(m.logic.atom("preset"))
     other.members.update({("eq", name): NO for name in sorted(shipped)})
     kept = [(m.logic.without(guard, is_edited), value) for guard, value in options]
     return Choice([*kept, (m.logic.both(m.logic.any_of(g for g, _ in options), is_edited), other)])

@@ -1,9 +1,14 @@
-"""Command-line options. Users may give any value, so a default only says which name to look up."""
+"""Command-line options.
+
+Users may give any value. A default only says which name to look up, and how the program is shipped.
+"""
 
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
+    NO,
     NONE,
+    YES,
     Builtin,
     Class,
     Const,
@@ -16,12 +21,14 @@ from torchlint.analysis.semantics import containers, networks
 from torchlint.analysis.semantics.conditions import constant
 from torchlint.analysis.semantics.registry import first_argument, models
 from torchlint.ir import nodes
+from torchlint.knowledge.distributed import RANK_VARIABLES
 
 _PARSER = "argparse.ArgumentParser"
 _METHODS = (
     *("add_argument", "add_argument_group", "add_mutually_exclusive_group"),
     *("set_defaults", "parse_args", "parse_known_args"),
 )
+_DEFAULT_OF_ACTION: dict[object, Value] = {"store_true": NO, "store_false": YES}
 
 
 @models(_PARSER)
@@ -49,7 +56,10 @@ def _add_argument(m: Machine, call: Call) -> Value:
         flag = next((flag for flag in flags if flag.startswith("--")), flags[0])
         name = constant(m, call.keywords.get("dest")) or flag.lstrip("-").replace("-", "_")
         choices = containers.exact_values(m, call.keywords.get("choices", NONE)) or []
-        options.slots[name] = _option(m, call.keywords.get("default", NONE), *choices)
+        implied = _DEFAULT_OF_ACTION.get(constant(m, call.keywords.get("action")), NONE)
+        option = options.slots[name] = _option(m, call.keywords.get("default", implied), *choices)
+        if str(name).upper() in RANK_VARIABLES:
+            option.shipped = None  # a launcher gives it
     return Unknown()
 
 
@@ -89,17 +99,19 @@ def _parse_fields(m: Machine, call: Call) -> Value:
     return _parsed(m, options, call)
 
 
-def _option(m: Machine, *values: Value) -> Unknown:
-    texts = (text for value in values if type(text := constant(m, value)) is str)
-    return Unknown(presets=tuple(dict.fromkeys(texts)))
+def _option(m: Machine, default: Value, *choices: Value) -> Unknown:
+    """An option whose default is None or empty, such as a path, is there to be given."""
+    values = [constant(m, value) for value in (default, *choices)]
+    texts = tuple(dict.fromkeys(value for value in values if type(value) is str))
+    return Unknown(presets=texts, shipped=None if values[0] in (None, "") else Const(values[0]))
 
 
 def _parsed(m: Machine, options: dict[object, Value], call: Call) -> Unknown:
     parsed = Unknown(origin=f"{_PARSER}.parse_args", call=call, presets=())
     for name, option in options.items():
         if type(option) is Unknown and option.presets is not None:
-            presets, option = option.presets, networks.part_of(m, parsed, str(name))
-            option.presets = presets
+            declared, option = option, networks.part_of(m, parsed, str(name))
+            option.presets, option.shipped = declared.presets, declared.shipped
         parsed.members[name] = option
     by_key = parsed.members["__dict__"] = networks.part_of(m, parsed, "__dict__")
     table = Mapping(parsed.members, m.path, m.tick(), exact=False)

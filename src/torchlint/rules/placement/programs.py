@@ -17,7 +17,7 @@ from torchlint.knowledge import placement, saved_files
 from torchlint.knowledge.placement import DEVICES
 from torchlint.project.layout import is_test
 from torchlint.rules.context import Context
-from torchlint.rules.facts import about
+from torchlint.rules.facts import about, about_program
 
 MOVES, BUILDS_ON_DEVICE = "moves something to a GPU", "builds on a device"
 CASTS_TO_HALF, CASTS_TO_DOUBLE = "casts to half precision", "casts to float64"
@@ -29,9 +29,9 @@ def devices(context: Context) -> Iterator[Fact]:
     calls = callees.calls(journal, *(f".{name}" for name in methods))
     operations = [event for event in journal.all(Operation) if event.name in methods]
     if any(moves.may_move_to_gpu(event.place) for event in (*calls, *operations)):
-        yield from _about_program(context, MOVES)
+        yield from about_program(context, MOVES)
     if any(map(_enters_device, callees.calls(journal, "torch.device"))):
-        yield from _about_program(context, BUILDS_ON_DEVICE)
+        yield from about_program(context, BUILDS_ON_DEVICE)
 
 
 def casts(context: Context) -> Iterator[Fact]:
@@ -44,11 +44,11 @@ def casts(context: Context) -> Iterator[Fact]:
                 continue
             seen.add((kind, model))
             if type(model) is Class:  # it loads a model whose parts are not built
-                yield from _about_program(context, kind)
+                yield from about_program(context, kind)
             elif type(model) is Instance:
                 yield from (about(kind, cls) for cls in _classes_in(model))
             elif type(model) is Unknown and _may_be_own_model(model):
-                yield from _about_program(context, kind)
+                yield from about_program(context, kind)
 
 
 def done_to(kind: str, place: Place) -> list[Fact]:
@@ -97,12 +97,6 @@ def under_default_device(context: Context) -> Hold | None:
 def under_default_dtype(context: Context) -> Hold | None:
     is_set = context.surroundings.files_using(*placement.DEFAULT_DTYPE_SETTERS, kinds=("call",))
     return Hold("dtypes", "the project sets a default dtype") if is_set else None
-
-
-def _about_program(context: Context, kind: str) -> Iterator[Fact]:
-    for module in (context.module, *context.journal.modules):
-        if module is context.module or not context.project.library_of(module):
-            yield Fact(kind, module.source.path)
 
 
 def _enters_device(call: Invocation) -> bool:

@@ -3,8 +3,8 @@
 A DataParallel replica is a shallow copy. A bound method, a lambda over `self`, a `MethodType`
 patch, a bound hook or a plain object that holds the module still uses the weights on the first GPU.
 
-It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
-GPUs only in another way.
+It is [held back](../configuration.md#findings-that-are-held-back) where the project gives each
+GPU a process, unless a program is seen to wrap the module in DataParallel or give it to a Trainer.
 
 ## Error
 
@@ -76,7 +76,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.replication import kept_for_forward, may_be_replicated
-from torchlint.rules.replicas.signs import if_ruled_out
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 _HOOKS = ("register_forward_hook", "register_forward_pre_hook")
@@ -205,24 +205,21 @@ def _is_given(module: Value, call: Place) -> bool:
     )
 
 
-@rule(
-    "TL304",
-    "callable-bound-to-original",
-    __doc__,
-    errors=(OTHER_DEVICE,),
-)
+@rule("TL304", "callable-bound-to-original", __doc__, errors=(OTHER_DEVICE,), records=replicated)
 def check(context: Context) -> Iterator[Finding]:
     for call in bound_hooks(context.journal):
-        yield Finding(
+        finding = Finding(
             call.place.node,
             f"the hook is bound to this module, {_HARM}; do its work in forward",
-            hold=if_ruled_out(context, call.place),
+        )
+        yield under_data_parallel(
+            context, finding, call.place, callees.receiver(call), is_rare=True
         )
     for store in bound_attributes(context.journal):
         is_helper = type(store.value) is Instance
         advice = "pass the module at each call" if is_helper else "make it a method of the class"
-        yield Finding(
+        finding = Finding(
             store.place.node,
             f"`{store.name}` is bound to this module, {_HARM}; {advice}",
-            hold=if_ruled_out(context, store.place),
         )
+        yield under_data_parallel(context, finding, store.place, store.owner, is_rare=True)

@@ -8,8 +8,8 @@ handled.
 `self.dtype` is no way out: on a transformers 5 model it does the same thing. That is reported too,
 unless the project's requirements keep transformers below 5.
 
-It is [held back](../configuration.md#findings-that-are-held-back) where the project uses several
-GPUs only in another way.
+It is [held back](../configuration.md#findings-that-are-held-back) where the project gives each
+GPU a process, unless a program is seen to wrap the module in DataParallel or give it to a Trainer.
 
 ## Error
 
@@ -79,7 +79,7 @@ from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_names import first_parameter
 from torchlint.rules.replicas.parameter_reads import EmptyRead, empty_reads
-from torchlint.rules.replicas.signs import if_ruled_out
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 from torchlint.rules.safety.layer_changes import LayerChanges
 
@@ -190,6 +190,7 @@ def _module_expression(node: nodes.Node) -> nodes.Node | None:
     __doc__,
     fix="safe",
     errors=(r"Caught (StopIteration|IndexError) in replica", r"^StopIteration\b"),
+    records=replicated,
 )
 def check(context: Context) -> Iterator[Finding]:
     has_no_fallback = context.environment.releases("transformers").may_be_from(_NO_FALLBACK_FROM)
@@ -200,7 +201,7 @@ def check(context: Context) -> Iterator[Finding]:
     for node, reads in sites.items():
         read = reads[0]
         outcome = f"raises {read.error}" if read.error else "always gives the default"
-        yield Finding(
+        finding = Finding(
             node,
             f"{context.quote(node)} takes the first of parameters() during forward, and a "
             f"replica has none, so it {outcome} under DataParallel on several GPUs",
@@ -212,8 +213,8 @@ def check(context: Context) -> Iterator[Finding]:
                 partial(_name_it, context, reads),
                 "use one parameter by its name, as in `self.layer.weight`",
             ),
-            if_ruled_out(context, node),
         )
+        yield under_data_parallel(context, finding, read.anchor, read.module, is_rare=True)
 
 
 def _name_it(context: Context, reads: list[EmptyRead]) -> Iterator[Fix | None]:

@@ -1,8 +1,9 @@
 """`forward` leaves something on `self` for later, but a replica is thrown away after each call.
 
 A loss that the caller reads from the module, a counter and a rebound buffer all keep their old
-values under DataParallel. Unless the project uses DataParallel, a report is
-[held back](../configuration.md#findings-that-are-held-back).
+values under DataParallel. A report is
+[held back](../configuration.md#findings-that-are-held-back) unless a program is seen to wrap
+the module in DataParallel.
 
 ## Example
 
@@ -49,7 +50,7 @@ from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.replication import may_be_replicated
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 
@@ -58,6 +59,7 @@ from torchlint.rules.rule import rule
     "state-left-on-replica",
     __doc__,
     errors=(r"unsupported operand type\(s\) for .*'NoneType'",),
+    records=replicated,
 )
 def check(context: Context) -> Iterator[Finding]:
     for store, reader in lost_stores(context.journal):
@@ -66,13 +68,13 @@ def check(context: Context) -> Iterator[Finding]:
             if reader
             else "the update will be lost; update a buffer in place instead"
         )
-        yield Finding(
+        finding = Finding(
             store.place.node,
             f"forward sets `{store.name}` on a DataParallel replica, which is thrown away, so "
             f"{outcome}",
             [(reader.place if reader else None, "read here")],
-            hold=unless_used(context, store.place),
         )
+        yield under_data_parallel(context, finding, store.place, store.owner)
 
 
 def lost_stores(journal: Journal) -> Iterator[tuple[Store, Load | None]]:

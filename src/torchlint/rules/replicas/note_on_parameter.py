@@ -1,8 +1,8 @@
 """`forward` reads a Python attribute of a parameter, which a DataParallel replica's copy lacks.
 
 A replica gets new tensors for its parameters and buffers, with the same values and nothing else.
-A report is [held back](../configuration.md#findings-that-are-held-back) unless the project uses
-DataParallel.
+A report is [held back](../configuration.md#findings-that-are-held-back) unless a program
+is seen to wrap the module in DataParallel.
 
 ## Error
 
@@ -59,21 +59,27 @@ from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 
-@rule("TL310", "attribute-on-parameter", __doc__, errors=(r"'Tensor' object has no attribute",))
+@rule(
+    "TL310",
+    "attribute-on-parameter",
+    __doc__,
+    errors=(r"'Tensor' object has no attribute",),
+    records=replicated,
+)
 def check(context: Context) -> Iterator[Finding]:
     for read in lost_notes(context.journal):
-        yield Finding(
+        finding = Finding(
             read.place.node,
             f"{context.quote(read.place)} is a Python attribute of a tensor, which "
             "DataParallel does not copy to its replicas, so it raises AttributeError on "
             "several GPUs; keep the value on the module",
             [(read.store.place, "set here")],
-            hold=unless_used(context, read.place),
         )
+        yield under_data_parallel(context, finding, read.place, None)
 
 
 def lost_notes(journal: Journal) -> Iterator[NoteRead]:

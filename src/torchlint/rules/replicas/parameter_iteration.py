@@ -4,8 +4,8 @@ In a DataParallel replica a loop over parameters silently does nothing, so an L2
 and a momentum update is skipped. `state_dict()` and `get_parameter` have no weights to give. A sum
 that is multiplied by zero, to keep DistributedDataParallel content, is not reported.
 
-It is [held back](../configuration.md#findings-that-are-held-back) unless the project is seen to use
-DataParallel, or a trainer that does.
+It is [held back](../configuration.md#findings-that-are-held-back) unless a program is seen to wrap
+the module in DataParallel, or to give it to a trainer that does.
 
 ## Example
 
@@ -52,7 +52,7 @@ from collections.abc import Iterator
 
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.parameter_reads import empty_reads
-from torchlint.rules.replicas.signs import unless_possible
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 
@@ -61,16 +61,19 @@ from torchlint.rules.rule import rule
     "parameters-read-in-forward",
     __doc__,
     errors=(r"Caught (KeyError|AttributeError) in replica",),
+    records=replicated,
 )
 def check(context: Context) -> Iterator[Finding]:
     for read in empty_reads(context.journal):
         if read.wanted == "all":
             outcome = "finds no weights" if read.error else "silently finds nothing"
-            yield Finding(
+            finding = Finding(
                 read.anchor.node,
                 f"{context.quote(read.anchor)} looks parameters up during forward, and a "
                 f"replica has none registered, so it {outcome} under DataParallel on several "
                 "GPUs; use each parameter by its name, or do this outside forward",
                 [(read.place, "parameters are read here")],
-                hold=unless_possible(context, read.anchor),
+            )
+            yield under_data_parallel(
+                context, finding, read.anchor, read.module, is_selectable=True
             )

@@ -1,8 +1,8 @@
 """`forward` uses a ParameterList or a ParameterDict, which old torch leaves empty in a replica.
 
 The fault lasts until torch 1.11. The rule applies when the target torch is 1.11 or older
-and is [held back](../configuration.md#findings-that-are-held-back) unless the project uses
-DataParallel.
+and is [held back](../configuration.md#findings-that-are-held-back) unless a program
+is seen to wrap the module in DataParallel.
 
 ## Example
 
@@ -50,7 +50,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.values import Instance
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.replication import kept_for_forward
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 _MENDED_IN = (1, 12)
@@ -60,18 +60,18 @@ _ERRORS = (
 )
 
 
-@rule("TL309", "parameter-list-in-replica", __doc__, errors=_ERRORS)
+@rule("TL309", "parameter-list-in-replica", __doc__, errors=_ERRORS, records=replicated)
 def check(context: Context) -> Iterator[Finding]:
     if not context.environment.releases("torch").declared_before(_MENDED_IN):
         return
     for kept in kept_for_forward(context.journal):
         store, layer = kept.store, kept.value.layer if type(kept.value) is Instance else ""
         if layer.startswith("torch.nn.Parameter"):
-            yield Finding(
+            finding = Finding(
                 store.place.node,
                 f"`{store.name}` is a {layer.rpartition('.')[2]}, which is empty in DataParallel "
                 "replicas on the torch that this project targets, so forward will fail on "
                 "several GPUs; use one stacked nn.Parameter, or a newer torch",
                 [(kept.load.place, "used in forward")],
-                hold=unless_used(context, store.place),
             )
+            yield under_data_parallel(context, finding, store.place, store.owner)

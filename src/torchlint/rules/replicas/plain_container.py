@@ -2,8 +2,8 @@
 
 A module does not look inside those, so they are not trained, moved or saved. If they are also
 registered under other names, the list still points at the originals in a DataParallel replica. That
-second form is [held back](../configuration.md#findings-that-are-held-back) unless the project uses
-DataParallel.
+second form is [held back](../configuration.md#findings-that-are-held-back) unless a program
+is seen to wrap the module in DataParallel.
 
 ## Example
 
@@ -63,7 +63,7 @@ from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.replication import each_kept_for_forward
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 # The tables in which a module registers its children and its parameters.
@@ -259,29 +259,31 @@ def _items_called(store: Store) -> Fact:
 
 def _called(context: Context) -> list[Fact]:
     stores = with_called_items(context.journal)
-    return sorted(_items_called(store) for store in stores if store.place.function)
+    called = sorted(_items_called(store) for store in stores if store.place.function)
+    return [*called, *replicated(context)]
 
 
 @rule("TL303", "layers-in-plain-container", __doc__, fix="unsafe", errors=_ERRORS, records=_called)
 def check(context: Context) -> Iterator[Finding]:
     for container in plain_containers(context.journal):
-        store, load, hold = container.store, container.load, None
+        store, load = container.store, container.load
         harm = "they will not be trained, moved or saved with the module"
         if container.is_registered:
             harm = "DataParallel replicas will use the originals on the first GPU"
-            hold = unless_used(context, store.place)
         held, kind = (
             ("parameters", "Parameter") if container.holds_parameters else ("layers", "Module")
         )
         kind += "List" if type(container.container) is Sequence else "Dict"
-        yield Finding(
+        finding = Finding(
             store.place.node,
             f"`{store.name}` keeps {held} in a plain container, so {harm}; use nn.{kind}",
             [(load.place if load else None, "used in forward")],
             _wrap(context, store, f"torch.nn.{kind}"),
-            hold,
             needs=[] if load else [_items_called(store)],
         )
+        if container.is_registered:
+            finding = under_data_parallel(context, finding, store.place, store.owner)
+        yield finding
 
 
 def _wrap(context: Context, store: Store, container: str) -> Fix | None:

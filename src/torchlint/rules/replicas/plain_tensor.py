@@ -1,8 +1,9 @@
 """`forward` computes with a tensor attribute that is neither a parameter nor a buffer.
 
 DataParallel copies only parameters and buffers to each GPU, so a plain tensor stays where it was
-made. Unless the project uses DataParallel, a report is
-[held back](../configuration.md#findings-that-are-held-back).
+made. A report is
+[held back](../configuration.md#findings-that-are-held-back) unless a program is seen to wrap
+the module in DataParallel.
 
 ## Error
 
@@ -73,7 +74,7 @@ from torchlint.rules.replicas.replication import (
     may_be_replicated,
     wrapped_modules,
 )
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 _WRAPPED = "wrapped"
@@ -82,6 +83,7 @@ _TRANSFERS = names.MOVES | {"type_as", "copy_", "expand_as", "view_as"}
 
 def _wrapped(context: Context) -> Iterator[Fact]:
     """The attributes of each wrapped model, by whether they hold a constant such as None."""
+    yield from replicated(context)
     for model in wrapped_modules(context.journal):
         held = {str(name): type(value) is Const for name, value in model.attributes.items()}
         if model.cls:
@@ -110,8 +112,8 @@ def check(context: Context) -> Iterator[Finding]:
             "register_buffer(..., persistent=False)",
             [(use.place, "mixed with the replica's tensors")],
             register_as_buffer(context, store),
-            unless_used(context, store.place),
         )
+        finding = under_data_parallel(context, finding, store.place, store.owner)
         if type(store.owner) is Instance and (cls := store.owner.cls):
             # It is harmless if the instances that are wrapped are all built without the tensor.
             yield replace(finding, unless=[about(_WRAPPED, cls, _trait(store.name, True))])

@@ -1,8 +1,9 @@
 """`forward` puts tensors on a particular GPU that was saved when the module was made.
 
 Each DataParallel replica runs on a GPU of its own. A bare "cuda" follows the replica and is fine;
-"cuda:0" does not. Unless the project uses DataParallel, a report is
-[held back](../configuration.md#findings-that-are-held-back).
+"cuda:0" does not. A report is
+[held back](../configuration.md#findings-that-are-held-back) unless a program is seen to wrap
+the module in DataParallel.
 
 ## Error
 
@@ -64,22 +65,22 @@ from torchlint.rules.replicas.replication import (
     kept_for_forward,
     may_be_replicated,
 )
-from torchlint.rules.replicas.signs import unless_used
+from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
 
-@rule("TL306", "device-saved-at-init", __doc__, errors=(OTHER_DEVICE,))
+@rule("TL306", "device-saved-at-init", __doc__, errors=(OTHER_DEVICE,), records=replicated)
 def check(context: Context) -> Iterator[Finding]:
     for kept in saved_devices(context.journal):
         read, saved = kept.load.place, kept.store.place
-        yield Finding(
+        finding = Finding(
             read.node,
             f"{context.quote(read)} names one GPU ({context.line(saved)}), so under DataParallel "
             "the replicas on the others mix two devices and raise; take the device from an input "
             "or a weight",
             [(saved, "saved here")],
-            hold=unless_used(context, read),
         )
+        yield under_data_parallel(context, finding, read, kept.store.owner)
 
 
 def saved_devices(journal: Journal) -> Iterator[Kept]:
