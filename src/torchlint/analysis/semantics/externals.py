@@ -75,6 +75,8 @@ def call(m: Machine, name: str, call_: Call) -> Value:
             return tensors.write_each(m, last, call_)
         if last.endswith("Tensor"):
             return tensors.without_history(m, last, call_.place)
+    if name in names.WRAPPERS:
+        return modules.construct(m, name, call_)
     if name in names.FALSE_IN_TRAINING:
         return NO
     if name in names.CONSTANT_NUMBERS and not call_.values():
