@@ -1,5 +1,7 @@
 """Findings and their fixes."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -145,3 +147,12 @@ class Candidate:
     unless: tuple[Fact, ...] = ()  # none of them may hold
     hold: Hold | None = None
     exposure: Exposure = field(default_factory=Exposure)
+
+
+def shortened(message: str, paths: Iterable[str], home: str) -> str:
+    """A message as it reads in one file: that file is not named, and the others just briefly."""
+    for path in sorted(paths, key=len, reverse=True):
+        message = message.replace(
+            f"{path}, ", "" if path == home else f"{os.path.basename(path)}, "
+        )
+    return message

@@ -1,11 +1,10 @@
 """Looking up the facts that entries have recorded."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from torchlint.core.diagnostics import EVIDENCE, Diagnostic, Fact
+from torchlint.core.diagnostics import EVIDENCE, Diagnostic, Fact, shortened
 
 
 class Facts:
@@ -29,9 +28,7 @@ class Facts:
 
 def citing(found: Diagnostic, fact: Fact) -> Diagnostic:
     """A finding with the wording and the places of the fact that it needs."""
-    wording = fact.wording
-    for path in sorted({each.location.path for each in fact.related}, key=len, reverse=True):
-        short = "" if path == found.location.path else f"{os.path.basename(path)}, "
-        wording = wording.replace(f"{path}, ", short)
+    paths = {each.location.path for each in fact.related}
+    wording = shortened(fact.wording, paths, found.location.path)
     message = found.message.replace(EVIDENCE, wording)
     return replace(found, message=message, related=(*fact.related, *found.related))

@@ -1,6 +1,5 @@
 """What a rule is given, and what it gives back."""
 
-import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from copy import copy
@@ -20,7 +19,7 @@ from torchlint.analysis.query.runs import Happening, Runs
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.cancellation import stop_if_cancelled
-from torchlint.core.diagnostics import Fact, Hold, Location
+from torchlint.core.diagnostics import Fact, Hold, Location, shortened
 from torchlint.core.environment import Environment
 from torchlint.fixes.editor import Editor, Offer
 from torchlint.ir import nodes
@@ -217,9 +216,4 @@ class Context(File):
         return f"{source.path}, {source.describe_line(node.start)}"
 
     def shortened(self, message: str, home: LoadedModule) -> str:
-        """A message as it reads in one file: that file is not named, and others just briefly."""
-        for module in sorted(self._files, key=lambda each: -len(each.source.path)):
-            path = module.source.path
-            short = "" if module is home else f"{os.path.basename(path)}, "
-            message = message.replace(f"{path}, ", short)
-        return message
+        return shortened(message, (module.source.path for module in self._files), home.source.path)

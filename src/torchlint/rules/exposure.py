@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from torchlint.analysis.model.configured import Configured
 from torchlint.analysis.model.events import (
+    Configured,
     Event,
     Invocation,
     Journal,

@@ -7,11 +7,11 @@ be handed a tensor, and any import from outside the standard library may re-expo
 import ast
 import re
 import sys
-import warnings
 
 from torchlint.core.limits import Limits
 from torchlint.source.depth import estimate_depth
 from torchlint.source.file import SourceFile
+from torchlint.source.python_ast import parse_ast
 
 # Spares most files Python's parser. A match inside a string only costs the file its skip.
 DEFINITION = re.compile(r"\n[ \t]*(?:def|class) ")
@@ -26,13 +26,8 @@ def is_inert(source: SourceFile, limits: Limits) -> bool:
     # The estimate is never under a third of the depth, so a file that is too deep is not skipped.
     if DEFINITION.search(source.text) or 3 * estimate_depth(source.text) > limits.max_depth:
         return False
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source.text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return all(map(_is_inert_statement, tree.body))
+    tree = parse_ast(source.text)
+    return tree is not None and all(map(_is_inert_statement, tree.body))
 
 
 def _is_inert_statement(node: ast.stmt) -> bool:

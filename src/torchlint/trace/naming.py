@@ -53,8 +53,11 @@ def listed(labels: Sequence[str]) -> str:
     return labels[0] + (f" and {len(labels) - 1} more" if len(labels) > 1 else "")
 
 
-def _named_parameters(modules: list[nn.Module]) -> Iterator[tuple[str, Tensor]]:
+def outermost(modules: list[nn.Module]) -> list[nn.Module]:
     inner = {id(child) for module in modules for child in module._modules.values()}
-    for module in modules:
-        if id(module) not in inner:
-            yield from nn.Module.named_parameters(module)
+    return [module for module in modules if id(module) not in inner]
+
+
+def _named_parameters(modules: list[nn.Module]) -> Iterator[tuple[str, Tensor]]:
+    for module in outermost(modules):
+        yield from nn.Module.named_parameters(module)

@@ -1,10 +1,9 @@
 """Read and write attributes."""
 
 from torchlint.analysis.interpret import classes, scopes, walks
-from torchlint.analysis.model.events import FieldRead, Load, Store
+from torchlint.analysis.model.events import FieldRead, Load, NoteRead, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.notes import NoteRead
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     ABSENT,

@@ -37,7 +37,6 @@ _NEVER_MOVED = ("numpy.", "builtins.list", "builtins.str")
 _TENSOR_SUBCLASSES = frozenset(
     f"torch.nn.{name}" for name in ("Parameter", "UninitializedParameter", "UninitializedBuffer")
 )
-_PLAIN_BASES = ("builtins.", "abc.", "typing.")
 
 
 def mro(m: Machine, cls: Class) -> list[Value]:
@@ -71,13 +70,8 @@ def library_bases(m: Machine, cls: Class) -> list[str]:
 
 
 def has_hidden_base(m: Machine, cls: Class) -> bool:
-    """Whether a class has a base that is neither in sight nor torch's or Python's."""
-    return any(
-        not base.name.startswith(("torch.", *_PLAIN_BASES))
-        if type(base) is External
-        else type(base) is not Class
-        for base in mro(m, cls)
-    )
+    mro(m, cls)
+    return cls.has_hidden_base
 
 
 def is_module_class(m: Machine, cls: Class) -> bool:

@@ -21,6 +21,7 @@ from torchlint.analysis.model.values import (
     Slice,
     Unknown,
     Value,
+    any_doubtful,
 )
 from torchlint.analysis.semantics import (
     collections,
@@ -66,7 +67,7 @@ def _opaque(m: Machine, node: nodes.Opaque) -> Value:
         return Const("".join(str(part.value) for part in parts if type(part) is Const)[:100])
     # Names such as f"layer{i}" come out the same wherever they are built from the same parts.
     key = ("text", *map(conditions.key_of, parts))
-    doubtful = any(type(part) is Unknown and part.doubtful for part in parts)
+    doubtful = any_doubtful(parts)
     prefix = str(parts[0].value) if parts and type(parts[0]) is Const else ""
     return m.texts.setdefault(
         key, Unknown("text", doubtful=doubtful, name=prefix, operands=tuple(values))

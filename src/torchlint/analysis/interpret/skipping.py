@@ -6,7 +6,7 @@ from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Function, Instance, Unknown, options_of
-from torchlint.analysis.semantics import networks, reflection
+from torchlint.analysis.semantics import networks
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 
@@ -21,7 +21,7 @@ def skip(
     result.is_lost = True
     for given in call.values():
         for owner in m.cases(options_of(given)):
-            for part in reflection.parts(m, owner, build=False) if type(owner) is Instance else ():
+            for part in networks.modules_in(owner) if type(owner) is Instance else ():
                 _forget_assigned(m, part, function.node, is_called=part is not owner)
     if result.tensor and (node := result.tensor.history.node):
         doubt = m.logic.atom("doubtful")

@@ -6,7 +6,7 @@ from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Condition, Const, Instance, Unknown, Value
-from torchlint.analysis.semantics import conditions, reflection
+from torchlint.analysis.semantics import conditions, networks, reflection
 from torchlint.knowledge import operators
 
 
@@ -16,7 +16,8 @@ def set_flag(m: Machine, item: Unknown, name: str, value: Value) -> None:
     is_flag = type(value) is Condition or type(conditions.constant(m, value)) is bool
     if not whole or not (is_flag or name == "inplace"):
         return
-    for part in reflection.parts(m, whole, build=True):
+    for part in networks.modules_in(whole):
+        m.build(part)
         facts = operators.layer(part.layer)
         slots: dict[Any, Value] = part.attributes
         old = slots.get(name)

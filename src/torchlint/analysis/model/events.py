@@ -146,6 +146,21 @@ class Load(Event):
 
 
 @dataclass(slots=True, eq=False, repr=False)
+class NoteRead(Event):
+    """A Python attribute that code has put on a parameter or a buffer is read."""
+
+    store: Store
+    is_caught: bool  # it is inside a `try` with handlers
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Configured(Event):
+    """A program has read its configuration."""
+
+    files: list[tuple[Guard, str]]  # each path, with the runs that read it
+
+
+@dataclass(slots=True, eq=False, repr=False)
 class FieldRead(Event):
     """An item of a named tuple is read by name."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -172,6 +173,16 @@ class Class(Value):
         return [base for base in self.mro or () if type(base) is Class]
 
     @property
+    def has_hidden_base(self) -> bool:
+        """Whether one of its bases is neither in sight nor torch's or Python's."""
+        return any(
+            not base.name.startswith(("torch.", "builtins.", "abc.", "typing."))
+            if type(base) is External
+            else type(base) is not Class
+            for base in self.mro or ()
+        )
+
+    @property
     def methods(self) -> list[nodes.Function]:
         """The methods that are written in the class and in those bases."""
         members = (member for base in self.project_mro for member in base.node.body)
@@ -329,6 +340,10 @@ class Tensor(Value):
     placement: Placement | None = None  # None until `placements.of` is first asked
     is_row_major: bool = False  # it is sure to be contiguous, where `is_contiguous` assumes so
     swapped: Swap | None = None  # the two dimensions whose exchange makes it contiguous
+
+
+def any_doubtful(values: Iterable[object]) -> bool:
+    return any(type(value) is Unknown and value.doubtful for value in values)
 
 
 def code_of(callee: Value) -> object:

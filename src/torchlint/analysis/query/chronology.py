@@ -24,6 +24,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Unknown,
     Value,
+    any_doubtful,
 )
 from torchlint.analysis.query import callees
 from torchlint.analysis.query.queries import contents, identity, with_parents
@@ -44,7 +45,7 @@ def _stands_for_many(value: Value) -> bool:
         return type(value) is Unknown
     members = value.parent.members if type(value.parent) is Unknown else {}
     keys = (key for key, member in members.items() if member is value and type(key) is tuple)
-    return any(type(part) is Unknown and part.doubtful for key in keys for part in key)
+    return any(map(any_doubtful, keys))
 
 
 def anchor_of(place: Place, *others: Place) -> Place | None:

@@ -14,14 +14,15 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import autograd, conditions, networks, placements
+from torchlint.analysis.semantics import autograd, conditions, lightning, networks, placements
 from torchlint.knowledge import operators
 
 _DEEPEST = 4
 
 # The interpreter asks these too.
 parent_of, with_parents = networks.parent_of, networks.with_parents
-is_module, members = networks.is_module, networks.members
+is_module, members, modules_in = networks.is_module, networks.members, networks.modules_in
+is_lightning_module = lightning.is_module
 known_tensor, kind_of, key_of = autograd.known_tensor, conditions.kind_of, conditions.key_of
 placement_of, tensor_of = placements.of, placements.tensor_of
 

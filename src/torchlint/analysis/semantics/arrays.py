@@ -5,7 +5,14 @@ from functools import partial
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement_events import Conversion
 from torchlint.analysis.model.places import Call, Place
-from torchlint.analysis.model.values import Sequence, Slice, Unknown, Value, options_of
+from torchlint.analysis.model.values import (
+    Sequence,
+    Slice,
+    Unknown,
+    Value,
+    any_doubtful,
+    options_of,
+)
 from torchlint.analysis.semantics import placements
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import placement as facts
@@ -55,7 +62,7 @@ def _convert(name: str, m: Machine, call: Call) -> Value:
         # A reduction passes a lone tensor on to its own method.
         if type(option) is Sequence or (name not in facts.OF_LISTS and _is_tensor(option)):
             note_conversion(m, option, call.place, within=True)
-    doubtful = any(type(value) is Unknown and value.doubtful for value in call.positional)
+    doubtful = any_doubtful(call.positional)
     return Unknown(origin=name, call=call, doubtful=doubtful)
 
 

@@ -24,6 +24,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    any_doubtful,
     is_constant,
     options_of,
 )
@@ -350,7 +351,7 @@ def calculate(name: str, *operands: Value) -> Value:
     kinds = {kind_of(value) for value in operands}
     is_text = "text" in kinds and name != "truediv"  # which gives a Path
     kind = "text" if is_text else "shape" if "shape" in kinds else ""
-    doubtful = any(type(value) is Unknown and value.doubtful for value in operands)
+    doubtful = any_doubtful(operands)
     return Unknown("number" if kinds == {"number"} else kind, doubtful=doubtful, operands=operands)
 
 

@@ -8,7 +8,7 @@ A value on which they agree is a default: users edit these files.
 import os
 from typing import Any
 
-from torchlint.analysis.model.configured import Configured
+from torchlint.analysis.model.events import Configured
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Call

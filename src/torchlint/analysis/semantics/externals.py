@@ -14,6 +14,7 @@ from torchlint.analysis.model.values import (
     Sequence,
     Unknown,
     Value,
+    any_doubtful,
 )
 from torchlint.analysis.semantics import (
     autograd,
@@ -88,7 +89,7 @@ def call(m: Machine, name: str, call_: Call) -> Value:
     if name.startswith(_WITHOUT_GRADIENTS):
         if package in ("random", "numpy.random"):
             checkpointing.note_randomness(m, package, last, call_)
-        doubtful = any(type(v) is Unknown and v.doubtful for v in call_.positional)
+        doubtful = any_doubtful(call_.positional)
         return Unknown(origin=name, call=call_ if "numpy" in package else None, doubtful=doubtful)
     if last.startswith("is_") and not call_.values():
         return Condition(m.fact(name))
@@ -134,7 +135,7 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
         return tensors.call_method(m, receiver, name, call_)
     reflection.doubt_state(m, receiver)
     if whole := reflection.stands_for(receiver):
-        for part in reflection.parts(m, whole, build=False):
+        for part in networks.modules_in(whole):
             if part.cls and type(m.class_member(part.cls, name)) is Function:
                 m.call_method(part, name, call_)
     if name in checkpointing.SEEDINGS:

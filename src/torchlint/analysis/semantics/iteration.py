@@ -19,6 +19,7 @@ from torchlint.analysis.model.values import (
     Sequence,
     Unknown,
     Value,
+    any_doubtful,
     is_constant,
 )
 from torchlint.analysis.semantics import autograd, conditions, containers, networks, tensors
@@ -128,7 +129,7 @@ def _sorted(m: Machine, call: Call) -> Value:
     is_plain = len(keys) == len(values) and kinds in ({"number"}, {"text"})
     if is_plain and type(reverse) is Const and "key" not in call.keywords:
         return m.sequence("list", [Const(key) for key in sorted(keys, reverse=bool(reverse.value))])
-    doubtful = any(type(given) is Unknown and given.doubtful for given in call.positional)
+    doubtful = any_doubtful(call.positional)
     return Unknown(origin="builtins.sorted", doubtful=doubtful)
 
 
@@ -337,7 +338,7 @@ def _numbers(m: Machine, call: Call) -> list[int | float]:
 def _select(m: Machine, call: Call) -> Value:
     if any(tensors.is_operand(given) for given in call.positional):
         return networks.opaque_call(m, "max", call.values(), call.place)
-    doubtful = any(type(given) is Unknown and given.doubtful for given in call.positional)
+    doubtful = any_doubtful(call.positional)
     return Unknown(
         "number" if any(conditions.kind_of(given) == "number" for given in call.positional) else "",
         doubtful=doubtful,

@@ -19,6 +19,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    any_doubtful,
     options_of,
 )
 from torchlint.analysis.semantics import autograd, mixtures, placements
@@ -143,6 +144,18 @@ def members(module: Instance) -> Options:
     return found
 
 
+def modules_in(module: Instance) -> Iterator[Instance]:
+    """A module and all the modules in it. Each may be built before its children are looked up."""
+    found, seen = [module], {module}
+    for part in found:
+        yield part
+        for _, member in members(part):
+            for _, child in options_of(member):
+                if type(child) is Instance and child.network and child not in seen:
+                    seen.add(child)
+                    found.append(child)
+
+
 def parameters(m: Machine, module: Value, guard: Guard = TRUE) -> Tensors:
     found: dict[Value, Guard] = {}
     _collect(m, module, guard, found)
@@ -220,7 +233,7 @@ def opaque_call(
 ) -> Unknown:
     """The result of code that is not followed. Gradients pass through it, and it saves no input."""
     inputs = [item for argument in arguments for item in autograd.tensors_in(m, argument)]
-    doubtful = any(type(argument) is Unknown and argument.doubtful for argument in arguments)
+    doubtful = any_doubtful(arguments)
     if not inputs:
         # An answer about a module is tied to what that module is, in a way that is out of sight.
         options = [option for argument in arguments for _, option in options_of(argument)]

@@ -1,7 +1,5 @@
 """Code that reaches an object's attributes without naming the object or the attribute."""
 
-from collections.abc import Iterator
-
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import (
     Instance,
@@ -11,7 +9,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import containers, networks
+from torchlint.analysis.semantics import containers
 
 UPDATE_ATTRIBUTES = "builtins.vars.update"
 
@@ -24,20 +22,6 @@ def stands_for(value: Value) -> Instance | None:
         if type(value) is Unknown and is_item and type(value.parent) is Instance
         else None
     )
-
-
-def parts(m: Machine, module: Instance, build: bool) -> Iterator[Instance]:
-    """A module and all the modules in it."""
-    found, seen = [module], {module}
-    for part in found:
-        if build:
-            m.build(part)
-        yield part
-        for _, member in networks.members(part):
-            for _, child in options_of(member):
-                if type(child) is Instance and child.network and child not in seen:
-                    seen.add(child)
-                    found.append(child)
 
 
 def doubt(m: Machine, slots: dict[object, Value], name: object, instead: Value) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Const, Sequence, Slice, Unknown, Value
+from torchlint.analysis.model.values import Const, Sequence, Slice, Unknown, Value, any_doubtful
 from torchlint.analysis.semantics import containers
 from torchlint.analysis.semantics.conditions import key_of, settled
 
@@ -39,7 +39,7 @@ def formatted(m: Machine, template: Const, method: str, values: list[Value]) -> 
         given: list[Value] = parts if method == "format" else [m.sequence("tuple", parts)]
         if result := _computed(m, template, method, given):
             return result
-    doubtful = any(type(part) is Unknown and part.doubtful for part in parts)
+    doubtful = any_doubtful(parts)
     prefix = re.split("[{%]", str(template.value))[0]
     key = (method, template.value, *map(key_of, parts))
     return m.texts.setdefault(key, Unknown("text", doubtful=doubtful, name=prefix))

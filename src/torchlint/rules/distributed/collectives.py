@@ -93,7 +93,7 @@ def _is_sharded_trainer(journal: Journal, value: Value) -> bool:
 def _is_framework(value: Value | None) -> bool:
     """Whether a value is an Accelerator, a Fabric, Lightning's Trainer or a part of that."""
     if type(value) is not Unknown:
-        return _is_lightning(value)
+        return type(value) is Instance and queries.is_lightning_module(value)
     if distributed.FRAMEWORK.fullmatch(value.origin) or "is_global_zero" in value.members:
         return True
     if value.name in ("trainer", "strategy"):
@@ -101,11 +101,6 @@ def _is_framework(value: Value | None) -> bool:
     return not distributed.COLLECTIVE_METHODS.isdisjoint(value.members) or (
         "is_local_main_process" in value.members
     )
-
-
-def _is_lightning(value: Value | None) -> bool:
-    bases = queries.library_bases(value.cls) if type(value) is Instance else []
-    return any(base.endswith(".LightningModule") for base in bases)
 
 
 def may_be_uneven(journal: Journal) -> bool:

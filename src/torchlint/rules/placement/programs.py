@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Operation
 from torchlint.analysis.model.placement import HALVES
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Builtin, Class, External, Instance, Unknown, Value
+from torchlint.analysis.model.values import Builtin, Class, External, Instance, Unknown
 from torchlint.analysis.query import callees, moves, queries, statements
 from torchlint.core.diagnostics import Fact, Hold
 from torchlint.ir import nodes
@@ -121,15 +121,8 @@ def _casts_by(call: Invocation) -> set[str]:
 
 def _classes_in(model: Instance) -> set[Class]:
     """The classes of a module and of its parts, with their bases."""
-    parts, seen = [model], {model}
-    for part in parts:
-        members = (member for _, member in queries.members(part)) if part.network else ()
-        for child in (option for member in members for option in queries.alternatives(member)):
-            if type(child) is Instance and child.network and child not in seen:
-                seen.add(child)
-                parts.append(child)
-    bases: list[Value] = [base for p in parts if p.cls for base in p.cls.mro or [p.cls]]
-    return {base for base in bases if type(base) is Class}
+    classes = (part.cls for part in queries.modules_in(model) if part.cls)
+    return {base for cls in classes for base in cls.project_mro or [cls]}
 
 
 def _may_be_own_model(value: Unknown) -> bool:

@@ -53,8 +53,7 @@ There is no fix: other code, such as an optimizer, may read the attribute from t
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Journal
-from torchlint.analysis.model.notes import NoteRead
+from torchlint.analysis.model.events import Journal, NoteRead
 from torchlint.analysis.model.values import Tensor
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes

@@ -3,7 +3,7 @@
 from functools import cached_property, lru_cache
 
 from torchlint.analysis.model.events import Invocation
-from torchlint.analysis.model.values import Class, External, Instance
+from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import callees
 from torchlint.analysis.query.subclasses import subclasses
 from torchlint.ir import nodes
@@ -30,7 +30,7 @@ class Zeroers:
         if function := callees.function(call):
             return function.node in _zeroers_in(function.scope.module.ir)
         name, subject = callees.method(call), callees.receiver(call)
-        if type(subject) is Instance and not _has_unresolved_base(subject):
+        if type(subject) is Instance and not (subject.cls and subject.cls.has_hidden_base):
             return self.overrides(call)
         return bool(name) and self.any_named(name)
 
@@ -69,16 +69,6 @@ class Zeroers:
 def _called_by(method: nodes.Function) -> list[str]:
     calls = (node for node in nodes.find(nodes.Call, *method.body))
     return sorted({last_name(call.function) for call in calls} - {""})
-
-
-def _has_unresolved_base(instance: Instance) -> bool:
-    """Whether an instance may inherit from a project's class that was not found."""
-    return any(
-        not base.name.startswith(("torch.", "builtins.", "abc.", "typing."))
-        if type(base) is External
-        else type(base) is not Class
-        for base in (instance.cls and instance.cls.mro) or ()
-    )
 
 
 def zeroes(definition: nodes.Node) -> bool:

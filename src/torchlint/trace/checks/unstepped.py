@@ -17,7 +17,7 @@ from torchlint.trace.backwards import Backward
 from torchlint.trace.checks.check import Check, Context
 from torchlint.trace.findings import Finding
 from torchlint.trace.identity import IdentityMap
-from torchlint.trace.naming import all_modules, label, listed, parameter_names
+from torchlint.trace.naming import all_modules, label, listed, outermost, parameter_names
 from torchlint.trace.stacks import Stack, capture
 from torchlint.trace.training import OptimizerFacts
 from torchlint.trace.values import digest
@@ -129,8 +129,7 @@ class Unstepped(Check):
 
     def _hidden(self, modules: list[nn.Module]) -> Iterator[tuple[Tensor, str, Sign]]:
         """What a trained model keeps where `parameters()` does not look."""
-        inner = {id(child) for module in modules for child in module._modules.values()}
-        for model in (module for module in modules if id(module) not in inner):
+        for model in outermost(modules):
             registered = {id(p): p for p in nn.Module.parameters(model)}
             if not any(parameter in self.training.holders for parameter in registered.values()):
                 continue
