@@ -40,6 +40,48 @@ for batch in torch.randn(8, 2, 4):
 """
 
 
+SAMPLES = """import torch
+class Net(torch.nn.Linear):
+    def sample(self, steps):
+        x = torch.randn(4)
+        for _ in range(steps):
+            x += self(x)
+        return x
+"""
+OPTIONAL = """import torch
+from torch.utils.checkpoint import checkpoint
+class Net(torch.nn.Module):
+    def __init__(self, settings, recompute=False):
+        super().__init__()
+        self.settings, self.recompute, self.drop = settings, recompute, torch.nn.Dropout()
+    def forward(self, x):
+        if self.{}:
+            return {}
+        return x
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "model"),
+    [
+        ("TL101", SAMPLES),
+        ("TL414", OPTIONAL.format("settings.project", "torch.nn.Linear(4, 4)(x)")),
+        (
+            "TL217",
+            OPTIONAL.format(
+                "recompute",
+                "checkpoint(self.drop, x, preserve_rng_state=False, use_reentrant=False)",
+            ),
+        ),
+    ],
+)
+def test_code_that_no_program_is_seen_to_train_is_counted(workspace, code, model):
+    workspace.write("model.py", model)
+    outcome = workspace.run("model.py")
+    assert outcome.codes == [] and f"add --extend-select {code}" in outcome.err
+    assert workspace.run("model.py", "--extend-select", code).codes == [code]
+
+
 def test_a_loop_that_raises_gets_one_report(workspace):
     workspace.write("model.py", EVALUATES)
     outcome = workspace.run("model.py")

@@ -83,14 +83,16 @@ MOVES = frozenset(
 BUILTIN_METHODS = frozenset({"split", "add", "sort", "values", "indices", "sub", "index", "count"})
 # Methods of strings, which answer the same each time.
 TEXT_QUESTIONS = frozenset({"find", "startswith", "endswith", "lower", "upper", "strip"})
-# Tensor methods that arrays, data frames, images or plots have too.
+# Tensor methods that arrays, data frames, images, plots or transforms have too.
 ARRAY_METHODS = frozenset({
     "abs", "all", "any", "argmax", "argmin", "argsort", "clip", "clone", "conj", "cumprod",
     "cumsum", "diagonal", "diff", "div", "dot", "flatten", "max", "mean", "median", "min", "mul",
     "nonzero", "prod", "ravel", "repeat", "reshape", "resize", "round", "squeeze", "std", "sum",
     "swapaxes", "take", "trace", "transpose", "var", "view", "where", "log", "select", "gather",
-    "scatter",
+    "scatter", "inverse",
 })  # fmt: skip
+# What these packages give need not be in the graph of their arguments.
+NO_OPERATORS = ("torch.utils.", "torch.autograd.functional.")
 # In-place methods whose twin without the underscore does something else.
 NO_COPYING_TWIN = frozenset({"bernoulli_", "resize_", "resize_as_", "requires_grad_", "detach_"})
 # In-place operations that give another result each time that they are repeated.

@@ -98,3 +98,5 @@ DEVICE_NAME = re.compile(r"(cpu|cuda|mps|xpu)(:\d+)?")
 KEPT_IN_FLOAT32 = frozenset({"_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"})
 
 DEVICES = "devices"  # the subject of findings that are held back
+# These run a model on example inputs.
+EXPORTERS = ("torch.onnx.export", "torch.jit.trace", "torch.export.export")

@@ -102,11 +102,13 @@ DROPOUTS = {
         "dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout",
     )
 }  # fmt: skip
+RESHAPES = frozenset(
+    {"squeeze", "unsqueeze", "view", "reshape", "flatten", "permute", "transpose", "contiguous"}
+)
 # Methods that are easily taken to change a tensor, though they return another.
-SEEMINGLY_IN_PLACE = (MOVES - {"share_memory", "type"}) | {
+SEEMINGLY_IN_PLACE = (MOVES - {"share_memory", "type"}) | RESHAPES | {
     "detach", "clamp", "clamp_min", "clamp_max", "clip", "masked_fill", "masked_scatter", "scatter",
-    "scatter_add", "index_fill", "index_add", "index_copy", "squeeze", "unsqueeze", "view",
-    "reshape", "flatten", "permute", "transpose", "contiguous", "long", "int", "bool", "type_as",
+    "scatter_add", "index_fill", "index_add", "index_copy", "long", "int", "bool", "type_as",
     "add", "sub", "mul", "div", "nan_to_num",
 }  # fmt: skip
 # The casts that copy a float32 parameter on the CPU.

@@ -192,6 +192,7 @@ class Graph:
             node.guard
             for node in (needed if logic.implies(second.place.guard, first.place.guard) else ())
             if node not in freed and any(p.place and p in freed for _, p in node.parents)
+            if node.place and logic.can_happen(logic.both(context, node.place.guard), node.guard)
         )
         for branch in (TRUE, *branches) if condition else ():
             if logic.must_happen(runs := logic.both(context, branch), condition):

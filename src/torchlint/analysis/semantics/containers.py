@@ -130,8 +130,10 @@ def _another(m: Machine, sample: Value) -> Value:
     if type(sample) is Tensor and sample.is_view:
         return replace(sample, restriction=sample.restriction and replace(sample.restriction))
     if type(sample) is not Tensor:
-        parent = sample.parent if type(sample) is Unknown else None
-        return Unknown(sample.kind if type(sample) is Unknown else "", parent=parent)
+        if type(sample) is not Unknown:
+            return Unknown()
+        is_moved = sample.network and sample.network.moves  # away from where its parent is
+        return Unknown(sample.kind, parent=None if is_moved else sample.parent)
     old, node = sample.storage, sample.history.node
     old.is_exposed = True
     storage = Storage(

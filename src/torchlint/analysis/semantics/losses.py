@@ -23,10 +23,10 @@ def is_part_of_criterion(node: GraphNode) -> bool:
 def is_loss(result: Value) -> bool:
     """Whether a value is reduced to a number that keeps its graph."""
     tensors = (autograd.known_tensor(option) for _, option in options_of(result))
-    return any(_is_reduced(tensor.history.node, _LONGEST_DETOUR) for tensor in tensors if tensor)
+    return any(is_reduced(tensor.history.node) for tensor in tensors if tensor)
 
 
-def _is_reduced(node: GraphNode | None, detour: int) -> bool:
+def is_reduced(node: GraphNode | None, detour: int = _LONGEST_DETOUR) -> bool:
     if node is None or node.place is None:
         return False
     if node.operation in ("mean", "sum"):
@@ -35,7 +35,7 @@ def _is_reduced(node: GraphNode | None, detour: int) -> bool:
     if is_criterion(node.operation):
         return True
     is_arithmetic = node.operation.startswith("__") and bool(detour and node.parents)
-    return is_arithmetic and all(_is_reduced(parent, detour - 1) for _, parent in node.parents)
+    return is_arithmetic and all(is_reduced(parent, detour - 1) for _, parent in node.parents)
 
 
 def _operand_count(node: GraphNode) -> int:

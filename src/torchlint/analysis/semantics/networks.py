@@ -254,7 +254,7 @@ def opaque_call(
     history = autograd.record(m, name, place, inputs, single_use=weights is not None)
     history.is_uncertain = True
     if history.node:
-        is_operator = name.startswith("torch.") and not name.startswith("torch.utils.")
+        is_operator = name.startswith("torch.") and not name.startswith(names.NO_OPERATORS)
         history.node.is_guessed = _has_mode(m, arguments) if weights else not is_operator
         if weights:
             autograd.save(m, history.node, weights, weights.history.needs_grad, "self.weight")

@@ -6,6 +6,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement import Placement, always
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
+    NO,
     NONE,
     YES,
     Choice,
@@ -264,6 +265,14 @@ def _is_tensor(m: Machine, call: Call) -> Value:
     return m.call(
         m.external("builtins.isinstance"), call.of(call.get(0) or NONE, m.external("torch.Tensor"))
     )
+
+
+@models("numpy.isscalar")
+def _is_scalar(m: Machine, call: Call) -> Value:
+    def answer(value: Value) -> Value:
+        return NO if type(value) is Tensor or getattr(value, "tensor", None) else Unknown()
+
+    return m.spread(call.get(0) or NONE, answer)
 
 
 @models(*facts.PADDING_WITH_LENGTHS)

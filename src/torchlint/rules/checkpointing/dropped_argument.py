@@ -51,13 +51,14 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Invocation, Journal, Segment, frame_of
 from torchlint.analysis.model.values import (
     Function,
+    Instance,
     Mapping,
     Tensor,
     Unknown,
     Value,
     code_of,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics.autograd import as_tensor
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.refused_calls import refusals
@@ -78,8 +79,17 @@ def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invo
     for plain in journal.by(Invocation, _function).get(segment.place.function, ()):
         if plain.place.in_project and plain.segment is None:
             identity = code_of(plain.callee)
-            if identity and identity in inside and _is_other_branch(journal, segment, plain):
-                yield from ((plain, name) for name in _dropped(segment, inside[identity], plain))
+            inner = inside.get(identity) if identity else None
+            if inner and _is_other_branch(journal, segment, plain):
+                if not _is_other_layer(segment, inner, plain):
+                    yield from ((plain, name) for name in _dropped(segment, inner, plain))
+
+
+def _is_other_layer(segment: Segment, inner: Invocation, plain: Invocation) -> bool:
+    """Layers of one class share their code, and may be meant to get different arguments."""
+    first, second = (callees.receiver(call) for call in (inner, plain))
+    are_layers = type(first) is Instance and type(second) is Instance
+    return are_layers and first is not second and plain.place.shares_call_with(segment.place)
 
 
 def _function(call: Invocation) -> Function | None:

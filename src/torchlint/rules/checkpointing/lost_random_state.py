@@ -4,6 +4,9 @@ That is one with `preserve_rng_state=False`, or a hand-written one: an `autograd
 backward calls a function again without restoring the state. The recomputation draws another mask
 than the forward pass did. torch raises nothing, and the gradients are wrong.
 
+A report is [held back](../configuration.md#findings-that-are-held-back) if the checkpoint or the
+dropout is off by default, and no program may turn it on.
+
 ## Example
 
 ```python
@@ -35,7 +38,7 @@ itself and its gradients were right. It costs a copy of the generator's state fo
 from collections.abc import Iterator
 from functools import partial
 
-from torchlint.core.diagnostics import Fix
+from torchlint.core.diagnostics import Fix, Hold
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.recomputation import Recomputation
@@ -43,6 +46,7 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 _OPTION = "preserve_rng_state"
+_SWITCHED_OFF = Hold("dropout in checkpoints", "one of the two is off by default", "code")
 
 
 @rule("TL217", "dropout-without-random-state", __doc__, fix="unsafe")
@@ -60,6 +64,8 @@ def check(context: Context) -> Iterator[Finding]:
                 "its random state is not kept, so the gradients will be silently wrong; " + advice,
                 [(dropout.place, "dropout")],
                 partial(_preserve, context, segment.place.node),
+                None if context.runs.is_usual(dropout) else _SWITCHED_OFF,
+                runs=dropout.guard,
             )
 
 

@@ -43,6 +43,8 @@ There is no fix: only the author knows which value is meant.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Segment
+from torchlint.analysis.model.places import Place
+from torchlint.ir import nodes
 from torchlint.rules.checkpointing.refused_calls import refusals
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -61,8 +63,21 @@ def check(context: Context) -> Iterator[Finding]:
         for refusal in refusals(context.journal, segment):
             function = refusal.function.node
             yield Finding(
-                segment.place.node,
+                _author(segment.place).node,
                 f"`{function.name}` ({context.line(function)}) {refusal.reason}, so this "
                 "checkpointed call raises TypeError; pass what its signature asks for",
-                [(function, "the signature")],
+                [(function, "the signature"), (segment.place, "checkpointed here")],
             )
+
+
+def _author(call: Place) -> Place:
+    """The call that spells the arguments out, where wrappers only hand their `*args` on."""
+    while (caller := call.frame.called_at) and type(caller.node) is nodes.Call:
+        spread = [
+            given.value for given in getattr(call.node, "arguments", ()) if given.keyword == "*"
+        ]
+        own = {each.name for each in getattr(call.code, "parameters", ()) if each.kind == "*"}
+        if not caller.in_project or own.isdisjoint(nodes.names_in(*spread)):
+            break
+        call = caller
+    return call

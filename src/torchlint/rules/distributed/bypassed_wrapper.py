@@ -58,6 +58,7 @@ from dataclasses import dataclass
 
 from torchlint.analysis.model.distribution import WrapperCall, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal
+from torchlint.analysis.model.logic import FALSE, TRUE
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance, Value
 from torchlint.analysis.query import callees, wrapped
@@ -169,6 +170,7 @@ def check(context: Context) -> Iterator[Finding]:
             f"wrapper ({context.line(bypass.wrapped_at)}), so gradients are never averaged and the "
             "ranks' weights will drift apart; call the wrapper, and let forward do this work",
             [(bypass.wrapped_at, "wrapped here"), (bypass.backward, "backward runs here")],
+            runs=TRUE if context.timeline.steps else FALSE,
         )
     for call, sharded_at in skipped_gathers(context.journal):
         yield Finding(

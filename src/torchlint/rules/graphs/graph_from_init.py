@@ -62,6 +62,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Load, Store
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import GraphNode, Instance, Tensor, Unknown
 from torchlint.analysis.query import callees, evidence, queries
 from torchlint.analysis.query.graph import Graph, results_in
@@ -98,17 +99,25 @@ def kept_from_constructor(graph: Graph) -> Iterator[tuple[Store, Place | None]]:
         if not queries.is_module(store.owner) or type(store.value) is Instance:
             continue
         kept = [node for node in results_in(store) if _is_used_up(graph, node)]
-        if kept and any(
-            logic.can_happen(logic.both(store.guard, backward.guard), reached)
-            for backward, reached in graph.reaching(kept)
-        ):
+        backwards = [
+            backward
+            for backward, reached in (graph.reaching(kept) if kept else ())
+            if logic.can_happen(logic.both(store.guard, backward.guard), reached)
+        ]
+        if len(backwards) > 1 or (backwards and not _is_given_a_graph(store, kept)):
             uses = (load.place for load in journal.all(Load) if load.store is store)
             yield store, next((use for use in uses if use.in_forward), None)
 
 
+def _is_given_a_graph(store: Store, kept: list[GraphNode]) -> bool:
+    """A module that is made from another's results may well be made anew in each step."""
+    start = next(place for place in store.place.stack() if place.in_constructor).frame.scope.time
+    return any(node.place and node.time < start for node in behind([(TRUE, n) for n in kept]))
+
+
 def _is_used_up(graph: Graph, result: GraphNode) -> bool:
-    behind = graph.walk([(TRUE, result)], evidence.certain_parents)
-    return any(evidence.is_freed(node) or _is_borrowed_layer(graph, node) for node in behind)
+    reach = graph.walk([(TRUE, result)], evidence.certain_parents)
+    return any(evidence.is_freed(node) or _is_borrowed_layer(graph, node) for node in reach)
 
 
 def _is_borrowed_layer(graph: Graph, node: GraphNode) -> bool:

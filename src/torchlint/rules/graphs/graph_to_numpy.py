@@ -58,4 +58,5 @@ def check(context: Context) -> Iterator[Finding]:
             "torch.no_grad()",
             [(event.node.place if event.node else None, "computed with grad on")],
             partial(call_first, context, event.place, faulty, "detach", safe=True),
+            runs=event.guard,
         )

@@ -7,6 +7,9 @@ aliases and `detach()` all share one version counter, so a write through any of 
 The rule covers augmented assignment, item assignment, `op_()` methods and functions, `out=` and
 `inplace=True`. When a helper or a layer does the write, the report is on the call.
 
+A write in a loop of a method such as `sample`, which gives no loss and which nothing is seen to
+train, is [held back](../configuration.md#findings-that-are-held-back).
+
 ## Error
 
 ```text

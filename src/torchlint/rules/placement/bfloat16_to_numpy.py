@@ -53,11 +53,12 @@ def check(context: Context) -> Iterator[Finding]:
     for event, cause in faulty.items():
         yield Finding(
             event.place.node,
-            f"{context.quote(event.place)} will raise, as {context.quote(cause)} "
-            f"({context.line(cause)}) makes the tensor bfloat16, which NumPy lacks; call .float() "
-            "first",
+            f"{context.quote(event.place)} {context.raises(event, event.place)}, as "
+            f"{context.quote(cause)} ({context.line(cause)}) makes the tensor bfloat16, which "
+            "NumPy lacks; call .float() first",
             [(cause, "bfloat16 from here")],
             call_first(context, event.place, faulty, "float", safe=False),
+            runs=event.guard,
         )
 
 

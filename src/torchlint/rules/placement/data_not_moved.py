@@ -86,6 +86,7 @@ def check(context: Context) -> Iterator[Finding]:
                 [(made, "on the CPU"), (move, "moved here"), (meeting, "combined here")],
                 hold=programs.under_default_device(context)
                 or programs.unless_certain(use if is_batch else made, meeting),
+                runs=mismatch.mixture.guard,
             )
 
 

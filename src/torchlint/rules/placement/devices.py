@@ -12,6 +12,7 @@ from torchlint.analysis.model.events import (
     Operation,
     Store,
 )
+from torchlint.analysis.model.logic import FALSE, Guard
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
@@ -72,6 +73,11 @@ class Mismatches:
             for tensor in queries.tensors(moved):
                 found[queries.placement_of(tensor).device_from].append(move)
         return found
+
+    def runs_on_gpu(self, mismatch: DeviceMismatch) -> Guard:
+        """The runs that meet a mismatch, if the entry itself has moved the other operand."""
+        use = mismatch.mixture
+        return use.guard if self.moves.off_cpu(queries.placement_of(use.other), use) else FALSE
 
     def is_models_own(self, mismatch: DeviceMismatch) -> bool:
         made, use = mismatch.made, mismatch.mixture

@@ -48,6 +48,7 @@ There is no fix. Where to round is a choice about precision.
 from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Definition, Journal
+from torchlint.analysis.model.logic import FALSE
 from torchlint.analysis.model.placement import HALVES, WIDE
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
@@ -75,6 +76,9 @@ def check(context: Context) -> Iterator[Finding]:
                 [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
                 hold=programs.under_default_dtype(context) if is_default else None,
                 needs=() if is_half else programs.done_to(programs.CASTS_TO_HALF, use),
+                runs=context.journal.logic.both(mismatch.mixture.guard, cast.place.guard)
+                if cast
+                else FALSE,
             )
 
 

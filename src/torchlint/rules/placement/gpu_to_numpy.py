@@ -66,6 +66,7 @@ def check(context: Context) -> Iterator[Finding]:
             [(move, "moved here")],
             partial(call_first, context, event.place, faulty, "cpu", safe=True),
             programs.unless_certain(move, event.place),
+            runs=event.guard,
         )
 
 

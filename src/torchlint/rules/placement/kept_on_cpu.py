@@ -64,7 +64,7 @@ from torchlint.analysis.query import queries
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.buffers import register_as_buffer
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.placement import programs
+from torchlint.rules.placement import devices, programs
 from torchlint.rules.placement.devices import DeviceMismatch, Mismatches, may_be_moved_by_hand
 from torchlint.rules.placement.operands import quote_use
 from torchlint.rules.rule import rule
@@ -91,6 +91,7 @@ def check(context: Context) -> Iterator[Finding]:
                 register_as_buffer(context, store),
                 programs.unless_moved(context, store.place),
                 unless=programs.done_to(programs.BUILDS_ON_DEVICE, store.place),
+                runs=devices.Mismatches(context.journal).runs_on_gpu(mismatch),
             )
 
 

@@ -68,7 +68,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Value,
 )
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics import placements
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
@@ -104,6 +104,7 @@ def check(context: Context) -> Iterator[Finding]:
                 "give it the device of the tensor that it is combined with",
             ),
             hold=programs.unless_certain(mismatch.made, use) or programs.unless_moved(context, use),
+            runs=Mismatches(context.journal).runs_on_gpu(mismatch),
         )
 
 
@@ -136,7 +137,14 @@ def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
         if mismatch.made.in_project and mismatch.made.node not in found:
             if mismatches.is_models_own(mismatch) and mismatches.is_reached(mismatch):
                 found.add(mismatch.made.node)
-                yield mismatch
+                if not _is_example_input(journal, mismatch):
+                    yield mismatch
+
+
+def _is_example_input(journal: Journal, mismatch: DeviceMismatch) -> bool:
+    """A function that exports a model makes its inputs for where the model then is."""
+    exports = callees.calls(journal, *facts.EXPORTERS)
+    return any(mismatch.made.frame is at.frame for call in exports for at in call.place.stack())
 
 
 def is_only_computed_with(journal: Journal, mismatch: DeviceMismatch) -> bool:

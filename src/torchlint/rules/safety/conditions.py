@@ -91,9 +91,12 @@ def _names_a_fixed_layer(context: Context, finding: Finding, fix: Proposal) -> b
 
 def _edits_plain_code(context: Context, finding: Finding, fix: Proposal) -> bool:
     """An f-string may print its code, and a `**` argument may hold any keyword already."""
-    regions = regions_of(context.at(finding.node).module)
+    module = context.at(finding.node).module
+    regions = regions_of(module)
     return not any(
-        regions.is_in_string(edit.start) or regions.is_beside_unpacking(edit.start, edit.end)
+        edit.path not in ("", module.source.path)
+        or regions.is_in_string(edit.start)
+        or regions.is_beside_unpacking(edit.start, edit.end)
         for edit in fix.edits
     )
 

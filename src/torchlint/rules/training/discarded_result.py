@@ -1,7 +1,7 @@
 """The result of a tensor method such as `to`, `detach` or `clamp` is thrown away.
 
 These methods return a tensor and leave the old one as it was. `to` changes a module in place, but
-never a tensor.
+never a tensor. A change of shape is reported only in a model, in a loss and at the top level.
 
 ## Example
 
@@ -79,6 +79,11 @@ def discarded_copies(timeline: Timeline) -> Iterator[Place]:
         place = event.place
         if event.name == "detach" and not any(map(_may_have_graph, event.operands)):
             continue  # assigning the result would change nothing either
+        is_data = place.function and not (
+            place.in_forward or any(map(_may_have_graph, event.operands))
+        )
+        if event.name in training.RESHAPES and is_data:
+            continue  # code that prepares data has long been working with the old shape
         if place.node in dropped and place.inputs and _is_tensor(place.inputs[0][1], event, uses):
             # A copy to the host that nothing wants is a way to wait for the device.
             later = timeline.each_between(consumers[place.inputs[0][1]], event, None)

@@ -2,6 +2,9 @@
 
 The layer gets new random weights on every call. No optimizer sees them and no checkpoint has them.
 
+A report is [held back](../configuration.md#findings-that-are-held-back) if `forward` gets there
+only under a condition, and no program is seen to meet it.
+
 ## Example
 
 ```python
@@ -47,8 +50,11 @@ from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query.callees import library_name, receiver
 from torchlint.analysis.query.queries import contents, has_parameters, with_parents
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.core.diagnostics import Hold
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
+
+_NOT_CHOSEN = Hold("layers made in `forward`", "no program is seen to choose that branch", "code")
 
 
 def calls_of_temporary_layers(timeline: Timeline) -> Iterator[tuple[Invocation, Instance]]:
@@ -88,4 +94,5 @@ def check(context: Context) -> Iterator[Finding]:
                 f"{context.quote(layer.made)} gets new random weights on every call of "
                 "forward, so it is never trained or saved; make it in __init__",
                 [(call.place, "used here")],
+                hold=None if context.journal.logic.is_shipped(call.guard) else _NOT_CHOSEN,
             )

@@ -147,6 +147,7 @@ def _after_every_nth(context: Context, switch: Invocation) -> Invocation | None:
             and not timeline.is_handed_over([model], switch, end)
             and not timeline.is_handed_over([model], iteration, forward)
             and context.runs.can_happen(given=[switch, forward])
+            and not context.runs.implies(forward, switch)  # as an adversarial attack does
         )
         return forward if is_left_in_eval else None
     return None

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 
 from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Bound, Save
 from torchlint.analysis.query.graph import Overwrite, failing_runs
-from torchlint.core.diagnostics import Fact, Fix
+from torchlint.analysis.semantics import losses
+from torchlint.core.diagnostics import Fact, Fix, Hold
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.knowledge import names
@@ -20,6 +22,7 @@ from torchlint.rules.quotes import operation_name
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 
 _CALLED_WITHOUT_GRAD = "called without grad"
+_ITERATES = Hold("sampling loops", "no program is seen to train through them", "code")
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,9 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 "write to a clone, or use the out-of-place form",
                 tuple(dict.fromkeys(found.backward.place for found in site.overwrites)),
             ),
+            _ITERATES if _iterates_untrained(context, site) else None,
             unless=_signs_of_inference(site),
+            runs=context.journal.logic.any_of(starmap(context.journal.logic.both, site.outcomes)),
         )
 
 
@@ -78,6 +83,15 @@ def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
     methods = [found.backward.presumed for found in site.overwrites]
     presumed = list(dict.fromkeys(filter(None, methods)))
     return [facts.about(_CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
+
+
+def _iterates_untrained(context: Context, site: InvalidatingWrite) -> bool:
+    """Whether a method that is only presumed to be trained updates a tensor step by step."""
+    if site.place.in_forward or not all(found.backward.presumed for found in site.overwrites):
+        return False
+    roots = (root for found in site.overwrites for _, root in found.backward.roots)
+    is_in_loop = all(context.timeline.iteration(found.write) for found in site.overwrites)
+    return is_in_loop and not any(map(losses.is_reduced, roots))
 
 
 def _fixes(context: Context, site: InvalidatingWrite) -> Iterator[Fix | None]:
