@@ -90,6 +90,8 @@ DEVICELESS_FACTORIES = ("from_numpy", "Tensor")
 CONCATENATIONS = frozenset({"cat", "concat", "concatenate", "hstack", "vstack"})
 # A packed sequence's lengths are on the CPU, wherever its data is.
 PADDING_WITH_LENGTHS = ("torch.nn.utils.rnn.pad_packed_sequence",)
+# The arguments of a loss's constructor that must be on the device of its input.
+LOSS_WEIGHTS = ("weight", "pos_weight")
 ATTRIBUTES_ON_CPU = frozenset({"batch_sizes"})
 # Attributes by which code asks which device is in use.
 DEVICE_TESTS = frozenset({"cuda", "is_cuda"})

@@ -60,6 +60,9 @@ from torchlint.knowledge import libraries
 
 def call(m: Machine, callee: Value, call_: Call) -> Value:
     if type(callee) is Choice:
+        # A chain of `elif` may leave it unbound, and such runs raise here.
+        if unbound := m.logic.without(m.path, m.logic.any_of(g for g, _ in callee.options)):
+            m.logic.exclude(unbound)
         return m.spread(callee, lambda option: call(m, option, call_))
     m.journal.add(Invocation(call_.place, m.path, m.clock, callee, call_, m.segment, m.grad))
     if "return_tensors" in call_.keywords and (encoding := transformers.encode(callee, call_)):

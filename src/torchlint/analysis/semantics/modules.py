@@ -30,6 +30,7 @@ from torchlint.analysis.semantics import (
     containers,
     distributed,
     forms,
+    mixtures,
     networks,
     operations,
 )
@@ -37,6 +38,7 @@ from torchlint.analysis.semantics.children import children_of
 from torchlint.analysis.semantics.conditions import constant, is_none, key_of, settled, truth
 from torchlint.analysis.semantics.registry import models
 from torchlint.knowledge import names, operators
+from torchlint.knowledge.placement import LOSS_WEIGHTS
 
 _LISTS = frozenset({"torch.nn.Sequential", "torch.nn.ModuleList", "torch.nn.ParameterList"})
 _DICTS = frozenset({"torch.nn.ModuleDict", "torch.nn.ParameterDict"})
@@ -199,6 +201,11 @@ def _forward(m: Machine, instance: Instance, call: Call) -> Value:
     if constant(m, instance.arguments.get("max_norm")):  # an embedding rescales its rows in place
         for guard, weight in autograd.tensors_in(m, arguments.get("self.weight", NONE)):
             autograd.write_untracked(m, weight, guard, name, call.place)
+    if not (instance.network and (instance.network.parent or instance.network.moves)):
+        for key in LOSS_WEIGHTS:  # they are buffers, which only a move of the layer takes along
+            if weights := autograd.tensors_in(m, instance.arguments.get(key, NONE)):
+                scores = autograd.tensors_in(m, arguments.get("input", NONE))
+                mixtures.note_devices(m, name, weights, scores, call.place)
     if name == "Linear":
         return _linear(m, instance, form, arguments, call.place)
     return operations.apply(m, name, form, arguments, call.place, instance)
@@ -325,7 +332,9 @@ def _call_common(
             else each
         )
         return m.sequence("iterator", [item], exact=False)
-    if name in ("train", "eval"):
+    if name in names.MOVES and type(module) is Instance:
+        network.moves += (call,)
+    elif name in ("train", "eval"):
         mode = _first_flag(m, call) if name == "train" else FALSE
         network.mode = m.tick(), m.logic.choose(m.path, mode, networks.training_mode(m, module))
     elif name == "requires_grad_":
