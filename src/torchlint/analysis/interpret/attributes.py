@@ -58,6 +58,8 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
             return _of_instance(m, owner, name, node)
         case External() if name == "__name__" and owner.name.startswith("torch.nn."):
             return Const(owner.name.rpartition(".")[2])
+        case External() | Namespace() if name == "__dict__":
+            return Builtin(owner, name)
         case External():
             return m.external(f"{owner.name}.{name}")
         case Unknown():

@@ -102,6 +102,29 @@ def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value |
     return choices.by_presets(m, name, lambda key: m.attribute(owner, str(key.value), node))
 
 
+@models("globals")
+def _globals(m: Machine, call: Call) -> Value:
+    module = Namespace(scopes.module_scope(m, m.frame.scope.module))
+    return m.attribute(module, "__dict__", call.place.node)
+
+
+@models("eval")
+def _eval(m: Machine, call: Call) -> Value:
+    """A dotted name that is looked up, as in `eval("models." + options.name)`."""
+
+    def look_up(text: Value) -> Value:
+        first, *others = (_dotted(m, text) or "").split(".")
+        if not first or (m.frame.function and first in m.frame.scope.variables):
+            return Unknown()
+        found = scopes.member(m, scopes.module_scope(m, m.frame.scope.module), first) or Unknown()
+        for name in others:
+            found = m.attribute(found, name, call.place.node)
+        return found if choices.is_code(found) else Unknown()
+
+    given = first_argument(call)
+    return choices.by_presets(m, given, look_up) or m.spread(given, look_up)
+
+
 def _offered(module: Namespace) -> list[str]:
     """A module's classes that none of its others uses, or what a package re-exports."""
     body = module.scope.module.ir.body

@@ -6,6 +6,7 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
+    Builtin,
     Choice,
     Const,
     External,
@@ -90,6 +91,8 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
         case External() if owner.name == "sys.argv":
             argument = Unknown(presets=())
             return m.answers.setdefault((owner, key_of(key)), argument)
+        case Builtin(name="__dict__"):  # of a module, as a table of its classes
+            return m.call(m.external("builtins.getattr"), Call(place, [owner.receiver, key], {}))
         case External() if owner.name.startswith("typing."):
             return owner
     return Unknown()

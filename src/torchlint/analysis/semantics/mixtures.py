@@ -42,7 +42,9 @@ def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:
 
 def note_devices(m: Machine, name: str, tensors: Tensors, others: Tensors, place: Place) -> None:
     for guard, tensor in tensors:
-        if (own := of(tensor)).is_left_behind and (not own.is_empty or name in CONCATENATIONS):
+        own = of(tensor)
+        is_on_cpu = own.device in ("default", "cpu") and own.has_axes
+        if is_on_cpu and (not own.is_empty or name in CONCATENATIONS):
             for present, other in others:
                 if of(other).device not in ("", "default", "cpu"):
                     both = m.logic.all_of(m.path, guard, present, own.device_if)

@@ -1,4 +1,4 @@
-"""A batch or another tensor on the CPU meets a model or a tensor that has been moved.
+"""A batch, a tensor or a model on the CPU meets a model or a tensor that has been moved.
 
 A `DataLoader` gives its batches on the CPU, as a tokenizer does with `return_tensors="pt"`, and
 moving the model does not move its inputs or the targets of its loss. With
@@ -41,7 +41,7 @@ There is no fix.
 
 ## Known misses
 
-- Models that are moved out of sight, and loaders that are made out of sight.
+- Models that are built or moved out of sight, and loaders that are made out of sight.
 - Datasets whose code mentions a device. One that is out of sight counts only if its loader has
   workers or pins memory, or if some code moves a part of its batches.
 """
@@ -54,6 +54,7 @@ from torchlint.analysis.model.events import (
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
+from torchlint.ir import nodes
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.placement import devices, programs
@@ -61,20 +62,36 @@ from torchlint.rules.placement.batches import Batches
 from torchlint.rules.placement.devices import (
     DeviceMismatch,
     Mismatches,
+    is_brought_back,
     is_loader,
     may_be_moved_by_hand,
 )
 from torchlint.rules.placement.operands import quote_use
+from torchlint.rules.placement.unmoved_models import unmoved_models
 from torchlint.rules.rule import rule
 
 
 @rule("TL703", "data-not-moved", __doc__, errors=(MIXED_DEVICES,))
 def check(context: Context) -> Iterator[Finding]:
+    yield from _tensors(context)
+    for model, use, move in unmoved_models(context.journal):
+        yield Finding(
+            use.node,
+            f"{context.quote(use)} runs a model that is still on the CPU "
+            f"({context.line(model.made)}) on what {context.line(move)} moved to a device, so it "
+            "will raise on a GPU; move the model to the same device",
+            [(model.made, "built on the CPU"), (move, "moved here"), (use, "combined here")],
+            hold=programs.under_default_device(context) or programs.unless_certain(move, use),
+            unless=programs.done_to(programs.BUILDS_ON_DEVICE, model.made),
+        )
+
+
+def _tensors(context: Context) -> Iterator[Finding]:
     for mismatch, move in passed_to_moved(context.journal):
         made, meeting = mismatch.made, mismatch.mixture.place
-        use = [place for place in meeting.stack() if not place.in_forward][-1]
         is_batch = devices.is_loader(made)
-        shown = use if is_batch or not made.in_project else made
+        use = meeting.beside(made) if is_brought_back(made) else _outside_models(meeting)
+        shown = use if is_batch or is_brought_back(made) or not made.in_project else made
         if shown.in_project:
             subject = "a batch of " * is_batch + context.quote(made)
             where, there = (f" ({context.line(p)})" * (p is not shown) for p in (made, use))
@@ -88,6 +105,16 @@ def check(context: Context) -> Iterator[Finding]:
                 or programs.unless_certain(use if is_batch else made, meeting),
                 runs=mismatch.mixture.guard,
             )
+
+
+def _outside_models(meeting: Place) -> Place:
+    """The call by which a tensor gets into the model in whose code it meets another."""
+    *callers, use = (place for place in meeting.stack() if not place.in_forward)
+    while use.receiver and queries.is_module(use.receiver) and callers:
+        if type(callers[-1].node) is not nodes.Call:
+            break
+        use = callers.pop()
+    return use
 
 
 def _is_placeholder(journal: Journal, mismatch: DeviceMismatch) -> bool:
@@ -107,7 +134,7 @@ def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     for mismatch in mismatches:
         made, use = mismatch.made, mismatch.mixture
         is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
-        if made.in_forward or is_kept:
+        if (made.in_forward and not is_brought_back(made)) or is_kept:
             continue
         move = mismatches.moves.off_cpu(queries.placement_of(use.other), use)
         if not move or mismatches.is_models_own(mismatch) or mismatches.is_scattered(use):

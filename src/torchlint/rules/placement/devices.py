@@ -38,6 +38,10 @@ def is_loader(place: Place) -> bool:
     return type(place.result) is Unknown and place.result.origin == training.DATA_LOADER
 
 
+def is_brought_back(place: Place) -> bool:
+    return type(place.node) is nodes.Call and nodes.last_name(place.node.function) == "cpu"
+
+
 class Mismatches:
     def __init__(self, journal: Journal) -> None:
         self._journal, self.moves = journal, moves.Moves(journal)
@@ -48,9 +52,15 @@ class Mismatches:
         for use in self._journal.all(Mixture):
             made = use.fixed.device_from
             if use.kind == "device" and made and not use.place.in_constructor:
+                if use.fixed.device == "cpu" and not self._is_always_brought_back(made, use):
+                    continue
                 is_activation = use.other.history.node and not placements.may_be_number(use.other)
                 if use.other.storage.is_tensor or is_activation:
                     yield DeviceMismatch(made, use)
+
+    def _is_always_brought_back(self, made: Place, use: Mixture) -> bool:
+        """Any other way to name the CPU, or a test before it, may be for runs without a GPU."""
+        return is_brought_back(made) and self._journal.logic.implies(use.place.guard, made.guard)
 
     def is_reached(self, mismatch: DeviceMismatch) -> bool:
         """Whether some run meets the mismatch. Asked last, since it is costly."""
@@ -81,7 +91,9 @@ class Mismatches:
 
     def is_models_own(self, mismatch: DeviceMismatch) -> bool:
         made, use = mismatch.made, mismatch.mixture
-        if made.in_constructor or is_loader(made) or not self.follows_model(use):
+        if made.in_constructor or is_loader(made) or is_brought_back(made):
+            return False
+        if not self.follows_model(use):
             return False
         if made.in_forward:
             return use.place.in_forward and not self._is_between_unmoved_models(mismatch)

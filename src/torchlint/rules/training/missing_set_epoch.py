@@ -92,17 +92,21 @@ def repeated_shuffles(timeline: Timeline) -> Iterator[tuple[Place, Place]]:
         return
     for iteration in timeline.journal.all(Iteration):
         is_first = timeline.iterations_of_loop(iteration)[0] is iteration
-        if (
-            not iteration.source
-            or not is_first
-            or not timeline.within(timeline.backwards, iteration)
-        ):
+        if not iteration.source or not is_first or not _feeds_training(timeline, iteration):
             continue
         for loader in loaders_behind(iteration.source):
             for sampler, made in _shuffling_samplers(loader):
                 again = sampler not in told and _next_epoch(timeline, iteration, loader, made)
                 if again and not timeline.is_handed_over([loader, sampler], None, again[1]):
                     yield again[0], made
+
+
+def _feeds_training(timeline: Timeline, batch: Iteration) -> bool:
+    """Whether an iteration runs a backward, or yields its batch to code that goes on to one."""
+    function = batch.place.function
+    if function and function.node.is_generator:
+        return timeline.next(timeline.backwards, batch) is not None
+    return bool(timeline.within(timeline.backwards, batch))
 
 
 def _next_epoch(
