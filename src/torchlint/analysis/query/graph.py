@@ -54,6 +54,15 @@ def _code_of(write: Write) -> tuple[nodes.Node, nodes.Node | None]:
     return write.place.node, caller.node if caller else None
 
 
+def _was_put_off(write: Write, save: Save) -> bool:
+    """Whether a write belongs before a save, being in a constructor that the analysis ran late."""
+    if not write.place.in_constructor or save.node.place is None:
+        return False
+    around = save.node.place.stack()
+    calls = (at.frame.called_at for at in write.place.stack() if at.frame.constructor is at.frame)
+    return any(call and call.time < save.time and call not in around for call in calls)
+
+
 class Graph:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.logic = journal, journal.logic
@@ -135,6 +144,8 @@ class Graph:
         segment = self.segment_at(save.time)
         if segment and not segment.holds(write.time):
             return  # it is saved again in backward
+        if _was_put_off(write, save):
+            return
         custom = write.in_backward_of
         if custom and (custom.node is None or save.node.time >= custom.node.time):
             return  # that node runs before the write, or is the writer

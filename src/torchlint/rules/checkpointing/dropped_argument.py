@@ -59,6 +59,7 @@ from torchlint.analysis.model.values import (
     code_of,
 )
 from torchlint.analysis.query import callees, queries
+from torchlint.analysis.query.statements import ancestors
 from torchlint.analysis.semantics.autograd import as_tensor
 from torchlint.ir import nodes
 from torchlint.rules.checkpointing.refused_calls import refusals
@@ -76,13 +77,18 @@ def dropped_arguments(journal: Journal, segment: Segment) -> Iterator[tuple[Invo
         for call in reversed(calls)
         if call.segment is segment and call.place.in_project
     }
-    for plain in journal.by(Invocation, _function).get(segment.place.function, ()):
-        if plain.place.in_project and plain.segment is None:
-            identity = code_of(plain.callee)
-            inner = inside.get(identity) if identity else None
-            if inner and _is_other_branch(journal, segment, plain):
-                if not _is_other_layer(segment, inner, plain):
-                    yield from ((plain, name) for name in _dropped(segment, inner, plain))
+    pairs = [
+        (inner, plain)
+        for plain in journal.by(Invocation, _function).get(segment.place.function, ())
+        if plain.place.in_project and plain.segment is None
+        if (identity := code_of(plain.callee)) and (inner := inside.get(identity))
+        if _is_other_branch(journal, segment, plain) and not _is_other_layer(segment, inner, plain)
+    ]
+    # The nearest are its alternatives. Others may be for other kinds of layer.
+    around = (node for node in ancestors(segment.place) if type(node) is nodes.If) if pairs else ()
+    groups = ([pair for pair in pairs if node.holds(pair[1].place.node)] for node in around)
+    for inner, plain in next(filter(None, groups), pairs):
+        yield from ((plain, name) for name in _dropped(segment, inner, plain))
 
 
 def _is_other_layer(segment: Segment, inner: Invocation, plain: Invocation) -> bool:
