@@ -1,7 +1,7 @@
 """Modules that are spread over ranks: their parts, and the backwards that go through them."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 
@@ -15,6 +15,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    options_of,
 )
 from torchlint.analysis.query import callees, queries, unseen
 from torchlint.knowledge.distributed import FRAMEWORK_METHODS
@@ -70,10 +71,16 @@ def parts(module: Value) -> list[Value]:
             weights = part.network.weights if part.network else None
             inner = [weights, part.tensor, *part.members.values()]
         for value in filter(None, inner):
-            new = [option for option in queries.alternatives(value) if option not in found]
-            found |= dict.fromkeys(new)
-            pending += new
+            for _, option in options_of(value):
+                if option not in found:
+                    found[option] = None
+                    pending.append(option)
     return pending
+
+
+def known_parts(journal: Journal) -> Callable[[Value], set[Value]]:
+    """`parts`, worked out once for each module. It is meant for `Journal.derived`."""
+    return cache(lambda module: set(parts(module)))
 
 
 def leaves(module: Value) -> dict[GraphNode, Tensor]:

@@ -57,7 +57,7 @@ from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.queries import alternatives, is_module
 from torchlint.analysis.query.statements import ancestors, is_periodic
 from torchlint.analysis.query.timeline import Timeline
-from torchlint.analysis.query.wrapped import parts
+from torchlint.analysis.query.wrapped import known_parts
 from torchlint.ir import nodes
 from torchlint.knowledge import training
 from torchlint.rules.context import Context, Finding
@@ -115,16 +115,14 @@ def _is_repeated(context: Context, switch: Invocation, after: Invocation) -> boo
 
 def _switches_back(timeline: Timeline, model: Value) -> list[Invocation]:
     """The calls of `train` that may reach a model. The project's own methods are looked into."""
-    return [
-        call
-        for call in timeline.calls(".train")
-        if not call.place.is_followed and not _are_apart(receiver(call), model)
-    ]
+    inside = timeline.journal.derived(known_parts)
 
+    def is_apart(other: Value) -> bool:
+        is_known = type(model) is Instance and type(other) is Instance
+        return is_known and model not in inside(other) and other not in inside(model)
 
-def _are_apart(one: Value, other: Value) -> bool:
-    is_known = type(one) is Instance and type(other) is Instance
-    return is_known and one not in parts(other) and other not in parts(one)
+    calls = timeline.calls(".train")
+    return [call for call in calls if not call.place.is_followed and not is_apart(receiver(call))]
 
 
 def _after_every_nth(context: Context, switch: Invocation) -> Invocation | None:
