@@ -31,6 +31,14 @@ ENDLESS = "".join(
 )
 
 
+@pytest.fixture
+def used(monkeypatch):
+    """How many steps each entry has taken."""
+    used, close = [], budget.Budget.close
+    monkeypatch.setattr(budget.Budget, "close", lambda self: used.append(self.used) or close(self))
+    return used
+
+
 def program(*works):
     layers = (LAYER.format(n=n, work=work) for n, work in enumerate(works))
     return f"from torch import nn\n{ENDLESS}{''.join(layers)}".encode()
@@ -161,15 +169,35 @@ def test_set_up_code_leaves_steps_for_the_training_loop(workspace):
     assert outcome.codes == ["TL402"] and "cut short" not in outcome.err
 
 
+def test_converting_weights_again_and_again_leaves_steps_for_the_training_loop(workspace):
+    chores = "    with torch.no_grad():\n" + "        options.weight.copy_(stored())\n" * 600
+    workspace.write("m.py", TRAINING.format(chores=chores, calls="tidy(net)\n" * 200))
+    outcome = workspace.run("--extend-select=TL091")
+    assert "TL402" in outcome.codes and "it repeats a long call of `tidy`" in outcome.out
+
+
+def test_nested_loops_over_plain_data_run_once(workspace, used):
+    lines = "".join(f"            print(row.a{n})\n" for n in range(500))
+    chores = f"    for part in options:\n        for row in part:\n{lines}"
+    workspace.write("m.py", TRAINING.format(chores=chores, calls="tidy(unseen())"))
+    assert workspace.run().codes == ["TL402"] and sum(used) < 1000
+
+
+def test_a_long_forward_runs_once_without_grad(workspace, used):
+    layer = LAYER.format(n=0, work="; ".join(["y = y * 2"] * 300))
+    script = "net = Net0()\nwith torch.no_grad():\n" + "    net(data)\n" * 9
+    workspace.write("m.py", f"import torch\nfrom torch import nn\n{layer}{script}")
+    workspace.run()
+    assert used[0] < 900
+
+
 def test_a_long_forward_that_repeats_is_summarised_and_counted(workspace):
     layer = LAYER.format(n=0, work="; ".join(["y = y * 2"] * 300))
     workspace.write("m.py", f"from torch import nn\n{layer}net = Net0()\n" + "net(data)\n" * 200)
     assert "it repeats a long call of `forward`" in workspace.run("--select=TL091").out
 
 
-def test_a_files_functions_share_a_bounded_budget(workspace, monkeypatch):
-    used, close = [], budget.Budget.close
-    monkeypatch.setattr(budget.Budget, "close", lambda self: used.append(self.used) or close(self))
+def test_a_files_functions_share_a_bounded_budget(workspace, used):
     steps = ENDLESS.replace("(a):\n", "(a):\n    a.step()\n")
     workspace.write("m.py", steps + "".join(f"def use{n}(a):\n    level0(a)\n" for n in range(12)))
     workspace.run()
@@ -211,9 +239,7 @@ def test_a_function_goes_only_so_deep_into_other_files_and_keeps_its_own_finding
     assert "TL101" in outcome.codes and "too much code of other files" in outcome.out
 
 
-def test_many_builders_of_one_model_build_it_once(workspace, monkeypatch):
-    used, close = [], budget.Budget.close
-    monkeypatch.setattr(budget.Budget, "close", lambda self: used.append(self.used) or close(self))
+def test_many_builders_of_one_model_build_it_once(workspace, used):
     sizes = "".join(f"    size += {n}\n" for n in range(300))
     build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"
     builders = "".join(f"def net{n}():\n    return build({n})\n" for n in range(50))

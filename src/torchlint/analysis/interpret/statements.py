@@ -11,6 +11,7 @@ from torchlint.analysis.interpret import (
     following,
     items,
     scopes,
+    summaries,
     targets,
     temporaries,
 )
@@ -188,14 +189,20 @@ def _loop(
 ) -> None:
     frame, place = m.frame, m.here(node)
     outer = frame.broken, frame.continued
-    frame.broken = FALSE
+    frame.broken, is_summarised = FALSE, False
 
     def run_body(item: Value) -> None:
+        nonlocal is_summarised
+        if is_summarised:
+            return
         frame.continued = FALSE
         _forget_temporaries(frame, node)
         if enter(item):
-            event = m.journal.add(Iteration(place, m.path, m.tick(), source))
+            event, used = m.journal.add(Iteration(place, m.path, m.tick(), source)), m.budget.used
             m.execute(node.body)
+            is_summarised = not iterations.exact and summaries.is_long_and_plain(
+                m, event.time, used
+            )
             event.end = m.tick()
             if backwards and backwards[-1].time > event.time:
                 event.variables = dict(frame.scope.variables)

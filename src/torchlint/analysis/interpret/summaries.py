@@ -1,13 +1,14 @@
 """Long calls that repeat. Once a kind of call has had its share of steps, a summary stands in.
 
 A call that trains, switches a mode or makes a module is always followed, if code comes after it.
-Any other either computes with tensors, and has a share in each entry, or handles plain data, and
-has one in the whole file.
+Any other either computes with tensors, and has a share in each entry, or only handles plain data
+or weights, and has one in the whole file.
 
 An entry that has had its share of other files' code still enters it, but goes no deeper.
 """
 
 from collections.abc import Callable, Hashable, Iterator
+from math import inf
 
 from torchlint.analysis.interpret import skipping
 from torchlint.analysis.interpret.following import ends_entry, is_plain
@@ -15,6 +16,7 @@ from torchlint.analysis.model.events import Backward, Invocation, Operation, Sto
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
+    NONE,
     Builtin,
     Choice,
     Class,
@@ -35,6 +37,7 @@ from torchlint.knowledge import effects
 
 _LONG = 60  # steps; a shorter call is always followed
 _SHARE_WITH_TENSORS, _SHARE_OF_PLAIN = 1_000, 200
+_SHARE_WITHOUT_GRAD = 100  # no graph links one such call to the next
 _DEEPEST_PART = 3
 
 
@@ -52,20 +55,33 @@ def run(
             return summarised
     start, before = m.clock, m.budget.used
     result = follow()
-    steps = m.budget.used - before
-    if steps <= _LONG or node.name == "__init__":
+    if (steps := m.budget.used - before) <= _LONG or node.name == "__init__":
         return result
-    is_unobserved = ends_entry(m, call.place.node) and not _has_computed(m, start)
-    if is_unobserved or not _has_effects(m, start, result):
+    is_tracked = any(tensor.history.node for _, tensor in autograd.tensors_in(m, result))
+    has_computed, has_effects = _has_computed(m, start), _has_effects(m, start, result)
+    is_unobserved = ends_entry(m, call.place.node) and not has_computed
+    if is_unobserved or not has_effects:
         kind = kind or _kind(m, call, receiver)
-        is_tracked = any(tensor.history.node for _, tensor in autograd.tensors_in(m, result))
-        if not is_unobserved and (is_tracked or _has_computed(m, start)):
+        if not is_unobserved and (is_tracked or has_computed):
             summary = m.budget.summaries[node][kind, _module(receiver)]
         else:
             summary = m.file_budget.summaries[node][kind]
         summary.steps += steps
-        summary.is_tracked |= is_tracked
+        summary.is_tracked |= is_tracked or (has_computed and not m.grad)
+    m.file_budget.set_up[node] += -inf if is_tracked or has_computed or has_effects else steps
     return result
+
+
+def is_long_and_plain(m: Machine, start: int, used: float) -> bool:
+    """Whether an iteration took many steps and did nothing to a tensor or a module."""
+    if m.budget.used - used <= _LONG or m.frame.forward:
+        return False
+    called = (call.callee for call in m.journal.since(start, Invocation))
+    return not (
+        any(m.journal.since(start, Operation))
+        or any(isinstance(callee, Class | Unknown) or _module(callee) for callee in called)
+        or _has_effects(m, start, NONE)
+    )
 
 
 def _stays_elsewhere(m: Machine, function: Function) -> bool:
@@ -79,10 +95,12 @@ def _summarised(
 ) -> Unknown | None:
     of_plain = m.file_budget.summaries[function.node][kind]
     with_tensors = m.budget.summaries[function.node][kind, _module(receiver)]
-    if with_tensors.steps > _SHARE_WITH_TENSORS:
-        m.budget.note(f"it repeats a long call of `{function.node.name}`")
-    elif of_plain.steps <= _SHARE_OF_PLAIN or not all(map(is_plain, call.values())):
-        return None
+    if with_tensors.steps <= (_SHARE_WITH_TENSORS if m.grad else _SHARE_WITHOUT_GRAD):
+        if of_plain.steps > _SHARE_OF_PLAIN and all(map(is_plain, call.values())):
+            return skipping.skip(m, function, call, None, is_tracked=False)
+        if m.file_budget.set_up[function.node] <= _SHARE_WITH_TENSORS:
+            return None
+    m.budget.note(f"it repeats a long call of `{function.node.name}`")
     return skipping.skip(m, function, call, _module(receiver), with_tensors.is_tracked)
 
 
@@ -111,7 +129,8 @@ def _form(value: Value) -> Hashable:
 
 def _has_computed(m: Machine, start: int) -> bool:
     return any(
-        operation.place.in_forward or any(tensor.history.node for tensor in operation.operands)
+        operation.place.in_forward
+        or (operation.grad and any(tensor.history.node for tensor in operation.operands))
         for operation in m.journal.since(start, Operation)
         if not _is_building(operation.place, start)
     )

@@ -53,6 +53,8 @@ class FileBudget:
         self._steps = _Pool(OWN_STEPS, SHARED_STEPS)
         self._elsewhere = _Pool(OWN_STEPS_ELSEWHERE, SHARED_STEPS_ELSEWHERE)
         self.summaries = _summaries()
+        # The steps of each function that has only ever handled plain data and weights.
+        self.set_up: defaultdict[nodes.Function, float] = defaultdict(float)
 
     def grant(self, logic: Logic) -> "Budget":
         return Budget(logic, self._steps.grant(), self._elsewhere.grant())
