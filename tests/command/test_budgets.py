@@ -169,11 +169,12 @@ def test_set_up_code_leaves_steps_for_the_training_loop(workspace):
     assert outcome.codes == ["TL402"] and "cut short" not in outcome.err
 
 
-def test_converting_weights_again_and_again_leaves_steps_for_the_training_loop(workspace):
-    chores = "    with torch.no_grad():\n" + "        options.weight.copy_(stored())\n" * 600
-    workspace.write("m.py", TRAINING.format(chores=chores, calls="tidy(net)\n" * 200))
-    outcome = workspace.run("--extend-select=TL091")
-    assert "TL402" in outcome.codes and "it repeats a long call of `tidy`" in outcome.out
+def test_a_files_functions_do_not_all_convert_weights(workspace, used):
+    chores = "    with torch.no_grad():\n" + "        options.weight.copy_(stored())\n" * 1100
+    users = "".join(f"def load{n}():\n    tidy(nn.Linear(4, 1))\n" for n in range(9))
+    workspace.write("m.py", TRAINING.format(chores=chores, calls=users))
+    assert "it repeats a long call of `tidy`" in workspace.run("--select=TL091").out
+    assert sum(used) < 3000
 
 
 def test_nested_loops_over_plain_data_run_once(workspace, used):
