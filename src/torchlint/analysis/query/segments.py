@@ -4,6 +4,7 @@ A reentrant checkpoint sees only its tensor arguments and its flat outputs. Hist
 or out any other way is walked by a backward of its own, or by none.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,8 @@ from torchlint.analysis.query import queries
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.semantics.widening import MERGED
 from torchlint.knowledge import names
+
+_Edge = tuple[GraphNode, GraphNode, Guard]  # a node, one that uses it, and when it does
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,7 @@ class Segments:
         self.with_grad = [segment for segment in graph.journal.all(Segment) if segment.grad]
         self.reentrant = [segment for segment in self.with_grad if segment.reentrant]
         self._outer_reaches: dict[Backward, Reach] = {}
+        self._sorted_edges: dict[Backward, list[_Edge]] = {}
 
     def of_project(self, *, reentrant: bool = False) -> list[Segment]:
         """The project's checkpoints that run with grad on."""
@@ -210,13 +214,26 @@ class Segments:
             for guard, node in backward.roots:
                 if segment.holds(node.time) and node.place:
                     yield node, None, backward, guard
-            for user, reached in self.graph.reach(backward).items():
+            reach, edges = self.graph.reach(backward), self._edges(backward)
+            first = bisect_left(edges, segment.time, key=_time_of_parent)
+            last = bisect_right(edges, segment.end, key=_time_of_parent)
+            for node, user, guard in edges[first:last]:
                 # A merged value mixes up its parts, so it is no sign that this one is used.
                 is_use = user not in segment.output_nodes and user.operation != MERGED
                 if user.time > segment.end and is_use:
-                    for guard, node in user.parents:
-                        if segment.holds(node.time) and node.place:
-                            yield node, user, backward, self.logic.both(reached, guard)
+                    yield node, user, backward, self.logic.both(reach[user], guard)
+
+    def _edges(self, backward: Backward) -> list[_Edge]:
+        """The edges that a backward goes along, in the order in which their parents were made."""
+        if backward not in self._sorted_edges:
+            users = self.graph.reach(backward)
+            edges = [(node, user, g) for user in users for g, node in user.parents if node.place]
+            self._sorted_edges[backward] = sorted(edges, key=_time_of_parent)
+        return self._sorted_edges[backward]
+
+
+def _time_of_parent(edge: _Edge) -> int:
+    return edge[0].time
 
 
 def _container_of(segment: Segment, node: GraphNode) -> Value | None:

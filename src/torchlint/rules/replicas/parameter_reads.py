@@ -1,6 +1,6 @@
 """What comes of asking a DataParallel replica for its parameters, of which it lists none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +13,7 @@ from torchlint.analysis.model.events import (
     ParameterRead,
     ParameterUse,
     Write,
+    frame_of,
 )
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
@@ -108,35 +109,50 @@ def _search(use: ParameterUse) -> nodes.For | None:
 def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:
     """Whether the parameters are multiplied by zero, which only marks them as used for DDP."""
     leaf = reading.each.history.node if reading.each else None
-    for product in journal.all(Operation) if leaf else ():
-        if product.time > reading.time and product.name in _PRODUCTS:
-            factors = product.arguments.values()
-            if any(is_constant(factor, 0) for factor in factors):
-                made = [operand.history.node for operand in product.operands]
-                # Without grad, no graph shows where the other factor comes from.
-                if not any(made) and product.place.frame.forward is reading.place.frame.forward:
-                    return True
-                if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
-                    return True
+    for product in journal.derived(_products_with_zero) if leaf else ():
+        if product.time > reading.time:
+            made = [operand.history.node for operand in product.operands]
+            # Without grad, no graph shows where the other factor comes from.
+            if not any(made) and product.place.frame.forward is reading.place.frame.forward:
+                return True
+            if leaf in walk(journal.logic, [(product.guard, node) for node in made if node]):
+                return True
     return False
+
+
+def _products_with_zero(journal: Journal) -> list[Operation]:
+    return [
+        product
+        for product in journal.all(Operation)
+        if product.name in _PRODUCTS
+        and any(is_constant(factor, 0) for factor in product.arguments.values())
+    ]
 
 
 def _is_used_only_under_an_option(journal: Journal, reading: ParameterRead) -> bool:
     """Whether the parameters are handed to a helper that ignores them while the defaults hold."""
+    events = [] if reading.uses else journal.derived(_takers)[reading]
+    uses = [each for each in events if type(each) is Operation or not each.place.is_followed]
+    return len(uses) < len(events) and not any(
+        journal.logic.can_happen(reading.guard, use.guard) for use in uses
+    )
 
-    def is_read(value: Value) -> bool:
-        return value is reading.each or (type(value) is Sequence and value.reading is reading)
 
-    calls = [
-        call
-        for call in (() if reading.uses else journal.since(reading.time, Invocation))
-        if any(map(is_read, (*call.call.values(), callees.receiver(call))))
-    ]
-    if not any(call.place.is_followed for call in calls):
-        return False
-    uses: list[Event] = [call for call in calls if not call.place.is_followed]
-    uses += [op for op in journal.since(reading.time, Operation) if any(map(is_read, op.operands))]
-    return not any(journal.logic.can_happen(reading.guard, use.guard) for use in uses)
+def _takers(journal: Journal) -> dict[ParameterRead, list[Event]]:
+    """The calls and operations that get what each reading gave."""
+    found: dict[ParameterRead, list[Event]] = {each: [] for each in journal.all(ParameterRead)}
+    by_item: dict[Value, ParameterRead] = {each.each: each for each in found if each.each}
+
+    def note(event: Event, values: Iterable[Value]) -> None:
+        for value in values:
+            if reading := value.reading if type(value) is Sequence else by_item.get(value):
+                found.get(reading, []).append(event)
+
+    for call in journal.all(Invocation):
+        note(call, [*call.call.values(), callees.receiver(call)])
+    for operation in journal.all(Operation):
+        note(operation, operation.operands)
+    return found
 
 
 def _is_only_looped_over(journal: Journal, reading: ParameterRead) -> bool:
@@ -157,11 +173,11 @@ def _has_no_effect(journal: Journal, use: ParameterUse) -> bool:
     ):
         return False
     events: list[Event] = [
-        *journal.since(place.time, Write),
-        *journal.since(place.time, Invocation),
+        *journal.by(Write, frame_of).get(place.frame, ()),
+        *journal.by(Invocation, frame_of).get(place.frame, ()),
     ]
     return not any(
-        event.place.shares_call_with(place)
+        event.time >= place.time
         and loop.body[0].start <= event.place.node.start < loop.end
         and not _is_operator_call(event)
         for event in events
