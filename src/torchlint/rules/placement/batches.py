@@ -33,12 +33,24 @@ class Batches:
         collate = call.keywords.get("collate_fn", NONE)
         # What a function of one's own collates may be numbers, which no layer or loss takes.
         takes_tensors = use.operation[:1].isupper() or losses.is_criterion(use.operation)
-        if collate is not NONE and not takes_tensors:
+        if collate is not NONE and (not takes_tensors or loader in self._tested):
             return False
         shown = _all([call.get(0, "dataset") or Unknown(), collate])
         if shown is False:
             return False
         return bool(shown and not call.more_keywords) or _has_workers(call) or loader in self._moved
+
+    @cached_property
+    def _tested(self) -> set[Value]:
+        """What the values come from whose type some code asks for. They may be lists."""
+        return {
+            parent
+            for value, questions in self._journal.questions.items()
+            if any(
+                type(question) is tuple and question[0] == "isinstance" for question in questions
+            )
+            for parent in queries.with_parents(value)
+        }
 
     @cached_property
     def _moved(self) -> set[Value]:
