@@ -18,7 +18,7 @@ from torchlint.analysis.model.reach import (
 )
 from torchlint.analysis.model.values import Edges, GraphNode, Optimizer, Save
 from torchlint.analysis.query import queries
-from torchlint.analysis.query.evidence import certain_parents, is_freed
+from torchlint.analysis.query.evidence import certain_parents, is_freed, needs_grad
 from torchlint.ir import nodes
 
 _CHEAP_WALK = 1000  # conjunctions, and two more for each node
@@ -203,11 +203,11 @@ class Graph:
             node.guard
             for node in (needed if logic.implies(second.place.guard, first.place.guard) else ())
             if node not in freed and any(p.place and p in freed for _, p in node.parents)
-            if node.place and logic.can_happen(logic.both(context, node.place.guard), node.guard)
         )
         for branch in (TRUE, *branches) if condition else ():
             if logic.must_happen(runs := logic.both(context, branch), condition):
-                return Reuse(first, second, next(n for n, at in shared if logic.both(at, runs)))
+                node = next(n for n, at in shared if logic.both(at, runs))
+                return Reuse(first, second, node) if needs_grad(logic, node) else None
         return None
 
     def reaching(self, nodes: list[GraphNode]) -> Iterator[tuple[Backward, Guard]]:

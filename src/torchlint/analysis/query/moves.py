@@ -58,6 +58,8 @@ class Moves:
     def _may_be_gpu(self, device: Value, move: Invocation) -> bool:
         """`x.device` is wherever `x` is by then."""
         if source := casts.placement_source(device, "device"):
+            if source.device == "model" and callees.receiver(move) in _holders(source.owner):
+                return False  # a model goes back to where it was
             return source.device == "input" or self.off_cpu(source, move) is not None
         return casts.device_named(device) != "cpu"
 
@@ -103,6 +105,10 @@ def may_move_to_gpu(place: Place) -> bool:
     given = zip(node.arguments, (place.inputs or [])[1:], strict=False)
     targets = [value for argument, (_, value) in given if argument.keyword in ("", "device")]
     return any(not casts.is_dtype(one) and casts.device_named(one) != "cpu" for one in targets[:1])
+
+
+def _holders(part: Value | None) -> list[Value]:
+    return list(queries.with_parents(part)) if part else []
 
 
 def _network(module: Value) -> Network | None:
@@ -202,9 +208,8 @@ def _branches_in(root: nodes.Node) -> list[_Branch]:
         test = [] if _names_devices(node) else [node.test, *values]
         arms = [part for part in nodes.children(node) if part is not node.test]
         moves_to_gpu = not nodes.attributes_in(*arms).isdisjoint(facts.DEVICE_TESTS)
-        branch = _Branch(
-            node, _asks_for_device(test), "dtype" in nodes.attributes_in(*test), moves_to_gpu
-        )
+        tests_dtype = not nodes.attributes_in(*test).isdisjoint(("dtype", "is_floating_point"))
+        branch = _Branch(node, _asks_for_device(test), tests_dtype, moves_to_gpu)
         if branch.tests_device or branch.tests_dtype or branch.moves_to_gpu:
             found.append(branch)
     return found

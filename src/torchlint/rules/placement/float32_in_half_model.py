@@ -4,7 +4,8 @@
 float32 and not back, stays float32, and so does whatever it is added to. That is no error until a
 linear layer, a convolution or a matrix product gets it. Under autocast, those cast it themselves.
 
-The rule applies if a program casts this model to float16 or bfloat16, or loads it with a dtype.
+The rule applies if a program is seen to cast a model of this class to float16 or bfloat16, or to
+load it with a dtype.
 
 ## Error
 
@@ -75,7 +76,7 @@ def check(context: Context) -> Iterator[Finding]:
                 "precision; cast it to the model's dtype before that",
                 [(use, "needs the model's dtype"), (cast.place if cast else None, "cast here")],
                 hold=programs.under_default_dtype(context) if is_default else None,
-                needs=() if is_half else programs.done_to(programs.CASTS_TO_HALF, use),
+                needs=() if is_half else programs.done_to(programs.CASTS_TO_HALF, use)[:1],
                 runs=context.journal.logic.both(mismatch.mixture.guard, cast.place.guard)
                 if cast
                 else FALSE,

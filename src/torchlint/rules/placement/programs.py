@@ -44,6 +44,7 @@ def casts(context: Context) -> Iterator[Fact]:
                 continue
             seen.add((kind, model))
             if type(model) is Class:  # it loads a model whose parts are not built
+                yield about(kind, model)
                 yield from about_program(context, kind)
             elif type(model) is Instance:
                 yield from (about(kind, cls) for cls in _classes_in(model))

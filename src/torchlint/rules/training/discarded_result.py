@@ -39,7 +39,7 @@ from torchlint.analysis.model.events import Discarded, Event, Invocation, Operat
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Tensor, Unknown, Value
 from torchlint.analysis.query.callees import receiver
-from torchlint.analysis.query.queries import is_module, known_tensor, tensor_of
+from torchlint.analysis.query.queries import is_module, known_tensor, placement_of, tensor_of
 from torchlint.analysis.query.statements import ancestors
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
@@ -84,6 +84,10 @@ def discarded_copies(timeline: Timeline) -> Iterator[Place]:
         )
         if event.name in training.RESHAPES and is_data:
             continue  # code that prepares data has long been working with the old shape
+        if event.name == "cuda" and all(
+            placement_of(t).device == "accelerator" for t in event.operands
+        ):
+            continue  # it is there already
         if place.node in dropped and place.inputs and _is_tensor(place.inputs[0][1], event, uses):
             # A copy to the host that nothing wants is a way to wait for the device.
             later = timeline.each_between(consumers[place.inputs[0][1]], event, None)
