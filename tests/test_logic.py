@@ -101,8 +101,9 @@ def test_what_can_and_must_happen_agrees_with_truth_tables(standings, first, sec
     others = sum(1 << a for a in range(ATOMS) if a not in asked_about and standings[a] != "given")
     for guard, runs in (build(logic, atoms, formula) for formula in exclusions):
         logic.exclude(guard)
-        # A run is out only if it raises whichever way the other conditions go.
-        reached -= {run for run in runs if alike(run, others) <= runs}
+        # A run is out only if it raises whichever way the other conditions go, and not all do.
+        if guard != TRUE:
+            reached -= {run for run in runs if alike(run, others) <= runs}
     answers = logic.can_happen(context, condition), logic.must_happen(context, condition)
     assert answers == by_truth_table(standings, reached, met)
 

@@ -95,7 +95,7 @@ def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value |
         found = choices.among(m, name, {k: v for k, v in layers.items() if networks.is_module(v)})
     elif type(owner) is Namespace and len(offered := _offered(owner)) > MOST_OPTIONS:
         choices.note_too_many(m)
-    elif type(owner) is Namespace:
+    elif type(owner) is Namespace and set(getattr(name, "presets", None) or ()) <= set(offered):
         found = choices.among(m, name, {key: m.attribute(owner, key, node) for key in offered})
     if found or not isinstance(owner, Namespace | External):
         return found
