@@ -52,6 +52,8 @@ def wraps(surroundings):
         (NN + "print 'nn.DataParallel(m)'  # nn.DataParallel(m)", ""),
         (NN + "half_typed(\nif a: pass\nelif nn.DataParallel(m):  # why", "call"),
         (NN + "%timeit -n 3 nn.DataParallel(\n m)", "call"),
+        (NN + "class Mine(  # see: (a)\n    nn.DataParallel\n): pass", "subclass"),
+        (NN + "Base = (  # old\n    nn.DataParallel\n)\nclass Mine(Base): pass", "read subclass"),
         (NN + "class Mine[T](nn.DataParallel): pass", "subclass"),
         (NN + "# nn.DataParallel(m)\n'''nn.DataParallel(m)'''", ""),
         ("from torch.nn.parallel import DistributedDataParallel as DataParallel", ""),
@@ -64,9 +66,14 @@ def test_uses_of_a_dotted_name(tree, code, kinds):
     every_kind = ("import", "call", "subclass", "assign", "test", "read")
     found = around(root / "m.py").uses(WRAPPER, kinds=every_kind)
     assert sorted({use.kind for use in found}) == kinds.split()
-    assert bool(around(root / "m.py").files_using(WRAPPER, kinds=("assign",))) == (
-        kinds == "assign"
-    )
+    for kind in "assign", "subclass":  # a search of the text comes first for these
+        assert bool(around(root / "m.py").files_using(WRAPPER, kinds=(kind,))) == (kind in kinds)
+
+
+def test_a_file_that_only_holds_the_word_is_not_outlined_for_a_base(tree, monkeypatch):
+    root = tree({".git": "", "a.py": NN + "class A(B):\n    def f(x: nn.DataParallel): pass"})
+    monkeypatch.setattr("torchlint.project.index.outlining.make_outline", None)
+    assert not around(root / "m.py").files_using(WRAPPER, kinds=("subclass",))
 
 
 def test_use_has_its_line_and_keywords_and_may_pass_through_another_file(tree):

@@ -20,6 +20,10 @@ from torchlint.project.index.words import STAR
 from torchlint.project.layout import module_name
 
 FOREIGN = sys.stdlib_module_names | LIBRARIES | {"torch"}
+# Searching a text for these is far cheaper than outlining it.
+_BASES = re.compile(r"class[\s\\]+\w+[\s\\]*[(\[]((?s:.*?))\)[\s\\]*:")
+_GAP = r"(?:[\s\\(]|#.*\n)*"
+_ALIASING = rf"(?:=|else){_GAP}[\w.]*"
 
 
 class Use(NamedTuple):
@@ -65,9 +69,8 @@ class Index(NameResolver):
     def _may_import_package(self, path: str, package: str) -> bool:
         """Whether a file in it has a `from` with enough dots to get there, and no name."""
         dots = path.count(os.sep, len(package)) + 1
-        source = self.texts.source(path)
         pattern = rf"from(?:[\s\\]*\.){{{dots}}}[\s\\]*import"
-        return bool(re.search(pattern, source.text + source.unread))
+        return bool(re.search(pattern, self._text(path)))
 
     def subclasses(self, path: str, name: str) -> set[Meaning]:
         found: set[Meaning] = set()
@@ -82,15 +85,25 @@ class Index(NameResolver):
                             pending.append(child)
         return found
 
+    def _text(self, path: str) -> str:
+        source = self.texts.source(path)
+        return f"{source.text}\n{source.unread}"
+
     def _outline(self, path: str) -> Outline:
         stop_if_cancelled()
         return self._outlines.of(self.texts.source(path))
 
-    def _uses_through(self, word: str) -> dict[str, list[Use]]:
-        """The uses of dotted names that have `word` as a part, by the file that each name is in."""
+    def _uses_through(self, word: str, as_base: bool = False) -> dict[str, list[Use]]:
+        """The uses of dotted names that have `word` as a part, by the file that each name is in.
+
+        With `as_base`, only the files that have it among the bases of a class are read.
+        """
         spellings = self._spellings(word)
         found = defaultdict(list)
         for path in sorted(set().union(*map(self.holding, spellings))):
+            bases = " ".join(_BASES.findall(self._text(path))) if as_base else ""
+            if as_base and not any(spelling in bases for spelling in spellings):
+                continue
             outline = self.outline(path)
             roots = {
                 variable
@@ -111,10 +124,10 @@ class Index(NameResolver):
         target = re.compile(
             rf"\.\s*{name}[\s\\]*(?:[=,:)\]]|in\b)|[\"']{name}[\"']|\bdel\b.*{name}"
         )
-        sources = map(self.texts.source, sorted(self.holding(word)))
         return [
             Use(path, line, meaning.name, kind, ())
-            for path in (each.path for each in sources if target.search(each.text + each.unread))
+            for path in sorted(self.holding(word))
+            if target.search(self._text(path))
             for chain, kind, _, line in self.outline(path).uses
             if kind == "assign" and chain.endswith(f".{word}")
             for meaning in self.meanings(path, chain)
@@ -125,7 +138,12 @@ class Index(NameResolver):
         """The word, and the other names that files give to something of that name."""
         found, pending = {word}, [word]
         for spelling in pending:
+            name = re.escape(spelling)
+            renaming = re.compile(rf"{name}{_GAP}as\b"), re.compile(rf"{_ALIASING}{name}\b(?![.(])")
             for path in self.holding(spelling):
+                text = self._text(path)
+                if not any(pattern.search(text) for pattern in renaming):
+                    continue
                 for variable, names in self.outline(path).bindings.items():
                     if variable not in found:
                         if any(name.rpartition(".")[2] == spelling for name in names):

@@ -165,10 +165,12 @@ class Surroundings:
         for name in names:
             stem = name.removesuffix(".*")
             word = stem.rpartition(".")[2]
+            if not self._index.holding(stem.partition(".")[0]):
+                continue
             if stem == name and set(kinds) == {"assign"}:
                 candidates = self._index.assignments_to(word)
             else:
-                candidates = self._index.uses_through(word).get("", [])
+                candidates = self._index.uses_through(word, set(kinds) == {"subclass"}).get("", [])
             for use in candidates:
                 is_under = stem != name and use.name.startswith(f"{stem}.")
                 if use.kind in kinds and (use.name == stem or is_under):
