@@ -249,3 +249,13 @@ def test_the_warning_stays_on_a_call_that_a_caller_makes_faulty(tmp_path):
     user = "from model import *\nrun(nn.Linear(2, 2), torch.ones(2)).sum().backward()\n"
     (tmp_path / "m" / "user.py").write_text(user)
     assert [code for _, code, _ in programs.lint(tmp_path, "--fix")["m"]] == ["TL207", "TL505"]
+
+
+@pytest.mark.parametrize(("count", "left"), [(3, []), (101, ["TL301"])])
+def test_a_fix_is_unsafe_if_too_many_files_may_change_its_layer(tmp_path, count, left):
+    source, _ = net(DTYPE, STACK)
+    programs.write(tmp_path, {"m": IMPORTS + source})
+    for n in range(count):
+        (tmp_path / "m" / f"user{n}.py").write_text("def depth(net):\n    return len(net.act)\n")
+    found = programs.lint(tmp_path, "--fix", "--select", "TL301")["m"]
+    assert [code for _, code, _ in found] == left

@@ -30,6 +30,8 @@ from torchlint.knowledge.layer_changes import (
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
 from torchlint.project.modules import LoadedModule, Project
 
+# If more files may hold a change, one is taken to, so that a fix does not parse a whole library.
+MOST_FILES = 100
 # A test of one mention of a container, given the parents of the nodes in its file.
 IsAllowed = Callable[[nodes.Node, dict[nodes.Node, nodes.Node]], bool]
 
@@ -92,6 +94,8 @@ class LayerChanges:
         if any(each.cls and _makes_parameter(each) for each in own):
             return True
         paths = self._around.files_using(*PARAMETERS, kinds=("call",)) if owners else ()
+        if len(paths) > MOST_FILES:
+            return True
         modules = filter(None, map(self._project.module_at, paths))
         made = [a for module in modules for a in assignments(module.ir.body) if _makes_parameter(a)]
         # A store from outside under one of these names only replaces a parameter, or its values.
@@ -149,6 +153,8 @@ class LayerChanges:
         # A computed name may be that of any layer, but is hardly that of torch's table of them.
         names = (name,) if name == "_modules" else (name, ANY_NAME)
         paths = {path for each in names for path in self._around.files_with_attribute(each, "read")}
+        if len(paths) > MOST_FILES:
+            return False
         for path in sorted(paths):
             module = self._project.module_at(path)
             if module is None:
