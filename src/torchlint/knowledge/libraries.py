@@ -19,6 +19,8 @@ _UNREAD = {
     "lightning": frozenset({"LightningModule"}),
     "pytorch_lightning": frozenset({"LightningModule"}),
 }
+# Their methods that every model, configuration and result runs, to tie weights and check fields.
+NEVER_ENTERED = frozenset({"post_init", "__post_init__"})
 # Dataclasses that can be indexed too, as a tuple of the fields that are not None.
 OUTPUTS = frozenset({"transformers.ModelOutput", "diffusers.BaseOutput"})
 # Factories that pick a builder by its name, and the package whose function of that name it is.

@@ -93,6 +93,8 @@ def _keeps_books(m: Machine, function: Function) -> bool:
     paths = m.frame.scope.module.source.path, function.scope.module.source.path
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
     is_checked = m.frame.scope.module is m.module
+    if function.node.name in libraries.NEVER_ENTERED and function.scope.module is not m.module:
+        return bool(libraries.unread_module(paths[1]))
     return not (is_checked or is_special) and all(map(libraries.unread_module, paths))
 
 
