@@ -85,7 +85,8 @@ GPU_QUESTIONS = tuple(
 )
 RANDOM_FACTORIES = frozenset({"rand", "randn", "randint", "randperm", "normal"})
 # Factories that take no `device=`, by the ends of their names.
-DEVICELESS_FACTORIES = ("from_numpy", "Tensor")
+DEVICELESS_FACTORIES = ("from_numpy", "Tensor", "type")
+CPU_TYPE = re.compile(r"torch\.[A-Z][a-z]+Tensor")
 # The only operators in which an empty placeholder meets real data, and must be on its device.
 CONCATENATIONS = frozenset({"cat", "concat", "concatenate", "hstack", "vstack"})
 # A packed sequence's lengths are on the CPU, wherever its data is.

@@ -25,6 +25,7 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    is_constant,
     options_of,
 )
 from torchlint.analysis.semantics import (
@@ -259,6 +260,9 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
         for option in m.cases(owner.options):
             set_attribute(m, option, name, value, place)
     elif name == "requires_grad" and isinstance(owner, Tensor | Unknown):
+        if type(owner) is Unknown and is_constant(value, True) and not owner.kind:
+            history = autograd.as_tensor(owner).history
+            history.is_uncertain &= history.node is not None  # only a leaf accepts this
         tensors.set_requires_grad(m, owner, truth(m, value))
     elif type(owner) is Instance:
         m.build(owner)

@@ -23,6 +23,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics.placements import is_tensor, join, of, of_value, unknown
+from torchlint.ir import nodes
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.operators import Form
 
@@ -37,7 +38,9 @@ def converted(
     if name != "type" and (literal := form.typing.dtypes[0]) not in ("promoted", ""):
         return placement._replace(dtypes=always(literal), dtype_from=place)
     if name == "type":  # a legacy tensor type names a device too
-        if not is_dtype(arguments.get("dtype", NONE)):
+        if _names_cpu_type(given := arguments.get("dtype", NONE), place):
+            placement = placement._replace(device="default", device_from=place, device_if=TRUE)
+        elif not is_dtype(given):
             placement = placement._replace(device="", device_from=place)
     rest = arguments.get("arguments")
     targets = [value for _, value in rest.items] if type(rest) is Sequence else []
@@ -56,6 +59,15 @@ def converted(
         if not is_device(target):
             placement = _cast(placement, target, place)
     return requested(placement, arguments, place)
+
+
+def _names_cpu_type(value: Value, call: Place) -> bool:
+    """Whether a call spells out a type like `torch.LongTensor`. A variable may be set to others."""
+    is_spelt = any(
+        type(node) is nodes.Attribute and given is value and node.name.endswith("Tensor")
+        for node, given in call.inputs or ()
+    )
+    return is_spelt and type(value) is External and bool(facts.CPU_TYPE.fullmatch(value.name))
 
 
 def requested(placement: Placement, arguments: dict[str, Value], place: Place) -> Placement:
@@ -93,8 +105,11 @@ def is_device(value: Value) -> bool:
 
 
 def _is_attribute(value: Value, name: str) -> bool:
-    """Frameworks give their modules a `device` and a `dtype`, as tensors have."""
-    return type(value) is Unknown and value.parent is not None and value.name == name
+    """Frameworks' modules and configurations have a `device` and a `dtype`, as tensors do."""
+    if type(value) is not Unknown or value.parent is None:
+        return False
+    is_item = type(value.parent) is Unknown and value.parent.members.get(("item", name)) is value
+    return is_item or value.name.lower() == name
 
 
 def placement_source(value: Value, kind: str) -> Placement | None:
@@ -129,7 +144,9 @@ def _moved(placement: Placement, target: Value, place: Place) -> Placement:
         return placement
     named = Placement((), device_named(target), device_if=off_cpu_if(target))
     source = placement_source(target, "device") or named
-    if type(target) is Unknown and not (target.kind or target.name or target.origin):
+    if type(target) is Unknown and not (
+        target.name or target.origin or is_device(target) or target.kind
+    ):
         source = unknown()  # the analysis has lost track, so it may be another operand's device
     if source.device == "default":
         place = source.device_from or place

@@ -83,6 +83,8 @@ def result(
         has_axes = True if True in known else False if known == {False} else None
     elif "size" in arguments:
         has_axes = _has_axes(arguments["size"])
+    if has_axes is None and type(dim := arguments.get("dim")) is Const and type(dim.value) is int:
+        has_axes = dim.value > 0 or None  # the dimensions before it stay
     placement = leader._replace(dtypes=dtypes, has_axes=has_axes, dtype_from=dtype_from)
     if leader.is_empty or "size" in arguments:
         placement = placement._replace(is_empty=_has_no_size(arguments.get("size", NONE)))

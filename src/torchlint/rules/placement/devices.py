@@ -52,15 +52,17 @@ class Mismatches:
         for use in self._journal.all(Mixture):
             made = use.fixed.device_from
             if use.kind == "device" and made and not use.place.in_constructor:
-                if use.fixed.device == "cpu" and not self._is_always_brought_back(made, use):
+                if not self._is_always_on_cpu(made, use):
                     continue
                 is_activation = use.other.history.node and not placements.may_be_number(use.other)
                 if use.other.storage.is_tensor or is_activation:
                     yield DeviceMismatch(made, use)
 
-    def _is_always_brought_back(self, made: Place, use: Mixture) -> bool:
-        """Any other way to name the CPU, or a test before it, may be for runs without a GPU."""
-        return is_brought_back(made) and self._journal.logic.implies(use.place.guard, made.guard)
+    def _is_always_on_cpu(self, made: Place, use: Mixture) -> bool:
+        """A move to the CPU under a test, or by a device's name, may be for runs without a GPU."""
+        if nodes.last_name(getattr(made.node, "function", None)) in ("cpu", "type"):
+            return self._journal.logic.implies(use.place.guard, made.guard)
+        return use.fixed.device != "cpu"
 
     def is_reached(self, mismatch: DeviceMismatch) -> bool:
         """Whether some run meets the mismatch. Asked last, since it is costly."""

@@ -1,4 +1,4 @@
-"""A module keeps a tensor as a plain attribute, and `forward` combines it with the model's tensors.
+"""A module keeps a tensor as a plain attribute, and a method combines it with the model's tensors.
 
 `model.to(device)` moves only parameters and buffers, so the attribute stays on the CPU. A report
 is [held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
@@ -106,7 +106,7 @@ def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, DeviceMismatch
     kept = [
         mismatch
         for mismatch in mismatches
-        if mismatch.made.in_constructor and mismatch.mixture.place.in_forward
+        if mismatch.made.in_constructor and _is_in_module(mismatch.mixture.place)
     ]
     first_loads = _first_loads(journal) if kept else {}
     for mismatch in kept:
@@ -120,6 +120,11 @@ def kept_as_attributes(journal: Journal) -> Iterator[tuple[Store, DeviceMismatch
             for store in stores:
                 del loads[store]
                 yield store, mismatch
+
+
+def _is_in_module(use: Place) -> bool:
+    """Whether `forward` or another method of a module, such as `training_step`, is running."""
+    return any(place.receiver and queries.is_module(place.receiver) for place in use.stack())
 
 
 def _first_loads(journal: Journal) -> dict[Place | None, dict[Store, Load]]:
