@@ -48,6 +48,11 @@ class Net(torch.nn.Linear):
             x += self(x)
         return x
 """
+COUNTS = """import torch
+def count(x):
+    return torch.arange(4, device=x.device) + torch.ones(4)
+start = torch.ones(1).cuda()
+"""
 OPTIONAL = """import torch
 from torch.utils.checkpoint import checkpoint
 class Net(torch.nn.Module):
@@ -65,6 +70,8 @@ class Net(torch.nn.Module):
     ("code", "model"),
     [
         ("TL101", SAMPLES),
+        ("TL701", OPTIONAL.format("recompute", "self.drop(x.cuda()) + torch.ones(4)")),
+        ("TL701", COUNTS),
         ("TL414", OPTIONAL.format("settings.project", "torch.nn.Linear(4, 4)(x)")),
         (
             "TL217",

@@ -347,3 +347,22 @@ def test_an_error_needs_no_option_changed(workspace, option, test, level):
     project(workspace, f"{script}net = Saving()\nif {test}:\n    {TRAIN}")
     [finding] = findings(workspace)
     assert (finding["severity"], named(finding, "run by this script")) == (level, ["train.py"])
+
+
+def test_a_fix_that_would_edit_another_file_is_left_out(workspace):
+    script = "import torch\nfrom ops import run\n" + "# A long file.\n" * 50
+    script += "x = torch.nn.Linear(2, 2).bias * 2\nrun(lambda: x.sin(), x).sum().backward()\n"
+    workspace.write("ops.py", "def run(wave, x):\n    y = wave()\n    x[0] = 1\n    return y\n")
+    workspace.write("train.py", script)
+    assert workspace.run("--fix").codes == ["TL101"]
+    assert workspace.read("train.py").decode() == script
+
+
+@pytest.mark.parametrize(
+    ("test", "outcome"), [("True", "will raise"), ("torch.rand(1) > 0.5", "raises on some paths")]
+)
+def test_a_cast_that_only_some_runs_make_is_not_said_to_raise_in_all(workspace, test, outcome):
+    script = f"import torch\nx = torch.ones(2)\nif {test}:\n    x = x.bfloat16()\nx.numpy()\n"
+    workspace.write("train.py", script)
+    [finding] = findings(workspace)
+    assert finding["code"] == "TL707" and outcome in finding["message"]

@@ -5,7 +5,8 @@ code works on a laptop and stops on a GPU. Tensors without dimensions, indices, 
 moved before they are used do no harm. A report is
 [held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
 moved to a GPU, if the project sets a default device, or if the tensor outlives the function or the
-forward that makes it and no program is seen to run into the error.
+forward that makes it and no program is seen to run into the error. So is one in a branch that is
+off by default, or in a function that is no loss and that no module calls, unless a program runs it.
 
 ## Error
 
@@ -56,6 +57,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from torchlint.analysis.model.events import (
+    Backward,
     Invocation,
     Journal,
     Operation,
@@ -63,14 +65,15 @@ from torchlint.analysis.model.events import (
     place_of,
 )
 from torchlint.analysis.model.placement_events import Conversion
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Builtin,
     Tensor,
     Value,
 )
 from torchlint.analysis.query import callees, queries
-from torchlint.analysis.semantics import placements
-from torchlint.core.diagnostics import Fix
+from torchlint.analysis.semantics import losses, placements
+from torchlint.core.diagnostics import Fix, Hold
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
@@ -103,9 +106,24 @@ def check(context: Context) -> Iterator[Finding]:
                 partial(_fixes, context, mismatch),
                 "give it the device of the tensor that it is combined with",
             ),
-            hold=programs.unless_certain(mismatch.made, use) or programs.unless_moved(context, use),
+            hold=programs.unless_certain(mismatch.made, use)
+            or programs.unless_moved(context, use)
+            or _unless_used(context, mismatch),
             runs=Mismatches(context.journal).runs_on_gpu(mismatch),
         )
+
+
+def _unless_used(context: Context, mismatch: DeviceMismatch) -> Hold | None:
+    """In a project that works, such code is mostly unused, or meant for data on the CPU."""
+    use = mismatch.mixture
+    if use.place.in_script:
+        return None
+    if not context.runs.is_usual(use):
+        return Hold(facts.DEVICES, "the branch is off by default", "code")
+    receivers = (place.receiver for place in use.place.stack() if place.receiver)
+    if any(map(queries.is_module, receivers)) or _is_in_loss(context.journal, use.place):
+        return None
+    return Hold(facts.DEVICES, "no model or loss is seen to use the function", "code")
 
 
 def _fixes(context: Context, mismatch: devices.DeviceMismatch) -> Iterator[Fix | None]:
@@ -139,6 +157,13 @@ def made_in_models(journal: Journal) -> Iterator[DeviceMismatch]:
                 found.add(mismatch.made.node)
                 if not _is_example_input(journal, mismatch):
                     yield mismatch
+
+
+def _is_in_loss(journal: Journal, place: Place) -> bool:
+    """Whether the entry that runs a place goes on to a criterion, or gives a loss."""
+    later = (op for op in journal.around(Operation, place.time) if op.time >= place.time)
+    backwards = (each for each in journal.around(Backward, place.time) if each.time > place.time)
+    return any(backwards) or any(losses.is_criterion(op.name) for op in later)
 
 
 def _is_example_input(journal: Journal, mismatch: DeviceMismatch) -> bool:
