@@ -256,3 +256,46 @@ def test_a_loop_leaves_steps_for_the_calls_after_it(workspace):
     last = "squash(torch.nn.Linear(2, 2)(torch.ones(2))).sum().backward()\n"
     workspace.write("m.py", f"import torch\n{helper}{''.join(levels)}{loop}{last}")
     assert workspace.run().codes == ["TL101"]
+
+
+def test_a_long_call_under_a_changed_default_does_not_stand_for_the_usual_one(workspace):
+    source = f"""from torch import nn
+
+class Net(nn.Linear):
+    def __init__(self, has_extra=False):
+        super().__init__(4, 4)
+        self.has_extra, self.act = has_extra, nn.ReLU()
+
+    def features(self, x):
+        {"; ".join(["x = x * 2"] * 1100)}
+        return self.act(super().forward(x))
+
+    def forward(self, x):
+        y = self.features(x) * 2 if self.has_extra else self.features(x)
+        y += 1
+        return y
+"""
+    workspace.write("m.py", source)
+    assert workspace.run().codes == ["TL101"]
+
+
+def test_a_write_after_the_first_layer_leaves_the_others_summarised(workspace, used):
+    source = f"""from torch import nn
+from blocks import Block
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem, self.body = Block(), nn.Sequential({"Block(), " * 20})
+
+    def forward(self, x):
+        y = self.stem(x)
+        y += 1
+        return self.body(y)
+"""
+    body = "; ".join(["x = x * 2"] * 50)
+    block = f"class Block(nn.Linear):\n    def forward(self, x):\n        {body}\n"
+    block += "        return super().forward(x).relu()\n"
+    workspace.write("blocks.py", f"from torch import nn\n{block}")
+    workspace.write("m.py", source)
+    assert workspace.run("m.py").codes == ["TL101"] and sum(used) < 400

@@ -67,6 +67,7 @@ def run(
         else:
             summary = m.file_budget.summaries[node][kind]
         summary.steps += steps
+        summary.is_usual = summary.is_usual or m.logic.is_usual(m.path)
         summary.is_tracked |= is_tracked or (has_computed and not m.grad)
     m.file_budget.set_up[node] += -inf if is_tracked or has_computed or has_effects else steps
     return result
@@ -100,6 +101,8 @@ def _summarised(
             return skipping.skip(m, function, call, None, is_tracked=False)
         if m.file_budget.set_up[function.node] <= _SHARE_WITH_TENSORS:
             return None
+    elif not with_tensors.is_usual and m.logic.is_usual(m.path):
+        return None  # so far it has run only where a default was changed
     m.budget.note(f"it repeats a long call of `{function.node.name}`")
     return skipping.skip(m, function, call, _module(receiver), with_tensors.is_tracked)
 

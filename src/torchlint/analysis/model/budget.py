@@ -26,6 +26,7 @@ class Summary:
 
     steps: float = 0
     is_tracked: bool = False
+    is_usual: bool = False  # one of them was made while every default held
 
 
 def _summaries() -> defaultdict[nodes.Function, defaultdict[Hashable, Summary]]:

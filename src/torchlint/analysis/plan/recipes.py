@@ -47,7 +47,7 @@ def of(value: Value, depth: int = 0) -> Recipe:
         case Unknown():
             return _of_unknown(value)
         case Tensor():
-            return "tensor", value.history.node is not None
+            return "tensor", value.history.node is not None, value.is_contiguous, value.swapped
         case External():
             return "external", value.name
         case Condition():
@@ -120,8 +120,10 @@ class Maker:
                 return changeable(Const(constant), is_given)
             case "configuration", *defaults:
                 return Unknown(members={name: changeable(Const(v)) for name, v in defaults})
-            case "tensor", has_history:
-                return self._tensor(has_history)
+            case "tensor", has_history, is_contiguous, swapped:
+                made = self._tensor(has_history)
+                made.is_contiguous, made.swapped = is_contiguous, swapped
+                return made
             case "unknown", kind, has_history:
                 tensor = self._tensor(True) if has_history else None
                 if tensor:

@@ -2,7 +2,7 @@
 
 Each kind of layer is summarised once. If it only computes a result, its calls just give a result
 of that form. Should the caller then write to a tensor that such a layer may have saved, it runs
-again with every call followed.
+again, and follows the layers that are called before such a write.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from torchlint.analysis.model.events import (
     Store,
     Write,
 )
-from torchlint.analysis.model.logic import TRUE
+from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
@@ -58,25 +58,34 @@ class Screen:
         self._m, self._layer_summaries = m, layer_summaries
         self.touched: dict[object, int] = {}  # by `_source`, and since when
         self._results: set[Storage] = set()
+        self._calls: list[tuple[Instance, int, Guard]] = []  # those that were stepped over
+        self._allowed: set[Instance] | None = None  # in a second run, those that still may be
 
     def run(self, work: Callable[[], T], reset: Callable[[], None]) -> T:
         """`reset` prepares for a second run, if what the first stepped over may have mattered."""
         m, start = self._m, self._m.tick()
-        m.step_over = self._step_over
-        try:
-            result = work()
-        finally:
-            m.step_over = None
-        if not (self._results or self.touched) or not self._may_have_mattered(start):
+        result = self._screened(work)
+        stepped_over = {layer for layer, _, _ in self._calls}
+        if not stepped_over or not (wanted := self._may_have_mattered(start)):
             return result
         m.journal.forget_since(start)
         m.budget.summaries.clear()  # or a long forward would count as a repeat of itself
         self.touched.clear()
+        self._allowed = stepped_over - wanted
         reset()
-        return work()
+        return self._screened(work)
+
+    def _screened(self, work: Callable[[], T]) -> T:
+        self._m.step_over = self._step_over
+        try:
+            return work()
+        finally:
+            self._m.step_over = None
 
     def _step_over(self, layer: Instance, call: Call) -> Value | None:
         m, given = self._m, call.values()
+        if self._allowed is not None and layer not in self._allowed:
+            return None
         # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
         if not (layer.cls and layer.pending) or (m.segment and m.segment.place.module is m.module):
             return None
@@ -89,6 +98,7 @@ class Screen:
         behaviour = self._layer_summaries.outcome(kind, _behaviour)
         if behaviour is None:
             return None
+        self._calls.append((layer, m.clock, m.path))
         inputs = []
         for value, is_tensor in zip(_in_order(call), behaviour.takes_tensors, strict=True):
             for guard, tensor in autograd.tensors_in(m, value):
@@ -106,21 +116,26 @@ class Screen:
             self.touched.update((_source(tensor), m.clock) for tensor in maker.tensors)
         return result
 
-    def _may_have_mattered(self, start: int) -> bool:
+    def _may_have_mattered(self, start: int) -> set[Instance]:
+        """The layers whose own code may bear on what came after them."""
         m = self._m
-        return (
-            any(
-                self.touched.get(_source(write.tensor), inf) < write.time
-                or _may_invalidate(m, write, start)
-                for write in m.journal.since(start, Write)
-            )
-            or any(event.kind != "assumed" for event in m.journal.since(start, Backward))
-            or any(
-                losses.is_criterion(event.name) and tensor.storage in self._results
-                for event in m.journal.since(start, Operation)
-                for tensor in event.operands
-            )
-        )
+        if any(event.kind != "assumed" for event in m.journal.since(start, Backward)) or any(
+            losses.is_criterion(event.name) and tensor.storage in self._results
+            for event in m.journal.since(start, Operation)
+            for tensor in event.operands
+        ):
+            return {layer for layer, _, _ in self._calls}
+        writes = [
+            write
+            for write in m.journal.since(start, Write)
+            if self.touched.get(_source(write.tensor), inf) < write.time
+            or _may_invalidate(m, write, start)
+        ]
+        return {
+            layer
+            for layer, time, guard in self._calls
+            if any(time < write.time and m.logic.overlap(guard, write.guard) for write in writes)
+        }
 
 
 def _source(tensor: Tensor) -> object:
