@@ -33,6 +33,11 @@ DECIDED = {
         for position, item in enumerate(["a", "b"], start=1):
             probe(position)
     """,
+    "kinds-of-literals": """
+        import functools, pathlib, types
+        for kind in functools.partial, pathlib.Path, types.FunctionType, str:
+            probe(isinstance("relu", kind))
+    """,
     "emptiness": """
         full, empty = [1], []
         probe(empty == [])

@@ -33,6 +33,7 @@ _CALLABLES: dict[type[Value], str] = {
     Partial: "functools.partial",
 }
 _NEVER_NUMBERS = ("collections.", "builtins.tuple", "builtins.list", "builtins.str")
+_NEVER_LITERALS = ("torch.", "numpy.", "functools.", "pathlib.", "types.FunctionType")
 _NEVER_MOVED = ("numpy.", "builtins.list", "builtins.str")
 _TENSOR_SUBCLASSES = frozenset(
     f"torch.nn.{name}" for name in ("Parameter", "UninitializedParameter", "UninitializedBuffer")
@@ -217,7 +218,7 @@ def _answer(m: Machine, value: Value, kind: Value) -> bool | None:
         return name in ("torch.Tensor", "torch.autograd.Variable")
     if type(value) is Const:
         own = f"builtins.{type(value.value).__name__}"
-        is_plain = not name or name.startswith(("builtins.", "torch."))
+        is_plain = not name or name.startswith(("builtins.", *_NEVER_LITERALS))
         is_plain = is_plain or (name.startswith("collections.") and type(value.value) is not str)
         return name == own or (name, own) == ("builtins.int", "builtins.bool") if is_plain else None
     if isinstance(value, Sequence | Mapping):
