@@ -79,7 +79,7 @@ def missing_attributes(journal: Journal) -> Iterator[MissingAttribute]:
         if first := next((load for load in missing if _raises(journal, load)), None):
             if first.owner not in prepared:
                 yield MissingAttribute(first, missing == loads and _follows_wrap(first), False)
-            elif not _is_for_one_process(journal, first):
+            elif not _is_for_one_process(journal, first) and not _asks_for_kind(first):
                 yield MissingAttribute(first, False, True)
 
 
@@ -145,6 +145,11 @@ def _is_for_one_process(journal: Journal, load: Load) -> bool:
         *(call for call in calls if callees.name(call) == "unwrap_model"),
     ]
     return any(not journal.logic.overlap(other.guard, load.guard) for other in unwrappings)
+
+
+def _asks_for_kind(load: Load) -> bool:
+    """Whether the function asks how accelerate distributes: FSDP and DeepSpeed wrap differently."""
+    return "distributed_type" in nodes.names_in(load.place.code)
 
 
 @rule(
