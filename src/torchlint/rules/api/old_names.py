@@ -29,12 +29,13 @@ def findings(context: Context, status: str) -> Iterator[Finding]:
     by_origin = defaultdict(list)
     undecided: defaultdict[str, list[Reference]] = defaultdict(list)
     for reference in plain_references(context.references, context.project, table):
-        if reference.is_reexported:
-            # A name that the other module imports is reported there, and no fix can rewrite these.
-            if type(reference.node) is nodes.Attribute:
-                undecided[reference.name].append(reference)
-        elif _is_use(reference, table[reference.name]):
+        if not _is_use(reference, table[reference.name]):
+            continue
+        if not reference.is_reexported:
             by_origin[reference.origin].append(reference)
+        elif type(reference.node) is nodes.Attribute:
+            # A name that the other module imports is reported there, and no fix can rewrite these.
+            undecided[reference.name].append(reference)
     for references in by_origin.values():
         for group, fix in fixes(context, references, table):
             if fix or status == "removed":
