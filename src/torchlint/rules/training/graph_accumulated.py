@@ -197,7 +197,7 @@ def _may_be_loss(value: Value, backward: Backward) -> bool:
     return value in given or not any(type(v) is Unknown and v.parent for v in (value, *given[:1]))
 
 
-@rule("TL401", "graph-accumulated", __doc__, fix="unsafe")
+@rule("TL401", "graph-accumulated", __doc__, fix="unsafe", is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     for addition in additions(timeline) if timeline.backwards else ():
