@@ -149,14 +149,14 @@ def test_new_module_can_shadow_the_one_that_was_consulted(family):
 def test_data_parallel_elsewhere_in_the_project_counts(workspace):
     workspace.write("net.py", PLAIN_TENSOR)
     assert workspace.run("net.py").codes == []
-    workspace.write("train.py", "import torch\nmodel = torch.nn.DataParallel(model)\n")
+    workspace.write("train.py", "import net, torch\nmodel = torch.nn.DataParallel(net.Net())\n")
     assert workspace.run("net.py").codes == ["TL305"]
 
 
 def test_findings_hold_while_the_answers_about_the_project_do(workspace, work):
-    workspace.write("net.py", PLAIN_TENSOR)
-    wraps = "import torch\nmodel = torch.nn.DataParallel(model)\n"
-    for text, codes in ((wraps, ["TL305"]), (f"x = 1\n{wraps}", ["TL305"]), ("x = 1\n", [])):
+    workspace.write("net.py", PLAIN_TENSOR.replace("+ self.offset", "+ next(self.parameters())"))
+    ranks = "import torch\ntorch.distributed.init_process_group()\n"
+    for text, codes in ((ranks, []), (f"x = 1\n{ranks}", []), ("x = 1\n", ["TL301"])):
         workspace.write("train.py", text)
         assert workspace.run("net.py").codes == workspace.run("net.py").codes == codes
     assert work["analysed"] == ["net.py"] * 2

@@ -244,7 +244,8 @@ async def test_a_save_brings_in_what_the_whole_project_does(editor):
     assert await editor.codes("m.py") == []
     editor.open("train.py", "import torch\nimport m\n\ntorch.nn.DataParallel(m.Net())\n")
     editor.save("train.py")
-    assert await editor.codes("m.py") == ["TL305", "TL702"]
+    assert await editor.codes("m.py") == ["TL702"]
+    assert await editor.codes("m.py") == ["TL305", "TL702"]  # once its callers have run
 
 
 async def test_a_related_location_in_another_file(editor, workspace):
