@@ -241,11 +241,13 @@ async def test_an_unsafe_fix_is_marked_and_left_out_of_fix_all(editor, workspace
 async def test_a_save_brings_in_what_the_whole_project_does(editor):
     model = FIXED.replace("(4, 4)", "(4, 4)\n        self.shift = torch.ones(4)")
     editor.open("m.py", model.replace("y + 1", "y + self.shift"))
+    editor.save("m.py")  # or no script could import it
     assert await editor.codes("m.py") == []
     editor.open("train.py", "import torch\nimport m\n\ntorch.nn.DataParallel(m.Net())\n")
     editor.save("train.py")
-    assert await editor.codes("m.py") == ["TL702"]
-    assert await editor.codes("m.py") == ["TL305", "TL702"]  # once its callers have run
+    while (codes := await editor.codes("m.py")) == ["TL702"]:
+        pass  # its callers have yet to run
+    assert codes == ["TL305", "TL702"]
 
 
 async def test_a_related_location_in_another_file(editor, workspace):
