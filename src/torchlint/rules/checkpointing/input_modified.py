@@ -46,7 +46,7 @@ from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 from torchlint.rules.writes.fixes import out_of_place
-from torchlint.rules.writes.overwritten import calls_without_grad, overwritten_saves
+from torchlint.rules.writes.overwritten import overwritten_saves, uses_for_inference
 
 _ERRORS = (MODIFIED, r"leaf Variable that requires grad")
 
@@ -57,7 +57,7 @@ _ERRORS = (MODIFIED, r"leaf Variable that requires grad")
     __doc__,
     fix="safe",
     errors=_ERRORS,
-    records=calls_without_grad,
+    records=uses_for_inference,
 )
 def check(context: Context) -> Iterator[Finding]:
     yield from overwritten_saves(context, lambda save: save.node.operation == "checkpoint")

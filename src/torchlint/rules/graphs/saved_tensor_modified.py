@@ -54,6 +54,7 @@ out-of-place form is offered as an unsafe fix.
 - Layers of a package that is not installed, or whose class comes from a configuration that the
   project does not ship.
 - Functions that only a non-default setting selects, and updates of an optional cache.
+- A subclass of one of the project's models that the project exports, unless it is seen to train it.
 - Writes through `.data`, which hide the error and give wrong gradients.
 """
 
@@ -62,7 +63,7 @@ from collections.abc import Iterator
 from torchlint.knowledge.errors import MODIFIED
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
-from torchlint.rules.writes.overwritten import calls_without_grad, overwritten_saves
+from torchlint.rules.writes.overwritten import overwritten_saves, uses_for_inference
 
 
 @rule(
@@ -71,7 +72,7 @@ from torchlint.rules.writes.overwritten import calls_without_grad, overwritten_s
     __doc__,
     fix="safe",
     errors=(MODIFIED,),
-    records=calls_without_grad,
+    records=uses_for_inference,
 )
 def check(context: Context) -> Iterator[Finding]:
     # The arguments of a checkpoint are for TL208.

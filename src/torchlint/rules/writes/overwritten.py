@@ -9,19 +9,23 @@ from itertools import starmap
 from torchlint.analysis.model.events import Backward, Invocation, Write
 from torchlint.analysis.model.logic import Guard, Logic
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Save
+from torchlint.analysis.model.values import Bound, Class, Instance, Save
+from torchlint.analysis.query import callees
 from torchlint.analysis.query.graph import Overwrite, failing_runs
+from torchlint.analysis.query.wrapped import parts
 from torchlint.analysis.semantics import losses
 from torchlint.core.diagnostics import Fact, Fix, Hold
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
 from torchlint.knowledge import names
+from torchlint.knowledge.placement import EXPORTERS
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.quotes import operation_name
 from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 
 _CALLED_WITHOUT_GRAD = "called without grad"
+_EXPORTED = "exported"
 _ITERATES = Hold("sampling loops", "no program is seen to train through them", "code")
 
 
@@ -35,10 +39,16 @@ class InvalidatingWrite:
     outcomes: list[tuple[Guard, Guard]]
 
 
-def calls_without_grad(context: Context) -> list[Fact]:
+def uses_for_inference(context: Context) -> list[Fact]:
     calls = (call for call in context.events(Invocation) if not call.grad)
     methods = {call.callee.function for call in calls if type(call.callee) is Bound}
-    return sorted(facts.about(_CALLED_WITHOUT_GRAD, method) for method in methods)
+    found = [facts.about(_CALLED_WITHOUT_GRAD, method) for method in methods]
+    if callees.calls(context.journal, *EXPORTERS):
+        # What an exporter is given is often a copy, so any model that it puts in eval mode counts.
+        models = map(callees.receiver, callees.calls(context.journal, ".eval"))
+        inside = {part for model in models for part in parts(model) if type(part) is Instance}
+        found += {facts.about(_EXPORTED, part.cls) for part in inside if part.cls}
+    return sorted(found)
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
@@ -79,10 +89,20 @@ def _outcome(context: Context, site: InvalidatingWrite) -> str:
 
 
 def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
-    """A method that nothing is seen to train is not taken to be, if it is called with grad off."""
+    """What nothing is seen to train is not taken to be, if it is used in these ways."""
     methods = [found.backward.presumed for found in site.overwrites]
     presumed = list(dict.fromkeys(filter(None, methods)))
-    return [facts.about(_CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
+    signs = [facts.about(_CALLED_WITHOUT_GRAD, m) for m in presumed] if all(methods) else []
+    owner = site.place.function and site.place.function.owner
+    is_assumed = all(found.backward.kind == "assumed" for found in site.overwrites)
+    if owner and is_assumed and _extends_a_model(owner):
+        signs.append(facts.about(_EXPORTED, owner))
+    return signs
+
+
+def _extends_a_model(cls: Class) -> bool:
+    """Projects train one class, and export a subclass that is rewritten for tracing."""
+    return any(method.name == "forward" for base in cls.project_mro[1:2] for method in base.methods)
 
 
 def _iterates_untrained(context: Context, site: InvalidatingWrite) -> bool:
