@@ -23,11 +23,11 @@ def test_fix_gives_the_corrected_example(code, tmp_path):
     assert programs.read(tmp_path) == {code: imports + corrected}
 
 
-def test_a_missing_no_grad_gets_one_report(tmp_path):
+def test_a_missing_no_grad_wastes_memory_or_also_raises(tmp_path):
     loop = PRELUDE + "model.eval()\nfor x, _ in loader:\n    print(model(x){})\n"
     programs.write(tmp_path, {"raises": loop.format(".numpy()"), "wastes": loop.format("")})
-    found = programs.lint(tmp_path, "--select", "TL1,TL41", "--ignore", "TL418")
+    found = programs.lint(tmp_path, "--select", "TL1,TL411")
     codes = {name: [code for _, code, _ in found[name]] for name in found}
-    assert codes == {"raises": ["TL108"], "wastes": ["TL411"]}
-    programs.lint(tmp_path, "--select", "TL1,TL41", "--fix")
+    assert codes == {"raises": ["TL108", "TL411"], "wastes": ["TL411"]}
+    programs.lint(tmp_path, "--select", "TL1", "--fix")
     assert ".detach().numpy()" in programs.read(tmp_path)["raises"]

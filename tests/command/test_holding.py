@@ -32,14 +32,6 @@ CASES = {
 }
 
 
-EVALUATES = """import torch
-model = torch.nn.Linear(4, 1)
-model.eval()
-for batch in torch.randn(8, 2, 4):
-    model(batch).numpy()
-"""
-
-
 SAMPLES = """import torch
 class Net(torch.nn.Linear):
     def sample(self, steps):
@@ -87,14 +79,6 @@ def test_code_that_no_program_is_seen_to_train_is_counted(workspace, code, model
     outcome = workspace.run("model.py")
     assert outcome.codes == [] and f"add --extend-select {code}" in outcome.err
     assert workspace.run("model.py", "--extend-select", code).codes == [code]
-
-
-def test_a_loop_that_raises_gets_one_report(workspace):
-    workspace.write("model.py", EVALUATES)
-    outcome = workspace.run("model.py")
-    assert outcome.codes == ["TL108"]
-    assert "since TL108 reports the same loop: add --extend-select TL411" in outcome.err
-    assert set(workspace.run("model.py", "--extend-select", "TL411").codes) == {"TL108", "TL411"}
 
 
 @pytest.mark.parametrize(("code", "reason", "files"), CASES.values(), ids=CASES)

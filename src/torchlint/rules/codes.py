@@ -69,7 +69,7 @@ def defaults() -> dict[str, bool]:
         "TL408": True,
         "TL409": True,
         "TL410": True,
-        "TL411": True,
+        "TL411": False,
         "TL412": True,
         "TL413": True,
         "TL414": True,

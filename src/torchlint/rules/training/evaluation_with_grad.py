@@ -2,8 +2,7 @@
 
 `eval()` does not turn autograd off. Each forward pass keeps its activations for a backward that
 never comes, which costs as much memory as training does. A loop that hands the result to NumPy
-raises, which TL108 reports. This rule's finding is then
-[held back](../configuration.md#findings-that-are-held-back).
+raises, which TL108 reports.
 
 ## Example
 
@@ -40,27 +39,21 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from torchlint.analysis.model.events import Backward, Invocation, Iteration
-from torchlint.analysis.model.logic import TRUE
-from torchlint.analysis.model.reach import behind
 from torchlint.analysis.model.values import Instance, Unknown
-from torchlint.analysis.query import conversions
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import identity, tensors
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.timeline import Timeline
-from torchlint.core.diagnostics import Hold
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 from torchlint.project.modules import LoadedModule
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
-_RAISES = Hold("a missing `no_grad`", "TL108 reports the same loop", "code")
 
-
-@rule("TL411", "evaluation-builds-graphs", __doc__, is_advice=True)
+@rule("TL411", "evaluation-builds-graphs", __doc__, default=False, is_advice=True)
 def check(context: Context) -> Iterator[Finding]:
     timeline = context.timeline
     reported: set[nodes.Node] = set()  # one report is enough for a loop
@@ -89,7 +82,6 @@ def check(context: Context) -> Iterator[Finding]:
                 "every batch builds a graph that nothing uses; put the loop under "
                 "torch.no_grad()",
                 [(switch.place, "eval() does not turn gradients off"), (call.place, "run here")],
-                hold=_RAISES if ends_in_error(timeline, call) else None,
             )
 
 
@@ -131,16 +123,6 @@ def builds_idle_graph(timeline: Timeline, graph: Graph, call: Invocation) -> boo
         and logic.must_happen(call.guard, logic.any_of(guard for guard, _ in built))
         and timeline.provenance.is_torch(call.place, built)
         and not any(graph.reaching([node for _, node in built]))
-    )
-
-
-def ends_in_error(timeline: Timeline, call: Invocation) -> bool:
-    """Whether NumPy refuses a module's result for its graph, which is reported by itself."""
-    result = call.place.result
-    built = {tensor.history.node for tensor in (tensors(result) if result else ())}
-    return any(
-        event.node and event.time > call.time and not built.isdisjoint(behind([(TRUE, event.node)]))
-        for event in conversions.of_tracked(timeline.journal)
     )
 
 
