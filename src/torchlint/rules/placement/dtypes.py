@@ -33,5 +33,6 @@ def mismatches(journal: Journal, dtypes: tuple[str, ...]) -> Iterator[DtypeMisma
 def is_reached(journal: Journal, mismatch: DtypeMismatch) -> bool:
     """Whether some run meets a mismatch. Asked last: it is costly, and mismatches are many."""
     use = mismatch.mixture
-    is_allowed_for = any(map(moves.allows_for_dtypes, (mismatch.made, use.place)))
+    places = mismatch.made, use.place, use.place.beside(mismatch.made)
+    is_allowed_for = any(map(moves.allows_for_dtypes, places))
     return not is_allowed_for and journal.logic.can_happen(use.place.guard, use.guard)
