@@ -41,7 +41,7 @@ There is no fix: `unscale_` may be called only once a step, which matters when g
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Invocation
+from torchlint.analysis.model.events import Event, Invocation
 from torchlint.analysis.query.callees import receiver
 from torchlint.analysis.query.chronology import anchor_of
 from torchlint.analysis.query.timeline import Timeline
@@ -101,12 +101,13 @@ def _is_scaled_by_callers(
     timeline: Timeline, around: Surroundings, clip: Invocation, step: Invocation
 ) -> bool:
     """Whether a function only makes the update, and neither it nor a caller unscales."""
-    scaler, entry = receiver(step), clip.place.stack()[0].node
+    scaler, start = receiver(step), clip.place.stack()[0]
+    entry = start.node
     if (
         type(entry) is not nodes.Function
         or timeline.previous(timeline.backwards, clip)
         or not timeline.next(timeline.calls_on(scaler, ".update"), step)
-        or timeline.is_handed_over([scaler], None, clip)
+        or timeline.is_handed_over([scaler], Event(start, start.guard, start.time), clip)
         or not timeline.logic.can_happen(clip.guard, step.guard)
     ):
         return False
