@@ -62,7 +62,6 @@ class Net(torch.nn.Module):
     ("code", "model"),
     [
         ("TL101", SAMPLES),
-        ("TL701", OPTIONAL.format("recompute", "self.drop(x.cuda()) + torch.ones(4)")),
         ("TL701", COUNTS),
         ("TL414", OPTIONAL.format("settings.project", "torch.nn.Linear(4, 4)(x)")),
         (

@@ -5,8 +5,8 @@ code works on a laptop and stops on a GPU. Tensors without dimensions, indices, 
 moved before they are used do no harm. A report is
 [held back](../configuration.md#findings-that-are-held-back) if nothing shows that the model is
 moved to a GPU, if the project sets a default device, or if the tensor outlives the function or the
-forward that makes it and no program is seen to run into the error. So is one in a branch that is
-off by default, or in a function that is no loss and that no module calls, unless a program runs it.
+forward that makes it and no program is seen to run into the error. So is one in a function that is
+no loss and that no module calls, unless a program runs it.
 
 ## Error
 
@@ -118,8 +118,6 @@ def _unless_used(context: Context, mismatch: DeviceMismatch) -> Hold | None:
     use = mismatch.mixture
     if use.place.in_script:
         return None
-    if not context.runs.is_usual(use):
-        return Hold(facts.DEVICES, "the branch is off by default", "code")
     receivers = (place.receiver for place in use.place.stack() if place.receiver)
     if any(map(queries.is_module, receivers)) or _is_in_loss(context.journal, use.place):
         return None
