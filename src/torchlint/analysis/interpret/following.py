@@ -89,7 +89,10 @@ def returns_its_argument(function: nodes.Function) -> bool:
 
 
 def _keeps_books(m: Machine, function: Function) -> bool:
-    """A library's loading, logging and caching is entered, but not followed any further."""
+    """A library's loading, logging and caching is entered, but not followed any further.
+
+    The checks that it runs after each constructor are not entered at all.
+    """
     paths = m.frame.scope.module.source.path, function.scope.module.source.path
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
     is_checked = m.frame.scope.module is m.module
