@@ -3,6 +3,7 @@
 import pytest
 
 import torchlint
+from torchlint.project.modules import Project
 
 CHECKPOINT = "from torch.utils.checkpoint import checkpoint\n"
 # How a file gets at the function, how it then spells it, and the modules on the way.
@@ -65,12 +66,24 @@ def test_both_kinds_of_rule_see_torchs_function(way, code, tmp_path):
         "def checkpoint(function, x):\n    return function(x)",
         "from compat import checkpoint",
         "from other_library import checkpoint",
+        "from torch.utils.checkpoint import *",
+        f"def setup():\n    {CHECKPOINT}",
+        f"{CHECKPOINT}checkpoint = wrapped(checkpoint)",
+        f"{CHECKPOINT}def patch():\n    global checkpoint\n    checkpoint = print",
         f"try:\n    from fairscale.nn import checkpoint\nexcept ImportError:\n    {CHECKPOINT}",
     ],
 )
 def test_another_function_of_that_name_is_not_torchs(compat, tmp_path):
     line, name, _ = WAYS["from a module"]
     assert not reports(tmp_path, line, name, {"compat": compat}, "TL505")
+
+
+def test_no_module_is_lowered_to_learn_what_it_passes_on(tmp_path, monkeypatch):
+    lowered, lower = [], Project._lower
+    monkeypatch.setattr(Project, "_lower", lambda p, s: lowered.append(s.path) or lower(p, s))
+    modules = {"kit/__init__": "from .compat import *", "kit/compat": "import torch as th"}
+    assert reports(tmp_path, "from kit import th", "th.solve", modules, "TL501")
+    assert lowered == [str(tmp_path / "main.py")]
 
 
 def test_an_old_name_is_reported_where_it_is_spelled_and_gets_no_fix(tmp_path):

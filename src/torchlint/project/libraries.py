@@ -35,7 +35,6 @@ class Libraries(NameResolver):
         self.sites, self._resolve = sites, resolve
         self._lookups: list[Lookup] = []  # for the name at hand
         self.outline = cache(lambda path: outlines.of(SourceFile(path, read_text(path))))
-        self._modules = self._find_modules
         self.find = cache(self._find)
         self.package_of = cache(self._package_of)
 
@@ -51,51 +50,40 @@ class Libraries(NameResolver):
     def _find(self, dotted: str, is_given_tensors: bool) -> tuple[Definition | None, list[Lookup]]:
         """A layer, or a function that may build one or compute with tensors, and the way there."""
         self._lookups, package = [], dotted.partition(".")[0]
-        found = not is_unread(*dotted.split(".")) and self._first("", dotted, is_import=True)
-        if not isinstance(found, Definition) or is_unread(package, *self._parts(found.path)):
+        found = not is_unread(*dotted.split(".")) and self.definition("", dotted, is_import=True)
+        if not (found and found.path) or is_unread(package, *self._parts(found.path)):
             return None, self._lookups
+        root, *attributes = found.name.split(".")
         outline = self.outline(found.path)
-        if any(name == found.name for name, _ in outline.classes):
-            matters = self._is_layer(found)
+        if any(name == root for name, _ in outline.classes):
+            matters = self._is_layer(Meaning(found.path, root))
         else:
             wanted = "torch." if is_given_tensors else "torch.nn."
             matters = any(f"{name}.".startswith(wanted) for name, _, _, _ in outline.uses)
-        return found if matters else None, self._lookups
+        return Definition(found.path, root, tuple(attributes)) if matters else None, self._lookups
 
-    def _first(self, path: str, chain: str, is_import: bool = False) -> Definition | str | None:
-        """A text is a name in a package that is not read, such as torch."""
-        for home, name in self.meanings(path, chain, is_import):
-            if not home:
-                return name
-            root, *attributes = name.split(".")
-            if root and self._may_bind(home, root):
-                outline = self.outline(home)
-                if root in outline.definitions and root not in outline.bindings:
-                    return Definition(home, root, tuple(attributes))
-        return None
-
-    def _is_layer(self, cls: Definition) -> bool:
+    def _is_layer(self, cls: Meaning) -> bool:
         family = [cls]
-        for path, name, _ in family:
+        for path, name in family:
             for base in (
                 b for own, bases in self.outline(path).classes if own == name for b in bases
             ):
-                found = self._first(path, base)
-                if isinstance(found, str) and found.startswith(("torch.nn.", "torch.autograd.")):
-                    return True
-                if isinstance(found, Definition) and found not in family:
+                found = self.definition(path, base)
+                if found and found.path and found not in family:
                     family.append(found)
+                elif found and found.name.startswith(("torch.nn.", "torch.autograd.")):
+                    return True
         return False
 
-    def _is_outside(self, importer: str, package: str) -> bool:
-        return package in NEVER_READ
+    def _is_outside(self, importer: str, parts: list[str]) -> bool:
+        return parts[0] in NEVER_READ
 
     def _may_bind(self, path: str, name: str) -> bool:
         text = read_text(path)
         return name in text or "import *" in text
 
-    def _find_modules(self, folder: str, level: int, parts: tuple[str, ...]) -> list[str]:
-        homes = [folder] if level else self._sites_of(parts[0])
+    def _modules(self, importer: str, level: int, parts: tuple[str, ...]) -> list[str]:
+        homes = [os.path.dirname(importer)] if level else self._sites_of(parts[0])
         return [path for home in homes if (path := self._look_up(home, parts, level or 1))]
 
     def _sites_of(self, package: str) -> list[str]:

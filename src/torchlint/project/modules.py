@@ -11,7 +11,7 @@ from torchlint.core.limits import Limits
 from torchlint.project.imports import LISTING, UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
 from torchlint.project.index.callers import Callers, callers_of
 from torchlint.project.index.indexes import Indexes
-from torchlint.project.index.outline import Outlines
+from torchlint.project.index.outline import Outline, Outlines
 from torchlint.project.index.surroundings import Surroundings
 from torchlint.project.installed import is_in_site_folder
 from torchlint.project.store import Store, digest
@@ -75,6 +75,7 @@ class Project:
         # Least recently used first. None marks a module that cannot be loaded.
         self._modules: dict[str, LoadedModule | None] = {}
         self._digests: dict[str, str] = {}
+        self._top_levels: dict[str, Outline] = {}
         self._unstored: set[str] = set()  # lowered here, and not imported yet
         self._added_text = 0  # since modules were last dropped
 
@@ -123,7 +124,9 @@ class Project:
         """Make `source` the module at its path. Raises SourceError if it cannot be parsed."""
         module = self._modules.pop(source.path, None)
         if module is None or module.source.text != source.text:
-            self._digests[source.path] = digest(source.text)
+            if self._digests.get(source.path) != (version := digest(source.text)):
+                self._top_levels.pop(source.path, None)
+            self._digests[source.path] = version
             self._added_text += len(source.text)
             with collection_paused():
                 module = LoadedModule(source, self._lowered(source))
@@ -136,12 +139,27 @@ class Project:
         self, importer: LoadedModule, name: str, level: int = 0
     ) -> LoadedModule | None:
         """The module that `from {"." * level}{name} import ...` reads, if it is the project's."""
-        path = importer.source.path
-        package = "" if level else self.library_of(importer)
-        # To a library, every other is outside, as they all are to the project.
-        if package and package != name.partition(".")[0] and is_in_site_folder(path):
-            return None
-        return self._look_up((path, name, level))
+        return self._loaded(self.find_module(importer.source.path, name, level))
+
+    def find_module(self, importer: str, name: str, level: int) -> str | None:
+        """The file of such a module, which from now on counts as imported."""
+        if not level:
+            wanted = name.partition(".")[0]
+            package = self.libraries.package_of(importer) if self.libraries else ""
+            # torch is never the project's. To a library, every other is outside too.
+            if wanted == "torch" or (package not in ("", wanted) and is_in_site_folder(importer)):
+                return None
+        return self._look_up((importer, name, level))
+
+    def top_level(self, path: str) -> Outline:
+        """What a file offers to its importers. This costs far less than loading it."""
+        if path not in self._top_levels:
+            module = self._modules.get(path)
+            source = module.source if module else self.read_source(path)
+            self._digests.setdefault(path, digest(source.text) if source else UNREADABLE)
+            outline = self._outlines.of(source) if source else Outline()
+            self._top_levels[path] = outline.for_importers()
+        return self._top_levels[path]
 
     @contextmanager
     def reading_libraries(self, sites: tuple[str, ...]) -> Iterator[None]:
@@ -178,7 +196,7 @@ class Project:
 
     def module_at(self, path: str) -> LoadedModule | None:
         """A file that the index names, which from now on counts as imported."""
-        return self._look_up((path, "", 0))
+        return self._loaded(self._look_up((path, "", 0)))
 
     def matching(self, pattern: str) -> list[str]:
         """The files that match a glob. From now on the findings depend on which do."""
@@ -192,8 +210,11 @@ class Project:
         self._digests[path] = digest(source.text) if source else UNREADABLE
         return source.text if source else ""
 
-    def _look_up(self, lookup: Lookup) -> LoadedModule | None:
+    def _look_up(self, lookup: Lookup) -> str | None:
         path = self.lookups[lookup] = self._resolver.resolve(lookup)
+        return path
+
+    def _loaded(self, path: str | None) -> LoadedModule | None:
         if path is None:
             return None
         module = self._modules.pop(path) if path in self._modules else self._read(path)
@@ -230,6 +251,7 @@ class Project:
         """Read `path` from disk the next time that it is imported."""
         self._modules.pop(path, None)
         self._digests.pop(path, None)
+        self._top_levels.pop(path, None)
 
     def forget_index(self) -> None:
         """Look at the files on disk again when the next question is asked."""

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from torchlint.analysis.interpret.exports import meaning
 from torchlint.analysis.model.events import E, Journal, Write
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Save
 from torchlint.analysis.plan.entries import analyse
 from torchlint.analysis.query.graph import Graph, Overwrite
-from torchlint.analysis.query.references import References
+from torchlint.analysis.query.references import References, meaning
 from torchlint.analysis.query.runs import Happening, Runs
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline

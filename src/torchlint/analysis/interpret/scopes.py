@@ -4,8 +4,7 @@ import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from torchlint.analysis.interpret import exports
-from torchlint.analysis.interpret.exports import definitions_in as definitions_in
+from torchlint.analysis.interpret.definitions import deciding, definitions_of, star_imports
 from torchlint.analysis.model.events import Capture, Event
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE
@@ -34,7 +33,7 @@ _BUILTINS = frozenset(dir(builtins))
 def module_scope(m: Machine, module: LoadedModule) -> Scope:
     if module not in m.module_scopes:
         m.journal.modules[module] = None
-        m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, exports.definitions_of(module))
+        m.module_scopes[module] = Scope(module, None, TRUE, 0, {}, definitions_of(module))
     return m.module_scopes[module]
 
 
@@ -57,7 +56,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     statements = scope.definitions.get(name)
     if not statements:
         return _from_star_imports(m, scope, name) if "*" in scope.definitions else None
-    statement = exports.deciding(statements)
+    statement = deciding(statements)
     scope.variables[name] = Unknown()  # also ends a cycle
     if statement:
         frame = Frame(scope, m.is_project_module(scope.module), depth=m.frame.depth)
@@ -74,7 +73,7 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
 
 def _from_star_imports(m: Machine, scope: Scope, name: str) -> Value | None:
     definitions = scope.definitions or {}
-    stars = exports.star_imports(definitions, name)
+    stars = star_imports(definitions, name)
     if len(definitions["*"]) > MOST_STAR_IMPORTS and not name.startswith("_"):
         m.budget.note(f"`{name}` lies behind too many star imports")
     if not stars or (name, "*") in scope.variables:
@@ -141,7 +140,7 @@ def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
 
 
 def _source(m: Machine, scope: Scope, name: str, level: int) -> Value:
-    if module := exports.project_module(m.project, scope.module, name, level):
+    if module := m.project.import_module(scope.module, name, level):
         return Namespace(module_scope(m, module))
     return Unknown() if level else m.external(name)
 

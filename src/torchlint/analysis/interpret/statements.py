@@ -15,6 +15,7 @@ from torchlint.analysis.interpret import (
     targets,
     temporaries,
 )
+from torchlint.analysis.interpret.definitions import definitions_in
 from torchlint.analysis.interpret.expressions import function_value, operate, test
 from torchlint.analysis.model.distribution import Branch
 from torchlint.analysis.model.events import Backward, Discarded, Iteration
@@ -379,9 +380,7 @@ def _function(m: Machine, node: nodes.Function) -> None:
 
 def _class(m: Machine, node: nodes.Class) -> None:
     outer = m.frame.scope
-    cls = Class(
-        node, Scope(outer.module, outer, m.path, m.clock, {}, scopes.definitions_in(node.body))
-    )
+    cls = Class(node, Scope(outer.module, outer, m.path, m.clock, {}, definitions_in(node.body)))
     scopes.store_name(m, node, node.name, cls)
 
 

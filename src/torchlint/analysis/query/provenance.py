@@ -2,7 +2,6 @@
 
 from functools import cache
 
-from torchlint.analysis.interpret.exports import project_module
 from torchlint.analysis.model.events import Invocation, Journal, place_of
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import behind
@@ -28,7 +27,7 @@ class Provenance:
             return True
         # A file may get its framework through a module of the project.
         sources = (
-            project_module(self._project, module, node.module, node.level)
+            self._project.import_module(module, node.module, node.level)
             for module in modules
             for node in self._imports(module)
         )

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
 
-from torchlint.analysis.interpret.exports import Exports, Target, definitions_of, dotted_name
-from torchlint.analysis.interpret.exports import meaning as meaning
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
+from torchlint.project.exports import Exports
 from torchlint.project.modules import LoadedModule, Project
 
 PACKAGES = frozenset({"torch", "torchvision", "functorch"})
@@ -58,7 +57,7 @@ class References:
     def __init__(self, module: LoadedModule, project: Project | None = None) -> None:
         """Without a project, only the file's own imports from torch count."""
         self.module, self._root = module, module.ir
-        self._exports = project and Exports(project, skips_fallbacks=True)
+        self._exports = project and Exports(project)
         self._members = cache(lambda owner, field: set(getattr(owner, field)))
         self._import_paths: dict[nodes.Import, Path] = {}
         self._scopes: dict[Node, dict[str, list[Node]]] = {}
@@ -89,17 +88,18 @@ class References:
 
     def resolved(self, node: Node, path: Path) -> str | None:
         """An expression's dotted name, by way of the project's modules that pass the name on."""
-        target = self._target(node, path, self._exports) if self._exports else None
-        return target if type(target) is str else self.name_of(node, path)
+        dotted, parts, here = self.name_of(node, path), dotted_name(node), self.module.source.path
+        found = None
+        if self._exports and dotted:
+            found = self._exports.imported(here, dotted)
+        elif self._exports and parts and self.may_be_starred(parts[0], path):
+            found = self._exports.member(here, ".".join(parts))
+        return found.name if found and not found.path else dotted
 
-    def _target(self, node: Node, path: Path, exports: Exports) -> Target:
-        """What an imported name, or a chain of its attributes, stands for in the end."""
-        if dotted := self.name_of(node, path):
-            return exports.imported(self.module, dotted)
-        parts = dotted_name(node)
-        if not parts or parts[0] in _BUILTINS or self.bindings(parts[0], path):
-            return None
-        return exports.attribute(exports.member(self.module, parts[0]), *parts[1:])
+    def may_be_starred(self, name: str, path: Path) -> bool:
+        """Whether a star import is all that could bind a variable."""
+        is_unbound = name not in _BUILTINS and not self.bindings(name, path)
+        return is_unbound and "*" in self._bound_in(self._root)
 
     @cached_property
     def _reexported(self) -> list[Reference]:
@@ -119,15 +119,15 @@ class References:
             node.function.start
             for node in (nodes.find(nodes.Call, self._root) if variables else ())
             if (parts := dotted_name(node.function))
-            if parts[0] in variables or (star and parts[0] not in definitions_of(self.module))
+            if parts[0] in variables or (star and parts[0] not in self._bound_in(self._root))
         ]
         found = []
         for path in _leaves((self._root,), sorted(set(starts))):
             variable = getattr(path[-1], "name", "")
             while type(path[-2]) is nodes.Attribute:
                 path = path[:-1]
-            name = self._target(path[-1], path, self._exports)
-            if type(name) is str and name.partition(".")[0] in PACKAGES:
+            name = self.resolved(path[-1], path)
+            if name and name.partition(".")[0] in PACKAGES:
                 origin = self.origin(variable, path) or star
                 if origin and not _is_from_torch(origin):
                     found.append(Reference(name, path, origin, is_reexported=True))
@@ -250,6 +250,20 @@ class References:
                 for field in _BLOCKS.get(type(node), ()):
                     pending += getattr(node, field)
         return self._scopes[scope]
+
+
+def meaning(node: nodes.Import) -> str:
+    """The dotted name of what an import binds, with the dots of a relative one."""
+    if node.member:
+        return "." * node.level + ".".join(filter(None, (node.module, node.member)))
+    return node.module if node.aliased else node.name
+
+
+def dotted_name(node: Node | None) -> list[str]:
+    """The parts of `a.b.c`. Any other expression has none."""
+    if type(node) is nodes.Attribute:
+        return (owner := dotted_name(node.value)) and [*owner, node.name]
+    return [node.name] if type(node) is nodes.Name else []
 
 
 def _is_from_torch(node: nodes.Import) -> bool:

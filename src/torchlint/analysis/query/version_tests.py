@@ -1,16 +1,16 @@
 """Whether a condition tests torch's version or features, itself or through what it reads."""
 
-import builtins
 import re
 from collections.abc import Iterator
 from enum import Flag, auto
 from functools import cache
 
-from torchlint.analysis.interpret.exports import Exports, Variable, meaning
-from torchlint.analysis.query.references import PACKAGES, Path, References
+from torchlint.analysis.query.references import PACKAGES, Path, References, meaning
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
 from torchlint.knowledge.api import VERSION_TEST
+from torchlint.project.exports import Exports
+from torchlint.project.index.resolution import Meaning
 from torchlint.project.modules import Project
 
 _PROBES = {"hasattr", "getattr", "dir", "signature"}
@@ -31,7 +31,7 @@ class _Sign(Flag):
 
 class VersionTests:
     def __init__(self, references: References, project: Project) -> None:
-        self._references, self._exports = references, Exports(project)
+        self._references, self._project, self._exports = references, project, Exports(project)
         self._references_of = cache(References)
         self._known: dict[tuple[Node, int], _Sign] = {}
         self._attribute_stores = cache(_attribute_stores)
@@ -66,9 +66,9 @@ class VersionTests:
     def _variable(self, references: References, name: str, path: Path, steps: int) -> _Sign:
         bindings = references.bindings(name, path)
         if not bindings:  # a builtin, or from a star import
-            is_sought = steps and not hasattr(builtins, name)
-            target = self._exports.member(references.module, name) if is_sought else None
-            return self._in_project(target, steps) if type(target) is Variable else _by_name(name)
+            is_sought = steps and references.may_be_starred(name, path)
+            target = is_sought and self._exports.member(references.module.source.path, name)
+            return self._in_project(target, steps) if target and target.path else _by_name(name)
         found = _Sign.NONE
         for binding in bindings:
             if type(binding) is nodes.Assign and binding.value:
@@ -83,17 +83,20 @@ class VersionTests:
                     found |= _Sign.NONE if sign is _Sign.RELEASE else sign
         return found
 
-    def _in_project(self, variable: Variable, steps: int) -> _Sign:
-        top = (variable.module.ir, variable.module.ir.body[0])
-        return self._variable(self._references_of(variable.module), variable.name, top, steps - 1)
+    def _in_project(self, variable: Meaning, steps: int) -> _Sign:
+        module = None if "." in variable.name else self._project.module_at(variable.path)
+        if not (module and module.ir.body):
+            return _by_name(variable.name.rpartition(".")[2])
+        top = (module.ir, module.ir.body[0])
+        return self._variable(self._references_of(module), variable.name, top, steps - 1)
 
     def _imported(self, references: References, dotted: str, steps: int) -> _Sign:
         if not steps or _is_torch(dotted):
             return _Sign.NONE
-        target = self._exports.imported(references.module, dotted)
-        if type(target) is Variable:
+        target = self._exports.imported(references.module.source.path, dotted)
+        if target and target.path:
             return self._in_project(target, steps)
-        name = target if type(target) is str else dotted
+        name = target.name if target else dotted
         if _is_torch(name):
             return _Sign.NONE if _VERSION_ATTRIBUTES.isdisjoint(name.split(".")) else _Sign.TEST
         return _by_name(name.rpartition(".")[2])

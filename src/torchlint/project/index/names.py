@@ -37,6 +37,8 @@ class Use(NamedTuple):
 class Index(NameResolver):
     """Reads a file only when a question may concern it."""
 
+    _names_modules = True
+
     def __init__(self, texts: Texts, outlines: Outlines) -> None:
         self.texts = texts
         self._outlines = outlines
@@ -47,7 +49,7 @@ class Index(NameResolver):
         self.imported_files = cache(self._imported_files)
         self.reached_from = cache(self._reached_from)
         self._spellings = cache(self._find_spellings)
-        self._modules = cache(self._find_modules)
+        self._modules_in = cache(self._find_modules)
 
     def uses_of_module(self, path: str) -> list[Use]:
         """Where files name this module, or something through it. Names are those in the module."""
@@ -154,13 +156,16 @@ class Index(NameResolver):
     def _may_bind(self, path: str, name: str) -> bool:
         return path in self.holding(name) or path in self.holding(STAR)
 
-    def _is_outside(self, importer: str, package: str) -> bool:
+    def _is_outside(self, importer: str, parts: list[str]) -> bool:
         """Whether no module of the project hides an installed one of that name."""
-        folder = os.path.dirname(importer)
+        folder, package = os.path.dirname(importer), parts[0]
         return package in FOREIGN or not any(
             path != importer and _is_searched(os.path.dirname(stem), folder)
             for stem, path in self._by_name.get(package, ())
         )
+
+    def _modules(self, importer: str, level: int, parts: tuple[str, ...]) -> list[str]:
+        return self._modules_in(os.path.dirname(importer), level, parts)
 
     def _find_modules(self, folder: str, level: int, parts: tuple[str, ...]) -> list[str]:
         if level:

@@ -31,12 +31,20 @@ class Outline:
     attributes: dict[AttributeKind, list[str]] = field(default_factory=dict)
     variables: list[str] = field(default_factory=list)  # that are read
     top_level: list[str] = field(default_factory=list)  # the names that it defines or assigns there
+    # Those that it imports there, or that are aliases of such, each with the dotted name that it is
+    # sure to stand for, if any. ANY_NAME has the star imports, the last one first.
+    exports: dict[str, list[str]] = field(default_factory=dict)
     has_main_guard: bool = False
     looks_up: bool = False  # it reads an item or an attribute under a computed name
 
     @property
     def imports(self) -> list[str]:
         return [name for name, kind, _, _ in self.uses if kind == "import"]
+
+    def for_importers(self) -> "Outline":
+        """The top level alone. A name that several statements may bind counts as defined there."""
+        bindings = {variable: names for variable, names in self.exports.items() if names}
+        return Outline(bindings, definitions=[*self.top_level, *self.exports])
 
     def dump(self) -> bytes:
         return json.dumps([getattr(self, part.name) for part in fields(self)]).encode()

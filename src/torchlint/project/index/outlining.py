@@ -3,8 +3,8 @@
 import ast
 import builtins
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from torchlint.ir.newer_syntax import parse_newer_syntax
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, Keywords, Outline, UseKind
@@ -36,7 +36,7 @@ def make_outline(source: SourceFile) -> Outline:
             reader.read_words(part)
         else:
             reader.read(part)
-    return reader.outline()
+    return reader.outline(tree.body if tree else [])
 
 
 class _Reader:
@@ -48,13 +48,14 @@ class _Reader:
         self._definitions: set[str] = set()
         self._attributes: dict[AttributeKind, set[str]] = defaultdict(set)
         self._variables: set[str] = set()
-        self._top_level: set[str] = set()
+        self._top_level: Counter[str] = Counter()  # how often each name is defined or assigned
+        self._top_imports: dict[str, list[str]] = defaultdict(list)
         self._depth = 0  # how many functions and classes are around
         self._has_main_guard = self._looks_up = False
         # The name of the own object, in a method.
         self._receiver: str | None = None
 
-    def outline(self) -> Outline:
+    def outline(self, body: list[ast.stmt]) -> Outline:
         for variable, chain in self._aliases:
             root, dot, rest = chain.partition(".")
             if root != variable and root in self._bindings:
@@ -74,9 +75,26 @@ class _Reader:
             {kind: sorted(names) for kind, names in self._attributes.items()},
             sorted(self._variables),
             sorted(self._top_level),
+            self._exports(body),
             self._has_main_guard,
             self._looks_up or not LOOK_UPS.isdisjoint(self._variables | self._attributes["call"]),
         )
+
+    def _exports(self, body: list[ast.stmt]) -> dict[str, list[str]]:
+        """A name is sure if a statement that always runs binds it, and none binds it otherwise."""
+        imports, stores = self._top_imports, self._top_level
+        found: dict[str, list[str]] = {variable: [] for variable in imports}
+        for statement in body:
+            match statement:
+                case ast.Import() | ast.ImportFrom():
+                    for variable, meaning, _ in _imported(statement):
+                        if set(imports[variable]) == {meaning} and not stores[variable]:
+                            found[variable] = [meaning]
+                case ast.Assign([ast.Name(alias)]) | ast.AnnAssign(ast.Name(alias)):
+                    root, dot, rest = _dotted(statement.value).partition(".")
+                    if found.get(root) and stores[alias] == 1 and alias not in imports:
+                        found[alias] = [found[root][0] + dot + rest]
+        return found | {ANY_NAME: imports[ANY_NAME][::-1]}
 
     def read(self, node: ast.AST, kind: UseKind = "read", keywords: Keywords = ()) -> None:
         if isinstance(node, ast.Name | ast.Attribute):
@@ -176,17 +194,11 @@ class _Reader:
         self._read_all([*node.args, *node.keywords])
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
-        prefix = ""
-        if isinstance(node, ast.ImportFrom):
-            prefix = "." * node.level + (f"{node.module}." if node.module else "")
-        for alias in node.names:
-            name = prefix + alias.name
+        for variable, meaning, name in _imported(node):
             self._uses.setdefault((name, "import", ()), node.lineno)
-            if prefix or alias.asname:
-                self._bindings[alias.asname or alias.name].add(name)
-            else:
-                package = name.partition(".")[0]
-                self._bindings[package].add(package)
+            self._bindings[variable].add(meaning)
+            if not self._depth:
+                self._top_imports[variable].append(meaning)
 
     def _class(self, node: ast.ClassDef) -> None:
         bases = [base.value if isinstance(base, ast.Subscript) else base for base in node.bases]
@@ -208,6 +220,20 @@ class _Reader:
         self._top_level.update(() if self._depth else [name])
 
 
+def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[tuple[str, str, str]]:
+    """Each variable that an import binds, what that stands for, and the name that is imported."""
+    prefix = ""
+    if isinstance(node, ast.ImportFrom):
+        prefix = "." * node.level + (f"{node.module}." if node.module else "")
+    for alias in node.names:
+        name = prefix + alias.name
+        if prefix or alias.asname:
+            yield alias.asname or alias.name, name, name
+        else:
+            package = name.partition(".")[0]
+            yield package, package, name
+
+
 def _receiver(member: ast.stmt) -> str | None:
     if not isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef):
         return None
@@ -216,7 +242,7 @@ def _receiver(member: ast.stmt) -> str | None:
     return parameters[0].arg if parameters and not is_static else None
 
 
-def _dotted(node: ast.expr) -> str:
+def _dotted(node: ast.expr | None) -> str:
     """The dotted name of a variable or a chain of its attributes, and otherwise ""."""
     parts = []
     while isinstance(node, ast.Attribute):

@@ -1,6 +1,5 @@
-"""Following a dotted name from one file's outline to the next, without lowering any."""
+"""The resolver: following a dotted name from one file's outline to the next, lowering none."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from math import inf
@@ -18,14 +17,18 @@ class Meaning(NamedTuple):
 
 
 class NameResolver(ABC):
-    """The index takes every meaning of a name, and a library's reader the first definition."""
+    """Its subclasses say which files an import may mean: in the project, or in a library."""
 
     outline: Callable[[str], Outline]
-    # The files that an import in a folder may mean, by its level and the parts of its name.
-    _modules: Callable[[str, int, tuple[str, ...]], list[str]]
+    # Whether a module counts as a meaning. If not, the last part of a name is always a member.
+    _names_modules = False
 
     @abstractmethod
-    def _is_outside(self, importer: str, package: str) -> bool: ...
+    def _modules(self, importer: str, level: int, parts: tuple[str, ...]) -> list[str]:
+        """The files that an import may mean, by its level and the parts of its name."""
+
+    @abstractmethod
+    def _is_outside(self, importer: str, parts: list[str]) -> bool: ...
 
     @abstractmethod
     def _may_bind(self, path: str, name: str) -> bool:
@@ -49,6 +52,20 @@ class NameResolver(ABC):
                 if found.path and found.name and found.name.count(".") < MOST_PARTS:
                     pending.append(self._in(*found, most_stars))
 
+    def definition(
+        self, path: str, chain: str, is_import: bool = False, most_stars: float = inf
+    ) -> Meaning | None:
+        """The first meaning that is from outside, or that its file does not import in turn."""
+        for found in self.meanings(path, chain, is_import, most_stars):
+            if not found.path:
+                return found
+            root = found.name.partition(".")[0]
+            if self._may_bind(found.path, root):
+                outline = self.outline(found.path)
+                if root in outline.definitions and root not in outline.bindings:
+                    return found
+        return None
+
     def _in(self, path: str, chain: str, most_stars: float) -> Iterator[Meaning]:
         root, dot, rest = chain.partition(".")
         if root == ANY_NAME or not self._may_bind(path, root):
@@ -71,12 +88,12 @@ class NameResolver(ABC):
     def _imported(self, importer: str, dotted: str) -> Iterator[Meaning]:
         """A submodule comes before its package, which may be long."""
         name = dotted.lstrip(".")
-        level, parts, folder = len(dotted) - len(name), name.split("."), os.path.dirname(importer)
-        if not level and self._is_outside(importer, parts[0]):
+        level, parts = len(dotted) - len(name), name.split(".")
+        if not level and self._is_outside(importer, parts):
             yield Meaning("", dotted)
-        for count in range(len(parts), 0, -1):
-            for path in self._modules(folder, level, tuple(parts[:count])):
+        for count in range(len(parts) if self._names_modules else len(parts) - 1, 0, -1):
+            for path in self._modules(importer, level, tuple(parts[:count])):
                 yield Meaning(path, ".".join(parts[count:]))
         # In `from .a import b`, the package that the dots stand for is not asked for anything.
-        if level and (len(parts) == 1 or not self._modules(folder, level, (parts[0],))):
-            yield from (Meaning(path, name) for path in self._modules(folder, level, ()))
+        if level and (len(parts) == 1 or not self._modules(importer, level, (parts[0],))):
+            yield from (Meaning(path, name) for path in self._modules(importer, level, ()))
