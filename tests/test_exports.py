@@ -3,7 +3,9 @@
 import pytest
 
 import torchlint
+from torchlint.analysis.query.references import References
 from torchlint.project.modules import Project
+from torchlint.source.file import SourceFile
 
 CHECKPOINT = "from torch.utils.checkpoint import checkpoint\n"
 # How a file gets at the function, how it then spells it, and the modules on the way.
@@ -79,11 +81,11 @@ def test_another_function_of_that_name_is_not_torchs(compat, tmp_path):
 
 
 def test_no_module_is_lowered_to_learn_what_it_passes_on(tmp_path, monkeypatch):
-    lowered, lower = [], Project._lower
-    monkeypatch.setattr(Project, "_lower", lambda p, s: lowered.append(s.path) or lower(p, s))
-    modules = {"kit/__init__": "from .compat import *", "kit/compat": "import torch as th"}
-    assert reports(tmp_path, "from kit import th", "th.solve", modules, "TL501")
-    assert lowered == [str(tmp_path / "main.py")]
+    (tmp_path / "compat.py").write_text("import torch as th\n")
+    project = Project()
+    main = project.load(SourceFile(str(tmp_path / "main.py"), "from compat import th\nth.solve()"))
+    monkeypatch.delattr(Project, "_lower")
+    assert References(main, project).to({"torch.solve"})
 
 
 def test_an_old_name_is_reported_where_it_is_spelled_and_gets_no_fix(tmp_path):
