@@ -57,7 +57,7 @@ def configure(m: Machine, function: Function, call: Call) -> Call:
         return call
     primary, finder = constant(m, name), config_files.finder(m)
     found = hydra.applications(finder, finder.folder(folder.pattern), str(primary or ""))
-    return call.passing([config_files.value_of(m, found, call) or Unknown()])
+    return call.passing([config_files.value_of(m, finder, found, call) or Unknown()])
 
 
 @models("omegaconf.OmegaConf.structured")

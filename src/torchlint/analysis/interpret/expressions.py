@@ -1,6 +1,6 @@
 """Evaluate expressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from torchlint.analysis.interpret import following, items, registries, scopes
@@ -238,8 +238,8 @@ def _display(m: Machine, node: nodes.Display) -> Value:
         else:
             result.items.append((TRUE, value))
     if len(result.items) > containers.LONGEST:
+        _note_left_out(m, node.items, (item for _, item in result.items))
         result.items[2:], result.exact = [(TRUE, Unknown(doubtful=True))], False
-        _note_left_out(m, node.items)
     return containers.distinct(result)
 
 
@@ -251,14 +251,16 @@ def _dict(m: Machine, node: nodes.DictDisplay) -> Value:
             collections.update(m, result, m.evaluate(value), node)
         else:
             containers.set_value(m, result, m.evaluate(key), m.evaluate(value))
-    _note_left_out(m, node.values[2 * containers.LONGEST :])
+    if left_out := node.values[2 * containers.LONGEST :]:
+        _note_left_out(m, left_out, result.slots.values())
     return result
 
 
-def _note_left_out(m: Machine, items: list[nodes.Node]) -> None:
-    """In a model, the calls in a long display may be layers. Elsewhere it is a table of data."""
+def _note_left_out(m: Machine, items: list[nodes.Node], sample: Iterable[Value]) -> None:
+    """In a model, the calls in a long display may be layers. Elsewhere its first values tell."""
+    containers.note_dropped(m, sample)
     if (m.frame.constructor or m.frame.forward) and nodes.Call in map(type, items):
-        m.budget.note("it has a very long list or dict of calls")
+        m.budget.note("it has a very long list or dict")
 
 
 def _comprehension(m: Machine, node: nodes.Comprehension) -> Value:

@@ -161,6 +161,10 @@ class Machine(ABC):
     def spend(self, steps: int) -> None:
         self.budget.spend(steps, not self.in_own_code)
 
+    def cut_file_off(self, reason: str) -> None:
+        """Count one cut-off for the whole file, for a limit that many of its entries may meet."""
+        self.journal.cut_offs.setdefault(self.module.ir, reason)
+
     def tick(self) -> int:
         self.clock += 1
         return self.clock

@@ -57,8 +57,6 @@ def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
         parts = value.options
         if all(map(_is_tracked, parts)):
             return _Tracked((guard, tensors_in(m, option)[0][1]) for guard, option in parts)
-    elif depth == _DEEPEST_CONTAINER:
-        return []
     elif type(value) is Sequence:
         parts, depth = value.items, depth + 1
     elif type(value) is Mapping:
@@ -66,6 +64,10 @@ def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
     elif type(value) is Instance and not value.network:
         parts, depth = [(TRUE, slot) for slot in value.attributes.values()], depth + 2 - depth % 2
     else:
+        return []
+    if depth > _DEEPEST_CONTAINER:
+        if any(type(part) is Tensor and part.history.node for _, part in parts):
+            m.budget.note("its tensors lie too deep in containers")
         return []
     both = m.logic.both
     return [

@@ -31,7 +31,7 @@ from torchlint.analysis.semantics.spelling import spelling
 from torchlint.knowledge import configs
 from torchlint.project.configs.documents import resolved
 from torchlint.project.configs.selection import selected, size_class
-from torchlint.project.configs.shipped import SUFFIXES, Finder, Found, Shipped
+from torchlint.project.configs.shipped import SUFFIXES, Finder, Shipped
 
 _DEEPEST = 16
 _LARGEST_NUMBER = 2**63
@@ -43,14 +43,16 @@ def finder(m: Machine) -> Finder:
     return Finder(m.project, m.module.source.path, here.source.path)
 
 
-def value_of(m: Machine, found: Found, call: Call) -> Value | None:
-    if not found.configurations:
+def value_of(m: Machine, files: Finder, found: list[Shipped], call: Call) -> Value | None:
+    complete = [Shipped(path, resolved(document)) for path, document in found]
+    words_in_code = m.project.around(m.module.source).words_in_code
+    chosen, left_out = selected(complete, words_in_code) if found else ([], 0)
+    if left_out := left_out + len(files.left_out):
+        m.cut_file_off(
+            f"{left_out} of its configurations {'were' if left_out > 1 else 'was'} left out"
+        )
+    if not chosen:
         return None
-    complete = [Shipped(path, resolved(document)) for path, document in found.configurations]
-    chosen, left_out = selected(complete, m.project.around(m.module.source).words_in_code)
-    if left_out := left_out + found.unread:
-        reason = f"{left_out} of its configurations were left out"
-        m.journal.cut_offs.setdefault(m.module.ir, reason)
     paths = tuple(each.path for each in chosen)
     remaining, guards = TRUE, []
     for path in paths[:-1]:
@@ -124,7 +126,8 @@ def _loader(name: str, language: str) -> Model:
         if m.frame.in_project and not path.is_obscure and not os.path.isabs(path.pattern):
             by_suffix = (each for each, ends in SUFFIXES.items() if path.pattern.endswith(ends))
             spoken = next(by_suffix, language) if language == "python" else language
-            found = value_of(m, finder(m).named(path.pattern, spoken, path.is_changeable), call)
+            files = finder(m)
+            found = value_of(m, files, files.named(path.pattern, spoken, path.is_changeable), call)
         return found or Unknown(origin=name, call=call)
 
     return load

@@ -1,6 +1,6 @@
 """Lists, tuples and dicts: indexing, slicing, joining and looping."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,12 +9,14 @@ from torchlint.analysis.model.machine import MOST_OPTIONS, Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     ABSENT,
+    Class,
     Const,
     Function,
     GraphNode,
     History,
     Instance,
     Mapping,
+    Optimizer,
     Options,
     Save,
     Sequence,
@@ -174,7 +176,7 @@ def sliced(m: Machine, sequence: Sequence, key: Slice) -> Sequence:
 
 def joined(m: Machine, kind: str, *parts: Sequence) -> Sequence:
     items = [item for part in parts for item in live_items(m, part)]
-    return distinct(_bounded(Sequence(kind, items, all(part.exact for part in parts), m.clock)))
+    return distinct(_bounded(m, Sequence(kind, items, all(part.exact for part in parts), m.clock)))
 
 
 def distinct(sequence: Sequence) -> Sequence:
@@ -187,10 +189,24 @@ def distinct(sequence: Sequence) -> Sequence:
     return sequence
 
 
-def _bounded(sequence: Sequence) -> Sequence:
+def note_dropped(m: Machine, dropped: Iterable[Value]) -> None:
+    """Count a cut-off, unless a container only loses data, which then is like any from outside."""
+    if any(
+        isinstance(option, Class | Function | Optimizer)
+        or (type(option) is Instance and option.network)
+        or (type(option) is Tensor and option.history.node)
+        for value in dropped
+        for _, option in options_of(value)
+    ):
+        m.budget.note("it has a very long list or dict")
+
+
+def _bounded(m: Machine, sequence: Sequence) -> Sequence:
     if len(sequence.items) > LONGEST:
         gap = (TRUE, Unknown(doubtful=True, parent=_common_parent(sequence.items)))
-        sequence.items[LONGEST // 2 : -LONGEST // 4] = [gap]
+        middle = slice(LONGEST // 2, -LONGEST // 4)
+        note_dropped(m, (item for _, item in sequence.items[middle]))
+        sequence.items[middle] = [gap]
         sequence.exact = False
     return sequence
 
@@ -210,7 +226,7 @@ def extend(
     sequence.items = added + sequence.items if at_front else sequence.items + added
     sequence.exact = sequence.exact and more.exact
     sequence.slots = None
-    _bounded(sequence)
+    _bounded(m, sequence)
 
 
 def clear(m: Machine, sequence: Sequence) -> None:
@@ -222,7 +238,7 @@ def _replace(m: Machine, sequence: Sequence, values: list[Value], exact: bool) -
     clear(m, sequence)
     sequence.items += [(m.path, value) for value in values]
     sequence.exact = sequence.exact and exact
-    _bounded(sequence)
+    _bounded(m, sequence)
 
 
 def forget(m: Machine, sequence: Sequence) -> None:
@@ -276,7 +292,7 @@ def set_item(m: Machine, sequence: Sequence, key: Value, value: Value) -> None:
         sequence.items = [(m.logic.both(guard, kept), item) for guard, item in sequence.items]
         sequence.items.insert(max(len(sequence.items) - 1, 1), (m.path, value))
         sequence.exact, sequence.slots = False, {key_of(settled(m, key)): value}
-    _bounded(sequence)
+    _bounded(m, sequence)
 
 
 def _with_first(m: Machine, items: Options, value: Value) -> Options:
@@ -343,6 +359,8 @@ def set_value(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
 def pairs(m: Machine, mapping: Mapping) -> list[tuple[Guard, Value, Value]]:
     """Each key and value, under the guard that they are present."""
     found: list[tuple[Guard, Value, Value]] = []
+    if len(mapping.slots) > LONGEST:
+        note_dropped(m, list(mapping.slots.values())[LONGEST:])
     for name, slot in list(mapping.slots.items())[:LONGEST]:
         present = [
             option

@@ -12,6 +12,7 @@ from torchlint.source.python_ast import parse_ast
 
 Document = dict[Any, Any]
 UNKNOWN = ...  # in place of a value that only running something could give
+TOO_LARGE: Document = {}  # in place of a file that is not read for its size
 
 FOLDERS = ("conf", "config", "configs", "configurations", "cfg", "cfgs", "options")
 LONGEST_TEXT = 128 << 10
@@ -30,14 +31,16 @@ class Imported(NamedTuple):
 
 @lru_cache(maxsize=512)
 def parse(text: str, language: str) -> Document | None:
-    """A well-formed mapping of moderate size, or None. Callers must not change it."""
+    """A well-formed mapping, TOO_LARGE or None. Callers must not change it."""
     if len(text) > LONGEST_TEXT:
-        return None
+        return TOO_LARGE
     try:
         data = _PARSERS[language](text)
     except Exception:  # PyYAML's constructors raise whatever the conversion of a scalar does
         return None
-    return data if type(data) is dict and is_small(data) else None
+    if type(data) is not dict:
+        return None
+    return data if is_small(data) else TOO_LARGE
 
 
 def merged(base: object, over: object) -> Any:
@@ -92,11 +95,11 @@ def _yaml(text: str) -> object:
 
     # libyaml takes quadratic time over nested brackets.
     if text.count("[") + text.count("{") > MOST_VALUES:
-        return None
+        return TOO_LARGE
     loader = _yaml_loader()(text)
     root = loader.get_single_node()
     # Measured first, since merge keys are written out while the document is constructed.
-    return loader.construct_document(root) if root and is_small(root, parts) else None
+    return root and (loader.construct_document(root) if is_small(root, parts) else TOO_LARGE)
 
 
 @cache

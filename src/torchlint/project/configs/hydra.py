@@ -6,7 +6,7 @@ import posixpath
 import re
 
 from torchlint.project.configs.documents import Document, merged
-from torchlint.project.configs.shipped import MOST_FILES, Finder, Found, Shipped, spread_out
+from torchlint.project.configs.shipped import MOST_FILES, Finder, Shipped
 
 _HEADER = re.compile(r"(?m)^#\s*@package\s+(\S+)")
 _ENTRY = re.compile(r"(?:(optional|override)\s+)*(/?)([^@]*)(?:@(.*))?", re.DOTALL)
@@ -14,17 +14,16 @@ _MOST_PARTS = 64  # files in one composition, which may include each other
 Package = tuple[str, ...]
 
 
-def applications(finder: Finder, folder: str, name: str) -> Found:
+def applications(finder: Finder, folder: str, name: str) -> list[Shipped]:
     """The primary configuration, and then the same with each other option of one group."""
     if not name:  # the command line names it
-        paths = finder.under(folder, "**", "yaml")
-        chosen = spread_out(paths)
+        chosen = finder.spread_out(finder.under(folder, "**", "yaml"))
         composed = [_composed(finder, *os.path.split(path), {}) for path in chosen]
         shipped = [Shipped(p, each.document) for p, each in zip(chosen, composed, strict=True)]
-        return Found([each for each in shipped if each.document], len(paths) - len(chosen))
+        return [each for each in shipped if each.document]
     default = _composed(finder, folder, name, {})
     if not default.paths:
-        return Found([])
+        return []
     others = [
         (group, path)
         for group in default.groups
@@ -35,7 +34,8 @@ def applications(finder: Finder, folder: str, name: str) -> Found:
     for group, path in others[:MOST_FILES]:
         changed = _composed(finder, folder, name, {group: os.path.basename(path)})
         found.append(Shipped(path, changed.document))
-    return Found(found, len(others[MOST_FILES:]))
+    finder.left_out.update(path for _, path in others[MOST_FILES:])
+    return found
 
 
 def _composed(finder: Finder, folder: str, name: str, options: Document) -> "_Composition":
@@ -58,6 +58,7 @@ class _Composition:
         file = name if name.endswith((".yaml", ".yml")) else f"{name}.yaml"
         paths = self._finder.under(self._folder, glob.escape(file), "yaml")
         if not paths or len(self.paths) == _MOST_PARTS:
+            self._finder.left_out.update(paths)
             return
         self.paths += paths
         own = dict(self._finder.read(paths[0], "yaml") or {})

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from torchlint.project.configs.documents import (
     FOLDERS,
+    TOO_LARGE,
     UNKNOWN,
     Document,
     Imported,
@@ -20,7 +21,7 @@ from torchlint.project.modules import Project
 MOST_CONFIGURATIONS = 6  # that run
 MOST_FILES = 48  # that are read for one path
 SUFFIXES = {"yaml": (".yaml", ".yml"), "json": (".json",), "toml": (".toml",), "python": (".py",)}
-_DEEPEST_BASE = 4
+_DEEPEST_BASE, _MOST_BASES = 4, 8
 
 
 class Shipped(NamedTuple):
@@ -28,38 +29,33 @@ class Shipped(NamedTuple):
     document: Document
 
 
-class Found(NamedTuple):
-    configurations: list[Shipped]  # the default one first
-    unread: int = 0
-
-
 class Finder:
     """Reads through the project, so that the cache knows what each result rests on."""
 
     def __init__(self, project: Project, *scripts: str) -> None:
         self.project = project
+        self.left_out: set[str] = set()  # the files that are past some limit
         self._read: dict[tuple[str, int], Document | None] = {}
         # A script is started from its own folder or from one above it.
         above = (project_folders(os.path.dirname(path)) for path in scripts)
         self._folders = list(dict.fromkeys(folder for chain in above for folder in chain))
 
-    def named(self, pattern: str, language: str, is_changeable: bool) -> Found:
-        """`pattern` is a relative glob. If users choose the file, those beside it count too."""
+    def named(self, pattern: str, language: str, is_changeable: bool) -> list[Shipped]:
+        """The files of a relative glob. If users choose the file, those beside it follow."""
         if pattern == "*":
             paths = self._nearest([f"{folder}/**" for folder in FOLDERS], language)
         else:
             paths = self._nearest([pattern], language)
         if "*" in pattern:
             found = self.read_all([path for path in paths if _may_be_one(path)], language)
-            return Found(_without_fragments(found.configurations), found.unread)
+            return _without_fragments(found)
         found = self.read_all(paths, language)
-        if not is_changeable or not found.configurations or not _may_be_one(paths[0]):
+        if not is_changeable or not found or not _may_be_one(paths[0]):
             return found
-        default = found.configurations[0]
+        default = found[0]
         beside = self.under(os.path.dirname(default.path), "*", language)
         others = self.read_all([path for path in beside if path != default.path], language)
-        alike = [other for other in others.configurations if _are_alike(default, other)]
-        return Found([default, *alike], others.unread)
+        return [default, *(other for other in others if _are_alike(default, other))]
 
     def folder(self, relative: str) -> str:
         """The nearest of that name that holds YAML files."""
@@ -79,24 +75,37 @@ class Finder:
                 return paths
         return []
 
-    def read_all(self, paths: list[str], language: str) -> Found:
-        chosen = spread_out(paths)
-        read = ((path, self.read(path, language)) for path in chosen)
-        return Found([Shipped(path, data) for path, data in read if data], len(paths) - len(chosen))
+    def spread_out(self, paths: list[str]) -> list[str]:
+        """As many paths as are read, from all over the list, since neighbours are much alike."""
+        chosen = paths[:: -(-len(paths) // MOST_FILES)] if paths else []
+        self.left_out |= set(paths).difference(chosen)
+        return chosen
+
+    def read_all(self, paths: list[str], language: str) -> list[Shipped]:
+        read = ((path, self.read(path, language)) for path in self.spread_out(paths))
+        return [Shipped(path, data) for path, data in read if data]
 
     def read(self, path: str, language: str, depth: int = 0) -> Document | None:
         if (path, depth) not in self._read:  # files may include each other many times over
             document = self._completed(path, language, depth)
-            self._read[path, depth] = document if document and is_small(document) else None
+            if document is TOO_LARGE or not is_small(document):
+                document = None
+                self.left_out.update([path] if _may_be_one(path) else ())
+            self._read[path, depth] = document or None
         return self._read[path, depth]
 
     def _completed(self, path: str, language: str, depth: int) -> Document | None:
         document = parse(self.project.text_at(path), language)
-        if not document or language != "python" or depth == _DEEPEST_BASE:
+        if not document or language != "python":
             return document
         # As mmengine reads them.
         bases, inherited = document.get("_base_", []), {}  # type: ignore[var-annotated]
-        for base in bases[:8] if type(bases) is list else [bases]:
+        bases = bases if type(bases) is list else [bases]
+        if len(bases) > (0 if depth == _DEEPEST_BASE else _MOST_BASES):
+            self.left_out.add(path)
+        if depth == _DEEPEST_BASE:
+            return document
+        for base in bases[:_MOST_BASES]:
             for other in self.under(os.path.dirname(path), glob.escape(str(base)), language):
                 inherited |= self.read(other, language, depth + 1) or {}
         return _overlaid(inherited, self._with_imports(document, os.path.dirname(path), depth))
@@ -115,11 +124,6 @@ class Finder:
         is_wanted = paths and _may_be_one(paths[0])
         other = self.read(paths[0], "python", depth + 1) if is_wanted else None
         return (other or {}).get(value.name, UNKNOWN)
-
-
-def spread_out(paths: list[str]) -> list[str]:
-    """As many paths as are read, from all over the list, since neighbours are much alike."""
-    return paths[:: -(-len(paths) // MOST_FILES)] if paths else []
 
 
 def _overlaid(base: Document, over: Document) -> Document:
