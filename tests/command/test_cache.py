@@ -103,6 +103,23 @@ def test_only_what_changed_is_redone(family, work):
     assert sorted(work["parsed"][3:]) == sorted(work["analysed"][3:]) == ["base.py", "net.py"]
 
 
+def test_a_user_runs_again_only_if_it_read_the_edited_function(family, work):
+    unused = "\n    def describe(self):\n        return {}\n"
+    family.write("base.py", HARMLESS + unused.format(1))
+    family.run()
+    for text, analysed, codes in (
+        (HARMLESS + unused.format("str(self)"), ["base.py"], []),
+        (HARMLESS + unused.format("str(self)"), [], []),
+        (SAVING + unused.format(1), ["base.py", "net.py"], ["TL101"]),
+        # The finding names a line of base.py, which any edit may move.
+        (SAVING + unused.format(2), ["base.py", "net.py"], ["TL101"]),
+    ):
+        family.write("base.py", text)
+        work["analysed"].clear()
+        assert family.run().codes == codes
+        assert sorted(work["analysed"]) == analysed
+
+
 def test_warm_run_imports_neither_the_parser_nor_the_analysis(family):
     family.write("environment.yml", "dependencies: [pytorch=2.4]")
     family.run("--select=ALL")

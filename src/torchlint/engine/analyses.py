@@ -1,10 +1,11 @@
 """Running the entries of one file, or reading the result from the cache if it still holds."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
 
-from torchlint.core import diagnostics
+from torchlint.core import diagnostics, reads
 from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Candidate, Fact
 from torchlint.core.environment import Environment
@@ -13,8 +14,9 @@ from torchlint.engine.failures import as_diagnostic
 from torchlint.engine.reports import Unsaved
 from torchlint.engine.serialization import Codec
 from torchlint.engine.stack import on_deep_stack
+from torchlint.project.imports import Lookup
 from torchlint.project.layout import find_root
-from torchlint.project.modules import Project
+from torchlint.project.modules import Excerpt, Project
 from torchlint.project.store import MemoryStore, Store, digest
 from torchlint.source.file import SourceFile
 from torchlint.source.garbage import collect_young_objects, collection_paused
@@ -62,10 +64,15 @@ class Cached:
     names: tuple[str, ...]
     levels: tuple[int, ...]
     outcome: str
+    excerpts: tuple[Excerpt, ...]
     asked: tuple[Asked, ...]
 
+    @property
+    def lookups(self) -> Iterator[Lookup]:
+        return zip(self.importers, self.names, self.levels, strict=False)
 
-CODEC = Codec([Cached, Analysis, Asked, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
+
+CODEC = Codec([Cached, Analysis, Asked, Excerpt, *filter(is_dataclass, vars(diagnostics).values())])  # type: ignore[list-item]
 
 
 class Analyser:
@@ -92,28 +99,31 @@ class Analyser:
 
     def run(self, job: Job) -> Analysis:
         stop_if_cancelled()
-        if analysis := self.cached(job):
+        if analysis := self.cached(job, may_parse=True):
             return analysis
         project = self.project(job.limits)
         project.begin_file()
-        analysis = _analyse(job, project)
-        self._results.write(*_entry(job), lambda: CODEC.dump(_cached(analysis, project)))
+        with reads.recording() as parts:
+            analysis = _analyse(job, project)
+        self._results.write(*_entry(job), lambda: CODEC.dump(_cached(analysis, project, parts)))
         return analysis
 
-    def cached(self, job: Job) -> Analysis | None:
+    def cached(self, job: Job, may_parse: bool = False) -> Analysis | None:
+        """With `may_parse`, it outlasts edits to the functions that it never read."""
         project = self.project(job.limits)
         project.begin_file()
 
         def load(data: bytes) -> Analysis | None:
-            cached: Cached = CODEC.load(data)
-            lookups = zip(cached.importers, cached.names, cached.levels, strict=False)
-            if project.outcome(lookups) != cached.outcome:
+            stored: Cached = CODEC.load(data)
+            is_current = project.outcome(stored.lookups) == stored.outcome
+            cached = stored if is_current else may_parse and _after_edits(stored, project)
+            if not cached:
                 return None
             asked = tuple(filter(None, (_asked_again(old, job, project) for old in cached.asked)))
             if len(asked) < len(cached.asked):
                 return None
-            if asked != cached.asked:
-                # So that the next run need not work the answers out again.
+            if asked != cached.asked or not is_current:
+                # So that the next run need not work this out again.
                 self._results.write(*_entry(job), lambda: CODEC.dump(replace(cached, asked=asked)))
             return cached.analysis
 
@@ -153,6 +163,18 @@ def _entry(job: Job) -> tuple[str, str]:
     )
 
 
+def _after_edits(cached: Cached, project: Project) -> Cached | None:
+    """The entry for today's texts, if they differ only where the analysis did not read."""
+    edited = [each for each in cached.excerpts if project.digest_of(each.path) != each.version]
+    versions = {each.path: each.version for each in edited}
+    if project.outcome(cached.lookups, versions) != cached.outcome:
+        return None
+    if not all(map(project.still_has, edited)):
+        return None
+    excerpts = (replace(each, version=project.digest_of(each.path)) for each in cached.excerpts)
+    return replace(cached, outcome=project.outcome(cached.lookups), excerpts=tuple(excerpts))
+
+
 def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:
     """The recorded questions, brought up to date. None if an answer has changed."""
     source = job.source if old.path == job.source.path else project.read_source(old.path)
@@ -164,7 +186,7 @@ def _asked_again(old: Asked, job: Job, project: Project) -> Asked | None:
     return None
 
 
-def _cached(analysis: Analysis, project: Project) -> Cached:
+def _cached(analysis: Analysis, project: Project, parts: reads.Reads) -> Cached:
     lookups = list(project.lookups)
     return Cached(
         analysis,
@@ -172,6 +194,7 @@ def _cached(analysis: Analysis, project: Project) -> Cached:
         tuple(name for _, name, _ in lookups),
         tuple(level for _, _, level in lookups),
         project.outcome(lookups),
+        tuple(project.excerpts(parts)),
         tuple(
             Asked(each.path, tuple(each.answers), each.outcome(each.answers), each.fingerprint)
             for each in project.asked

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from torchlint.core.reads import recorded
+
 
 @dataclass(slots=True, eq=False)
 class Node:
@@ -155,6 +157,7 @@ class Parameter(Node):
     default: Node | None
 
 
+@recorded("body", "bound", "outer", "is_generator")
 @dataclass(slots=True, eq=False)
 class Function(Node):
     """A `def`, which spans its name, or a lambda, whose name is "<lambda>"."""
@@ -280,6 +283,7 @@ class Try(Node):
     final: list[Node]
 
 
+@recorded("chains", "chain_starts")
 @dataclass(slots=True, eq=False)
 class Module(Node):
     body: list[Node]

@@ -1,12 +1,13 @@
 """The modules of a project, each read, parsed and lowered when it is first asked for."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from torchlint.core import reads
 from torchlint.core.limits import Limits
 from torchlint.project.imports import LISTING, UNSEEN, UNSEEN_WITH_TENSORS, Lookup, Resolver
 from torchlint.project.index.callers import Callers, callers_of
@@ -23,7 +24,8 @@ from torchlint.source.garbage import collection_paused
 from torchlint.source.parsing import parse
 
 if TYPE_CHECKING:
-    from torchlint.ir.nodes import Class, Module, Node
+    from torchlint.ir.nodes import Module, Node
+    from torchlint.project.excerpts import Bodies
     from torchlint.project.libraries import Definition, Libraries
 
 # How many characters of source stay loaded between one checked file and the next.
@@ -37,18 +39,31 @@ class LoadedModule:
     source: SourceFile
     ir: "Module"
 
+    def holds(self, node: "Node") -> bool:
+        return node in self._nodes
+
     @cached_property
-    def nodes(self) -> "frozenset[Node]":
+    def _nodes(self) -> "frozenset[Node]":
         from torchlint.ir.nodes import walk
 
-        return frozenset(walk(self.ir))
+        with reads.recording():  # whoever asks about a node has read it already
+            return frozenset(walk(self.ir))
 
     @cached_property
-    def classes(self) -> "list[Class]":
-        """The classes at any depth, in the order of the text."""
-        from torchlint.ir.nodes import Class, find
+    def bodies(self) -> "Bodies":
+        from torchlint.project.excerpts import Bodies
 
-        return list(find(Class, self.ir))
+        return Bodies(self.ir, self.source.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """What an analysis has read of a module: all but the bodies of its other functions."""
+
+    path: str
+    version: str  # a digest of the whole text
+    functions: tuple[int, ...]
+    digest: str
 
 
 class Project:
@@ -128,7 +143,7 @@ class Project:
                 self._top_levels.pop(source.path, None)
             self._digests[source.path] = version
             self._added_text += len(source.text)
-            with collection_paused():
+            with collection_paused(), reads.recording():
                 module = LoadedModule(source, self._lowered(source))
         elif module.source != source:
             module = LoadedModule(source, module.ir)
@@ -181,6 +196,7 @@ class Project:
             return None
         target, lookups = self.libraries.find(name, is_given_tensors)
         self.lookups.update((lookup, self._resolver.resolve(lookup)) for lookup in lookups)
+        reads.note(filter(None, map(self.lookups.get, lookups)))
         return target
 
     def library_of(self, module: LoadedModule) -> str:
@@ -206,6 +222,7 @@ class Project:
     def text_at(self, path: str) -> str:
         """A configuration file, which from now on counts as imported. Empty if it is unreadable."""
         self.lookups[path, "", 0] = path
+        reads.note([path])
         source = self.read_source(path)
         self._digests[path] = digest(source.text) if source else UNREADABLE
         return source.text if source else ""
@@ -228,13 +245,30 @@ class Project:
             return None
         return self.import_module(package, name, 1)
 
-    def outcome(self, lookups: Iterable[Lookup]) -> str:
-        """A digest of where the imports lead and of the text there. They count as looked up."""
+    def outcome(self, lookups: Iterable[Lookup], versions: Mapping[str, str] = {}) -> str:
+        """A digest of where the imports lead and of the text there. They count as looked up.
+
+        `versions` has digests that stand in for those of some files.
+        """
         found = {lookup: self._resolver.resolve(lookup) for lookup in lookups}
         self.lookups.update(found)
-        texts = [path + self.digest_of(path) if path else "" for path in found.values()]
+        texts = [p + (versions.get(p) or self.digest_of(p)) if p else "" for p in found.values()]
         listings = [self._resolver.matching(glob) for glob, _, level in found if level == LISTING]
         return digest("\0".join(texts) + repr(listings))
+
+    def excerpts(self, parts: reads.Reads) -> Iterator[Excerpt]:
+        """One for each module imported since `begin_file` that was not read as a whole."""
+        for path in sorted(self.consulted - parts):
+            module = self._modules.get(path)
+            if module and module.ir.end not in parts and not is_in_site_folder(path):
+                functions = module.bodies.among(parts)
+                yield Excerpt(
+                    path, self._digests[path], functions, module.bodies.digest_with(functions)
+                )
+
+    def still_has(self, excerpt: Excerpt) -> bool:
+        module = self.module_at(excerpt.path)
+        return module is not None and module.bodies.digest_with(excerpt.functions) == excerpt.digest
 
     def begin_file(self) -> None:
         """Start on another file. Only here are modules dropped to bound memory."""
@@ -280,9 +314,9 @@ class Project:
 
         self._unstored.remove(module.source.path)
         if self._store:
-            self._store.write(
-                *self._entry(module.source.path), lambda: serialization.dump(module.ir)
-            )
+            with reads.recording():
+                dump = partial(serialization.dump, module.ir)
+                self._store.write(*self._entry(module.source.path), dump)
 
     def _entry(self, path: str) -> tuple[str, str]:
         return f"module {path}", f"{self._digests[path]} {self.limits}"

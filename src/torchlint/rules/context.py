@@ -17,6 +17,7 @@ from torchlint.analysis.query.references import References, meaning
 from torchlint.analysis.query.runs import Happening, Runs
 from torchlint.analysis.query.segments import Segments
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.core import reads
 from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.core.diagnostics import Fact, Hold, Location, shortened
 from torchlint.core.environment import Environment
@@ -94,13 +95,14 @@ class Context(File):
         self._files: dict[LoadedModule, File] = {module: self}
 
     def at(self, subject: Subject) -> File:
-        """The file that a place or a node is in."""
+        """The file that a place or a node is in. The result now depends on all of its text."""
         if not isinstance(subject, nodes.Node):
             module = subject.module
         else:
             others = self.journal.modules if self.has_journal else ()
-            holders = (each for each in (self.module, *others) if others and subject in each.nodes)
+            holders = (each for each in (self.module, *others) if others and each.holds(subject))
             module = next(holders, self.module)
+        reads.note([module.source.path])
         if module not in self._files:
             self._files[module] = File(module, self.project)
         return self._files[module]

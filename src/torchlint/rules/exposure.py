@@ -21,6 +21,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Class, Function
 from torchlint.analysis.plan import definitions
 from torchlint.analysis.query import callees
+from torchlint.core import reads
 from torchlint.core.diagnostics import RUN, Exposure, Fact, Location, Related
 from torchlint.ir import nodes
 from torchlint.project.layout import is_test
@@ -123,11 +124,12 @@ def function_around(module: LoadedModule, node: nodes.Node) -> str:
 
 @lru_cache(maxsize=64)
 def _functions(module: LoadedModule) -> dict[nodes.Function, str]:
-    return {
-        chain[-1]: ".".join(getattr(node, "name", "") for node in chain)
-        for chain in definitions.within(module.ir)
-        if type(chain[-1]) is nodes.Function
-    }
+    with reads.recording():  # only functions that have been met are looked up
+        return {
+            chain[-1]: ".".join(getattr(node, "name", "") for node in chain)
+            for chain in definitions.within(module.ir)
+            if type(chain[-1]) is nodes.Function
+        }
 
 
 def of(context: Context, program: Program | None, rule: Rule, finding: Finding) -> Exposure:

@@ -1,7 +1,5 @@
 """Classes: their method resolution order, their members and `isinstance`."""
 
-from functools import lru_cache
-
 from torchlint.analysis.interpret import libraries, scopes
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
@@ -23,6 +21,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.semantics.autograd import known_tensor
 from torchlint.analysis.semantics.conditions import ask, over_options, settled
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.knowledge import names, operators
 from torchlint.knowledge.placement import DEVICE_METHODS
@@ -162,7 +161,7 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
     return name
 
 
-@lru_cache(maxsize=64)  # the same few decorators stand on most functions
+@memoized(64)  # the same few decorators stand on most functions
 def _names_in(function: nodes.Function) -> set[str]:
     return nodes.names_in(function)
 

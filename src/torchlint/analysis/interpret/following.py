@@ -1,7 +1,5 @@
 """Which calls are followed. One that is not gives an unknown result."""
 
-from functools import lru_cache
-
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import Guard
 from torchlint.analysis.model.machine import Machine
@@ -21,6 +19,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.knowledge import libraries
 
@@ -63,7 +62,7 @@ def ends_entry(m: Machine, site: nodes.Node) -> bool:
     return True
 
 
-@lru_cache(maxsize=1024)
+@memoized(1024)
 def _last_calls(function: nodes.Function) -> set[nodes.Node | None]:
     """The expressions whose results a function returns at once."""
     found = {node.value for node in nodes.find(nodes.Return, *function.body)}
@@ -74,7 +73,7 @@ def _last_calls(function: nodes.Function) -> set[nodes.Node | None]:
     return found
 
 
-@lru_cache(maxsize=64)
+@memoized(64)
 def returns_its_argument(function: nodes.Function) -> bool:
     """Whether a function returns nothing but its first parameter, which it never rebinds."""
     if not function.parameters:
@@ -152,7 +151,7 @@ def _is_flag_at_default(parameter: nodes.Parameter, value: Value) -> bool:
     return type(value) is Const and value.value is default.value
 
 
-@lru_cache(maxsize=1024)
+@memoized(1024)
 def _tested_names(function: nodes.Function) -> set[str]:
     branches = (node for node in nodes.find(nodes.If, *function.body))
     return nodes.names_in(*(branch.test for branch in branches))

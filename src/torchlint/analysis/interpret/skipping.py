@@ -1,12 +1,11 @@
 """A call that is not followed, to save steps. No finding may rest on what it would have changed."""
 
-from functools import lru_cache
-
 from torchlint.analysis.interpret import classes
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Function, Instance, Unknown, options_of
 from torchlint.analysis.semantics import networks
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 
@@ -62,7 +61,7 @@ def _assigned(
     return None if "setattr" in mentioned else assigned
 
 
-@lru_cache(maxsize=1024)
+@memoized(1024)
 def _summary(function: nodes.Function) -> tuple[frozenset[str], frozenset[str]]:
     """The names that a function mentions, and the attributes that it assigns."""
     targets = [

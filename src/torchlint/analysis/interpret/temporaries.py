@@ -3,8 +3,7 @@
 Forgetting them between iterations loses nothing, and keeps their earlier values from piling up.
 """
 
-from functools import lru_cache
-
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 
 Loop = nodes.For | nodes.While
@@ -12,7 +11,7 @@ Loop = nodes.For | nodes.While
 Setters = dict[str, Loop | None]
 
 
-@lru_cache(maxsize=1024)
+@memoized(1024)
 def of_loops(function: nodes.Function) -> dict[Loop, set[str]]:
     flow = _Flow()
     flow.follow_all(function.body, {}, None)

@@ -15,6 +15,7 @@ from torchlint.analysis.model.events import Journal
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.plan.recipes import Recipe
+from torchlint.core import reads
 from torchlint.project.imports import Lookup
 from torchlint.project.modules import LoadedModule, Project
 
@@ -28,6 +29,7 @@ class _Remembered:
     outcome: Any
     lookups: dict[Lookup, str | None]
     digest: str
+    parts: reads.Reads
 
 
 _remembered: WeakKeyDictionary[LoadedModule, dict[object, _Remembered]] = WeakKeyDictionary()
@@ -58,6 +60,7 @@ class LayerSummaries:
             self._current[script] = found
         # The findings of whoever asks depend on these imports too.
         self._project.lookups.update(found.lookups)
+        reads.note(found.parts)
         outcome: T = found.outcome
         return outcome
 
@@ -70,8 +73,10 @@ class LayerSummaries:
         try:
             m = Interpreter(script[0][1], project, Journal())
             m.frame = Frame(scopes.module_scope(m, m.module), in_project=True)
-            outcome = summarise(m, self, script)
-            return _Remembered(outcome, project.lookups, project.outcome(list(project.lookups)))
+            with reads.recording() as parts:
+                outcome = summarise(m, self, script)
+            digest = project.outcome(list(project.lookups))
+            return _Remembered(outcome, project.lookups, digest, parts)
         finally:
             self._running.remove(script[0])
             project.lookups = outer

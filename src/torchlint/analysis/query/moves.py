@@ -1,7 +1,7 @@
 """Where the analysis has seen a model moved to a device, or cast to a dtype."""
 
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 from torchlint.analysis.model.distribution import Branch
@@ -21,6 +21,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Builtin, Choice, External, Network, Value
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics import casts
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.knowledge import placement as facts
@@ -187,7 +188,7 @@ def _branches_around(place: Place) -> list[_Branch]:
     return [branch for top in around for branch in _branches_in(top)]
 
 
-@lru_cache(maxsize=256)
+@memoized(256)
 def _branches_in(root: nodes.Node) -> list[_Branch]:
     code = list(nodes.walk(root))
     copies = [

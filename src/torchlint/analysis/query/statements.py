@@ -1,12 +1,12 @@
 """Where in its function a call is written."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from torchlint.analysis.model.places import Place
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 
-_parents = lru_cache(maxsize=8)(nodes.parents)
+_parents = memoized(8)(nodes.parents)
 
 
 def ancestors(place: Place) -> list[nodes.Node]:

@@ -84,7 +84,8 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
         return None
     function = call.arguments[0].value
     if type(function) is not nodes.Function or not all(
-        function.holds(capture.place.node) for capture in captures
+        capture.place.module is segment.place.module and function.holds(capture.place.node)
+        for capture in captures
     ):
         return None
     variables = sorted({capture.name for capture in captures})
@@ -105,6 +106,7 @@ def _bind(context: Context, segment: Segment, captures: list[Capture]) -> Fix | 
     sees_history = segment.reentrant is False and is_literal(call.keyword("use_reentrant"))
     edit = context.edit.expression(function, codemods.bind_defaults(variables))
     # A function that the lambda calls may rebind a variable, which a default would not follow.
-    shared = {name for node in segment.place.module.nodes for name in getattr(node, "outer", ())}
+    functions = nodes.find(nodes.Function, segment.place.module.ir)
+    shared = {name for node in functions for name in node.outer}
     safe = shared.isdisjoint(variables) and (sees_history or not may_hide_history)
     return make_fix("bind the variables as defaults", edit, safe=safe)

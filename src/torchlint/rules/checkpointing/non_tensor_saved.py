@@ -159,7 +159,7 @@ def _move_to_context(
 def _is_only_applied(context: Context, cls: nodes.Class) -> bool:
     """Whether nothing extends the class, or borrows its methods."""
     file = context.at(cls)
-    everything = file.module.nodes
+    everything = list(nodes.walk(file.module.ir))
     applied = {
         node.value for node in everything if type(node) is nodes.Attribute and node.name == "apply"
     }

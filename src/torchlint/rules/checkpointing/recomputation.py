@@ -100,7 +100,7 @@ class Recomputation:
             ):
                 continue
             is_in_statement = {
-                statement.holds(load.place.node)
+                load.place.module is store.place.module and statement.holds(load.place.node)
                 for load in journal.during(Load, segment.time, segment.end)
                 if (load.owner, load.name) == (store.owner, store.name)
             }

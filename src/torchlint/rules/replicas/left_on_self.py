@@ -118,7 +118,7 @@ def _accumulates(store: Store, loads: list[Load]) -> bool:
     old = [
         load
         for load in loads
-        if load.time < store.time
+        if load.time < store.time and load.place.module is store.place.module
         if any(node.holds(load.place.node) for node in arithmetic)
     ]
     if not old or old[-1].value is store.value:

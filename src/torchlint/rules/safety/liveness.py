@@ -4,10 +4,10 @@ It goes by the IR, so it covers branches that did not run and holders that are n
 """
 
 from collections.abc import Container
-from functools import lru_cache
 
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.semantics.tensors import DESCRIPTIONS
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 
 SIMPLE_STATEMENTS = (nodes.Assign, nodes.AugAssign, nodes.Discard, nodes.Return)
@@ -71,7 +71,7 @@ class Position:
         return [node for node in self.nodes if type(node) is nodes.Name and node.name == name]
 
 
-@lru_cache(maxsize=8)
+@memoized(8)
 def _nodes_of(scope: nodes.Function | nodes.Module) -> list[nodes.Node]:
     return list(nodes.walk(*scope.body))
 

@@ -1,7 +1,6 @@
 """The parts of a file in which an edit may do more than it says."""
 
-from functools import lru_cache
-
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge import errors
@@ -47,7 +46,7 @@ class Regions:
         return [node.name for node in self._imports if start < node.end and node.start < end]
 
 
-regions_of = lru_cache(maxsize=16)(Regions)
+regions_of = memoized(16)(Regions)
 
 
 def _mark(region: bytearray, start: int, end: int, is_inside: bool = True) -> None:

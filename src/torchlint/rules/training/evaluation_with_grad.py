@@ -36,7 +36,6 @@ There is no fix: how much belongs under `torch.no_grad()` is a choice.
 """
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from torchlint.analysis.model.events import Backward, Invocation, Iteration
 from torchlint.analysis.model.values import Instance, Unknown
@@ -46,6 +45,7 @@ from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import identity, tensors
 from torchlint.analysis.query.references import References
 from torchlint.analysis.query.timeline import Timeline
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.knowledge import names, training
 from torchlint.project.modules import LoadedModule
@@ -138,7 +138,7 @@ def _may_differentiate(context: Context, call: Invocation) -> bool:
     return module is not call.place.module and _takes_gradients(module)
 
 
-@lru_cache(maxsize=8)
+@memoized(8)
 def _takes_gradients(module: LoadedModule) -> bool:
     return any(References(module).calls("torch.autograd.grad")) or any(
         node.name in training.BACKWARD_METHODS for node in nodes.find(nodes.Attribute, module.ir)

@@ -1,11 +1,12 @@
 """Which of a project's functions zero gradients, for calls that the analysis cannot follow."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import callees
 from torchlint.analysis.query.subclasses import subclasses
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge import training
@@ -86,7 +87,7 @@ def _is_zeroing(node: nodes.Node) -> bool:
     return False
 
 
-@lru_cache(maxsize=32)
+@memoized(32)
 def _zeroers_in(root: nodes.Module) -> set[nodes.Function]:
     """A function that runs a backward is left out, since it zeroes for that."""
     mentions = {

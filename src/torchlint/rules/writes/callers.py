@@ -1,12 +1,12 @@
 """Whether the analysis has seen every call of a function."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from torchlint.analysis.model.events import Journal, Store
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import queries
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 
@@ -37,7 +37,7 @@ def are_all_seen(
     )
 
 
-@lru_cache(maxsize=8)
+@memoized(8)
 def _handed_out(module: nodes.Module) -> set[str]:
     """The names that a table, an argument or a decorator gets, so that any code may."""
     decorated: set[str] = set()

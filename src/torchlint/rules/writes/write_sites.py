@@ -98,7 +98,7 @@ class WriteSite:
     def makes_one_of(self, saves: list[Save]) -> bool:
         """Whether the write's own statement saves the tensor."""
         return any(
-            self.statement.holds(place.node)
+            place.module is self.place.module and self.statement.holds(place.node)
             for save in saves
             for place in (save.node.place.stack() if save.node.place else [])
             if place.in_project

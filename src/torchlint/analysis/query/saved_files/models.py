@@ -8,6 +8,7 @@ from torchlint.analysis.model.values import Class, Instance, Unknown, Value
 from torchlint.analysis.query import callees, statements
 from torchlint.analysis.query.queries import alternatives
 from torchlint.analysis.query.saved_files.origins import Origins
+from torchlint.core import reads
 from torchlint.ir import nodes
 from torchlint.knowledge import saved_files as facts
 
@@ -83,6 +84,7 @@ def _identity(model: Value) -> str:
     if type(model) is Instance and model.cls:
         return f"{model.cls.scope.module.source.path} {model.cls.node.name}"
     if type(model) is Instance and "module" not in model.attributes:
+        reads.note([model.made.module.source.path])  # any edit there may move it
         return f"{model.made.module.source.path} {model.made.node.start}"
     is_built = type(model) is Unknown and model.origin.startswith(facts.MODEL_BUILDERS)
     return model.origin if type(model) is Unknown and is_built else ""
