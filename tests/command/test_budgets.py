@@ -89,12 +89,72 @@ CHOICES = [
 ]
 
 
-@pytest.mark.parametrize("files", [stars, registered, listed_layers, *CHOICES])
+def script(text):
+    return lambda count: {"main.py": f"import torch\nfrom torch import nn\n{text(count)}\n"}
+
+
+def configured(count):
+    settings = "".join(f"key{n}: 1\n" for n in range(count * 100))
+    return {"train.yaml": settings, "main.py": "import yaml\nyaml.safe_load(open('train.yaml'))\n"}
+
+
+def nested_layers(count):
+    forward = "    def forward(self, x):\n        return self[0](x)\n"
+    model = "Box(" * (count - 1) + "nn.ReLU()" + ")" * (count - 1)
+    return f"class Box(nn.Sequential):\n{forward}{model}(data)"
+
+
+def long_loop(count):
+    chores = "    print(row.name)\n" * count * 2
+    return f"net = nn.Linear(2, 2)\nfor n, row in enumerate(rows):\n{chores}    if n: net(row)"
+
+
+def builders(count):
+    build = "def build(size):\n" + "    size += 1\n" * 70 + "    return nn.Linear(size, 2)\n"
+    return build + "".join(f"def net{n}():\n    return build({n})\n" for n in range(count))
+
+
+def picked_by_text(count):
+    chores = "        print(kind)\n" * 70
+    pick = f"def pick(kind):\n    if kind != 'net':\n{chores}    else:\n        return nn.ReLU()\n"
+    return pick + "pick('data')\n" * (count - 1) + "pick('net')"
+
+
+def handed_on(count):
+    given = "size" if count < 10 else "8"
+    return {
+        "parts.py": "from torch import nn\ndef build(size):\n    return nn.Linear(size, 2)\n",
+        "main.py": f"from parts import build\ndef net(size):\n    return build({given})\n",
+    }
+
+
+LEFT_OUT = [
+    lambda count: "layers = []\n" + "layers.append(nn.ReLU())\n" * count,
+    lambda count: f"layers = [{'nn.ReLU(), ' * count}]",
+    lambda count: "dict(" + "".join(f"a{n}=nn.ReLU(), " for n in range(count)) + ").values()",
+    lambda count: "unseen({}nn.Linear(2, 2)(data){})".format(*(c * min(count, 5) for c in "[]")),
+    *(nested_layers, long_loop, builders, picked_by_text),
+]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [stars, registered, listed_layers, configured, handed_on, *CHOICES, *map(script, LEFT_OUT)],
+)
 @pytest.mark.parametrize(("count", "expected"), [(3, []), (40, ["TL091"])])
 def test_a_cap_that_leaves_code_out_is_counted(workspace, files, count, expected):
     for name, text in files(count).items():
         workspace.write(name, text.encode())
     assert workspace.run("--extend-select", "TL091").codes == expected
+
+
+def test_caps_on_plain_data_keep_the_findings_and_are_not_counted(workspace):
+    chores = "    print(row.name)\n" * 80
+    tables = f"sizes = [{'1, ' * 99}]\nfor row in rows:\n{chores}json.load(open('labels.json'))\n"
+    fault = "y = nn.Linear(4, 4)(data).exp()\ny += sizes[50]\ny.sum().backward()\n"
+    workspace.write("labels.json", f"[{'1, ' * 99_999}1]")
+    workspace.write("m.py", f"import json\nfrom torch import nn\n{tables}{fault}")
+    assert workspace.run("--extend-select", "TL091").codes == ["TL101"]
 
 
 def test_a_whole_analysis_says_nothing_of_cut_offs(workspace):
@@ -177,6 +237,18 @@ def test_a_files_functions_do_not_all_convert_weights(workspace, used):
     assert sum(used) < 3000
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_set_up_calls_of_a_helper_do_not_hide_a_call_that_trains(workspace, order):
+    chores = "    unseen.count += 1\n" * 600
+    helper = f"from torch import nn\n\ndef shift(y):\n{chores}    y += 1\n"
+    entries = [
+        "def prepare():\n    shift(True)\n    shift(False)\n",
+        "def fit(x):\n    y = nn.Linear(4, 4)(x).exp()\n    shift(y)\n    y.sum().backward()\n",
+    ]
+    workspace.write("m.py", helper + "".join(entries[::order]))
+    assert workspace.run().codes == ["TL101"]
+
+
 def test_nested_loops_over_plain_data_run_once(workspace, used):
     lines = "".join(f"            print(row.a{n})\n" for n in range(500))
     chores = f"    for part in options:\n        for row in part:\n{lines}"
@@ -245,7 +317,7 @@ def test_many_builders_of_one_model_build_it_once(workspace, used):
     build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"
     builders = "".join(f"def net{n}():\n    return build({n})\n" for n in range(50))
     workspace.write("m.py", build + builders)
-    assert "cut short" not in workspace.run().err
+    assert "cut short in 1 place" in workspace.run().err
     assert len(used) > 50 and sum(used) < 3 * 300
 
 

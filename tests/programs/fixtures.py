@@ -9,7 +9,6 @@ project, of any type. Comments at the top say the rest:
     # not run: WHY      It is not whole, or needs a GPU, several ranks or another torch.
     # setting: TOML     A line for its `[tool.torchlint]`.
     # missed: WHY       The marks are right, but torchlint does not report them.
-    # not laid out: WHY Its verdict depends on its being one file (see `layouts`).
 """
 
 import re

@@ -20,7 +20,14 @@ _UNREAD = {
     "pytorch_lightning": frozenset({"LightningModule"}),
 }
 # Their methods that every model, configuration and result runs, to tie weights and check fields.
-NEVER_ENTERED = frozenset({"post_init", "__post_init__"})
+NEVER_ENTERED = (
+    "transformers.modeling_utils.post_init",
+    "transformers.configuration_utils.__post_init__",
+    "transformers.generation.configuration_utils.__post_init__",
+    "transformers.utils.generic.__post_init__",
+    "transformers.utils.quantization_config.post_init",
+    "diffusers.utils.outputs.__post_init__",
+)
 # Dataclasses that can be indexed too, as a tuple of the fields that are not None.
 OUTPUTS = frozenset({"transformers.ModelOutput", "diffusers.BaseOutput"})
 # Factories that pick a builder by its name, and the package whose function of that name it is.

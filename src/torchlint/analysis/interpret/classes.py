@@ -154,15 +154,15 @@ def _decorator(m: Machine, function: Function, node: nodes.Node) -> str:
         return "no_grad"
     if type(value) is External:
         name = value.name.rpartition(".")[2]
-    elif type(value) is Function and names.GRAD_MODES & (used := _names_in(value.node)):
+    elif type(value) is Function and names.GRAD_MODES & (used := mentions(value.node)):
         return "no_grad"
     elif type(value) is Function and names.CACHES & used and _uses_cache(m, value):
         return "cache"
     return name
 
 
-@memoized(64)  # the same few decorators stand on most functions
-def _names_in(function: nodes.Function) -> set[str]:
+@memoized(512)  # the same few decorators and bases serve most classes
+def mentions(function: nodes.Function) -> set[str]:
     return nodes.names_in(function)
 
 

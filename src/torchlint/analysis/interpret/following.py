@@ -21,6 +21,7 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.core.reads import memoized
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bound_in
 from torchlint.knowledge import libraries
 
 _DEEPEST_CONTAINER = 8
@@ -28,9 +29,11 @@ _DEEPEST_SECTION = 3
 
 
 def is_followed(m: Machine, function: Function, call: Call) -> bool:
-    if _recurs(m.frame, function, call) or _keeps_books(m, function):
+    if _recurs(m.frame, function, call):
+        if m.frame.forward and not all(map(is_plain, call.values())):
+            m.budget.note(f"`{function.node.name}` runs within itself too often")
         return False
-    return m.budget.allows_call(m.frame.depth)
+    return not _keeps_books(m, function) and m.budget.allows_call(m.frame.depth)
 
 
 def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -> bool:
@@ -40,14 +43,27 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
     """
     if function.scope.module is m.module or not ends_entry(m, node):
         return False
-    variables = m.frame.scope.variables
-    return all(
+    variables, parts = m.frame.scope.variables, list(nodes.walk(*node.arguments))
+    if not all(
         is_plain(variables.get(part.name, NONE))
         if type(part) is nodes.Name
         else type(part) is not nodes.Function
         and (type(part) is not nodes.Call or type(part.function) is nodes.Name)
-        for part in nodes.walk(*node.arguments)
-    )
+        for part in parts
+    ):
+        return False
+    # That entry takes any arguments, so only what is known of these ones is lost.
+    given = (variables.get(nodes.last_name(argument.value)) for argument in node.arguments)
+    if any(type(value) is not Unknown and not _is_passed_on(value) for value in given):
+        m.cut_file_off(f"it leaves a call of `{function.node.name}` to that function's own file")
+    return True
+
+
+def _is_passed_on(value: Value | None) -> bool:
+    """Whether a value is the `*args` or `**kwargs` of a caller that is out of sight."""
+    if type(value) is Sequence:
+        return all(type(item) is Unknown for _, item in value.items)
+    return type(value) is Mapping and all(type(item) is Unknown for item in value.slots.values())
 
 
 def ends_entry(m: Machine, site: nodes.Node) -> bool:
@@ -78,25 +94,18 @@ def returns_its_argument(function: nodes.Function) -> bool:
     """Whether a function returns nothing but its first parameter, which it never rebinds."""
     if not function.parameters:
         return False
-    name, code = function.parameters[0].name, list(nodes.walk(*function.body))
-    targets = (target for node in code if type(node) is nodes.Assign for target in node.targets)
-    return name not in nodes.bound_by(*targets) and all(
+    name = function.parameters[0].name
+    return name not in bound_in(*function.body) and all(
         type(node.value) is nodes.Name and node.value.name == name
-        for node in code
-        if type(node) is nodes.Return
+        for node in nodes.find(nodes.Return, *function.body)
     )
 
 
 def _keeps_books(m: Machine, function: Function) -> bool:
-    """A library's loading, logging and caching is entered, but not followed any further.
-
-    The checks that it runs after each constructor are not entered at all.
-    """
+    """A library's loading, logging and caching is entered, but not followed any further."""
     paths = m.frame.scope.module.source.path, function.scope.module.source.path
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
     is_checked = m.frame.scope.module is m.module
-    if function.node.name in libraries.NEVER_ENTERED and function.scope.module is not m.module:
-        return bool(libraries.unread_module(paths[1]))
     return not (is_checked or is_special) and all(map(libraries.unread_module, paths))
 
 
@@ -143,6 +152,12 @@ def takes_every_branch(function: nodes.Function, scope: Scope) -> bool:
     )
 
 
+def may_test_a_text(function: nodes.Function, call: Call) -> bool:
+    """Whether a call gives a constant text to a function that tests one of its parameters."""
+    has_text = any(type(given) is Const and type(given.value) is str for given in call.values())
+    return has_text and any(each.name in _tested_names(function) for each in function.parameters)
+
+
 def _is_flag_at_default(parameter: nodes.Parameter, value: Value) -> bool:
     """An entry takes such a flag for granted too."""
     default = parameter.default
@@ -153,8 +168,14 @@ def _is_flag_at_default(parameter: nodes.Parameter, value: Value) -> bool:
 
 @memoized(1024)
 def _tested_names(function: nodes.Function) -> set[str]:
-    branches = (node for node in nodes.find(nodes.If, *function.body))
-    return nodes.names_in(*(branch.test for branch in branches))
+    """The names that decide a branch, or the device on which a tensor is made."""
+    deciding: list[nodes.Node] = []
+    for node in nodes.walk(*function.body):
+        if type(node) is nodes.If:
+            deciding.append(node.test)
+        elif type(node) is nodes.Argument and node.keyword == "device":
+            deciding.append(node.value)
+    return nodes.names_in(*deciding)
 
 
 def by_default(m: Machine, branch: nodes.If, test: Guard) -> Guard:

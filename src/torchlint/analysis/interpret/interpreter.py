@@ -9,6 +9,7 @@ from torchlint.analysis.interpret import (
     items,
     libraries,
     registries,
+    scopes,
 )
 from torchlint.analysis.interpret.expressions import EVALUATORS
 from torchlint.analysis.interpret.statements import EXECUTORS
@@ -30,6 +31,7 @@ class Interpreter(Machine):
     attribute = attributes.attribute
     class_member = classes.find
     register = registries.register
+    scope_of = scopes.module_scope
     iterate = items.iterate
     stand_in = widening.stand_in
 

@@ -223,6 +223,8 @@ def _loop(
     if not (iterations.exact or runs_once) and len(backwards) == before + 1:
         # A backward that only some iterations run needs a second one to meet.
         containers.for_each(m, Sequence("iterator", iterations.items[-1:], exact=False), run_body)
+    if is_summarised and not runs_once:
+        summaries.note_shortened(m, node)
     m.budget.release(kept)
     broken, m.is_repeating = frame.broken, was_repeating
     frame.broken, frame.continued = outer

@@ -10,7 +10,7 @@ An entry that has had its share of other files' code still enters it, but goes n
 from collections.abc import Callable, Hashable, Iterator
 from math import inf
 
-from torchlint.analysis.interpret import skipping
+from torchlint.analysis.interpret import following, skipping
 from torchlint.analysis.interpret.following import ends_entry, is_plain
 from torchlint.analysis.model.events import Backward, Invocation, Operation, Store
 from torchlint.analysis.model.machine import Machine
@@ -33,6 +33,7 @@ from torchlint.analysis.model.values import (
     Value,
 )
 from torchlint.analysis.semantics import autograd, networks, placements
+from torchlint.ir import nodes
 from torchlint.knowledge import effects
 
 _LONG = 60  # steps; a shorter call is always followed
@@ -67,6 +68,7 @@ def run(
         else:
             summary = m.file_budget.summaries[node][kind]
         summary.steps += steps
+        summary.has_effects |= has_effects
         summary.is_usual = summary.is_usual or m.logic.is_usual(m.path)
         summary.is_tracked |= is_tracked or (has_computed and not m.grad)
     m.file_budget.set_up[node] += -inf if is_tracked or has_computed or has_effects else steps
@@ -85,6 +87,14 @@ def is_long_and_plain(m: Machine, start: int, used: float) -> bool:
     )
 
 
+def note_shortened(m: Machine, loop: nodes.Node) -> None:
+    """Count a loop that runs once, if a later iteration could get at a tensor or a module."""
+    names, scope = nodes.names_in(loop), m.frame.scope
+    scopes = (scope, scope.parent or scope)
+    if not all(is_plain(each.variables.get(name, NONE)) for each in scopes for name in names):
+        m.budget.note("it has a long loop whose first iteration uses no tensor")
+
+
 def _stays_elsewhere(m: Machine, function: Function) -> bool:
     """Whether other files call each other, and not to build an object that later entries share."""
     is_building = m.frame.constructor is not None or function.node.name == "__init__"
@@ -98,13 +108,24 @@ def _summarised(
     with_tensors = m.budget.summaries[function.node][kind, _module(receiver)]
     if with_tensors.steps <= (_SHARE_WITH_TENSORS if m.grad else _SHARE_WITHOUT_GRAD):
         if of_plain.steps > _SHARE_OF_PLAIN and all(map(is_plain, call.values())):
+            # Another builder may make another model, and another text may pick another branch.
+            if of_plain.has_effects or following.may_test_a_text(function.node, call):
+                m.cut_file_off(f"it repeats a long call of `{function.node.name}`")
             return skipping.skip(m, function, call, None, is_tracked=False)
-        if m.file_budget.set_up[function.node] <= _SHARE_WITH_TENSORS:
+        is_set_up = m.file_budget.set_up[function.node] > _SHARE_WITH_TENSORS
+        if not is_set_up or any(map(_is_of_training, call.values())):
             return None
     elif not with_tensors.is_usual and m.logic.is_usual(m.path):
         return None  # so far it has run only where a default was changed
     m.budget.note(f"it repeats a long call of `{function.node.name}`")
     return skipping.skip(m, function, call, _module(receiver), with_tensors.is_tracked)
+
+
+def _is_of_training(value: Value) -> bool:
+    """Whether an argument shows that a call is no set-up, whatever the earlier calls were."""
+    tensor = value.tensor if type(value) is Unknown else value
+    is_computed = type(tensor) is Tensor and tensor.history.node and tensor.history.node.parents
+    return bool(is_computed) or type(value) is Optimizer
 
 
 def _module(receiver: Value | None) -> Instance | None:

@@ -27,6 +27,7 @@ class Summary:
     steps: float = 0
     is_tracked: bool = False
     is_usual: bool = False  # one of them was made while every default held
+    has_effects: bool = False  # one of them made a module or trained, though no later code saw it
 
 
 def _summaries() -> defaultdict[nodes.Function, defaultdict[Hashable, Summary]]:

@@ -122,6 +122,9 @@ class Machine(ABC):
         """What the project's own classes define under a name, in the order of look-up."""
 
     @abstractmethod
+    def scope_of(self, module: LoadedModule, /) -> Scope: ...
+
+    @abstractmethod
     def iterate(self, value: Value, node: nodes.Node) -> Sequence: ...
 
     @abstractmethod

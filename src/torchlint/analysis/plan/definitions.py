@@ -7,6 +7,7 @@ from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Class, Unknown, Value
 from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule
 
 _BLOCKS = ("body", "handlers", "otherwise", "final")
 
@@ -27,8 +28,14 @@ def at_top(module: nodes.Module) -> list[nodes.Class | nodes.Function]:
     return [node for node in found if isinstance(node, nodes.Class | nodes.Function)]
 
 
-def define(m: Machine, around: list[nodes.Node], node: nodes.Class | nodes.Function) -> Value:
-    scope = m.frame.scope
+def define(
+    m: Machine,
+    around: list[nodes.Node],
+    node: nodes.Class | nodes.Function,
+    home: LoadedModule | None = None,
+) -> Value:
+    """`home` is the file that it is in, if that is not the entry's."""
+    scope = m.scope_of(home) if home else m.frame.scope
     for outer in around:
         if type(outer) is nodes.Function:
             scope = _locals_of(m, outer, scope)

@@ -2,11 +2,11 @@
 
 The top level runs as a script. Each class is constructed, and a module's forward is assumed to be
 followed by a backward. Then each function and method that has not run yet does. A class
-whose faults depend on its layers runs again as the file's builders make it.
+whose faults depend on its layers runs again as builders make it.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from torchlint.analysis.interpret import calls, classes, instances
@@ -20,14 +20,13 @@ from torchlint.analysis.plan import (
     definitions,
     objectives,
     signatures,
-    uses,
 )
 from torchlint.analysis.plan.frameworks import lightning, trainer
 from torchlint.analysis.plan.isolation import Entries, Harness
 from torchlint.analysis.semantics import functions, losses, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
-from torchlint.knowledge import names
+from torchlint.knowledge import libraries, names
 from torchlint.project.modules import LoadedModule, Project
 
 Waiting = dict[nodes.Function, Callable[[], None]]
@@ -49,7 +48,7 @@ def analyse(module: LoadedModule, project: Project, only: frozenset[str] | None 
     _enter_uncalled(entries, waiting)
     entries.renew_budget()  # or a model would get only what its helpers have left
     holders = {n.name for n in tops if not entries.open_to_builders.isdisjoint([n, *n.body])}
-    for harness in builders.harnesses(entries, uses.Uses(tops), holders) if holders else ():
+    for harness in builders.harnesses(entries, tops, holders) if holders else ():
         harness.enter(module.ir, partial(_train, harness.instance, "forward"))
     entries.journal.losses_in_entries = entries.journal.logic.losses
     return entries.journal
@@ -94,10 +93,25 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
     for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
         if name in written:
             harness.enter(written[name], partial(trainer.train, instance, name))
-    return {
-        method: partial(harness.enter, method, partial(_call_method, instance, method))
-        for method in methods
-    }
+    for inherited in _mixed_in(m, instance) if instance.network else ():
+        if inherited.node not in m.visited:
+            harness.enter(node, partial(_call_method, instance, inherited))
+    own = (Function(method, cls.scope, cls) for method in methods if type(cls) is Class)
+    return {f.node: partial(harness.enter, f.node, partial(_call_method, instance, f)) for f in own}
+
+
+def _mixed_in(m: Machine, instance: Instance) -> Iterator[Function]:
+    """Inherited methods that use layers which their own class has no constructor to make."""
+    layers = {name for name, value in instance.attributes.items() if networks.is_module(value)}
+    assert instance.cls
+    for base in instance.cls.project_mro[1:]:
+        home = base.scope.module
+        is_read = m.is_project_module(home) and not libraries.unread_module(home.source.path)
+        for node in base.node.body if is_read and not classes.find(m, base, "__init__") else ():
+            if type(node) is nodes.Function and not layers.isdisjoint(classes.mentions(node)):
+                method = classes.find(m, instance.cls, node.name)
+                if type(method) is Function and method.node is node:
+                    yield method
 
 
 def _construct(m: Machine, cls: Class) -> Instance | None:
@@ -135,10 +149,8 @@ def _train(instance: Instance, name: str, m: Machine) -> None:
             m.logic.confirm(is_activation)
 
 
-def _call_method(instance: Instance, node: nodes.Function, m: Machine) -> None:
+def _call_method(instance: Instance, method: Function, m: Machine) -> None:
     cls, m.is_speculative = instance.cls, True
-    assert cls
-    method = Function(node, cls.scope, cls)
     decorators = classes.decorators(m, method)
     receiver: Value | None = cls if "classmethod" in decorators else instance
     receiver = None if "staticmethod" in decorators else receiver

@@ -1,5 +1,7 @@
 """Fused attention, whose kernels save more than the operator table's plain samples show."""
 
+from collections.abc import Iterator
+
 from torchlint.analysis.model.logic import FALSE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -20,6 +22,7 @@ from torchlint.analysis.semantics.operations import call_operator
 from torchlint.analysis.semantics.registry import models
 from torchlint.ir import nodes
 from torchlint.knowledge import hugging_face, operators
+from torchlint.project.modules import LoadedModule
 
 _NAME = "torch.nn.functional.scaled_dot_product_attention"
 _TABLE = "transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS"
@@ -75,23 +78,33 @@ def _choose_attention(m: Machine, call: Call) -> Value:
 def _may_be_fused(m: Machine, place: Place) -> bool:
     """A pretrained model gets the fused kernel only if its class says that it supports it.
 
-    A layer may run without its model, so any of the file's models counts.
+    A layer may run without its model, so those of its file decide, or of the nearest importer.
     """
-    file = Namespace(m.module_scopes[place.module])
-    written = [node for node in place.module.ir.body if type(node) is nodes.Class]
-    answers = []
+    around, files = m.project.around(place.module.source), [place.module.source.path]
+    for path in files:
+        module = place.module if path is files[0] else m.project.module_at(path)
+        if module and (answers := list(_supports(m, module, place))):
+            return any(answers)
+        if place.in_project:
+            files += [importer for importer in around.importers(path) if importer not in files]
+    return True
+
+
+def _supports(m: Machine, module: LoadedModule, place: Place) -> Iterator[bool]:
+    """For each pretrained model of a file, whether it may get the fused kernel."""
+    file = Namespace(m.scope_of(module))
+    written = [node for node in module.ir.body if type(node) is nodes.Class]
     for cls in (m.attribute(file, node.name, place.node) for node in written):
         if type(cls) is not Class:
             continue
         if flag := m.class_member(cls, hugging_face.SUPPORTS_FUSED):
             usual = flag.default if type(flag) is Unknown else flag
-            answers.append(type(usual) is not Const or bool(usual.value))
+            yield type(usual) is not Const or bool(usual.value)
         elif any(
             type(base) is External and base.name in hugging_face.PRETRAINED_MODEL
             for base in cls.mro or ()
         ):
-            answers.append(False)
-    return not answers or any(answers)
+            yield False
 
 
 @models("transformers.modeling_utils.get_interface")

@@ -48,9 +48,8 @@ def value_of(m: Machine, files: Finder, found: list[Shipped], call: Call) -> Val
     words_in_code = m.project.around(m.module.source).words_in_code
     chosen, left_out = selected(complete, words_in_code) if found else ([], 0)
     if left_out := left_out + len(files.left_out):
-        m.cut_file_off(
-            f"{left_out} of its configurations {'were' if left_out > 1 else 'was'} left out"
-        )
+        verb = "were" if left_out > 1 else "was"
+        m.cut_file_off(f"{left_out} of its configurations {verb} left out")
     if not chosen:
         return None
     paths = tuple(each.path for each in chosen)

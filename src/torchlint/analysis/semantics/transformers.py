@@ -1,4 +1,4 @@
-"""The input embeddings of transformers' models, whose result fine-tuning turns into a leaf."""
+"""transformers' models: above all their input embeddings, whose result may be made a leaf."""
 
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
@@ -17,6 +17,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import autograd, networks, placements
 from torchlint.analysis.semantics.conditions import as_bool, truth
 from torchlint.analysis.semantics.registry import models
+from torchlint.knowledge import libraries
 from torchlint.knowledge.fine_tuning import INPUT_HOOK, TOKEN_EMBEDDINGS
 
 _GETTER = "get_input_embeddings"
@@ -99,6 +100,11 @@ def _make_inputs_require_grads(m: Machine, call: Call) -> Value:
     is_leaf = m.logic.without(truth(m, is_registered), m.logic.both(m.grad, _trains(m, layer)))
     storage = Storage(m.tick(), INPUT_HOOK, call.place)
     return m.branch(is_leaf, lambda: autograd.leaf(m, storage, TRUE), lambda: NONE)
+
+
+@models(*libraries.NEVER_ENTERED)
+def _check_fields(m: Machine, call: Call) -> Value:
+    return networks.opaque_call(m, "post_init", call.values(), call.place)
 
 
 def encode(callee: Value, call: Call) -> Value | None:
