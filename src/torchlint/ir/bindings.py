@@ -6,11 +6,21 @@ from typing import NamedTuple
 from torchlint.ir import nodes
 from torchlint.ir.nodes import Node
 
+_BINDERS = (
+    *(nodes.AugAssign, nodes.Delete, nodes.For, nodes.Clause, nodes.With),
+    *(nodes.Import, nodes.Function, nodes.Class),
+)
+
 
 class Binding(NamedTuple):
     name: str
     statement: Node
     value: Node | None  # if the variable is simply assigned an expression
+
+    @property
+    def is_update(self) -> bool:
+        """Whether it is one like `x += 1`, after which a tensor is the same one."""
+        return type(self.statement) is nodes.AugAssign
 
     @property
     def since(self) -> int:
@@ -38,9 +48,3 @@ def bindings(*roots: Node) -> Iterator[Binding]:
 
 def bound_in(*roots: Node) -> frozenset[str]:
     return frozenset(binding.name for binding in bindings(*roots))
-
-
-_BINDERS = (
-    *(nodes.AugAssign, nodes.Delete, nodes.For, nodes.Clause, nodes.With),
-    *(nodes.Import, nodes.Function, nodes.Class),
-)

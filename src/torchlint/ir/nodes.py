@@ -326,6 +326,10 @@ def attributes_in(*roots: Node) -> set[str]:
     return {node.name for node in find(Attribute, *roots)}
 
 
+def variables_in(*roots: Node) -> set[str]:
+    return {node.name for node in find(Name, *roots)}
+
+
 def last_name(node: Node | None) -> str:
     """The name of a variable or an attribute, and otherwise ""."""
     return node.name if isinstance(node, Name | Attribute) else ""

@@ -60,13 +60,6 @@ class File:
     def references(self) -> References:
         return References(self.module, self.project)
 
-    @cached_property
-    def imports(self) -> list[nodes.Import]:
-        """The imports at the top level, which every function can use."""
-        blocks = [node for node in self.module.ir.body if isinstance(node, nodes.If | nodes.Try)]
-        found = [*self.module.ir.body, *nodes.walk(*blocks)]
-        return [node for node in found if type(node) is nodes.Import]
-
     def spelling(self, name: str) -> str | None:
         """How the file can refer to a dotted name with the imports that it always runs."""
         found = []

@@ -92,7 +92,7 @@ def note_shortened(m: Machine, loop: nodes.Node) -> None:
     names, scope = nodes.names_in(loop), m.frame.scope
     scopes = (scope, scope.parent or scope)
     if not all(is_plain(each.variables.get(name, NONE)) for each in scopes for name in names):
-        m.budget.note("it has a long loop whose first iteration uses no tensor")
+        m.cut_file_off("it has a long loop whose first iteration uses no tensor")
 
 
 def _stays_elsewhere(m: Machine, function: Function) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bindings
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge.names import MOVES
 from torchlint.project.index.outline import ANY_NAME
@@ -74,13 +75,16 @@ def _spelled(name: nodes.Node) -> str:
 def sources(
     value: nodes.Node | None, body: nodes.Node, methods: Collection[nodes.Function], depth: int = 0
 ) -> list[nodes.Node | None]:
-    """The expressions that a value may come from, through variables, copies and these methods."""
+    """The expressions that a value may come from, through variables, copies and these methods.
+
+    A statement stands for one that is not written out, such as a loop's item.
+    """
     parts: list[tuple[nodes.Node | None, nodes.Node]] = []
     if type(value) is nodes.Name:
         parts = [
-            (node.value, body)
-            for node in nodes.find(nodes.Assign, body)
-            if any(type(name) is nodes.Name and name.name == value.name for name in node.targets)
+            (each.value or each.statement, body)
+            for each in bindings(body)
+            if each.name == value.name and not each.is_update and each.statement is not body
         ]
     elif type(value) is nodes.Conditional:
         parts = [(value.then, body), (value.otherwise, body)]
@@ -91,10 +95,9 @@ def sources(
             passed = dict(
                 zip((own.name for own in method.parameters[1:]), value.arguments, strict=False)
             )
-            for node in nodes.walk(*method.body):
-                if type(node) is nodes.Return:
-                    argument = type(node.value) is nodes.Name and passed.get(node.value.name)
-                    parts.append((argument.value, body) if argument else (node.value, method))
+            for node in nodes.find(nodes.Return, *method.body):
+                argument = type(node.value) is nodes.Name and passed.get(node.value.name)
+                parts.append((argument.value, body) if argument else (node.value, method))
     if not parts or depth > _DEEPEST:
         return [value]
     return [found for part, at in parts for found in sources(part, at, methods, depth + 1)]

@@ -76,7 +76,7 @@ def _expects_failure(statement: nodes.Try, inner: Node) -> bool:
     if is_probe and inner in statement.body:
         expected = expected | {"RuntimeError"}  # what the removed functions raise
     return inner not in statement.final and any(
-        not expected.isdisjoint(_names(handler.caught)) if handler.caught else is_probe
+        not expected.isdisjoint(nodes.names_in(handler.caught)) if handler.caught else is_probe
         for handler in statement.handlers
     )
 
@@ -89,12 +89,5 @@ def _test(outer: Node, inner: Node) -> Node | None:
 
 
 def _replaces(branch: nodes.If, default: Node) -> bool:
-    return type(default) is nodes.Assign and any(
-        type(other) is nodes.Assign and _names(other.targets[0]) == _names(default.targets[0])
-        for other in branch.body
-    )
-
-
-def _names(expression: Node) -> set[str]:
-    parts = nodes.walk(expression)
-    return {part.name for part in parts if isinstance(part, nodes.Name | nodes.Attribute)}
+    assigned = (nodes.names_in(n.targets[0]) for n in branch.body if type(n) is nodes.Assign)
+    return type(default) is nodes.Assign and nodes.names_in(default.targets[0]) in assigned

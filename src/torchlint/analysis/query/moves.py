@@ -23,6 +23,7 @@ from torchlint.analysis.query import callees, queries
 from torchlint.analysis.semantics import casts
 from torchlint.core.reads import memoized
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bindings
 from torchlint.knowledge import names
 from torchlint.knowledge import placement as facts
 
@@ -190,21 +191,17 @@ def _branches_around(place: Place) -> list[_Branch]:
 
 @memoized(256)
 def _branches_in(root: nodes.Node) -> list[_Branch]:
-    code = list(nodes.walk(root))
     copies = [
-        (target.name, node.end, node.value)
-        for node in code
-        if type(node) is nodes.Assign and node.value
-        if not any(type(part) is nodes.Call for part in nodes.walk(node.value))
-        for target in node.targets
-        if type(target) is nodes.Name
+        (each.name, each.since, each.value)
+        for each in bindings(root)
+        if each.value and not any(nodes.find(nodes.Call, each.value))
     ]
     found = []
-    for node in code:
+    for node in nodes.walk(root):
         if not isinstance(node, nodes.If | nodes.Conditional):
             continue
         # A test may go by a variable that is set before it, as by `before = x.dtype`.
-        tested = {part.name for part in nodes.find(nodes.Name, node.test)}
+        tested = nodes.variables_in(node.test)
         values = [value for name, end, value in copies if name in tested and end <= node.start]
         test = [] if _names_devices(node) else [node.test, *values]
         arms = [part for part in nodes.children(node) if part is not node.test]

@@ -12,6 +12,7 @@ from functools import cache, cached_property
 from itertools import pairwise
 
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bound_by
 from torchlint.ir.nodes import Node
 from torchlint.project.exports import Exports
 from torchlint.project.modules import LoadedModule, Project
@@ -145,7 +146,7 @@ class References:
         is_innermost = True
         for scope, inner in reversed(list(pairwise(path))):
             if type(scope) is nodes.Comprehension:
-                if any(name in _targets(clause) for clause in scope.clauses):
+                if any(name in bound_by(clause) for clause in scope.clauses):
                     return [scope]
             elif isinstance(scope, nodes.Module | nodes.Function | nodes.Class):
                 # Decorators, defaults and bases belong to the scope outside.
@@ -240,15 +241,11 @@ class References:
             found = self._scopes[scope] = defaultdict(list)
             pending = [*getattr(scope, "parameters", ()), *scope.body]
             for node in pending:
-                if isinstance(node, nodes.Import | nodes.Function | nodes.Class | nodes.Parameter):
-                    found[node.name].append(node)
-                    for name in getattr(node, "outer", ()):
-                        found[name].append(node)
-                    continue
-                for name in _targets(node):
+                for name in (*bound_by(node), *getattr(node, "outer", ())):
                     found[name].append(node)
-                for field in _BLOCKS.get(type(node), ()):
-                    pending += getattr(node, field)
+                if not isinstance(node, nodes.Function | nodes.Class):
+                    for field in _BLOCKS.get(type(node), ()):
+                        pending += getattr(node, field)
         return self._scopes[scope]
 
 
@@ -277,10 +274,6 @@ def _imported(node: nodes.Import) -> str:
 def _prefixes(name: str) -> list[str]:
     parts = name.split(".")
     return [".".join(parts[:count]) for count in range(2, len(parts) + 1)]
-
-
-def _targets(node: Node) -> frozenset[str]:
-    return nodes.bound_by(*getattr(node, "targets", ()), getattr(node, "target", None))
 
 
 def _is_placeholder(node: Node) -> bool:

@@ -6,12 +6,12 @@ from torchlint.analysis.model.places import Place
 from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 
-_parents = memoized(8)(nodes.parents)
+parents_in = memoized(8)(nodes.parents)
 
 
 def ancestors(place: Place) -> list[nodes.Node]:
     """What is around a place in its function or file, innermost first."""
-    parents = _parents(place.code)
+    parents = parents_in(place.code)
     found = [place.node]
     while found[-1] in parents:
         found.append(parents[found[-1]])
@@ -36,6 +36,12 @@ def is_in_loop(place: Place) -> bool:
     return any(
         isinstance(node, nodes.For | nodes.While | nodes.Comprehension) for node in ancestors(place)
     )
+
+
+def exits(*code: nodes.Node) -> set[str]:
+    """Which of "return", "break", "continue" and "raise" some code has."""
+    jumps = (node for node in nodes.walk(*code) if isinstance(node, nodes.Return | nodes.Jump))
+    return {getattr(node, "kind", "return") for node in jumps}
 
 
 def always_evaluated(node: nodes.Node) -> Iterator[nodes.Node]:

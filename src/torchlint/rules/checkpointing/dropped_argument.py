@@ -119,7 +119,7 @@ def _dropped(segment: Segment, inner: Invocation, plain: Invocation) -> list[str
         or len(inner.call.values()) >= len(plain.call.values())
     ):
         return []
-    mentioned = {node.name for node in nodes.find(nodes.Name, segment.place.node)}
+    mentioned = nodes.variables_in(segment.place.node)
     mentioned |= {capture.name for capture in segment.captures}
     received = {
         tensor.storage for given in inner.call.values() for tensor in queries.tensors(given)

@@ -58,6 +58,7 @@ from torchlint.analysis.model.values import (
     is_constant,
 )
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.statements import ancestors
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.ir import nodes
@@ -104,7 +105,7 @@ def _library(context: Context, store: Store) -> str:
     known = next(filter(None, map(library_of, queries.with_parents(store.owner))), "")
     if known or not is_blanket(context.journal, store):
         return known
-    imports = context.at(store.place).imports
+    imports = context.at(store.place).references.imports
     is_used = any(node.module.partition(".")[0] == "transformers" for node in imports)
     return "transformers" if is_used else ""
 
@@ -159,7 +160,8 @@ def _is_under(context: Context, store: Store, value: nodes.Node) -> bool:
     """Whether the assignment is in the body of `if value:`."""
     return any(
         store.place.node in node.body and context.text(node.test) == context.text(value)
-        for node in nodes.find(nodes.If, *store.place.code.body)
+        for node in ancestors(store.place)[:1]
+        if type(node) is nodes.If
     )
 
 

@@ -16,6 +16,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.graph import Graph
 from torchlint.analysis.query.queries import known_tensor
+from torchlint.analysis.query.statements import ancestors
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 
@@ -48,8 +49,7 @@ class Recomputation:
         return [
             read
             for read in self.effects("read")
-            if type(read.target) is Mapping and read.place.function
-            if any(read.place.node in target for target in _tallied(read.place.function.node))
+            if type(read.target) is Mapping and _is_tallied(read)
             if not self._tells_the_runs_apart()
         ]
 
@@ -166,13 +166,15 @@ class Recomputation:
         )
 
 
-def _tallied(function: nodes.Function) -> Iterator[list[nodes.Node]]:
-    """The parts of each target that a value is added to after it has left the graph."""
-    for node in nodes.find(nodes.AugAssign, function):
-        if node.operator == "add":
-            parts = nodes.walk(node.value)
-            if any(type(p) is nodes.Attribute and p.name in ("item", "detach") for p in parts):
-                yield list(nodes.walk(node.target))
+def _is_tallied(read: Effect) -> bool:
+    """Whether what is read gets a value added to it that has left the graph."""
+    return any(
+        node.operator == "add"
+        and node.target.holds(read.place.node)
+        and not nodes.attributes_in(node.value).isdisjoint(("item", "detach"))
+        for node in ancestors(read.place)
+        if type(node) is nodes.AugAssign
+    )
 
 
 def _is_another_tensor(store: Store) -> bool:

@@ -1,9 +1,9 @@
 """Whether the form of the code shows that no gradient can come back through a call's result."""
 
 from collections.abc import Collection
-from functools import cache
 
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.statements import parents_in
 from torchlint.ir import nodes
 
 # What gives something without a history.
@@ -14,7 +14,6 @@ class DroppedResults:
     def __init__(self, pure_calls: Collection[nodes.Node]) -> None:
         """`pure_calls` do nothing with their arguments but compute a result."""
         self._pure_calls = pure_calls
-        self._parents = cache(nodes.parents)
 
     def is_dropped(self, place: Place) -> bool:
         return self._is_dropped(place, place.node, None, frozenset())
@@ -26,7 +25,7 @@ class DroppedResults:
         if node in seen:
             return False
         seen |= {node}
-        parents = self._parents(place.code)
+        parents = parents_in(place.code)
         match parent := parents.get(node):
             case nodes.Discard():
                 return True

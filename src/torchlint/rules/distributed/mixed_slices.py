@@ -73,7 +73,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import sources
 from torchlint.ir import nodes
-from torchlint.ir.nodes import last_name
+from torchlint.ir.bindings import bindings
 from torchlint.knowledge import distributed
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
@@ -112,10 +112,9 @@ def _is_own_slice(node: nodes.Node, backward: nodes.Function) -> bool:
     """Whether a node is one part of the incoming gradients, picked by no loop or constant."""
     if type(node) is not nodes.Subscript or type(node.value) is not nodes.Name:
         return False
-    loops = any(isinstance(part, nodes.For | nodes.Clause) for part in nodes.walk(backward))
-    chosen_by = set(map(last_name, nodes.walk(node.index))) - {""}
+    loops = any(isinstance(each.statement, nodes.For | nodes.Clause) for each in bindings(backward))
     return (
         node.value.name in (parameter.name for parameter in backward.parameters[1:])
-        and bool(chosen_by)
+        and bool(nodes.names_in(node.index))
         and not loops
     )

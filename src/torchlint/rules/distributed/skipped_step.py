@@ -65,7 +65,9 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import behind, walk
 from torchlint.analysis.query import callees, queries, wrapped
 from torchlint.analysis.query.chronology import Chronology
+from torchlint.analysis.query.statements import ancestors, exits
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bindings
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge.distributed import NUMBER_TESTS, OUT_OF_STEP_ERRORS, UNFINISHED_REDUCTION
 from torchlint.rules.context import Context, Finding
@@ -107,7 +109,7 @@ def skipped_steps(journal: Journal) -> Iterator[SkippedStep]:
         ):
             for place in backward.place.stack():
                 if place.in_project and place.frame is iteration.place.frame:
-                    if jump := _continue_after_error(iteration.place.node, place.node):
+                    if jump := _continue_after_error(iteration.place.node, place):
                         yield SkippedStep(jump, backward.place, True)
 
 
@@ -131,15 +133,13 @@ def _skipped_by(timeline: Chronology, branch: Branch, backwards: list[Backward])
     later = [b for b in backwards if b.time > branch.time and logic.overlap(b.guard, branch.guard)]
     if not later:
         return None
-    if iteration.place.frame is branch.place.frame and any(
-        type(node) is nodes.Return for node in nodes.walk(branch.place.node)
-    ):
+    leaving = exits(branch.place.node)
+    if "raise" in leaving or ("return" in leaving and iteration.place.frame is branch.place.frame):
         return None
     this_iteration = [backward for backward in later if backward.time < iteration.end] or later[:1]
     runs = logic.both(branch.guard, logic.any_of(backward.guard for backward in this_iteration))
     is_one_sided = logic.implies(runs, branch.holds) or not logic.overlap(runs, branch.holds)
-    raises = any(n.kind == "raise" for n in nodes.find(nodes.Jump, branch.place.node))
-    return later[0] if is_one_sided and not raises else None
+    return later[0] if is_one_sided else None
 
 
 def _tested_forward(journal: Journal, branch: Branch) -> WrapperCall | None:
@@ -167,12 +167,8 @@ def _measured(
         case nodes.Name(name=name):
             if is_number:
                 yield name
-            parts = [
-                node.value
-                for node in nodes.find(nodes.Assign, body)
-                if node.value and node.start < test.start
-                if [last_name(target) for target in node.targets] == [name]
-            ][-1:]
+            values = (each.value for each in bindings(body) if each.name == name)
+            parts = [value for value in values if value and value.end < test.start][-1:]
             depth += 1
         case nodes.Boolean() | nodes.Unary():
             parts = nodes.children(test)
@@ -185,10 +181,11 @@ def _measured(
         yield from _measured(part, body, is_number, depth)
 
 
-def _continue_after_error(loop: nodes.Node, call: nodes.Node) -> nodes.Node | None:
-    for node in nodes.find(nodes.Try, loop):
-        if call in nodes.walk(*node.body):
-            for jump in nodes.find(nodes.Jump, *node.handlers):
+def _continue_after_error(loop: nodes.Node, call: Place) -> nodes.Node | None:
+    for node in reversed(ancestors(call)):
+        if type(node) is nodes.Try and loop.holds(node) and node.handlers:
+            is_tried = call.node.start < node.handlers[0].start
+            for jump in nodes.find(nodes.Jump, *node.handlers) if is_tried else ():
                 if jump.kind == "continue":
                     return jump
     return None

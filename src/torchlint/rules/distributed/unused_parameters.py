@@ -181,7 +181,7 @@ class _Search:
         hooks = module.network.pre_hooks or module.network.forward_hooks
         if hooks or not all(b.endswith(_PLAIN_BASES) for b in queries.library_bases(module.cls)):
             return False
-        if not _REFLECTION.isdisjoint(map(last_name, nodes.walk(*self._methods_run(module)))):
+        if not _REFLECTION.isdisjoint(nodes.names_in(*self._methods_run(module))):
             return False
         whole: set[Value] = {module, self._wrapping.wrapper or module}
         return not any(
@@ -197,7 +197,7 @@ class _Search:
         methods = module.methods
         found = [method for method in methods if method in self._functions]
         for method in found:
-            mentioned = set(map(last_name, nodes.walk(*method.body)))
+            mentioned = nodes.names_in(*method.body)
             found += [other for other in methods if other.name in mentioned and other not in found]
         return found
 
@@ -238,9 +238,8 @@ def _is_aliased(module: Instance, store: Store) -> bool:
             kept = next(
                 (a.value for a in statement.arguments if last_name(a.value) == store.name), None
             )
-        for node in nodes.walk(kept) if kept else ():
-            if type(node) is nodes.Attribute and node.name == store.name:
-                return True
+        if kept and store.name in nodes.attributes_in(kept):
+            return True
     return False
 
 

@@ -77,6 +77,7 @@ from torchlint.core.diagnostics import Fix, Hold
 from torchlint.fixes.editor import codemods, make_fix
 from torchlint.fixes.proposals import Alternatives
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bindings
 from torchlint.knowledge import placement as facts
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
@@ -213,7 +214,7 @@ def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
         (event.place for event in (*operations.get(made.frame, ()), *calls.get(made.frame, ()))),
         key=lambda place: (place is not meeting, abs(place.time - made.time)),
     )
-    bindings, found = _bindings(made.function.node), []
+    bound, found = list(bindings(*made.function.node.body)), []
     out_of_scope = {
         name
         for node in nodes.find(nodes.Comprehension, made.function.node)
@@ -224,7 +225,8 @@ def device_sources(journal: Journal, mismatch: DeviceMismatch) -> list[str]:
         for node, value in place.inputs or []:
             if type(node) is nodes.Name and _is_beside(value, mismatch.mixture.other):
                 first, last = sorted((node.start, made.node.start))
-                if not any(name == node.name and first < at <= last for name, at in bindings):
+                own = (each for each in bound if each.name == node.name and not each.is_update)
+                if not any(first < each.since <= last for each in own):
                     if journal.logic.implies(made.guard, place.guard):
                         found.append(node.name)
     return [name for name in dict.fromkeys(found) if name not in out_of_scope]
@@ -239,14 +241,3 @@ def _is_beside(value: Value, other: Tensor) -> bool:
         return tensor.storage.is_tensor and is_activation and device not in ("", "default", "cpu")
 
     return all(is_beside(queries.tensor_of(option)) for option in queries.alternatives(value))
-
-
-def _bindings(function: nodes.Function) -> list[tuple[str, int]]:
-    """Each variable that is bound, with the offset from which on it has its new value."""
-    found = []
-    for node in nodes.walk(*function.body):
-        if type(node) is nodes.Assign:
-            found += [(name, node.end) for name in nodes.names_in(*node.targets)]
-        elif isinstance(node, nodes.For | nodes.Clause | nodes.With) and node.target:
-            found += [(name, node.start) for name in nodes.names_in(node.target)]
-    return found

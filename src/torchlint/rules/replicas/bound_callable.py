@@ -120,7 +120,7 @@ def _is_patch(store: Store) -> bool:
     ):
         return False
     own = value.function.node.parameters[0].name
-    return any(node.name == own for node in nodes.find(nodes.Name, *value.function.node.body))
+    return own in nodes.variables_in(*value.function.node.body)
 
 
 def _is_alias_of_unseen_method(journal: Journal, store: Store) -> bool:

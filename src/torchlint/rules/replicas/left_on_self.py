@@ -47,6 +47,7 @@ from collections.abc import Iterator
 from torchlint.analysis.model.events import Journal, Load, Store
 from torchlint.analysis.model.values import Value
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.statements import ancestors
 from torchlint.ir import nodes
 from torchlint.rules.context import Context, Finding
 from torchlint.rules.replicas.replication import may_be_replicated
@@ -111,15 +112,12 @@ def _reader_outside(store: Store, loads: list[Load]) -> Load | None:
 
 def _accumulates(store: Store, loads: list[Load]) -> bool:
     """Whether the new value is computed from the one that an earlier call left."""
-    statement = store.place.node
-    arithmetic = [
-        node for node in nodes.walk(statement) if isinstance(node, nodes.AugAssign | nodes.Binary)
-    ]
     old = [
         load
         for load in loads
         if load.time < store.time and load.place.module is store.place.module
-        if any(node.holds(load.place.node) for node in arithmetic)
+        if store.place.node.holds(load.place.node)
+        if {nodes.AugAssign, nodes.Binary} & {*map(type, [load.place.node, *ancestors(load.place)])}
     ]
     if not old or old[-1].value is store.value:
         return False

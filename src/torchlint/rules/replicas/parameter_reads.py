@@ -19,6 +19,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.reach import walk
 from torchlint.analysis.model.values import External, Sequence, Value, is_constant
 from torchlint.analysis.query import callees
+from torchlint.analysis.query.statements import exits
 from torchlint.analysis.semantics import tensors
 from torchlint.ir import nodes
 from torchlint.knowledge import operators
@@ -98,12 +99,7 @@ def _allows_for_none(use: ParameterUse) -> bool:
 def _search(use: ParameterUse) -> nodes.For | None:
     """The loop, if it stops at what it looks for."""
     loop = use.place and use.place.node
-    if type(loop) is nodes.For and any(
-        type(part) is nodes.Return or (type(part) is nodes.Jump and part.kind != "continue")
-        for part in nodes.walk(*loop.body)
-    ):
-        return loop
-    return None
+    return loop if type(loop) is nodes.For and exits(*loop.body) - {"continue"} else None
 
 
 def _counts_for_nothing(journal: Journal, reading: ParameterRead) -> bool:

@@ -38,6 +38,7 @@ wrapped only sometimes there is no fix.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from torchlint.analysis.model.distribution import Branch, Wrapping
 from torchlint.analysis.model.events import Invocation, Journal, Load, frame_of
@@ -45,11 +46,11 @@ from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.values import Class
 from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.assignments import sources
-from torchlint.analysis.query.statements import tests_remainder
+from torchlint.analysis.query.statements import ancestors, tests_remainder
 from torchlint.core.diagnostics import Edit
 from torchlint.fixes.editor import make_fix
 from torchlint.ir import nodes
-from torchlint.ir.nodes import last_name
+from torchlint.ir.bindings import bindings
 from torchlint.knowledge import wrappers
 from torchlint.knowledge.names import WRAPPERS
 from torchlint.knowledge.wrappers import DATA_PARALLEL
@@ -89,19 +90,15 @@ def _follows_wrap(load: Load) -> bool:
     variable = getattr(read.node, "value", None)
     if type(variable) is not nodes.Name or not read.shares_call_with(made):
         return False
-    body = read.code
-    assignments = list(nodes.find(nodes.Assign, body))
-    own = [node for node in assignments if variable.name in map(last_name, node.targets)]
-    last = own[-1] if own else None
-    return (
-        last is not None
-        and sources(last.value, last, ()) == [made.node]
-        and any(
-            last in block and read.node in nodes.walk(*block[block.index(last) + 1 :])
-            for node in nodes.walk(body)
-            for block in (getattr(node, "body", []), getattr(node, "otherwise", []))
-            if type(block) is list
-        )
+    own = [each for each in bindings(read.code) if each.name == variable.name]
+    if not own or sources(own[-1].value, own[-1].statement, ()) != [made.node]:
+        return False
+    last, around = own[-1].statement, ancestors(read)
+    return any(
+        last in block and inner in block[block.index(last) + 1 :]
+        for inner, outer in pairwise(around)
+        for block in (getattr(outer, "body", []), getattr(outer, "otherwise", []))
+        if type(block) is list
     )
 
 

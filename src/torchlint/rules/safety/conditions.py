@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterable
 
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.query.assignments import assignments
 from torchlint.core.diagnostics import Fix
 from torchlint.fixes.proposals import Alternatives, Proposal
-from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
 from torchlint.knowledge import operands
 from torchlint.rules.context import Context, Finding
@@ -115,11 +115,7 @@ def _escapes_unread_code(context: Context, finding: Finding, fix: Proposal) -> b
     module = context.at(finding.node).module
     used = set(_ATTRIBUTE.findall(module.source.unread))
     written = {word for edit in fix.edits for word in _WORD.findall(edit.text)} & used
-    return not written or not any(
-        type(target) is nodes.Attribute and target.name in written
-        for node in nodes.walk(module.ir)
-        for target in getattr(node, "targets", ())
-    )
+    return not written or not any(each.name in written for each in assignments(module.ir.body))
 
 
 _CONDITIONS = (

@@ -11,6 +11,7 @@ from torchlint.analysis.model.values import Bound, Class, Function, Instance
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import Assignment, assignments, name_read, sources
 from torchlint.analysis.query.parameter_paths import PathPart, is_fixed_call
+from torchlint.analysis.query.statements import parents_in
 from torchlint.analysis.query.subclasses import subclasses
 from torchlint.ir import nodes
 from torchlint.ir.nodes import last_name
@@ -159,7 +160,7 @@ class LayerChanges:
             module = self._project.module_at(path)
             if module is None:
                 return False
-            parents = nodes.parents(module.ir)
+            parents = parents_in(module.ir)
             for node in parents:
                 if name_read(node) in names and not (is_allowed or _is_harmless)(node, parents):
                     return False
@@ -276,4 +277,4 @@ def _may_swap_a_layer(assignment: Assignment) -> bool:
         return False
     return any(
         type(source) is nodes.Call for source in sources(assignment.value, assignment.body, ())
-    ) or any(last_name(node) in LAYER_SEARCHES for node in nodes.walk(assignment.body))
+    ) or not nodes.names_in(assignment.body).isdisjoint(LAYER_SEARCHES)

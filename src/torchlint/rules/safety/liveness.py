@@ -81,6 +81,4 @@ def _holds(outer: nodes.Node, inner: nodes.Node) -> bool:
 
 
 def _captures(function: nodes.Function, name: object) -> bool:
-    return name not in function.bound and any(
-        node.name == name for node in nodes.find(nodes.Name, function)
-    )
+    return name not in function.bound and name in nodes.variables_in(function)

@@ -22,8 +22,9 @@ from torchlint.analysis.model.values import (
 )
 from torchlint.analysis.query import queries
 from torchlint.analysis.query.assignments import sources
-from torchlint.analysis.query.statements import always_evaluated
+from torchlint.analysis.query.statements import always_evaluated, parents_in
 from torchlint.ir import nodes
+from torchlint.ir.bindings import bound_in
 from torchlint.ir.nodes import Node, last_name
 from torchlint.knowledge import operands, operators
 from torchlint.rules.safety.aliases import is_tensor
@@ -52,7 +53,6 @@ class SureTensors:
         for load in journal.all(Load):
             self._loads[load.place.node].append(load.value)
         self._flows: dict[tuple[Node, frozenset[str]], _Flow] = {}
-        self._parents: dict[nodes.Module, dict[Node, Node]] = {}
 
     def holds(self, place: Place, subject: Node | str, is_imported: bool) -> bool:
         """Whether an expression of a place's statement, or a variable before it, is a tensor.
@@ -81,9 +81,7 @@ class SureTensors:
 
     def _always_given(self, module: nodes.Module, function: Function) -> frozenset[str]:
         """The parameters that get a tensor wherever a file names the function."""
-        if module not in self._parents:
-            self._parents[module] = nodes.parents(module)
-        parents, name = self._parents[module], function.node.name
+        parents, name = parents_in(module), function.node.name
         # A string may be for `getattr`, and counts as a mention that is no call.
         mentions = [n for n in parents if name in (last_name(n), getattr(n, "value", None))]
         if not mentions or function.node.decorators or name == "forward" or name.endswith("__"):
@@ -250,7 +248,7 @@ class _Flow:
     """The variables that hold tensors before each statement of one function."""
 
     def __init__(self, tensors: SureTensors, scope: Scope, given: frozenset[str]) -> None:
-        self._tensors, self._parents = tensors, nodes.parents(scope)
+        self._tensors, self._parents = tensors, parents_in(scope)
         self.before: dict[Node, frozenset[str]] = {}
         # Those that the code after a statement is sure to use as only a tensor can be.
         self.used_after: defaultdict[Node, frozenset[str]] = defaultdict(frozenset)
@@ -274,7 +272,7 @@ class _Flow:
         for statement in reversed(block):
             self.used_after[statement] = ahead
             may_leave = any(isinstance(node, _EXITS) for node in nodes.walk(statement))
-            ahead = frozenset() if may_leave else ahead - _bound(statement)
+            ahead = frozenset() if may_leave else ahead - bound_in(statement)
             used[statement] = ahead = ahead | self._used_by(statement)
         for statement in block:
             if known is None:
@@ -297,7 +295,7 @@ class _Flow:
                 gained = {
                     n for target in statement.targets for n in self._set(target, value, known)
                 }
-                return (known - _bound(statement)) | gained
+                return (known - bound_in(statement)) | gained
             case nodes.Assign() | nodes.AugAssign():
                 return known
             case nodes.Return():
@@ -317,11 +315,11 @@ class _Flow:
                 return self._loop(statement, known)
             case nodes.Try():
                 self._block(statement.body, known)
-                known -= _bound(statement)
+                known -= bound_in(statement)
                 handlers = (handler.body for handler in statement.handlers)
                 for block in (*handlers, statement.otherwise, statement.final):
                     self._block(block, known)
-        return known - _bound(statement)
+        return known - bound_in(statement)
 
     def _set(self, target: Node, value: Node, known: frozenset[str]) -> Iterator[str]:
         if type(target) is nodes.Name and self._tensors.gives_tensor(value, known):
@@ -365,17 +363,7 @@ def _variable(node: Node) -> str:
     return node.name if type(node) is nodes.Name else ""
 
 
-def _bound(statement: Node) -> frozenset[str]:
-    """The variables that a statement may bind or delete."""
-    found: set[str] = set()
-    for node in nodes.walk(statement):
-        if isinstance(node, nodes.Import | nodes.Function | nodes.Class):
-            found.add(node.name)
-        found |= nodes.bound_by(*getattr(node, "targets", ()), getattr(node, "target", None))
-    return frozenset(found)
-
-
 def _bound_within(statement: Node) -> frozenset[str]:
     """The variables that a statement's expressions bind, in a comprehension or with `:=`."""
     parts = (getattr(statement, field, None) for field in ("value", "test", "iterable", "manager"))
-    return frozenset().union(*(_bound(part) for part in parts if isinstance(part, Node)))
+    return bound_in(*(part for part in parts if isinstance(part, Node)))

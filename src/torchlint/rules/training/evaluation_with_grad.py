@@ -140,6 +140,5 @@ def _may_differentiate(context: Context, call: Invocation) -> bool:
 
 @memoized(8)
 def _takes_gradients(module: LoadedModule) -> bool:
-    return any(References(module).calls("torch.autograd.grad")) or any(
-        node.name in training.BACKWARD_METHODS for node in nodes.find(nodes.Attribute, module.ir)
-    )
+    has_backward = not training.BACKWARD_METHODS.isdisjoint(nodes.attributes_in(module.ir))
+    return has_backward or any(References(module).calls("torch.autograd.grad"))

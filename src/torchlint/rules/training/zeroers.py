@@ -5,6 +5,7 @@ from functools import cached_property
 from torchlint.analysis.model.events import Invocation
 from torchlint.analysis.model.values import Instance
 from torchlint.analysis.query import callees
+from torchlint.analysis.query.assignments import assignments
 from torchlint.analysis.query.subclasses import subclasses
 from torchlint.core.reads import memoized
 from torchlint.ir import nodes
@@ -74,17 +75,10 @@ def _called_by(method: nodes.Function) -> list[str]:
 
 def zeroes(definition: nodes.Node) -> bool:
     """Whether a function or a class has code that zeroes or replaces gradients."""
-    fills = nodes.attributes_in(definition) >= {"grad", "zero_"}
-    return fills or any(map(_is_zeroing, nodes.walk(definition)))
-
-
-def _is_zeroing(node: nodes.Node) -> bool:
-    match node:
-        case nodes.Attribute(name="zero_grad") | nodes.Delete(target=nodes.Attribute(name="grad")):
-            return True
-        case nodes.Assign(targets=targets):
-            return any(type(t) is nodes.Attribute and t.name == "grad" for t in targets)
-    return False
+    named = nodes.attributes_in(definition)
+    if "zero_grad" in named or named >= {"grad", "zero_"}:
+        return True
+    return "grad" in named and any(each.name == "grad" for each in assignments([definition]))
 
 
 @memoized(32)

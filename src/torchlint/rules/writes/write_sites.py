@@ -10,7 +10,7 @@ from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, Instance, Save, Tensor, Unknown, Value
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
-from torchlint.ir.nodes import last_name
+from torchlint.ir.bindings import bindings
 from torchlint.knowledge import operands
 from torchlint.rules.safety import aliases
 from torchlint.rules.safety.liveness import Position
@@ -168,9 +168,9 @@ class WriteSite:
         }
         given = [
             write.variables.get(name)
-            for node in nodes.find(nodes.Assign, place.code)
-            if not held.isdisjoint(map(last_name, node.targets))
-            for name in _bare_names(node.value)
+            for binding in bindings(place.code)
+            if binding.name in held
+            for name in _bare_names(binding.value)
         ]
         return [tensor for value in given if value for tensor in queries.tensors(value)]
 
