@@ -121,6 +121,26 @@ def test_a_caller_may_reach_a_file_under_another_name(workspace):
     assert workspace.run("ops.py").codes == ["TL101"]
 
 
+@pytest.mark.parametrize(
+    ("lines", "function"),
+    [
+        ("from lib.ops import (  # (a note)\r\n    squash as f,\r\n)", "f"),
+        ("from lib.ops \\\n    import squash", "squash"),
+        ("import os; import sys, lib.ops as o", "o.squash"),
+        ("if True: from lib import ops", "ops.squash"),
+        ("import lib.other", "lib.ops.squash"),
+        ("from lib.other import *", "squash"),
+    ],
+)
+def test_a_caller_may_spell_its_import_in_any_way(workspace, lines, function):
+    workspace.write("lib/__init__.py", "")
+    workspace.write("lib/other.py", "from .ops import *\n")
+    workspace.write("lib/ops.py", HELPER)
+    script = SCRIPT.replace("from {} import squash", "").replace("squash", function)
+    workspace.write("main.py", f"{lines}\n{script}")
+    assert workspace.run("lib/ops.py").codes == ["TL101"]
+
+
 def test_a_caller_may_reach_a_file_through_a_variable(workspace):
     workspace.write("ops.py", HELPER.replace("squash", "impl") + "squash = [impl][0]\n")
     workspace.write("passes.py", "from ops import squash\n")

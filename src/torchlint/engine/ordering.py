@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torchlint.engine.analyses import Analysis, Job
 from torchlint.engine.checker import Batch
-from torchlint.project.index.words import imported_words
+from torchlint.project.index.words import imports_in
 from torchlint.project.layout import module_name
 
 
@@ -34,6 +34,7 @@ def plan(batches: Sequence[Batch], cached: Sequence[Sequence[Analysis]]) -> list
         done = {analysis.path for analysis in analyses}
         jobs += [(index, job) for path, job in batch.jobs.items() if path not in done]
     # Parsing here would keep the workers waiting, and a wrong guess only costs a second parse.
-    imported = set[str]().union(*(imported_words(job.source.text) for _, job in jobs))
+    names = (name for _, job in jobs for name in imports_in(job.source.text) if "*" not in name)
+    imported = {word for name in names for word in name.split(".")}
     tasks = [Task(index, job, module_name(job.source.path) in imported) for index, job in jobs]
     return sorted(tasks, key=lambda task: (task.seems_imported, -task.size))

@@ -4,8 +4,9 @@ Files are outlined nearest first and only as far as the limits reach, since a la
 thousands that import each other.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Container, Iterator
+from functools import cache
 from itertools import chain, islice
 from pathlib import PurePath
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from torchlint.project.imports import MOST_STAR_IMPORTS
 from torchlint.project.index.configured import configured_scripts
 from torchlint.project.index.names import Index
 from torchlint.project.index.outline import ANY_NAME
-from torchlint.project.index.words import STAR, imported_words
+from torchlint.project.index.resolution import Meaning
 from torchlint.project.layout import module_name
 
 # All of a large library uses its base classes. This is more than all of most projects.
@@ -26,8 +27,6 @@ MOST_SCRIPTS = 16
 MOST_SAVERS = 64
 # A script that imports more files than this is taken to import all.
 _MOST_IMPORTS = 200
-
-Words = dict[str, set[str]]  # for each file, the words that it was found by
 
 
 class Callers(NamedTuple):
@@ -45,6 +44,7 @@ def callers_of(index: Index, paths: set[str]) -> Callers:
         return Callers([], [])
     folders = {folder for path in paths for folder in PurePath(path).parents}
 
+    @cache
     def distance(path: str) -> tuple[int, str]:
         return sum(folder not in folders for folder in PurePath(path).parents), path
 
@@ -75,20 +75,23 @@ class _Search:
 
     def users(self, paths: set[str]) -> Iterator[str]:
         """The files that use these, then those that use them in turn, and so on."""
-        found, running = set(paths), set(paths)
-        latest: Words = {path: set() for path in paths}
+        found, running, latest = set(paths), set(paths), set(paths)
+        offering: set[str] = set()  # the files found, and those that import one with a star
+        importers: set[str] = set()
         while latest:
             # A file that only imports them leads no further, unless it can look them up.
-            running.update(filter(self._may_call_others, latest.keys() - paths))
-            held, latest = self._holders(latest, running), {}
-            for path in sorted(held.keys() - found, key=self._distance):
-                if self._may_take(path, held[path]) and any(
-                    used in (found if is_for_effects else running)
-                    for used, is_for_effects in _used_files(self._index, path, held[path])
+            running.update(filter(self._may_call_others, latest - paths))
+            importers |= self._importers(latest, offering)
+            latest = set()
+            for path in sorted(importers - found, key=self._distance):
+                words = set(self._words_leading(path, offering, found))
+                if words and any(
+                    not is_used or home in running
+                    for home, is_used in _used_files(self._index, path, words, found)
                 ):
-                    latest[path] = held[path]
+                    latest.add(path)
                     yield path
-            found.update(latest)
+            found |= latest
 
     def scripts(self, paths: set[str]) -> Iterator[str]:
         """The scripts that import one of these files, directly or not, or may be configured to."""
@@ -96,7 +99,7 @@ class _Search:
         unrelated: set[str] = set()
         for path in sorted(index.holding("__main__") | configured, key=self._distance):
             if path in configured or (
-                index.outline(path).has_main_guard and self._imports(path, paths, unrelated)
+                self._imports(path, paths, unrelated) and index.outline(path).has_main_guard
             ):
                 yield path
 
@@ -109,46 +112,60 @@ class _Search:
                     found.add(path)
                     yield path
 
-    def _holders(self, files: Words, running: set[str]) -> Words:
-        """The files that hold the name of one of these modules, or a name that it offers."""
-        held = defaultdict(set)
-        for path, taken in files.items():
-            outline = self._index.outline(path)
-            aliases = [
-                variable
-                for variable, names in outline.bindings.items()
-                if any(name.rpartition(".")[2] in taken - {variable} for name in names)
-            ]
-            offered = outline.top_level if path in running else []
-            # A package's own modules have no reason to import it for its effects.
-            package = path if path in running else path.removesuffix("__init__.py")
-            for word in module_name(path), *offered, *aliases:
-                for holder in self._index.holding(word):
-                    if not holder.startswith(package):
-                        held[holder].add(word)
-        return held
+    def _importers(self, files: set[str], offering: set[str]) -> set[str]:
+        """The files that seem to import these, also by way of star imports. `offering` grows."""
+        index, found, pending = self._index, set(), sorted(files - offering)
+        offering |= files
+        for path in pending:
+            holders = index.holding(module_name(path))
+            if (package := path.removesuffix("__init__.py")) != path:
+                # `from . import x` does not spell the package's name.
+                holders = holders | {p for p in index.texts.paths if p.startswith(package)}
+            for holder in holders - offering:
+                imported = index.seems_to_import(holder)
+                if (
+                    path in imported
+                    or os.path.join(os.path.dirname(path), "__init__.py") in imported
+                ):
+                    found.add(holder)
+                if any(rest == ANY_NAME for _, rest in imported.get(path, ())):
+                    stars = {name for names in imported.values() for name, _ in names}
+                    if sum(name.endswith(ANY_NAME) for name in stars) <= MOST_STAR_IMPORTS:
+                        offering.add(holder)
+                        pending.append(holder)
+        return found
 
-    def _may_take(self, path: str, words: set[str]) -> bool:
-        """Whether a text has one of the words where it can stand for another file's name."""
-        text = self._index.texts.source(path).text
-        return (
-            path in self._index.holding(STAR)
-            or any(f".{word}" in text for word in words)
-            or not words.isdisjoint(imported_words(text))
-        )
+    def _words_leading(self, path: str, offering: set[str], found: set[str]) -> Iterator[str]:
+        """The last part of each of a file's imports that may lead to one of the found files."""
+        index = self._index
+        for source, names in index.seems_to_import(path).items():
+            package = source.removesuffix("__init__.py")
+            for dotted, rest in names:
+                if rest in ("", ANY_NAME):
+                    is_above = not rest and any(each.startswith(package) for each in found)
+                    leads = source in offering or is_above
+                else:
+                    meanings = index.meanings(path, dotted, True, MOST_STAR_IMPORTS)
+                    leads = (
+                        source in offering
+                        and "." not in rest
+                        and any(_is_home(index, each, found) for each in meanings)
+                    )
+                if leads:
+                    yield dotted.rpartition(".")[2]
 
     def _may_call_others(self, path: str) -> bool:
         """Whether a file's own code may lead to another file's, by a name or through a table."""
         return self._index.outline(path).looks_up or any(
-            home != path and not is_for_effects
-            for home, is_for_effects in _used_files(self._index, path)
+            home != path and is_used
+            for home, is_used in _used_files(self._index, path, {ANY_NAME}, self._index.texts.paths)
         )
 
     def _imports(self, script: str, paths: set[str], unrelated: set[str]) -> bool:
         """`unrelated` collects the files that lead to none of the paths."""
         pending, seen = [script], {script}
         for path in pending:
-            imported = self._index.imported_files(path)
+            imported = set(self._index.seems_to_import(path))
             if not imported.isdisjoint(paths) or len(seen) > _MOST_IMPORTS:
                 return True
             pending += sorted(imported - seen - unrelated, key=self._distance)
@@ -158,34 +175,39 @@ class _Search:
 
 
 def _calls_load(index: Index, path: str) -> bool:
-    used = _names_used(index, path)
+    used = (name for name, is_used in _names(index, path, {"load"}) if is_used)
     meanings = (m for name in used for m in index.meanings(path, name, False, MOST_STAR_IMPORTS))
     return any(not home and name in LOADS for home, name in meanings)
 
 
-def _names_used(index: Index, path: str) -> set[str]:
-    return {name for name, kind, _, _ in index.outline(path).uses if kind != "import"}
+def _names(index: Index, path: str, words: set[str]) -> Iterator[tuple[str, bool]]:
+    """The dotted names that a file takes from others, and whether it does more than import each.
 
-
-def _used_files(
-    index: Index, path: str, words: set[str] | None = None
-) -> Iterator[tuple[str, bool]]:
-    """The files that define what a file uses or imports, and whether it only imports that.
-
-    With `words`, only the names that are spelled with one of them are looked up.
+    They are those spelled with one of `words`, or all with ANY_NAME.
     """
-    outline, used = index.outline(path), _names_used(index, path)
-    roots = {dotted.partition(".")[0] for dotted in used} | {ANY_NAME}
-    unused = outline.bindings.keys() - roots
+    outline = index.outline(path)
+    used = {name for name, kind, _, _ in outline.uses if kind != "import"}
+    unused = outline.bindings.keys() - {dotted.partition(".")[0] for dotted in used} - {ANY_NAME}
     for dotted in sorted(used | unused):
         sources = outline.bindings.get(root := dotted.partition(".")[0], ())
         is_own = not sources and root in outline.top_level
-        if not is_own and not (words and words.isdisjoint(".".join([*sources, dotted]).split("."))):
-            for home, name in index.meanings(path, dotted, most_stars=MOST_STAR_IMPORTS):
-                if home and (not name or _defines(index, home, name.partition(".")[0])):
-                    yield home, dotted in unused
+        if not is_own and not words.isdisjoint(".".join([ANY_NAME, *sources, dotted]).split(".")):
+            yield dotted, dotted not in unused
 
 
-def _defines(index: Index, path: str, name: str) -> bool:
-    """Whether a file's own code gives a name its value. Star imports offer every name, so check."""
-    return path in index.holding(name) and name in index.outline(path).top_level
+def _used_files(
+    index: Index, path: str, words: set[str], among: Container[str]
+) -> Iterator[tuple[str, bool]]:
+    """The files among these that define one of a file's `_names`, and whether it uses that."""
+    for dotted, is_used in _names(index, path, words):
+        for meaning in index.meanings(path, dotted, most_stars=MOST_STAR_IMPORTS):
+            if _is_home(index, meaning, among):
+                yield meaning.path, is_used
+
+
+def _is_home(index: Index, meaning: Meaning, among: Container[str]) -> bool:
+    """Whether it is one of these modules, or a name to which the code of one gives its value."""
+    path, name = meaning.path, meaning.name.partition(".")[0]
+    return path in among and (
+        not name or (path in index.holding(name) and name in index.outline(path).top_level)
+    )

@@ -42,13 +42,13 @@ def configured_scripts(index: Index, paths: set[str]) -> set[str]:
         readers &= spelling & index.holding("import_module")
     guarded = index.holding("__main__")
     near = {path for reader in readers for path in index.holding(module_name(reader)) & guarded}
-    users = {path for path in near if not readers.isdisjoint(index.imported_files(path))}
+    users = {path for path in near if not readers.isdisjoint(index.seems_to_import(path))}
     return users | {path for path in readers if path in guarded or not _is_imported(index, path)}
 
 
 def _is_imported(index: Index, path: str) -> bool:
     others = index.holding(module_name(path)) - {path}
-    return any(path in index.imported_files(other) for other in sorted(others))
+    return any(path in index.seems_to_import(other) for other in sorted(others))
 
 
 def _configurations(index: Index, path: str, registered: set[str]) -> Iterator[str]:

@@ -16,7 +16,7 @@ from torchlint.project.imports import LIBRARIES
 from torchlint.project.index.outline import Keywords, Outline, Outlines, UseKind
 from torchlint.project.index.resolution import Meaning, NameResolver
 from torchlint.project.index.texts import Texts
-from torchlint.project.index.words import STAR
+from torchlint.project.index.words import STAR, imports_in
 from torchlint.project.layout import module_name
 
 FOREIGN = sys.stdlib_module_names | LIBRARIES | {"torch"}
@@ -47,6 +47,7 @@ class Index(NameResolver):
         self.uses_through = cache(self._uses_through)
         self.assignments_to = cache(self._assignments_to)
         self.imported_files = cache(self._imported_files)
+        self.seems_to_import = cache(self._seems_to_import)
         self.reached_from = cache(self._reached_from)
         self._spellings = cache(self._find_spellings)
         self._modules_in = cache(self._find_modules)
@@ -198,6 +199,14 @@ class Index(NameResolver):
     def _imported_files(self, path: str) -> set[str]:
         names = self.outline(path).imports
         return {home for name in names for home, _ in self._imported(path, name) if home}
+
+    def _seems_to_import(self, path: str) -> dict[str, list[tuple[str, str]]]:
+        """By a search of the text: the files that it imports, with each name and its rest there."""
+        found = defaultdict(list)
+        for dotted in imports_in(self._text(path)):
+            for home, name in self._imported(path, dotted):
+                found[home].append((dotted, name))
+        return {home: names for home, names in found.items() if home}
 
     def _reached_from(self, importers: tuple[str, ...]) -> set[str]:
         """These files and all that they import, directly or not."""

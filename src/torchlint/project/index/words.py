@@ -5,7 +5,7 @@ import re
 import string
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import accumulate, chain, pairwise
 
 from torchlint.project.store import digest
@@ -13,15 +13,26 @@ from torchlint.project.store import digest
 # The word of a text that may hold a star import.
 STAR = "*"
 STAR_IMPORT = re.compile(rb"import[\s\\]*\*")
-_IMPORT = re.compile(r"(?:from[ \t]+[\w.]+[ \t]+)?import[ \t]*(?:\([^)]*\)|(?:\\\s+|[^\r\n])*)")
+_IMPORT = re.compile(r"import\b[ \t]*(?:\(((?:#.*\n|[^)#])*)\)|([^\n;#]*))")
+_BEFORE_IMPORT = re.compile(r"(?:[^#]*[;:])?\s*(?:from\b([\w.\s]+))?")
+_LONGEST_HEAD = 500
+_FIRST_NAME = re.compile(r"(?:^|,)\s*([\w.*]+)")
 SEPARATORS = (string.punctuation.replace("_", "") + string.whitespace).encode()
 TO_SPACES = bytes.maketrans(SEPARATORS, b" " * len(SEPARATORS))
 
 
-def imported_words(text: str) -> set[str]:
-    """The words in what look like import statements, without parsing. Star imports are left out."""
-    statements = (statement for statement in _IMPORT.findall(text) if "*" not in statement)
-    return set(re.findall(r"\w+", " ".join(statements)))
+def imports_in(text: str) -> Iterator[str]:
+    """The dotted names that what look like import statements take, found without parsing."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\\\n", " ")
+    for found in _IMPORT.finditer(text):
+        line_start = max(text.rfind("\n", 0, found.start()) + 1, found.start() - _LONGEST_HEAD)
+        if before := _BEFORE_IMPORT.fullmatch(text, line_start, found.start()):
+            source = "".join((before[1] or "").split())
+            prefix = f"{source}." if source.strip(".") else source
+            for name in _FIRST_NAME.findall(re.sub("#.*", "", found[1] or found[2] or "")):
+                yield prefix + name
+                if not source and "." in name:
+                    yield name.partition(".")[0]  # which is what it binds
 
 
 def words_in(code: bytes) -> set[bytes]:
