@@ -1,7 +1,6 @@
 """`--add-noqa`: a change that puts a comment on the line of each finding."""
 
 import ast
-import warnings
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +12,7 @@ from torchlint.fixes.apply import apply_fixes
 from torchlint.source.decoding import decode, read_bytes
 from torchlint.source.errors import Cause, SourceError
 from torchlint.source.file import SourceFile
+from torchlint.source.python_ast import parse_ast
 from torchlint.source.suppression import Suppressions
 
 
@@ -49,9 +49,5 @@ def with_noqa(path: str, data: bytes, found: list[Diagnostic]) -> bytes:
 
 
 def _meaning(source: SourceFile) -> str | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return ast.dump(ast.parse(source.text))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    tree = parse_ast(source.text)
+    return ast.dump(tree) if tree else None

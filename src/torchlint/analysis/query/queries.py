@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Class,
     Const,
@@ -15,6 +16,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.semantics import autograd, conditions, lightning, networks, placements
+from torchlint.ir import nodes
 from torchlint.knowledge import operators
 
 _DEEPEST = 4
@@ -53,6 +55,17 @@ def contents(value: Value, depth: int = 0) -> Iterator[Value]:
 
 def tensors(value: Value) -> list[Tensor]:
     return [tensor for part in contents(value) if (tensor := tensor_of(part))]
+
+
+def inputs_of(place: Place) -> Iterator[tuple[nodes.Node, Value]]:
+    """A place's parts with their values. A list that is written out gives its items."""
+    for node, value in place.inputs or []:
+        written = node.items if type(node) is nodes.Display else []
+        is_plain = written and nodes.Starred not in map(type, written)
+        if is_plain and type(value) is Sequence and value.exact:
+            yield from zip(written, (item for _, item in value.items), strict=False)
+        else:
+            yield node, value
 
 
 def containers_among(values: list[Value]) -> list[Value]:

@@ -43,9 +43,10 @@ There is no fix. Detaching, recomputing and adding the losses mean different thi
 
 from collections.abc import Iterator
 
-from torchlint.analysis.model.events import Store
+from torchlint.analysis.model.events import Journal, Load, Store, frame_of
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.query import queries
+from torchlint.analysis.query.assignments import name_read
 from torchlint.analysis.query.graph import Graph, Reuse, results_in
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import FREED
@@ -145,20 +146,15 @@ def carrier(graph: Graph, reuse: Reuse) -> Store | None:
     }
     for store in graph.journal.all(Store):
         for result in results_in(store) if store.time < reuse.second.time else ():
-            if (use := carried.get(result)) and store.time < use.time and _reads(use, store.name):
+            use = carried.get(result)
+            if use and store.time < use.time and _reads(graph.journal, use, store.name):
                 return store
     return None
 
 
-def _reads(use: Place, attribute: str) -> bool:
-    """Whether one of the functions that lead to a place reads an attribute of this name."""
-    bodies = [part for place in use.stack() if place.function for part in place.function.node.body]
-    everything = list(nodes.walk(*bodies))
-    targets = [
-        target for node in everything if type(node) is nodes.Assign for target in node.targets
-    ]
-    stored = {*targets, *(item for t in targets if type(t) is nodes.Display for item in t.items)}
-    return any(
-        type(node) is nodes.Attribute and node.name == attribute and node not in stored
-        for node in everything
-    )
+def _reads(journal: Journal, use: Place, attribute: str) -> bool:
+    """Whether one of the calls that lead to a place reads an attribute of this name."""
+    loads, stack = journal.by(Load, frame_of), use.stack()
+    read = [load.place.node for place in stack for load in loads.get(place.frame, ())]
+    read += [node for place in stack for node, _ in place.inputs or ()]  # of any object
+    return any(name_read(node) == attribute for node in read)

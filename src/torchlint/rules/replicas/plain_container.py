@@ -62,7 +62,7 @@ from torchlint.ir import nodes
 from torchlint.knowledge.errors import OTHER_DEVICE
 from torchlint.rules import facts
 from torchlint.rules.context import Context, Finding
-from torchlint.rules.replicas.replication import each_kept_for_forward
+from torchlint.rules.replicas.replication import kept_for_forward
 from torchlint.rules.replicas.signs import replicated, under_data_parallel
 from torchlint.rules.rule import rule
 
@@ -86,7 +86,7 @@ class PlainContainer:
 
 def plain_containers(journal: Journal) -> Iterator[PlainContainer]:
     found, forgotten = set(), list(_given_and_forgotten(journal))
-    for kept in each_kept_for_forward(journal):
+    for kept in kept_for_forward(journal, apart=True):
         container, store = kept.value, kept.store
         if (container, store) in found:
             continue
@@ -130,7 +130,7 @@ def with_called_items(journal: Journal) -> set[Store]:
         for call in journal.by(Invocation, _calls_unknown_in_forward).get(True, ())
         for parent in queries.with_parents(call.callee)
     }
-    kept = {(k.value, k.store) for k in each_kept_for_forward(journal)} if called else set()
+    kept = {(k.value, k.store) for k in kept_for_forward(journal, apart=True)} if called else set()
     return {
         store
         for value, store in kept

@@ -18,20 +18,14 @@ class Kept:
     load: Load
 
 
-def kept_for_forward(journal: Journal) -> Iterator[Kept]:
+def kept_for_forward(journal: Journal, apart: bool = False) -> Iterator[Kept]:
+    """With `apart`, there is one for each value that a constructor's branches give an attribute."""
     for load in journal.all(Load):
-        store = _source(load, load.value) if load.place.in_forward else None
-        if store and store.place.in_project and not store.place.in_forward:
-            yield Kept(load.value, store, load)
-
-
-def each_kept_for_forward(journal: Journal) -> Iterator[Kept]:
-    """The kept values, one for each that the branches of a constructor give an attribute."""
-    for load in journal.all(Load):
-        for value in queries.alternatives(load.value) if load.place.in_forward else ():
-            store = _source(load, value)
-            if store and store.place.in_project and not store.place.in_forward:
-                yield Kept(value, store, load)
+        if load.place.in_forward:
+            for value in queries.alternatives(load.value) if apart else [load.value]:
+                store = _source(load, value)
+                if store and store.place.in_project and not store.place.in_forward:
+                    yield Kept(value, store, load)
 
 
 def _source(load: Load, value: Value) -> Store | None:

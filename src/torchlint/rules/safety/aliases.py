@@ -1,10 +1,8 @@
 """Which values share a tensor's memory, and where a copy would keep them apart."""
 
-from collections.abc import Iterator
-
 from torchlint.analysis.model.events import Write
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Save, Sequence, Storage, Tensor, Value
+from torchlint.analysis.model.values import Save, Storage, Tensor, Value
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 
@@ -50,7 +48,9 @@ def spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
             if is_alone and write not in written_inside and _is_tensor_on(place.result, storage):
                 return {place.node: place}
         elif place is stack[0] or save.role != "other":
-            given = [node for node, value in _inputs(place) if _is_tensor_on(value, storage)]
+            given = [
+                node for node, value in queries.inputs_of(place) if _is_tensor_on(value, storage)
+            ]
             if (
                 written_inside
                 and place is saver
@@ -66,16 +66,6 @@ def spans_to_clone(save: Save, write: Write) -> dict[nodes.Node, Place]:
             ):
                 return dict.fromkeys(given, place)
     return {}
-
-
-def _inputs(place: Place) -> Iterator[tuple[nodes.Node, Value]]:
-    """A place's parts with their values. A list that is written out gives its items."""
-    for node, value in place.inputs or []:
-        is_plain = type(node) is nodes.Display and nodes.Starred not in map(type, node.items)
-        if is_plain and type(value) is Sequence and value.exact:
-            yield from zip(nodes.children(node), (item for _, item in value.items), strict=False)
-        else:
-            yield node, value
 
 
 def _is_tensor_on(value: Value | None, storage: Storage) -> bool:

@@ -33,7 +33,6 @@ Unsafe: assigning the result makes the statement take effect, which later code m
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from torchlint.analysis.model.events import Discarded, Event, Invocation, Operation
 from torchlint.analysis.model.places import Place
@@ -50,15 +49,6 @@ from torchlint.rules.context import Context, Finding
 from torchlint.rules.rule import rule
 
 Uses = defaultdict[Tensor, list[Operation]]
-
-
-@dataclass(frozen=True, slots=True)
-class Position:
-    """Where a statement stands."""
-
-    statement: nodes.Node
-    parent: nodes.Node  # the compound statement, function or module
-    block: list[nodes.Node]
 
 
 def discarded_copies(timeline: Timeline) -> Iterator[Place]:
@@ -134,13 +124,15 @@ def check(context: Context) -> Iterator[Finding]:
     for place in discarded_copies(context.timeline):
         if place.function is None and place.module.source.path.endswith(".ipynb"):
             continue
-        at = position_of(place)
-        if not (isinstance(at.parent, nodes.With | nodes.Try) and len(at.block) == 1):
+        statement, parent = ancestors(place)[:2]
+        blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
+        block = next(list(block) for block in blocks if statement in block)
+        if not (isinstance(parent, nodes.With | nodes.Try) and len(block) == 1):
             yield Finding(
                 place.node,
                 f"{context.quote(place)} returns a tensor and leaves the old one as it was, so "
                 "this statement has no effect; assign the result",
-                fix=None if at.statement is at.block[-1] else _assign(context, place, at.statement),
+                fix=None if statement is block[-1] else _assign(context, place, statement),
             )
 
 
@@ -151,13 +143,6 @@ def _assign(context: Context, place: Place, statement: nodes.Node) -> Fix | None
         return None
     edit = context.edit.statement(statement, codemods.assign_to(subject.name, lambda value: value))
     return make_fix(f"assign it to `{subject.name}`", edit, safe=False)
-
-
-def position_of(discarded: Place) -> Position:
-    """The position of a call that is a statement of its own."""
-    statement, parent = ancestors(discarded)[:2]
-    blocks = (getattr(parent, field, ()) for field in ("body", "otherwise", "final"))
-    return Position(statement, parent, next(list(block) for block in blocks if statement in block))
 
 
 def is_local(name: str, place: Place) -> bool:
