@@ -4,9 +4,10 @@ The IR lists where each imported name is spelled, and is entered only where a ru
 """
 
 import builtins
+import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import pairwise
@@ -18,6 +19,7 @@ from torchlint.project.exports import Exports
 from torchlint.project.modules import LoadedModule, Project
 
 PACKAGES = frozenset({"torch", "torchvision", "functorch"})
+_CALLED = re.compile(r"[\s\\)]*\(")
 _BUILTINS = frozenset(dir(builtins))
 # A node and its ancestors, the module first.
 Path = tuple[Node, ...]
@@ -105,22 +107,23 @@ class References:
     @cached_property
     def _reexported(self) -> list[Reference]:
         """The uses of torch's names by way of the project's own modules."""
-        if not self._exports:
+        exports, source = self._exports, self.module.source
+        if not exports:
             return []
-        variables = {node.name for node in self.imports if not _is_from_torch(node)}
+        starts = []
+        for chain, offsets, dotted in self._chains(
+            n for n in self.imports if not _is_from_torch(n)
+        ):
+            # A bare name counts only if it is called, so that no module is read for an annotation.
+            if "." in chain or any(_CALLED.match(source.text, at + len(chain)) for at in offsets):
+                target = exports.imported(source.path, dotted)
+                if target and not target.path and target.name.partition(".")[0] in PACKAGES:
+                    starts += offsets
         star = next((n for n in self.imports if n.name == "*" and not _is_from_torch(n)), None)
-        # A bare name counts only if it is called, so that no module is read for an annotation.
-        starts = [
-            start
-            for chain, starts in zip(self._root.chains, self._root.chain_starts, strict=True)
-            if "." in chain and chain.partition(".")[0] in variables
-            for start in starts
-        ]
         starts += [
             node.function.start
-            for node in (nodes.find(nodes.Call, self._root) if variables else ())
-            if (parts := dotted_name(node.function))
-            if parts[0] in variables or (star and parts[0] not in self._bound_in(self._root))
+            for node in (nodes.find(nodes.Call, self._root) if star else ())
+            if (parts := dotted_name(node.function)) and parts[0] not in self._bound_in(self._root)
         ]
         found = []
         for path in _leaves((self._root,), sorted(set(starts))):
@@ -205,18 +208,24 @@ class References:
     def _spelled(self) -> dict[str, list[int]]:
         """Where each dotted name may be spelled, with no regard to scopes."""
         found: dict[str, list[int]] = defaultdict(list)
-        meanings = defaultdict(set)
-        for node in self.imports:
-            if _is_from_torch(node):
-                for name in _prefixes(_imported(node)):
-                    found[name].append(node.start)
-                meanings[node.name].add(meaning(node))
+        imports = list(filter(_is_from_torch, self.imports))
+        for node in imports:
+            for name in _prefixes(_imported(node)):
+                found[name].append(node.start)
+        for _, offsets, dotted in self._chains(imports):
+            for name in _prefixes(dotted):
+                found[name] += offsets
+        return found
+
+    def _chains(self, imports: Iterable[nodes.Import]) -> Iterator[tuple[str, list[int], str]]:
+        """Each chain that one of these imports may bind, where it starts, and its dotted name."""
+        meanings: dict[str, dict[str, None]] = defaultdict(dict)
+        for node in imports:
+            meanings[node.name][meaning(node)] = None
         for chain, offsets in zip(self._root.chains, self._root.chain_starts, strict=True):
             variable, dot, rest = chain.partition(".")
             for dotted in meanings.get(variable, ()):
-                for name in _prefixes(dotted + dot + rest):
-                    found[name] += offsets
-        return found
+                yield chain, offsets, dotted + dot + rest
 
     def _longest(self, path: Path, names: Collection[str]) -> Reference | None:
         leaf = path[-1]
