@@ -9,12 +9,13 @@ FILES = {
     "layers/__init__.py": "from .starred import *\n" + "#" * 800,
     "layers/starred.py": "#" * 700,
     "layers/norm.py": "#" * 600,
+    "medium.py": "#" * 750,
     "small.py": "from base import Net\n",
     "large.py": "def build():\r\n    from layers import norm\r\n" + "#" * 1_000,
 }
 
 
-def test_importers_go_first_and_then_large_files(tmp_path):
+def test_importers_go_first_and_then_large_files_of_each_folder_in_turn(tmp_path):
     (tmp_path / "layers").mkdir()
     for name, text in FILES.items():
         (tmp_path / name).write_bytes(text.encode())
@@ -24,7 +25,7 @@ def test_importers_go_first_and_then_large_files(tmp_path):
     assert [task.path for task in plan(batches, [[]])] == [
         str(tmp_path / name)
         for name in (
-            *("large.py", "layers/starred.py", "small.py"),
+            *("large.py", "layers/starred.py", "medium.py", "small.py"),
             *("base.py", "layers/__init__.py", "layers/norm.py"),
         )
     ]

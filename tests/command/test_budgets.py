@@ -371,3 +371,64 @@ class Net(nn.Module):
     workspace.write("blocks.py", f"from torch import nn\n{block}")
     workspace.write("m.py", source)
     assert workspace.run("m.py").codes == ["TL101"] and sum(used) < 400
+
+
+PARTS = """from torch import nn
+
+class Block(nn.Module):
+    def __init__(self, config=None):
+        super().__init__()
+        self.width, self.parts = 4, nn.Sequential(nn.Linear(4, 4), nn.Tanh(), nn.Identity())
+        self.last = nn.Identity()
+
+    def forward(self, x):
+        x = x * 2; x = x * 2; x = x * 2; x = x * 2; x = x * 2; x = x * 2; x = x * 2; x = x * 2
+        return self.last(self.parts(x))
+
+class Net(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        {before}
+        self.block = Block(config)
+        {after}
+
+    def forward(self, x):
+        return {calls}
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("pass", "self.head = nn.Linear(self.block.width, 1)"), ("config.is_decoder = True", "pass")],
+)
+def test_a_layer_is_summarised_after_a_look_at_its_size_or_a_store_to_its_configuration(
+    workspace, used, before, after
+):
+    calls = " + ".join(["self.block(x)"] * 20)
+    workspace.write("m.py", PARTS.format(before=before, after=after, calls=calls))
+    assert not workspace.run().codes and sum(used) < 100
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "self.block.last = nn.ReLU(inplace=True)",
+        "self.block.parts[2] = nn.ReLU(inplace=True)",
+        "self.block.parts.append(nn.ReLU(inplace=True))",
+        "setattr(self.block, 'last', nn.ReLU(inplace=True))",
+        "self.block.add_module('last', nn.ReLU(inplace=True))",
+    ],
+)
+def test_a_layer_that_its_parent_changes_is_followed(workspace, change):
+    workspace.write("m.py", PARTS.format(before="pass", after=change, calls="self.block(x)"))
+    assert workspace.run().codes == ["TL101"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "codes"), [((False,), []), ((False, True), ["TL105"]), ((True, False), [])]
+)
+def test_freezing_reaches_the_parts_that_are_built_later(workspace, flags, codes):
+    source = PARTS.format(before="pass", after="pass", calls="self.block(x)") + "net = Net(None)\n"
+    source += "".join(f"net.requires_grad_({flag})\n" for flag in flags)
+    workspace.write("m.py", source + "net.block.parts[0].weight.mul_(2)\n")
+    assert workspace.run().codes == codes

@@ -1,7 +1,10 @@
 """The order in which files are analysed, which decides how often each is parsed."""
 
-from collections.abc import Sequence
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from torchlint.engine.analyses import Analysis, Job
 from torchlint.engine.checker import Batch
@@ -27,7 +30,8 @@ class Task:
 def plan(batches: Sequence[Batch], cached: Sequence[Sequence[Analysis]]) -> list[Task]:
     """Importers first, as only a module that has been imported is stored for other workers.
 
-    Then small files last, so that no worker is left with a large one while the others idle.
+    Then small files last, so that no worker is left with a large one while the others idle. Folders
+    take turns, or two workers would parse the same imports at the same time.
     """
     jobs = []
     for index, (batch, analyses) in enumerate(zip(batches, cached, strict=True)):
@@ -37,4 +41,7 @@ def plan(batches: Sequence[Batch], cached: Sequence[Sequence[Analysis]]) -> list
     names = (name for _, job in jobs for name in imports_in(job.source.text) if "*" not in name)
     imported = {word for name in names for word in name.split(".")}
     tasks = [Task(index, job, module_name(job.source.path) in imported) for index, job in jobs]
-    return sorted(tasks, key=lambda task: (task.seems_imported, -task.size))
+    tasks.sort(key=lambda task: (task.seems_imported, -task.size))
+    counters: defaultdict[object, Iterator[int]] = defaultdict(count)
+    turns = {id(t): next(counters[t.seems_imported, os.path.dirname(t.path)]) for t in tasks}
+    return sorted(tasks, key=lambda task: (task.seems_imported, turns[id(task)]))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
 from torchlint.core.reads import recorded
@@ -292,8 +293,11 @@ class Module(Node):
     chain_starts: list[list[int]]
 
 
+_PLAIN_TYPE = re.compile(r"(?:bool|int|float|str|None|list|\W)+")
+# The fields that hold a node, or a list of them.
 _FIELDS: dict[type, tuple[str, ...]] = {
-    kind: kind.__match_args__[2:] for kind in Node.__subclasses__()
+    kind: tuple(part.name for part in fields(kind) if not _PLAIN_TYPE.fullmatch(str(part.type)))
+    for kind in Node.__subclasses__()
 }
 
 
@@ -302,8 +306,8 @@ def children(node: Node) -> list[Node]:
     for name in _FIELDS[type(node)]:
         field: Any = getattr(node, name)
         if type(field) is list:
-            found += [item for item in field if isinstance(item, Node)]
-        elif isinstance(field, Node):
+            found += filter(None, field)
+        elif field:
             found.append(field)
     return found
 
@@ -314,7 +318,8 @@ def walk(*roots: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        pending += reversed(children(node))
+        if _FIELDS[type(node)]:
+            pending += reversed(children(node))
 
 
 def find(kind: type[N], *roots: Node) -> Iterator[N]:

@@ -1,6 +1,7 @@
 """What the names of torch and of the libraries around it stand for."""
 
 import re
+from functools import lru_cache
 
 _ALIASES = [
     (re.compile(pattern), replacement)
@@ -28,6 +29,7 @@ _ALIASES = [
 ]
 
 
+@lru_cache(maxsize=4096)
 def canonical(name: str) -> str:
     """The one name that the analysis uses for something that can be imported in several ways."""
     for pattern, replacement in _ALIASES:

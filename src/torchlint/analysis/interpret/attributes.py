@@ -57,14 +57,16 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
     match owner:
         case Instance():
             return _of_instance(m, owner, name, node)
+        case External() if not name.startswith("__"):
+            return m.external(f"{owner.name}.{name}")
+        case Unknown():
+            return _of_unknown(m, owner, name, node)
         case External() if name == "__name__" and owner.name.startswith("torch.nn."):
             return Const(owner.name.rpartition(".")[2])
         case External() | Namespace() if name == "__dict__":
             return Builtin(owner, name)
         case External():
             return m.external(f"{owner.name}.{name}")
-        case Unknown():
-            return _of_unknown(m, owner, name, node)
         case Tensor() if store := (owner.storage.notes or {}).get(name):
             m.journal.add(NoteRead(m.here(node), m.path, m.clock, store, _is_caught(m)))
             return Unknown(parent=owner, name=name)
@@ -172,6 +174,8 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
         found = (owner.cls and classes.find(m, owner.cls, name)) or _missing(m, owner, name, node)
     elif (found := m.narrow(found)) is ABSENT:
         return Unknown(parent=owner, name=name)
+    if not _is_scalar(found):
+        networks.expose(m, owner)
     if owner.network and (not m.frame.constructor or owner.layer in names.WRAPPERS):
         store = owner.stores.get(name)
         is_left_by_forward = store and store.place.in_project and store.place.in_forward
@@ -180,6 +184,10 @@ def _of_instance(m: Machine, owner: Instance, name: str, node: nodes.Node) -> Va
             place, is_caught = m.here(node), _is_caught(m)
             m.journal.add(Load(place, m.path, m.clock, owner, name, found, store, is_caught))
     return found
+
+
+def _is_scalar(value: Value) -> bool:
+    return type(value) is Const or (type(value) is Unknown and bool(value.kind))
 
 
 def _is_caught(m: Machine) -> bool:
@@ -265,7 +273,7 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
             history.is_uncertain &= history.node is not None  # only a leaf accepts this
         tensors.set_requires_grad(m, owner, truth(m, value))
     elif type(owner) is Instance:
-        m.build(owner)
+        networks.expose(m, owner)
         if setter := owner.cls and classes.setter(m, owner.cls, name):
             m.call(Bound(setter, owner), Call(m.here(place.node), [value], {}))
             return
@@ -296,4 +304,5 @@ def set_attribute(m: Machine, owner: Value, name: str, value: Value, place: Plac
 
 def remove(m: Machine, owner: Value, name: str, place: Place) -> None:
     if type(owner) is Instance and own_attribute(m, owner, name):
+        networks.expose(m, owner)
         modules.keep(m, owner, name, ABSENT, place)

@@ -90,7 +90,7 @@ def computed(m: Machine, owner: Value, name: Value, node: nodes.Node) -> Value |
     """`getattr(owner, name)` for a name that is not known in full."""
     found = None
     if type(owner) is Instance and spelling(m, name).pattern != "*":
-        m.build(owner)
+        networks.expose(m, owner)
         layers = {key: m.narrow(value) for key, value in owner.attributes.items()}
         found = choices.among(m, name, {k: v for k, v in layers.items() if networks.is_module(v)})
     elif type(owner) is Namespace and len(offered := _offered(owner)) > MOST_OPTIONS:

@@ -70,6 +70,8 @@ def call(m: Machine, callee: Value, call_: Call) -> Value:
     match callee:
         case External():
             return externals.call(m, callee.name, call_)
+        case Builtin():
+            return _call_builtin(m, callee, call_)
         case Instance():
             return _call_instance(m, callee, call_)
         case Bound():
@@ -78,8 +80,6 @@ def call(m: Machine, callee: Value, call_: Call) -> Value:
         case Function():
             is_method = callee.owner and call_.positional and type(call_.positional[0]) is Instance
             return run(m, callee, call_, call_.positional[0] if is_method else None)
-        case Builtin():
-            return _call_builtin(m, callee, call_)
         case Class():
             return instances.instantiate(m, callee, call_)
         case Partial():
@@ -270,26 +270,29 @@ def _run(
     frame.is_own = outer.module is m.module or bool(cls and cls.scope.module is m.module)
     frame.forward = frame if is_forward else caller.forward
     frame.constructor = frame if node.name == "__init__" else caller.constructor
-    frame.on_yield = on_yield
+    frame.on_yield, frame.outer_names = on_yield, node.outer
     _bind(m, function, call_, scope)
-    if not frame.is_own or following.takes_every_branch(node, scope):
+    if node not in m.visited and (not frame.is_own or following.takes_every_branch(node, scope)):
         m.visited.add(node)
 
-    path, grad, decorators = m.path, m.grad, classes.decorators(m, function)
-    if "no_grad" in decorators or "enable_grad" in decorators:
-        m.grad = FALSE if "no_grad" in decorators else TRUE
+    path, grad, region = m.path, m.grad, m.region
+    if node.decorators:
+        decorators = classes.decorators(m, function)
+        if "no_grad" in decorators or "enable_grad" in decorators:
+            m.grad = FALSE if "no_grad" in decorators else TRUE
+        m.region = regions.decorated(m, function, call_.place)
     m.frame, inner_grad = frame, m.grad
     kept = m.budget.reserve()
-    region, m.region = m.region, regions.decorated(m, function, call_.place)
     m.execute(node.body)
     m.region = region
     m.budget.release(kept)
     if m.path:
         frame.returns.append((m.path, NONE))
     m.frame, m.path, call_.place.is_followed = caller, path, True
-    if inner_grad != grad or node.is_generator:
+    is_generator = node.is_generator
+    if inner_grad != grad or is_generator:
         m.grad = grad
-    if not node.is_generator:
+    if not is_generator:
         result = m.merge(frame.returns)
         if frame.took_defaults == TRUE or result is NONE:
             return result

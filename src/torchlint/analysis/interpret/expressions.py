@@ -97,27 +97,19 @@ def _call(m: Machine, node: nodes.Call) -> Value:
     subject = m.evaluate(subject_node)
     if type(subject) is Function and following.is_left_to_its_own_entry(m, subject, node):
         return Unknown()
-    inputs = [(subject_node, subject)]
+    inputs, positional, keywords, is_starred = [(subject_node, subject)], [], {}, False
     for argument in node.arguments:
-        inputs.append((argument.value, m.evaluate(argument.value)))
-    call = Call(m.here(node), [], {})
-    for position, argument in enumerate(node.arguments, 1):
-        keyword, value = argument.keyword, inputs[position][1]
-        if not keyword:
-            (call.positional if call.unplaced is None else call.unplaced).append(value)
-        elif keyword == "*":
-            _unpack(m, call, m.iterate(value, argument))
-        elif keyword == "**":
-            _unpack_keywords(m, call, value)
+        value = m.evaluate(argument.value)
+        inputs.append((argument.value, value))
+        if not argument.keyword:
+            positional.append(value)
         else:
-            call.keywords[keyword] = value
-    if call.unplaced is not None:
-        parts = [
-            m.iterate(value, given) if given.keyword else m.sequence("tuple", [value])
-            for given, (_, value) in zip(node.arguments, inputs[1:], strict=True)
-            if given.keyword in ("", "*")
-        ]
-        call.spelled = containers.joined(m, "tuple", *parts)
+            keywords[argument.keyword] = value
+            is_starred = is_starred or argument.keyword[0] == "*"
+    if is_starred:
+        call = _starred_call(m, node, [value for _, value in inputs[1:]])
+    else:
+        call = Call(m.here(node), positional, keywords)
     if m.frame.in_project:
         call.place.inputs = inputs
     if type(function) is nodes.Attribute:
@@ -126,6 +118,27 @@ def _call(m: Machine, node: nodes.Call) -> Value:
         result = m.call(subject, call)
     call.place.result = result
     return result
+
+
+def _starred_call(m: Machine, node: nodes.Call, values: list[Value]) -> Call:
+    call, arguments = Call(m.here(node), [], {}), list(zip(node.arguments, values, strict=True))
+    for argument, value in arguments:
+        if not argument.keyword:
+            (call.positional if call.unplaced is None else call.unplaced).append(value)
+        elif argument.keyword == "*":
+            _unpack(m, call, m.iterate(value, argument))
+        elif argument.keyword == "**":
+            _unpack_keywords(m, call, value)
+        else:
+            call.keywords[argument.keyword] = value
+    if call.unplaced is not None:
+        parts = [
+            m.iterate(value, given) if given.keyword else m.sequence("tuple", [value])
+            for given, value in arguments
+            if given.keyword in ("", "*")
+        ]
+        call.spelled = containers.joined(m, "tuple", *parts)
+    return call
 
 
 def _unpack(m: Machine, call: Call, sequence: Sequence) -> None:

@@ -103,10 +103,11 @@ def returns_its_argument(function: nodes.Function) -> bool:
 
 def _keeps_books(m: Machine, function: Function) -> bool:
     """A library's loading, logging and caching is entered, but not followed any further."""
-    paths = m.frame.scope.module.source.path, function.scope.module.source.path
+    caller = m.frame.scope.module
+    if caller is m.module or not libraries.unread_module(caller.source.path):
+        return False
     is_special = function.node.name in ("__getitem__", "__init__", "forward")
-    is_checked = m.frame.scope.module is m.module
-    return not (is_checked or is_special) and all(map(libraries.unread_module, paths))
+    return not is_special and bool(libraries.unread_module(function.scope.module.source.path))
 
 
 def _recurs(frame: Frame, function: Function, call: Call) -> bool:

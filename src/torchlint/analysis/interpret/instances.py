@@ -18,7 +18,7 @@ from torchlint.analysis.model.values import (
     Unknown,
     Value,
 )
-from torchlint.analysis.semantics import collections, loaders, training
+from torchlint.analysis.semantics import collections, loaders, networks, training
 from torchlint.ir import nodes
 from torchlint.knowledge import names
 from torchlint.knowledge.libraries import OUTPUTS
@@ -64,7 +64,8 @@ def _holds_objects(given: Value) -> bool:
 
 
 def build(m: Machine, instance: Instance) -> None:
-    _construct(m, instance, TRUE)
+    if instance.pending:
+        _construct(m, instance, TRUE)
 
 
 def _construct(m: Machine, instance: Instance, grad: int) -> int:
@@ -72,7 +73,7 @@ def _construct(m: Machine, instance: Instance, grad: int) -> int:
     call_, cls = instance.pending, instance.cls
     if call_ is None or cls is None:
         return grad
-    instance.pending = None
+    instance.pending, instance.built_by = None, call_
     with scopes.in_frame(m, call_.place.frame, instance.born, grad):
         constructor = None if _is_dataclass(cls) else classes.find(m, cls, "__init__")
         if constructor is None and type(table := call_.get(0)) is Mapping and _is_dict(m, cls):
@@ -85,6 +86,8 @@ def _construct(m: Machine, instance: Instance, grad: int) -> int:
                 m.call_method(instance, "__post_init__", call_.of())
         else:
             m.call(attributes.of_class(m, cls, instance, "__init__", call_.place.node, None), call_)
+        for where, needs in instance.network.freezes if instance.network else ():
+            networks.set_trainable(m, instance, needs, where)
         return m.grad
 
 

@@ -16,7 +16,6 @@ from torchlint.analysis.interpret.statements import EXECUTORS
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Value
 from torchlint.analysis.semantics import attention, einops, externals, widening
-from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 
 # Importing these registers their models.
@@ -24,6 +23,8 @@ _MODEL_SOURCES = (attention, einops, introspection)
 
 
 class Interpreter(Machine):
+    __slots__ = ()
+
     call = calls.call
     call_method = calls.call_method
     call_installed = libraries.call
@@ -39,7 +40,6 @@ class Interpreter(Machine):
         return EVALUATORS[type(node)](self, node)
 
     def execute(self, body: list[nodes.Node]) -> None:
-        stop_if_cancelled()
         self.spend(len(body))
         for statement in body:
             if not self.path:

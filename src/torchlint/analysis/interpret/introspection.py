@@ -133,7 +133,7 @@ def _setattr(m: Machine, call: Call) -> Value:
     if isinstance(key, str):
         attributes.set_attribute(m, owner, key, value, call.place)
     elif type(owner) is Instance:
-        m.build(owner)
+        networks.expose(m, owner)
         if type(key) is Unknown and key.doubtful and not key.name:
             # A name from `named_children()` may be that of any child.
             for name in [

@@ -99,7 +99,7 @@ def get_item(m: Machine, owner: Value, key: Value, place: Place) -> Value:
 
 
 def _of_instance(m: Machine, owner: Instance, key: Value, place: Place) -> Value:
-    m.build(owner)
+    networks.expose(m, owner)
     if type(owner.children) is Mapping and not owner.network:
         own = _special(m, owner, "__getitem__", Call(place, [key], {}))
         return own or get_item(m, owner.children, key, place)
@@ -165,7 +165,7 @@ def set_item(m: Machine, owner: Value, key: Value, value: Value, place: Place) -
             _doubt_entries(m, owner, key)
             m.store(owner.members, ("item", key_of(settled(m, key))), value, TRUE)
     elif type(owner) is Instance:
-        m.build(owner)
+        networks.expose(m, owner)
         if owner.children:
             networks.adopt(owner, value)
             set_item(m, owner.children, key, value, place)
@@ -221,7 +221,7 @@ def iterate(m: Machine, value: Value, node: nodes.Node) -> Sequence:
                 m, "iterator", Sequence("iterator", found, all(part.exact for _, part in parts))
             )
         case Instance():
-            m.build(value)
+            networks.expose(m, value)
             inner = value.children or _special(m, value, "__iter__", Call(m.here(node), [], {}))
             if isinstance(inner, Sequence | Mapping):
                 return iterate(m, inner, node)

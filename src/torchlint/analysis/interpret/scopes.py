@@ -1,19 +1,19 @@
 """Look names up, through enclosing functions, modules and imports."""
 
 import builtins
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import dataclass
 
 from torchlint.analysis.interpret.definitions import deciding, definitions_of, star_imports
 from torchlint.analysis.model.events import Capture, Event
 from torchlint.analysis.model.frames import Frame, Scope
 from torchlint.analysis.model.logic import TRUE
-from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.placement import Region
+from torchlint.analysis.model.machine import Machine, State
+from torchlint.analysis.model.placement import NO_REGION
 from torchlint.analysis.model.values import (
     Choice,
     Const,
     External,
+    Function,
     Mapping,
     Namespace,
     Sequence,
@@ -37,15 +37,25 @@ def module_scope(m: Machine, module: LoadedModule) -> Scope:
     return m.module_scopes[module]
 
 
-@contextmanager
-def in_frame(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> Iterator[None]:
-    """Run code that really ran earlier, apart from whatever is running now."""
-    before = m.snapshot()
-    m.restore((frame, path, grad, None, 0, (), Region(), False))
-    try:
-        yield
-    finally:
-        m.restore(before)
+def in_frame(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> "_Restorer":
+    """For a `with`: run code that really ran earlier, apart from whatever is running now."""
+    restorer = _Restorer(m, m.snapshot())
+    m.restore((frame, path, grad, None, 0, (), NO_REGION, False))
+    return restorer
+
+
+@dataclass(slots=True)
+class _Restorer:
+    """A generator would take three times as long."""
+
+    m: Machine
+    state: State
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.m.restore(self.state)
 
 
 def member(m: Machine, scope: Scope, name: str) -> Value | None:
@@ -57,6 +67,8 @@ def member(m: Machine, scope: Scope, name: str) -> Value | None:
     if not statements:
         return _from_star_imports(m, scope, name) if "*" in scope.definitions else None
     statement = deciding(statements)
+    if type(statement) is nodes.Function:
+        return scope.variables.setdefault(name, Function(statement, scope))
     scope.variables[name] = Unknown()  # also ends a cycle
     if statement:
         frame = Frame(scope, m.is_project_module(scope.module), depth=m.frame.depth)
@@ -129,8 +141,8 @@ def _from_library_star(m: Machine, name: str) -> Value | None:
 
 
 def store_name(m: Machine, node: nodes.Node, name: str, value: Value) -> None:
-    scope, function = m.frame.scope, m.frame.function
-    if function and name in function.node.outer:
+    scope = m.frame.scope
+    if name in m.frame.outer_names:
         while scope.parent and (scope is m.frame.scope or name not in scope.variables):
             scope = scope.parent
     for capture in scope.captures or ():

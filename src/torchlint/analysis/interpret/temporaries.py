@@ -36,8 +36,6 @@ class _Flow:
 
     def _follow(self, node: nodes.Node, setters: Setters, loop: Loop | None) -> None:
         match node:
-            case nodes.Name():
-                self.reads.add((node.name, setters.get(node.name)))
             case nodes.Function() | nodes.Class():
                 self.captured |= nodes.names_in(node)
             case nodes.Assign(value=nodes.Node() as value):
@@ -62,9 +60,15 @@ class _Flow:
             case nodes.With():
                 for part in nodes.children(node):
                     self._follow(part, setters, loop)
-            case _:  # any part of it may be skipped, and a `:=` with it
+            case nodes.Try() | nodes.Handler():  # any part of it may be skipped
                 for part in nodes.children(node):
-                    self._follow(part, setters if type(part) is nodes.Name else dict(setters), loop)
+                    self._follow(part, dict(setters), loop)
+            case _:  # a `:=` may be skipped too, so its target only counts as read
+                for part in nodes.walk(node):
+                    if type(part) is nodes.Name:
+                        self.reads.add((part.name, setters.get(part.name)))
+                    elif type(part) is nodes.Function:
+                        self.captured |= nodes.names_in(part)
 
     def _set(self, target: nodes.Node, setters: Setters, loop: Loop | None) -> None:
         if type(target) is nodes.Name:

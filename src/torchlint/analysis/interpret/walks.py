@@ -17,7 +17,7 @@ def set_flag(m: Machine, item: Unknown, name: str, value: Value) -> None:
     if not whole or not (is_flag or name == "inplace"):
         return
     for part in networks.modules_in(whole):
-        m.build(part)
+        networks.expose(m, part)
         facts = operators.layer(part.layer)
         slots: dict[Any, Value] = part.attributes
         old = slots.get(name)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 
 STEPS = 40_000  # statements, for a script
@@ -79,11 +80,13 @@ class Budget:
         logic.allowance = AMPLE
 
     def spend(self, steps: int, is_elsewhere: bool) -> None:
-        work = self._logic.work
-        cost = steps + (work - self._work) / CONJUNCTIONS_PER_STEP
-        self._work = work
+        work, cost = self._logic.work, float(steps)
+        if work != self._work:
+            cost += (work - self._work) / CONJUNCTIONS_PER_STEP
+            self._work = work
         self.used += cost
-        self.used_elsewhere += cost * is_elsewhere
+        if is_elsewhere:
+            self.used_elsewhere += cost
         self._steps -= cost
         if self._steps < 0:
             self._steps, self._reason = 0, "it runs too much code"
@@ -104,6 +107,7 @@ class Budget:
 
     def reserve(self) -> float:
         """Set steps aside for the time after a call or a loop."""
+        stop_if_cancelled()
         kept = self._steps * RESERVE
         self._steps -= kept
         return kept

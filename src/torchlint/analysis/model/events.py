@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, takewhile
-from operator import itemgetter
+from itertools import pairwise
+from operator import attrgetter, itemgetter
 from sys import maxsize
 from typing import Any, TypeVar, cast
 
@@ -291,8 +291,7 @@ def frame_of(event: Event) -> Frame:
     return event.place.frame
 
 
-def time_of(event: Event) -> int:
-    return event.time
+time_of: Callable[[Event], int] = attrgetter("time")
 
 
 class Journal:
@@ -370,7 +369,8 @@ class Journal:
 
     def since(self, time: int, kind: type[E]) -> Iterator[E]:
         """The events of a kind from that time on, newest first."""
-        return takewhile(lambda event: event.time >= time, reversed(self._events[kind]))
+        events: list[E] = self._events[kind]
+        return reversed(events[bisect_left(events, time, key=time_of) :])
 
     def forget_since(self, time: int) -> None:
         for events in self._events.values():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -46,6 +46,7 @@ class Frame:
     on_yield: Callable[[Value], None] | None = None  # the body of the `with` that runs it
     # It is the entry's own code, so the branches that only a changed default leads to run too.
     is_own: bool = False
+    outer_names: Collection[str] = ()  # those that its function declares global or nonlocal
     took_defaults: Guard = TRUE  # the runs for which it left out no branch
     raised: Guard = FALSE  # the runs that have raised in the innermost `if`
     # The runs that have left the innermost loop, and its current iteration.

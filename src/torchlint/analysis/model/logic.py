@@ -161,9 +161,9 @@ class Logic:
             guard = self._unique[key] = len(weights)
             weight = 1 + weights[low] + weights[high] if atom > _TRAINING else 0
             weights += weight, weight
-            self._atoms.extend((atom, atom))
-            self._lows.extend((low, low ^ 1))
-            self._highs.extend((high, high ^ 1))
+            self._atoms.fromlist([atom, atom])
+            self._lows.fromlist([low, low ^ 1])
+            self._highs.fromlist([high, high ^ 1])
         return guard ^ negated
 
     def _parts(self, guard: Guard) -> tuple[int, Guard, Guard]:
@@ -194,6 +194,8 @@ class Logic:
         """Whether both can hold. It builds nothing, and stops at the first run in which they do."""
         if self._deadline:
             self.spend(1)
+        if a == b or b <= TRUE:
+            return bool(a and b)
         self._limit = len(self._conjunctions) + self.allowance
         try:
             return self._overlap(a, b)

@@ -6,13 +6,14 @@ that is running: a store keeps the old value for the other runs, and a load drop
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from torchlint.analysis.model.budget import Budget, FileBudget
 from torchlint.analysis.model.events import Effect, FunctionApply, Journal, Segment
 from torchlint.analysis.model.frames import Frame, Scope
-from torchlint.analysis.model.logic import TRUE, Guard, Standing
-from torchlint.analysis.model.placement import Region
+from torchlint.analysis.model.logic import TRUE, Guard, Logic, Standing
+from torchlint.analysis.model.placement import NO_REGION, Region
 from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     NONE,
@@ -64,39 +65,47 @@ def _is_number(value: Value) -> bool:
     return type(value) is Unknown and value.kind == "number"
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Machine(ABC):
-    def __init__(self, module: LoadedModule, project: Project, journal: Journal) -> None:
-        self.module, self.project = module, project
-        self.journal = journal
+    module: LoadedModule
+    project: Project
+    journal: Journal
+    logic: Logic = field(init=False)
+    frame: Frame = field(init=False)
+    budget: Budget = field(init=False)
+    file_budget: FileBudget = field(default_factory=FileBudget)
+    started: int = 0  # when its first entry began
+    clock: int = 0
+    path: Guard = TRUE
+    grad: Guard = TRUE
+    region: Region = NO_REGION
+    is_speculative: bool = False
+    catching: tuple[str, ...] = ()
+    segment: Segment | None = None
+    in_backward_of: FunctionApply | None = None
+    # When the innermost loop began whose iterations are only sampled; 0 outside any.
+    sampled_since: int = 0
+    repeats: int = 1  # how often the loops around it run the current code
+    is_repeating: bool = False  # some loop around the current code is past its first sample
+    # This gives the result of a layer without running it, if it can.
+    step_over: Callable[[Instance, Call], Value | None] | None = None
+    on_instance: Callable[[Instance], None] | None = None
+    sought: set[tuple[Mapping, str]] = field(default_factory=set)  # in registries
+    module_scopes: dict[LoadedModule, Scope] = field(default_factory=dict)
+    contexts: dict[Instance, FunctionApply] = field(default_factory=dict)  # of custom Functions
+    zeroed: dict[Unknown, int] = field(default_factory=dict)  # when, for each unknown optimizer
+    visited: set[nodes.Function] = field(default_factory=set)  # those that have run
+    texts: dict[object, Unknown] = field(default_factory=dict)  # f-strings, by their parts
+    answers: dict[object, Unknown] = field(default_factory=dict)  # of functions that never vary
+    # By calls that are not followed.
+    assignments: dict[object, set[str] | None] = field(default_factory=dict)
+    _facts: dict[object, Guard] = field(default_factory=dict)
+    _externals: dict[str, External] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self.logic = self.journal.logic
-        self.clock = 0
-        self.path: Guard = TRUE
-        self.frame = Frame(Scope(module, None, TRUE, 0), in_project=True)
-        self.grad: Guard = TRUE
-        self.region = Region()
-        self.training = self.journal.training
-        self.is_speculative = False
-        self.catching: tuple[str, ...] = ()
-        self.segment: Segment | None = None
-        self.in_backward_of: FunctionApply | None = None
-        # When the innermost loop began whose iterations are only sampled; 0 outside any.
-        self.sampled_since = 0
-        self.repeats = 1  # how often the loops around it run the current code
-        self.is_repeating = False  # some loop around the current code is past its first sample
-        self.budget, self.file_budget = Budget(self.logic), FileBudget()
-        # This gives the result of a layer without running it, if it can.
-        self.step_over: Callable[[Instance, Call], Value | None] | None = None
-        self.on_instance: Callable[[Instance], None] | None = None
-        self.sought: set[tuple[Mapping, str]] = set()  # in registries
-        self.module_scopes: dict[LoadedModule, Scope] = {}
-        self.contexts: dict[Instance, FunctionApply] = {}  # the `ctx` of each custom Function
-        self.zeroed: dict[Unknown, int] = {}  # when each unknown optimizer was last zeroed
-        self.visited: set[nodes.Function] = set()  # those that have run
-        self.texts: dict[object, Unknown] = {}  # f-strings, by their parts
-        self.answers: dict[object, Unknown] = {}  # of functions that always give the same
-        self.assignments: dict[object, set[str] | None] = {}  # by calls that are not followed
-        self._facts: dict[object, Guard] = {}
-        self._externals: dict[str, External] = {}
+        self.frame = Frame(Scope(self.module, None, TRUE, 0), in_project=True)
+        self.budget = Budget(self.logic)
 
     @abstractmethod
     def evaluate(self, node: nodes.Node) -> Value: ...
@@ -153,16 +162,19 @@ class Machine(ABC):
         return frame.is_own or (frame.in_project and frame.scope.module is self.module)
 
     def snapshot(self) -> State:
-        modes = self.grad, self.segment, self.sampled_since, self.catching, self.region
-        return self.frame, self.path, *modes, self.is_repeating
+        return (
+            self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching,
+            self.region, self.is_repeating,
+        )  # fmt: skip
 
     def restore(self, state: State) -> None:
-        self.frame, self.path = state[:2]
-        self.grad, self.segment, self.sampled_since, self.catching, self.region = state[2:-1]
-        self.is_repeating = state[-1]
+        (
+            self.frame, self.path, self.grad, self.segment, self.sampled_since, self.catching,
+            self.region, self.is_repeating,
+        ) = state  # fmt: skip
 
     def spend(self, steps: int) -> None:
-        self.budget.spend(steps, not self.in_own_code)
+        self.budget.spend(steps, not (self.frame.is_own or self.in_own_code))
 
     def cut_file_off(self, reason: str) -> None:
         """Count one cut-off for the whole file, for a limit that many of its entries may meet."""

@@ -90,6 +90,9 @@ class Region(NamedTuple):
     device: Value | None = None  # of `with torch.device(...)`, which factories then take
 
 
+NO_REGION = Region()
+
+
 def always(dtype: Dtype) -> tuple[Dtype, ...]:
     return dtype, dtype, dtype
 

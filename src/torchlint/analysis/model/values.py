@@ -199,9 +199,12 @@ class Network:
     assumption: Guard = TRUE  # an atom for "it is a module", until something shows that it is
     is_confirmed: bool = False  # for an Unknown: something shows that it is a module
     is_called: bool = False
+    exposed: Guard = FALSE  # the runs in which other code than its own may have changed it
     has_own_weights: bool = False  # for one of torch's layers: they are among its attributes by now
     is_reparametrized: bool = False  # by `weight_norm` or the like, which renames its parameters
     moves: tuple[Call, ...] = ()  # its own calls of `to`, `half` and the like
+    # Before its constructor has run: where its parameters' `requires_grad` was set, and to what.
+    freezes: tuple[tuple[Guard, Guard], ...] = ()
     mode: tuple[int, Guard] | None = None  # when train() or eval() was last called, and the result
     backward_hook: Place | None = None
     pre_hooks: tuple[Value, ...] = ()
@@ -217,6 +220,7 @@ class Instance(Value):
     attributes: dict[object, Value] = field(default_factory=dict)
     stores: dict[str, Store] = field(default_factory=dict)  # the latest for each attribute
     pending: Call | None = None  # its constructor runs when something first looks inside
+    built_by: Call | None = None  # that call, once it has run
     layer: str = ""  # the torch class that it is or extends
     arguments: dict[str, Value] = field(default_factory=dict)  # of that class's constructor
     children: Sequence | Mapping | None = None  # of a Sequential, a ModuleList and the like

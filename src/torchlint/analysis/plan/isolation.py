@@ -7,7 +7,6 @@ They share only the journal.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
@@ -19,6 +18,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.values import Const, Instance
 from torchlint.analysis.plan.layer_summaries import LayerSummaries
 from torchlint.analysis.plan.screening import Screen
+from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 
@@ -33,14 +33,13 @@ class Entries:
         self.layer_summaries = LayerSummaries(project)
         self._budget = FileBudget()
         self._count = self._clock = 0
-        self._first_times: WeakKeyDictionary[Machine, int] = WeakKeyDictionary()
 
     def renew_budget(self) -> None:
         self._budget = FileBudget()
 
     def fresh(self, node: nodes.Node) -> AbstractContextManager[Machine]:
         self._count += 1
-        m = Interpreter(self.module, self.project, self.journal)
+        m = Interpreter(self.module, self.project, self.journal, started=self._clock)
         scope = scopes.module_scope(m, self.module)
         scope.variables["__name__"] = Const("__main__")
         m.frame = Frame(scope, in_project=True)
@@ -48,11 +47,12 @@ class Entries:
 
     @contextmanager
     def resume(self, m: Machine, node: nodes.Node, path: Guard) -> Iterator[Machine]:
+        stop_if_cancelled()
         is_script = node is self.module.ir and not self.journal.entry_times
         m.budget = Budget(m.logic, STEPS) if is_script else self._budget.grant(m.logic)
         m.clock, m.file_budget = self._clock, self._budget
         m.is_speculative, start = False, self._clock
-        self.journal.entry_times.append((m.clock, self._first_times.setdefault(m, m.clock)))
+        self.journal.entry_times.append((m.clock, m.started))
         with scopes.in_frame(m, Frame(m.frame.scope, in_project=True), path):
             yield m
         if not is_script:
@@ -71,8 +71,8 @@ def _depends_on_layers(m: Machine, start: int) -> bool:
     for write in m.journal.since(start, Write):
         storage, place = write.tensor.storage, write.place
         if write.grad and place.frame.is_own and not place.in_constructor:
-            is_by_layer = type(write.by) is Instance
-            if storage.is_exposed or (not is_by_layer and storage.made_by[:1].isupper()):
+            is_from_layer = type(write.by) is not Instance and storage.made_by[:1].isupper()
+            if is_from_layer or (storage.is_exposed and write.is_tracked):
                 return True
     return False
 

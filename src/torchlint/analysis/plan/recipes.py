@@ -3,6 +3,9 @@
 Equal recipes are equal tuples. Sizes, and which run has which option, are left out.
 """
 
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from torchlint.analysis.interpret import scopes
@@ -25,13 +28,20 @@ from torchlint.analysis.model.values import (
     Tensor,
     Unknown,
     Value,
+    options_of,
 )
 from torchlint.analysis.semantics import autograd
-from torchlint.analysis.semantics.conditions import changeable
+from torchlint.analysis.semantics.conditions import changeable, settled
+from torchlint.knowledge.libraries import DEFAULTS
 
 Recipe = tuple[Any, ...]
 _DEEPEST = 8
 _NUMBER: Recipe = ("unknown", "number", False)
+_COVERS = (
+    (("unknown", "", False), _NUMBER),
+    (("unknown", "", False), ("tensor", False, True, None)),
+    (("unknown", "", True), ("tensor", True, True, None)),
+)
 
 
 class Indescribable(Exception):
@@ -53,8 +63,7 @@ def of(value: Value, depth: int = 0) -> Recipe:
         case Condition():
             return "unknown", "", False
         case Choice():
-            options = dict.fromkeys(of(option, depth + 1) for _, option in value.options)
-            return ("choice", *options) if len(options) > 1 else next(iter(options))
+            return _one_of(list({of(option, depth + 1): None for _, option in value.options}))
         case Sequence() if not value.reading:
             items = (of(item, depth + 1) for _, item in value.items)
             is_exact = value.exact and all(guard == TRUE for guard, _ in value.items)
@@ -63,7 +72,11 @@ def of(value: Value, depth: int = 0) -> Recipe:
             pairs = ((key, of(item, depth + 1)) for key, item in value.slots.items())
             return "mapping", value.exact, *pairs
         case Partial():
-            return "partial", of(value.function, depth + 1), of_call(value.call, depth + 1)
+            return (
+                "partial",
+                of(value.function, depth + 1),
+                of_call(value.call, partial(of, depth=depth + 1)),
+            )
         case Class() | Function():
             scope = value.scope.parent if isinstance(value, Class) else value.scope
             if scope and not scope.parent and scope.variables.get(value.node.name) is value:
@@ -83,25 +96,52 @@ def _of_unknown(value: Unknown) -> Recipe:
         return of(tensor)
     if value.default:
         return "default", value.default.value, value.default_is_given
-    if not all(isinstance(member, Unknown | Condition) for member in value.members.values()):
-        raise Indescribable  # something was stored on it
-    defaults = [
-        (name, member.default.value)
-        for name, member in value.members.items()
-        if type(member) is Unknown and member.default
-    ]
-    if defaults:
-        return "configuration", *defaults
+    settings = [(name, _of_setting(member)) for name, member in value.members.items()]
+    if known := [setting for setting in settings if setting[1] and setting[0] not in DEFAULTS]:
+        return "configuration", *known
     return "unknown", value.kind, bool(value.tensor and value.tensor.history.node)
 
 
-def of_call(call: Call, depth: int = 0) -> Recipe:
+def _of_setting(member: Value) -> Recipe | None:
+    """What is known of a configuration's attribute, from its default or from stores to it."""
+    if type(member) is Unknown and member.default:
+        return "default", member.default.value, False
+    if isinstance(member, Unknown | Condition):
+        return None
+    if not all(isinstance(option, Const | Unknown | Condition) for _, option in options_of(member)):
+        raise Indescribable  # an object was stored on it
+    is_known = any(type(option) is Const or _of_setting(option) for _, option in options_of(member))
+    return of(member) if is_known else None
+
+
+def of_call(call: Call, describe: Callable[[Value], Recipe]) -> Recipe:
     return (
-        tuple(of(value, depth) for value in call.positional),
-        tuple((name, of(call.keywords[name], depth)) for name in sorted(call.keywords)),
-        tuple(of(value, depth) for value in call.unplaced or ()),
+        tuple(map(describe, call.positional)),
+        tuple([(name, describe(call.keywords[name])) for name in sorted(call.keywords)]),
+        tuple(map(describe, call.unplaced or ())),
         call.more_keywords,
     )
+
+
+def of_argument(m: Machine, takes_defaults: bool, value: Value) -> Recipe:
+    """A layer's argument without the details that cannot hide a fault, so that more calls agree.
+
+    A contiguous tensor is saved and viewed wherever one with unknown strides is.
+    """
+    options: dict[Recipe, None] = {}
+    for _, option in options_of(m.narrow(value)):
+        recipe = of(settled(m, option) if takes_defaults else option)
+        is_strided = recipe[0] == "tensor" and recipe[2:] == (False, None)
+        options[(*recipe[:2], True, None) if is_strided else recipe] = None
+    if len(options) > 1:
+        for unknown, covered in _COVERS:
+            if unknown in options:
+                options.pop(covered, None)
+    return _one_of(sorted(options, key=itemgetter(0)))
+
+
+def _one_of(options: list[Recipe]) -> Recipe:
+    return ("choice", *options) if len(options) > 1 else options[0]
 
 
 class Maker:
@@ -118,8 +158,8 @@ class Maker:
                 return NONE if constant is None else Const(constant)
             case "default", constant, is_given:
                 return changeable(Const(constant), is_given)
-            case "configuration", *defaults:
-                return Unknown(members={name: changeable(Const(v)) for name, v in defaults})
+            case "configuration", *settings:
+                return Unknown(members={name: self.value(setting) for name, setting in settings})
             case "tensor", has_history, is_contiguous, swapped:
                 made = self._tensor(has_history)
                 made.is_contiguous, made.swapped = is_contiguous, swapped

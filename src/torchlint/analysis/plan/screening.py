@@ -7,6 +7,7 @@ again, and follows the layers that are called before such a write.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from math import inf
 from typing import TypeVar
 
@@ -87,12 +88,17 @@ class Screen:
         if self._allowed is not None and layer not in self._allowed:
             return None
         # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
-        if not (layer.cls and layer.pending) or (m.segment and m.segment.place.module is m.module):
+        if m.segment and m.segment.place.module is m.module:
+            return None
+        made = layer.pending or layer.built_by
+        if not (layer.cls and made and layer.network) or m.possible(layer.network.exposed):
             return None
         if any(_is_mutable(value) or _stands_apart(m, value) for value in given):
             return None
+        # Following it would take no branch of another file that only a changed default leads to.
+        describe = partial(recipes.of_argument, m, layer.cls.scope.module is not m.module)
         try:
-            kind = recipes.of(layer.cls), recipes.of_call(layer.pending), recipes.of_call(call)
+            kind = recipes.of(layer.cls), *(recipes.of_call(c, describe) for c in (made, call))
         except Indescribable:
             return None
         behaviour = self._layer_summaries.outcome(kind, _behaviour)

@@ -6,6 +6,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import (
     Choice,
+    Const,
     Edges,
     GraphNode,
     History,
@@ -53,6 +54,8 @@ def tensors_in(m: Machine, value: Value, depth: int = 0) -> Tensors:
         return [(TRUE, value)]
     if type(value) is Unknown:
         return [] if value.kind else [(TRUE, as_tensor(value))]
+    if type(value) is Const:
+        return []
     if type(value) is Choice:
         parts = value.options
         if all(map(_is_tracked, parts)):
@@ -127,7 +130,7 @@ def record(
         is_uncertain = is_uncertain or history.is_uncertain
         if history.node and (edge := logic.both(guard, history.needs_grad)):
             parents.append((edge, history.node))
-            needs = logic.either(needs, edge)
+            needs = TRUE if edge == TRUE else logic.either(needs, edge)
         if tensor.restriction and tensor.storage.writes:
             _note_stale_view(m, place, guard, tensor)
     needs = logic.both(needs, m.grad)
@@ -157,7 +160,8 @@ def save(
 
 
 def fresh(m: Machine, operation: str, place: Place, history: History | None = None) -> Tensor:
-    storage = Storage(m.tick(), operation, place, inference=m.region.inference)
+    storage = Storage(m.tick(), operation, place)
+    storage.inference = m.region.inference
     return Tensor(storage, history or History())
 
 

@@ -73,9 +73,9 @@ def _names_cpu_type(value: Value, call: Place) -> bool:
 def requested(placement: Placement, arguments: dict[str, Value], place: Place) -> Placement:
     if "**" in arguments:
         return unknown()
-    if _is_given(dtype := arguments.get("dtype", NONE)):
+    if (dtype := arguments.get("dtype")) and _is_given(dtype):
         placement = _cast(placement, dtype, place)
-    if _is_given(device := arguments.get("device", NONE)):
+    if (device := arguments.get("device")) and _is_given(device):
         placement = _moved(placement, device, place)
     return placement
 

@@ -326,7 +326,7 @@ def _contains(m: Machine, container: Value, item: Value) -> Guard:
 
 def _apply(name: str, *operands: Const) -> Const:
     values: list[Any] = [operand.value for operand in operands]
-    is_text = any(type(value) is str for value in values)
+    is_text = str in map(type, values)
     if (is_text and name in ("mul", "mod")) or name in ("pow", "lshift"):
         if is_text or not all(
             isinstance(value, int | float) and abs(value) < 2048 for value in values
@@ -344,11 +344,15 @@ def calculate(name: str, *operands: Value) -> Value:
     """Arithmetic on numbers, text and values that nothing is known of."""
     if name == "mod":
         operands = _as_counted(*operands), operands[1]
-    usual = [value.default if type(value) is Unknown else value for value in operands]
-    constants = [value for value in usual if type(value) is Const]
+    constants, is_default = [], False
+    for value in operands:
+        usual = value.default if type(value) is Unknown else value
+        if type(usual) is Const:
+            constants.append(usual)
+            is_default = is_default or usual is not value
     if len(constants) == len(operands) and (result := _apply(name, *constants)) is not NONE:
-        return result if usual == list(operands) else changeable(result)
-    kinds = {kind_of(value) for value in operands}
+        return changeable(result) if is_default else result
+    kinds = set(map(kind_of, operands))
     is_text = "text" in kinds and name != "truediv"  # which gives a Path
     kind = "text" if is_text else "shape" if "shape" in kinds else ""
     doubtful = any_doubtful(operands)

@@ -77,7 +77,7 @@ def deep_copy(m: Machine, original: Value, place: Place) -> Value:
             dict(old.stores),
         )
         if old.network and new.network:
-            new.network.moves = old.network.moves
+            new.network.moves, new.network.freezes = old.network.moves, old.network.freezes
             new.network.has_own_weights = old.network.has_own_weights
             new.network.is_reparametrized = old.network.is_reparametrized
         new.attributes = {name: copy(member) for name, member in old.attributes.items()}

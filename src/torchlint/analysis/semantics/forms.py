@@ -14,19 +14,18 @@ from torchlint.knowledge.operators import Constant, Form, Operator, Save, in_com
 
 
 def bind(m: Machine, names: tuple[str, ...], call: Call) -> dict[str, Value]:
-    arguments = dict(call.keywords)
-    for position, name in enumerate(names):
-        if name[0] == "*":
-            arguments[name[1:]] = m.sequence(
-                "tuple", call.positional[position:] + (call.unplaced or [])
-            )
-            break
-        if position < len(call.positional):
-            arguments[name] = call.positional[position]
-        elif call.unplaced:
-            arguments.setdefault(name, call.unplaced[0] if position == 0 else Unknown())
-        else:
-            break
+    """The arguments by name, the positional ones first. Only the last name may have a star."""
+    positional, rest = call.positional, None
+    if names and names[-1][0] == "*":
+        names, rest = names[:-1], names[-1][1:]
+    arguments = dict(zip(names, positional))  # noqa: B905  (`strict` triples the cost)
+    if call.keywords:
+        arguments |= call.keywords | arguments
+    for position in range(len(positional), len(names)) if call.unplaced else ():
+        first = call.unplaced[0] if call.unplaced and position == 0 else Unknown()
+        arguments.setdefault(names[position], first)
+    if rest and (call.unplaced or len(positional) >= len(names)):
+        arguments[rest] = m.sequence("tuple", positional[len(names) :] + (call.unplaced or []))
     return arguments
 
 
@@ -38,6 +37,8 @@ def select(
     constructor: Mapping[str, Value] | None = None,
 ) -> tuple[Form, dict[str, Value]] | None:
     """The form that applies, or what all those that may apply have in common, and the arguments."""
+    if forms and not forms[0].when:
+        return forms[0], bind(m, forms[0].parameters, call)
     candidates: list[tuple[Form, dict[str, Value]]] = []
     for form in forms:
         arguments = bind(m, form.parameters, call)

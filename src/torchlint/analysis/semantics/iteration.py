@@ -67,7 +67,7 @@ def _range(m: Machine, call: Call) -> Value:
 def _len(m: Machine, call: Call) -> Value:
     def length(value: Value) -> Value:
         if type(value) is Instance:
-            m.build(value)
+            networks.expose(m, value)
             if value.cls and type(m.class_member(value.cls, "__len__")) is Function:
                 own = m.call_method(value, "__len__", call.of())
                 return own if conditions.kind_of(own) == "number" else Unknown("number")

@@ -5,7 +5,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Choice, Tensor, Value
-from torchlint.analysis.semantics.placements import either, of
+from torchlint.analysis.semantics.placements import either, of, stands_apart
 from torchlint.knowledge.operators import Typing
 from torchlint.knowledge.placement import CONCATENATIONS
 
@@ -20,17 +20,26 @@ def note(
     operands: dict[str, Tensors],
     place: Place,
 ) -> None:
-    if sum(map(len, operands.values())) > 1:
-        together = [
-            item
-            for key in typing.same_device
-            if key in operands and not _is_moved_sometimes(m, arguments[key], operands[key])
-            for item in operands[key]
-        ]
-        note_devices(m, name, together, together, place)
-        if typing.same_dtype and not (m.region.autocast and m.region.autocast.dtype):
-            alike = [item for key in typing.same_dtype for item in operands.get(key, ())]
-            _note_dtypes(m, name, alike, place)
+    if not _any_stands_apart(operands):
+        return
+    together = [
+        item
+        for key in typing.same_device
+        if key in operands and not _is_moved_sometimes(m, arguments[key], operands[key])
+        for item in operands[key]
+    ]
+    note_devices(m, name, together, together, place)
+    if typing.same_dtype and not (m.region.autocast and m.region.autocast.dtype):
+        alike = [item for key in typing.same_dtype for item in operands.get(key, ())]
+        _note_dtypes(m, name, alike, place)
+
+
+def _any_stands_apart(operands: dict[str, Tensors]) -> bool:
+    for tensors in operands.values():
+        for _, tensor in tensors:
+            if stands_apart(tensor):
+                return True
+    return False
 
 
 def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:

@@ -238,7 +238,7 @@ def call_method(m: Machine, instance: Instance, name: str, base: str, call: Call
     assert instance.network
     if name in _COMMON:
         return _call_common(m, instance, instance.network, name, call)
-    m.build(instance)
+    networks.expose(m, instance)
     if name == "__init__":
         if is_layer(base):
             _initialize(m, instance, base, call)
@@ -338,8 +338,7 @@ def _call_common(
         mode = _first_flag(m, call) if name == "train" else FALSE
         network.mode = m.tick(), m.logic.choose(m.path, mode, networks.training_mode(m, module))
     elif name == "requires_grad_":
-        for present, parameter in networks.parameters(m, module):
-            autograd.set_needs_grad(m, parameter, _first_flag(m, call), present)
+        networks.set_trainable(m, module, _first_flag(m, call))
     elif name in ("load_state_dict", "reset_parameters") and "assign" not in call.keywords:
         for present, parameter in networks.parameters(m, module) if network.is_called else ():
             if parameter.storage.saves:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard
 from torchlint.analysis.model.machine import Machine
-from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.places import Call, Place
 from torchlint.analysis.model.values import (
     NO,
     Choice,
@@ -52,6 +52,15 @@ def is_module(value: Value) -> bool:
     if type(value) is Unknown:
         return value.network is not None and value.network.is_confirmed
     return type(value) is Instance and value.network is not None
+
+
+def expose(m: Machine, instance: Instance) -> None:
+    """Build an instance for code that may change it, after which no summary can stand for it."""
+    m.build(instance)
+    frame, network = m.frame, instance.network
+    is_own = frame.receiver is instance and (frame.forward or frame.constructor)
+    if network and instance.cls and not is_own:
+        network.exposed = m.logic.either(network.exposed, m.path)
 
 
 def adopt(parent: Value, value: Value) -> None:
@@ -162,10 +171,31 @@ def parameters(m: Machine, module: Value, guard: Guard = TRUE) -> Tensors:
     return [(present, value) for value, present in found.items() if type(value) is Tensor]
 
 
-def _collect(m: Machine, value: Value, guard: Guard, found: dict[Value, Guard]) -> None:
+def set_trainable(m: Machine, module: Value, needs: Guard, guard: Guard = TRUE) -> None:
+    """Freeze or unfreeze a module. A part whose constructor has not run follows once it has."""
+    found: dict[Value, Guard] = {}
+    _collect(m, module, guard, found, builds=False)
+    for value, present in found.items():
+        if type(value) is Tensor:
+            autograd.set_needs_grad(m, value, needs, present)
+        elif type(value) is Instance and value.pending and value.network:
+            value.network.freezes += ((m.logic.both(m.path, present), needs),)
+
+
+def _may_be_given_a_module(call: Call) -> bool:
+    given = (option for value in call.values() for _, option in options_of(value))
+    return any(
+        isinstance(value, Sequence | Mapping) or (type(value) is Unknown and value.network)
+        for value in given
+    )
+
+
+def _collect(
+    m: Machine, value: Value, guard: Guard, found: dict[Value, Guard], builds: bool = True
+) -> None:
     if type(value) is Choice:
         for inner, option in value.options:
-            _collect(m, option, m.logic.both(guard, inner), found)
+            _collect(m, option, m.logic.both(guard, inner), found, builds)
         return
     if not isinstance(value, (Tensor, Instance, Unknown)):
         return
@@ -177,18 +207,19 @@ def _collect(m: Machine, value: Value, guard: Guard, found: dict[Value, Guard]) 
         found[value] = guard
     elif type(value) is Instance and value.network:
         found[value] = guard
-        m.build(value)
+        if builds or (value.pending and _may_be_given_a_module(value.pending)):
+            m.build(value)
         layer_weights(m, value)
         if value.cls or not operators.layer(value.layer):
             found[stand_in_weights(m, value)] = guard
         for inner, member in members(value):
-            _collect(m, member, m.logic.both(guard, inner), found)
+            _collect(m, member, m.logic.both(guard, inner), found, builds)
     elif type(value) is Unknown and not value.kind:
         found[value] = guard
         if value.network:
             found[stand_in_weights(m, value)] = guard
         for member in list(value.members.values()):
-            _collect(m, member, guard, found)
+            _collect(m, member, guard, found, builds)
 
 
 def build_unregistered(m: Machine, value: Value, depth: int = 0) -> None:
@@ -206,13 +237,14 @@ def build_unregistered(m: Machine, value: Value, depth: int = 0) -> None:
 
 def parameters_behind(m: Machine, storage: Storage) -> Tensors:
     """The parameters that an item of `module.parameters()` stands for."""
-    module = storage.group
-    if module is None:
-        return []
+    return parameters(m, *covered(m, storage.group)) if storage.group else []
+
+
+def covered(m: Machine, module: Value) -> tuple[Value, Guard]:
+    """Whose parameters a module's are, and when. An item of `modules()` may be any part."""
     if type(module) is Unknown and module.doubtful and module.parent:
-        # An item of `modules()` may be any part of its parent.
-        return parameters(m, module.parent, m.fact((module, "covers"), "doubtful"))
-    return parameters(m, module)
+        return module.parent, m.fact((module, "covers"), "doubtful")
+    return module, TRUE
 
 
 def training_mode(m: Machine, module: Value) -> Guard:
@@ -221,7 +253,7 @@ def training_mode(m: Machine, module: Value) -> Guard:
         for parent in with_parents(module)
         if isinstance(parent, Instance | Unknown) and parent.network and parent.network.mode
     ]
-    return max(modes)[1] if modes else m.training
+    return max(modes)[1] if modes else m.logic.training
 
 
 def opaque_call(

@@ -34,7 +34,7 @@ from torchlint.analysis.semantics.conditions import truth
 from torchlint.analysis.semantics.networks import is_stand_in, opaque_call, parameters_behind
 from torchlint.knowledge import gpu, operators
 from torchlint.knowledge.names import MATRIX_PRODUCTS
-from torchlint.knowledge.operators import Form, Operator, Returns
+from torchlint.knowledge.operators import Form, Operator, Returns, Save
 
 _FLOAT32 = ("torch.float", "torch.float32")
 _ALIASING = frozenset({"same", "view", "reshaped", "cast", "detached", "views"})
@@ -93,16 +93,17 @@ def apply(
 ) -> Value:
     """`is_torch` is false if the operands may be arrays or numbers instead."""
     operands: dict[str, Tensors] = {}
+    used = []
     for operand in form.operands:
         if (value := arguments.get(operand)) is not None:
             operands[operand] = tensors = autograd.tensors_in(m, value)
             if m.segment and type(value) is Sequence and value.time < m.segment.time:
                 m.note_effect("read", place, value)
-            if is_torch and operand not in form.scalars:
-                for _, tensor in tensors:
+            for _, tensor in tensors:
+                used.append(tensor)
+                if is_torch and operand not in form.scalars:
                     tensor.storage.is_tensor = True
     if m.frame.in_project:
-        used = [tensor for tensors in operands.values() for _, tensor in tensors]
         m.journal.add(Operation(place, m.path, m.clock, name, arguments, used, m.grad))
     if m.segment and "generator" in arguments:
         m.note_effect("generator", place, arguments["generator"])
@@ -111,32 +112,40 @@ def apply(
     if form.returns in _ALIASING and not form.mutates and not form.saves:
         if first is None or form.returns == "same":
             return first or Unknown()
-        return m.spread(first, lambda base: _alias(m, name, form, base, arguments, place))
+        return m.spread(first, partial(_alias, m, name, form, arguments, place))
 
-    mixtures.note(m, name, form.typing, arguments, operands, place)
-    inputs = [item for operand in form.differentiable for item in operands.get(operand, ())]
-    given = (operands.get(operand, []) for operand in form.differentiable)
-    is_tracked = any(map(autograd.is_always_tracked, given))
-    history = autograd.record(
-        m, name, place, inputs, form.single_use, TRUE if is_tracked else FALSE
-    )
-    _save(m, name, form, history, operands, None)
-    written = [operands.get(operand, []) for operand in form.mutates if "self." not in operand]
+    if len(used) > 1:
+        mixtures.note(m, name, form.typing, arguments, operands, place)
+    inputs: Tensors = []
+    needs = FALSE
+    for operand in form.differentiable:
+        if given := operands.get(operand):
+            inputs += given
+            needs = TRUE if autograd.is_always_tracked(given) else needs
+    history = autograd.record(m, name, place, inputs, form.single_use, needs)
+    saves = form.saves + gpu.SAVES.get(name, ()) if history.node else ()
+    for saved in saves:
+        if not saved.tensor.startswith("result"):
+            _save(m, saved, history, operands, None)
+    written: Tensors = []
+    for operand in form.mutates:
+        written += operands.get(operand, ()) if "self." not in operand else ()
     result: Value
     if "out" in arguments and (targets := autograd.tensors_in(m, arguments["out"])):
-        result, written = arguments["out"], [targets]
+        result, written = arguments["out"], targets
     elif form.returns == "same" and first:
         result = first
     else:
         sources = operands.get(form.operands[0], []) if form.operands else []
         result = _create(m, name, form, form.returns, history, sources, place)
         _place(result, results.result(m, name, form, arguments, operands, place))
-    for tensors in written:
-        for guard, tensor in tensors:
-            write_all(m, tensor, guard, name, place, history, by)
-            if form.layout == "strided":
-                tensor.is_contiguous = False
-    _save(m, name, form, history, operands, result)
+    for guard, tensor in written:
+        write_all(m, tensor, guard, name, place, history, by)
+        if form.layout == "strided":
+            tensor.is_contiguous = False
+    for saved in saves:
+        if saved.tensor.startswith("result"):
+            _save(m, saved, history, operands, result)
     return result
 
 
@@ -163,35 +172,25 @@ def write_all(
 
 
 def _save(
-    m: Machine,
-    name: str,
-    form: Form,
-    history: History,
-    operands: dict[str, Tensors],
-    result: Value | None,
+    m: Machine, saved: Save, history: History, operands: dict[str, Tensors], result: Value | None
 ) -> None:
-    """Make the saves of the operands, or those of the result if there is one."""
-    if history.node is None:
+    """Save an operand, or a part of the result if there is one."""
+    needed = FALSE if saved.needed_by else TRUE
+    for operand in saved.needed_by:
+        needed = m.logic.either(needed, autograd.needs_grad(m, operands.get(operand, [])))
+        if needed == TRUE:
+            break
+    if not needed or history.node is None:
         return
-    for saved in (*form.saves, *gpu.SAVES.get(name, ())):
-        if saved.tensor.startswith("result") != (result is not None):
-            continue
-        needed = FALSE if saved.needed_by else TRUE
-        for operand in saved.needed_by:
-            needed = m.logic.either(needed, autograd.needs_grad(m, operands.get(operand, [])))
-        if not needed:
-            continue
-        part = result
-        for position in saved.tensor.split(".")[1:] if result else ():
-            part = part.items[int(position)][1] if type(part) is Sequence else None
-        for guard, tensor in (
-            autograd.tensors_in(m, part) if part else operands.get(saved.tensor, ())
-        ):
-            is_folded = tensor.is_matrix and history.node.operation in MATRIX_PRODUCTS
-            if tensor.is_contiguous or is_folded or not saved.only_contiguous:
-                role = saved.tensor.partition(".")[0] if result else saved.tensor
-                where = m.logic.both(guard, needed)
-                autograd.save(m, history.node, tensor, where, role, not saved.needed_by)
+    part = result
+    for position in saved.tensor.split(".")[1:] if result else ():
+        part = part.items[int(position)][1] if type(part) is Sequence else None
+    for guard, tensor in autograd.tensors_in(m, part) if part else operands.get(saved.tensor, ()):
+        is_folded = tensor.is_matrix and history.node.operation in MATRIX_PRODUCTS
+        if tensor.is_contiguous or is_folded or not saved.only_contiguous:
+            role = saved.tensor.partition(".")[0] if result else saved.tensor
+            where = m.logic.both(guard, needed)
+            autograd.save(m, history.node, tensor, where, role, not saved.needed_by)
 
 
 def _create(
@@ -221,16 +220,16 @@ def _create(
     )
     tensor = autograd.fresh(m, name, place, own)
     tensor.is_contiguous = form.layout != "strided"
-    tensor.is_row_major = form.layout == "contiguous" or (
-        form.typing.keeps_strides and bool(sources) and all(s.is_row_major for _, s in sources)
-    )
+    is_row_major = form.typing.keeps_strides and bool(sources)
     for _, source in sources:
+        is_row_major = is_row_major and source.is_row_major
         if form.layout == "preserved" and not source.is_contiguous:
             tensor.is_contiguous, tensor.swapped = False, source.swapped
         if form.layout == "preserved" and len(sources) == 1:
             tensor.features = source.features
         if kind not in ("new", "constant"):
             source.storage.is_exposed = tensor.storage.is_exposed = True
+    tensor.is_row_major = is_row_major or form.layout == "contiguous"
     if kind == "other":
         tensor.storage.is_tensor = False
         return Unknown(tensor=tensor)
@@ -248,7 +247,7 @@ def _place(result: Value, placement: Placement) -> None:
 
 
 def _alias(
-    m: Machine, name: str, form: Form, value: Value, arguments: dict[str, Value], place: Place
+    m: Machine, name: str, form: Form, arguments: dict[str, Value], place: Place, value: Value
 ) -> Value:
     base = autograd.as_tensor(value) if type(value) is Unknown else value
     if type(base) is not Tensor:

@@ -172,14 +172,16 @@ def of_value(value: Value | None) -> Placement | None:
 def stands_apart(tensor: Tensor) -> bool:
     """Whether a tensor is on the CPU, or float32, whatever the model is."""
     placement = of(tensor)
-    return placement.is_fixed_wide or (
-        placement.device in ("default", "cpu") and bool(placement.has_axes)
-    )
+    if placement.device in ("default", "cpu") and placement.has_axes:
+        return True
+    return placement.dtype_from is not None and placement.is_fixed_wide
 
 
 def with_axes(base: Tensor, has_axes: bool | None) -> Placement:
     placement = of(base)
-    return placement if placement.has_axes is has_axes else placement._replace(has_axes=has_axes)
+    if placement.has_axes is has_axes:
+        return placement
+    return Placement(placement.dtypes, placement.device, has_axes, *placement[3:])
 
 
 def may_be_number(tensor: Tensor) -> bool:

@@ -9,7 +9,7 @@ from torchlint.analysis.model.values import (
     Value,
     options_of,
 )
-from torchlint.analysis.semantics import containers
+from torchlint.analysis.semantics import containers, networks
 
 UPDATE_ATTRIBUTES = "builtins.vars.update"
 
@@ -38,7 +38,7 @@ def doubt_state(m: Machine, table: Value) -> None:
     owner = table.parent if type(table) is Unknown and table.name == "__dict__" else None
     if type(owner) is not Instance or (m.frame.constructor and not m.in_own_code):
         return
-    m.build(owner)
+    networks.expose(m, owner)
     for name, value in list(owner.attributes.items()):
         for _, option in options_of(value):
             if type(option) is Sequence and option.kind == "list":

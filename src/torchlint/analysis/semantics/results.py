@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from functools import reduce
-from operator import itemgetter
 
 from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
@@ -42,6 +41,10 @@ from torchlint.knowledge import placement as facts
 from torchlint.knowledge.operators import Form, Typing
 
 Operands = dict[str, list[tuple[Guard, Tensor]]]
+Given = dict[str, list[Placement]]
+_NOWHERE = Placement(())
+_PROMOTED = ("promoted",) * len(MODES)
+_PULLS = {"": 1, "model": 6}
 _DEEPEST_LIST = 4
 _AXES = {"some": True, "none": False}
 
@@ -49,34 +52,66 @@ _AXES = {"some": True, "none": False}
 def result(
     m: Machine, name: str, form: Form, arguments: dict[str, Value], operands: Operands, place: Place
 ) -> Placement:
-    typing = form.typing
-    given = {key: _each(m, arguments[key], tensors) for key, tensors in operands.items()}
-    if typing.same_dtype and not m.region.autocast:
-        _note_weights([one for key in typing.same_dtype for one in given.get(key, ())])
-    followed = [one for key in typing.follows for one in given.get(key, ())]
+    typing, autocast, given = form.typing, m.region.autocast, {}
+    for key, tensors in operands.items():
+        given[key] = _each(m, arguments[key], tensors)
+    if typing.same_dtype and not autocast:
+        _note_weights(_among(given, typing.same_dtype))
+    followed = _among(given, typing.follows)
     widest = reduce(promoted, followed) if followed else None
+    if name in facts.TYPED_BY_VALUES and not (widest and is_tensor(arguments.get("data"))):
+        return of_values(m, name, arguments, place)
     dtypes, dtype_from = (
         (widest.dtypes, widest.dtype_from) if widest else (always(UnknownDtype()), None)
     )
-    if name in facts.TYPED_BY_VALUES and not (widest and is_tensor(arguments.get("data"))):
-        return of_values(m, name, arguments, place)
     if dtypes[0] in INTEGERS and (number := _with_numbers(form, arguments, dtypes[0])):
         dtypes, dtype_from = always(number), dtype_from and place
-    if typing.dtypes != ("promoted",) * len(MODES):
-        rules, autocast = _rules(typing, m.region.autocast), m.region.autocast
-        dtypes = tuple(
-            dtype if rule == "promoted" else rule or UnknownDtype()
-            for rule, dtype in zip(rules, dtypes, strict=True)
-        )
+    if typing.dtypes != _PROMOTED:
+        rules = _rules(typing, autocast)
+        dtypes = tuple(map(_by_rule, rules, dtypes))
         if rules[0] != "promoted":
             dtype_from = (autocast and autocast.place) if operands else place
-    leader = _made(m, name, place)
-    if any(operands.values()):
-        keys = [key for key in typing.same_device if given.get(key)]
-        pulls = [(_pull(one, operands[key]), one) for key in keys for one in given[key]]
-        leader = max(pulls, key=itemgetter(0))[1] if pulls else Placement(())
-    elif any(key not in form.scalars for key in operands):
-        leader = Placement(())  # only a tensor will do there, though it was not seen to be one
+    leader = _leader(form, given, operands) or _made(m, name, place)
+    has_axes = _result_has_axes(typing, arguments, given)
+    is_empty = leader.is_empty or "size" in arguments
+    placement = Placement(
+        dtypes,
+        leader.device,
+        has_axes,
+        dtype_from,
+        leader.device_from,
+        leader.owner,
+        leader.device_if,
+        is_empty and _has_no_size(arguments.get("size", NONE)),
+    )
+    return requested(placement, arguments, place)
+
+
+def _among(given: Given, keys: tuple[str, ...]) -> list[Placement]:
+    found: list[Placement] = []
+    for key in keys:
+        found += given.get(key, ())
+    return found
+
+
+def _by_rule(rule: str, promoted: Dtype) -> Dtype:
+    return promoted if rule == "promoted" else rule or UnknownDtype()
+
+
+def _leader(form: Form, given: Given, operands: Operands) -> Placement | None:
+    """The operand whose device the result is on, or None for a factory."""
+    leader, strongest = _NOWHERE, -1
+    for key in form.typing.same_device:
+        for one in given.get(key, ()):
+            if (pull := _pull(one, operands[key])) > strongest:
+                leader, strongest = one, pull
+    if strongest >= 0 or any(operands.values()):
+        return leader
+    # Where only a tensor will do, one was given, though it was not seen to be one.
+    return leader if any(key not in form.scalars for key in operands) else None
+
+
+def _result_has_axes(typing: Typing, arguments: dict[str, Value], given: Given) -> bool | None:
     has_axes = _AXES.get(typing.axes)
     if typing.axes == "same":
         known = {one.has_axes for each in given.values() for one in each}
@@ -85,10 +120,7 @@ def result(
         has_axes = _has_axes(arguments["size"])
     if has_axes is None and type(dim := arguments.get("dim")) is Const and type(dim.value) is int:
         has_axes = dim.value > 0 or None  # the dimensions before it stay
-    placement = leader._replace(dtypes=dtypes, has_axes=has_axes, dtype_from=dtype_from)
-    if leader.is_empty or "size" in arguments:
-        placement = placement._replace(is_empty=_has_no_size(arguments.get("size", NONE)))
-    return requested(placement, arguments, place)
+    return has_axes
 
 
 def _made(m: Machine, name: str, place: Place) -> Placement:
@@ -127,6 +159,8 @@ def _rules(typing: Typing, autocast: Autocast | None) -> tuple[str, ...]:
 
 def _each(m: Machine, value: Value, tensors: list[tuple[Guard, Tensor]]) -> list[Placement]:
     """One placement for each tensor of a sequence, and one for all alternatives."""
+    if type(value) is Tensor:
+        return [of(value)]
     if tensors and type(value) is Choice:
         return [either(m.logic, tensors)]
     return [_present_if(m, guard, of(tensor)) for guard, tensor in tensors]
@@ -140,7 +174,7 @@ def _present_if(m: Machine, guard: Guard, placement: Placement) -> Placement:
 
 
 def _note_weights(equal: list[Placement]) -> None:
-    if any(one.dtype() == "model" for one in equal):
+    if "model" in map(Placement.dtype, equal):
         for one in equal:
             if type(dtype := one.dtypes[0]) is UnknownDtype:
                 dtype.is_models = True
@@ -153,7 +187,7 @@ def _pull(placement: Placement, tensors: list[tuple[Guard, Tensor]]) -> int:
     if placement.device == "input":  # it may be a number, or lengths that stay on the CPU
         is_activation = any(t.history.node and not may_be_number(t) for _, t in tensors)
         return 4 if placement.device_from or is_activation else 2
-    return {"": 1, "model": 6}.get(placement.device, 5)
+    return _PULLS.get(placement.device, 5)
 
 
 def promoted(first: Placement, second: Placement) -> Placement:

@@ -174,13 +174,14 @@ def set_requires_grad(m: Machine, value: Value, needs: Guard) -> None:
                 (held for held in networks.with_parents(option) if type(held) is Instance), None
             )
             where = m.logic.both(guard, m.logic.atom("doubtful"))
-            for present, parameter in networks.parameters(m, root, where) if root else ():
-                autograd.set_needs_grad(m, parameter, needs, present)
+            if root:
+                networks.set_trainable(m, root, needs, where)
         elif isinstance(option, Tensor | Unknown):
             tensor = option if isinstance(option, Tensor) else as_tensor(option)
             autograd.set_needs_grad(m, tensor, needs, guard)
-            for present, parameter in networks.parameters_behind(m, tensor.storage):
-                autograd.set_needs_grad(m, parameter, needs, m.logic.both(guard, present))
+            if tensor.storage.group:
+                module, where = networks.covered(m, tensor.storage.group)
+                networks.set_trainable(m, module, needs, m.logic.both(guard, where))
 
 
 def with_requires_grad(m: Machine, result: Value, call: Call) -> Value:
