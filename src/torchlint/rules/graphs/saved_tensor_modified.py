@@ -54,6 +54,7 @@ out-of-place form is offered as an unsafe fix.
 - Layers of a package that is not installed, or whose class comes from a configuration that the
   project does not ship.
 - Functions that only a non-default setting selects, and updates of an optional cache.
+- Code that a flag of `forward` selects by default, if a script trains with the other value.
 - A subclass of one of the project's models that the project exports, unless it is seen to train it.
 - Writes through `.data`, which hide the error and give wrong gradients.
 """

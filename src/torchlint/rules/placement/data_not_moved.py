@@ -41,18 +41,20 @@ There is no fix.
 
 ## Known misses
 
-- Models that are built or moved out of sight, and loaders that are made out of sight.
+- Models that are moved out of sight, and loaders that are made out of sight. A model that is built
+  out of sight counts only for batches, and only if another call gives it a moved tensor.
 - Datasets whose code mentions a device. One that is out of sight counts only if its loader has
   workers or pins memory, or if some code moves a part of its batches.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 
-from torchlint.analysis.model.events import (
-    Journal,
-    Store,
-)
+from torchlint.analysis.model.events import Invocation, Journal, Store
+from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
+from torchlint.analysis.model.values import Unknown
 from torchlint.analysis.query import queries
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import MIXED_DEVICES
@@ -128,10 +130,28 @@ def _is_placeholder(journal: Journal, mismatch: DeviceMismatch) -> bool:
     )
 
 
+def _given_to_unseen_models(journal: Journal) -> Iterator[DeviceMismatch]:
+    """A model might move its own input, but not one for which another call moves it."""
+    inputs = defaultdict(list)
+    for call in journal.all(Invocation):
+        network = call.callee.network if type(call.callee) is Unknown else None
+        if network and network.weights and call.call.positional:
+            if tensor := queries.tensor_of(call.call.positional[0]):
+                inputs[network.weights].append((call, queries.placement_of(tensor)))
+    for weights, given in inputs.items():
+        if any(own.device in ("accelerator", "chosen") for _, own in given):
+            for call, own in given:
+                if own.device == "default" and own.device_from and is_loader(own.device_from):
+                    use = Mixture(
+                        call.place, call.guard, call.time, "device", "Module", own, weights
+                    )
+                    yield DeviceMismatch(own.device_from, use)
+
+
 def passed_to_moved(journal: Journal) -> Iterator[tuple[DeviceMismatch, Place]]:
     """Data that meets a model or a tensor after the program has moved that, with the move."""
     mismatches, batches = Mismatches(journal), Batches(journal)
-    for mismatch in mismatches:
+    for mismatch in chain(mismatches, _given_to_unseen_models(journal)):
         made, use = mismatch.made, mismatch.mixture
         is_kept = made.in_constructor and made.receiver and queries.is_module(made.receiver)
         if (made.in_forward and not is_brought_back(made)) or is_kept:

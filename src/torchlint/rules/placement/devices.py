@@ -82,7 +82,7 @@ class Mismatches:
     def _moves_by_origin(self) -> dict[Place | None, list[Event]]:
         found = defaultdict(list)
         for move, moved in moves.transfers(self._journal, "cuda", "to"):
-            for tensor in queries.tensors(moved):
+            for tensor in queries.tensors(moved) if moves.may_move_to_gpu(move.place) else ():
                 found[queries.placement_of(tensor).device_from].append(move)
         return found
 

@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import starmap
 
-from torchlint.analysis.model.events import Backward, Invocation, Write
-from torchlint.analysis.model.logic import Guard, Logic
+from torchlint.analysis.model.events import Backward, Invocation, Write, place_of
+from torchlint.analysis.model.logic import FALSE, Guard, Logic
 from torchlint.analysis.model.places import Place
-from torchlint.analysis.model.values import Bound, Class, Instance, Save
+from torchlint.analysis.model.values import (
+    Bound,
+    Class,
+    Const,
+    Function,
+    Instance,
+    Save,
+    Unknown,
+    Value,
+)
 from torchlint.analysis.query import callees
 from torchlint.analysis.query.graph import Overwrite, failing_runs
 from torchlint.analysis.query.wrapped import parts
@@ -26,6 +35,7 @@ from torchlint.rules.writes.fixes import copy_first, out_of_place, save_a_copy
 
 _CALLED_WITHOUT_GRAD = "called without grad"
 _EXPORTED = "exported"
+_TRAINED_WITH = "trained with a flag"
 _ITERATES = Hold("sampling loops", "no program is seen to train through them", "code")
 
 
@@ -48,7 +58,39 @@ def uses_for_inference(context: Context) -> list[Fact]:
         models = map(callees.receiver, callees.calls(context.journal, ".eval"))
         inside = {part for model in models for part in parts(model) if type(part) is Instance}
         found += {facts.about(_EXPORTED, part.cls) for part in inside if part.cls}
-    return sorted(found)
+    return sorted([*found, *set(_flags_in_training(context))])
+
+
+def _flags_in_training(context: Context) -> Iterator[Fact]:
+    """The flags that a script gives a `forward` on its way to a backward."""
+    backwards = (e for e in context.events(Backward) if e.kind != "assumed" and e.place.in_script)
+    end = max((backward.time for backward in backwards), default=0)
+    for call in callees.calls(context.journal, ".forward") if end else ():
+        if call.time < end and call.grad and (forward := callees.function(call)):
+            for name, given in _arguments(call, forward):
+                if type(given) is Const and type(given.value) is bool:
+                    yield facts.about(_TRAINED_WITH, forward, f"{name}={given.value}")
+
+
+def _arguments(call: Invocation, method: Function) -> list[tuple[str, Value]]:
+    parameters = (each.name for each in method.node.parameters[1:] if not each.kind)
+    return [*zip(parameters, call.call.positional, strict=False), *call.call.keywords.items()]
+
+
+def _other_flags(context: Context, site: InvalidatingWrite) -> Iterator[Fact]:
+    """The flags with which a `forward` that is only taken to be trained may skip the writes."""
+    journal, logic = context.journal, context.journal.logic
+    writes = logic.any_of(found.write.guard for found in site.overwrites)
+    for call in journal.by(Invocation, place_of).get(site.overwrites[0].backward.place, ()):
+        if method := callees.function(call):
+            for name, flag in _arguments(call, method):
+                if type(flag) is Unknown and flag.default and flag.default_is_given:
+                    is_set = journal.questions[flag].get("true", FALSE)
+                    other = logic.negate(is_set) if flag.default.value else is_set
+                    # Another file's code is run with the default alone.
+                    is_foreign = method.scope.module is not context.module
+                    if is_foreign or (is_set and not logic.overlap(writes, other)):
+                        yield facts.about(_TRAINED_WITH, method, f"{name}={not flag.default.value}")
 
 
 def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Iterator[Finding]:
@@ -74,7 +116,7 @@ def overwritten_saves(context: Context, concerns: Callable[[Save], bool]) -> Ite
                 tuple(dict.fromkeys(found.backward.place for found in site.overwrites)),
             ),
             _ITERATES if _iterates_untrained(context, site) else None,
-            unless=_signs_of_inference(site),
+            unless=_signs_of_inference(context, site),
             runs=context.journal.logic.any_of(starmap(context.journal.logic.both, site.outcomes)),
         )
 
@@ -88,7 +130,7 @@ def _outcome(context: Context, site: InvalidatingWrite) -> str:
     return "raises on some paths"
 
 
-def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
+def _signs_of_inference(context: Context, site: InvalidatingWrite) -> list[Fact]:
     """What nothing is seen to train is not taken to be, if it is used in these ways."""
     methods = [found.backward.presumed for found in site.overwrites]
     presumed = list(dict.fromkeys(filter(None, methods)))
@@ -97,7 +139,7 @@ def _signs_of_inference(site: InvalidatingWrite) -> list[Fact]:
     is_assumed = all(found.backward.kind == "assumed" for found in site.overwrites)
     if owner and is_assumed and _extends_a_model(owner):
         signs.append(facts.about(_EXPORTED, owner))
-    return signs
+    return [*signs, *(_other_flags(context, site) if is_assumed else ())]
 
 
 def _extends_a_model(cls: Class) -> bool:
