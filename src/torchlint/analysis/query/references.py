@@ -110,16 +110,14 @@ class References:
         exports, source = self._exports, self.module.source
         if not exports:
             return []
-        starts = []
-        for chain, offsets, dotted in self._chains(
-            n for n in self.imports if not _is_from_torch(n)
-        ):
+        starts, others = [], [node for node in self.imports if not _is_from_torch(node)]
+        for chain, offsets, dotted in self._chains(others):
             # A bare name counts only if it is called, so that no module is read for an annotation.
             if "." in chain or any(_CALLED.match(source.text, at + len(chain)) for at in offsets):
                 target = exports.imported(source.path, dotted)
                 if target and not target.path and target.name.partition(".")[0] in PACKAGES:
                     starts += offsets
-        star = next((n for n in self.imports if n.name == "*" and not _is_from_torch(n)), None)
+        star = next((node for node in others if node.name == "*"), None)
         starts += [
             node.function.start
             for node in (nodes.find(nodes.Call, self._root) if star else ())
