@@ -77,6 +77,7 @@ class Unknown(Value):
     members: dict[object, Value] = field(default_factory=dict)
     tensor: Tensor | None = None  # what it is if it is a tensor
     network: Network | None = None  # what it is if it is a module
+    uncased: Unknown | None = None  # the text whose `lower` or `upper` gave it
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -1,7 +1,7 @@
 """Truth, comparison and arithmetic of values that are not tensors."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from torchlint.analysis.model.logic import FALSE, TRUE, Guard, Standing
@@ -286,9 +286,18 @@ def _compare_with_constant(m: Machine, relation: str, left: Value, right: Const)
     if question not in left.members:
         # It equals at most one constant.
         earlier = [truth(m, known) for key, known in left.members.items() if _is_equality(key)]
+        earlier += (truth(m, known) for known in _other_spellings(left, str(right.value)))
         equal = ask(m, left, question, usual)
         left.members[question] = Condition(m.logic.without(equal, m.logic.any_of(earlier)))
     return truth(m, left.members[question])
+
+
+def _other_spellings(text: Unknown, wanted: str) -> Iterator[Value]:
+    """The answers by which the same text, before or after `lower` or `upper`, is another word."""
+    for twin in text.members.get(("lower",)), text.members.get(("upper",)), text.uncased:
+        for key, known in twin.members.items() if type(twin) is Unknown else ():
+            if type(key) is tuple and key[0] == "eq" and str(key[1]).lower() != wanted.lower():
+                yield known
 
 
 def _is_equality(key: object) -> bool:

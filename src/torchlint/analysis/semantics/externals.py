@@ -128,6 +128,8 @@ def call_unknown_method(m: Machine, receiver: Unknown, name: str, call_: Call) -
             elif type(usual) is Sequence:
                 parts = [(guard, changeable(part)) for guard, part in usual.items]
                 answer = Sequence("list", parts, False, m.clock)  # other texts have more or fewer
+        if name in ("lower", "upper") and type(answer) is Unknown:
+            answer.uncased = receiver
         return receiver.members.setdefault(question, answer)
     if name in ("to", "update"):
         placements.forget_encoding(receiver)

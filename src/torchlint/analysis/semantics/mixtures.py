@@ -6,6 +6,7 @@ from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Choice, Tensor, Value
 from torchlint.analysis.semantics.placements import either, of, stands_apart
+from torchlint.knowledge.names import MOVES
 from torchlint.knowledge.operators import Typing
 from torchlint.knowledge.placement import CONCATENATIONS
 
@@ -46,7 +47,15 @@ def _is_moved_sometimes(m: Machine, value: Value, tensors: Tensors) -> bool:
     """Whether a move is like `if use_gpu: x = x.cuda()`, whose test the model's may lack."""
     if type(value) is not Choice or not any(of(tensor).is_left_behind for _, tensor in tensors):
         return False
+    others = [tensor for _, tensor in tensors if not of(tensor).is_left_behind]
+    if others and all(map(_comes_from_weights, others)):
+        return False
     return not either(m.logic, tensors).is_left_behind
+
+
+def _comes_from_weights(tensor: Tensor) -> bool:
+    is_moved = tensor.storage.made_by in MOVES
+    return of(tensor).device == "model" and tensor.history.node is not None and not is_moved
 
 
 def note_devices(m: Machine, name: str, tensors: Tensors, others: Tensors, place: Place) -> None:
