@@ -9,7 +9,7 @@ import pytest
 
 from tests import programs
 from tests.programs import fixtures, layouts, renames
-from tests.programs.fixtures import BAD, SOURCES, headers
+from tests.programs.fixtures import BAD, SOURCES
 from tools import rewrites
 
 # Made together, since each further run over the fixtures takes seconds.
@@ -24,11 +24,7 @@ LAYOUTS = {
     "split": [layouts.base_classes, layouts.arithmetic_helpers, layouts.engine, layouts.stars],
     "indirect": [layouts.registry, layouts.compat_module, layouts.evaluators],
 }
-LAID_OUT = [
-    name
-    for name, source in SOURCES.items()
-    if layouts.can_be_laid_out(source) and not headers(name, "not laid out")
-]
+LAID_OUT = [name for name, source in SOURCES.items() if layouts.can_be_laid_out(source)]
 
 
 def modules_of(program):

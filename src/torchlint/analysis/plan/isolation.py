@@ -70,7 +70,10 @@ def _depends_on_layers(m: Machine, start: int) -> bool:
     """Whether an entry wrote to what a layer gave or took, which another layer might have saved."""
     for write in m.journal.since(start, Write):
         storage, place = write.tensor.storage, write.place
-        if write.grad and place.frame.is_own and not place.in_constructor:
+        # A plain helper in another file writes on its caller's behalf.
+        writer = place.frame.called_at if place.in_project and not place.receiver else None
+        is_own = place.frame.is_own or (writer and writer.frame.is_own)
+        if write.grad and is_own and not place.in_constructor:
             is_from_layer = type(write.by) is not Instance and storage.made_by[:1].isupper()
             if is_from_layer or (storage.is_exposed and write.is_tracked):
                 return True
