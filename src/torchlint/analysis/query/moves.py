@@ -88,8 +88,9 @@ class Moves:
             )
             calls = [call for net in networks if net for call in self._by_network.get(net, ())]
             self._by_model[model] = sorted(calls, key=time_of, reverse=True)
+        built = _built_since(model, use.place) if use.place.in_constructor else 0
         for call in self._by_model[model]:
-            if call.time < use.time and self._journal.logic.overlap(call.guard, use.guard):
+            if built <= call.time < use.time and self._journal.logic.overlap(call.guard, use.guard):
                 yield callees.name(call), call
 
     @cached_property
@@ -107,6 +108,13 @@ def may_move_to_gpu(place: Place) -> bool:
     given = zip(node.arguments, (place.inputs or [])[1:], strict=False)
     targets = [value for argument, (_, value) in given if argument.keyword in ("", "device")]
     return any(not casts.is_dtype(one) and casts.device_named(one) != "cpu" for one in targets[:1])
+
+
+def _built_since(part: Value | None, place: Place) -> int:
+    """When the running constructor of a model began. One that was put off precedes any move."""
+    frames = (caller.frame.constructor for caller in place.stack())
+    holders = _holders(part)
+    return max((f.scope.time for f in frames if f and f.receiver in holders), default=0)
 
 
 def _holders(part: Value | None) -> list[Value]:
