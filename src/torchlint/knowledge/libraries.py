@@ -6,12 +6,15 @@ from pathlib import PurePath
 
 # What these do is known by name, or cannot bear on a gradient.
 NEVER_READ = sys.stdlib_module_names | {"torch", "functorch", "numpy"}
-# The modules and classes of a library that load, save, log and cache. Their thousands of lines say
-# nothing of what a layer saves, so what they define stays known by its name alone.
+# The modules and classes of a library that load, save, log, cache and prepare data. Their thousands
+# of lines say nothing of what a layer saves, so what they define stays known by its name alone.
 _UNREAD = {
     "transformers": frozenset(
         {"modeling_utils", "configuration_utils", "cache_utils", "masking_utils", "generation"}
-        | {"integrations", "utils", "PreTrainedModel", "ModelOutput"}
+        | {"integrations", "utils", "PreTrainedModel", "ModelOutput", "modeling_rope_utils"}
+        | {"core_model_loading", "conversion_mapping", "distributed", "quantizers"}
+        | {"image_utils", "image_processing_utils", "processing_utils"}
+        | {"tokenization_utils_base", "tokenization_utils_tokenizers"}
     ),
     "diffusers": frozenset(
         {"modeling_utils", "configuration_utils", "loaders", "utils", "ModelMixin", "BaseOutput"}

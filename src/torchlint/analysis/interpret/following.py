@@ -81,7 +81,7 @@ def ends_entry(m: Machine, site: nodes.Node) -> bool:
         if not (frame.function and site in _last_calls(frame.function.node)):
             return False
         site, frame = frame.called_at.node, frame.called_at.frame
-    return True
+    return type(site) is nodes.Function  # and not a global's definition, which runs on first use
 
 
 @memoized(1024)

@@ -21,7 +21,7 @@ from torchlint.analysis.model.values import (
 from torchlint.analysis.semantics import collections, loaders, networks, training
 from torchlint.ir import nodes
 from torchlint.knowledge import names
-from torchlint.knowledge.libraries import OUTPUTS
+from torchlint.knowledge.libraries import OUTPUTS, unread_module
 from torchlint.knowledge.training import DATA_LOADER
 
 _DICTS = frozenset({"builtins.dict", "collections.OrderedDict"})
@@ -43,6 +43,8 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     if any(names.OPTIMIZER.fullmatch(base) for base in bases) and call_.place.node is not cls.node:
         return training.optimizer(m, call_)
     network = Network() if classes.is_module_class(m, cls) else None
+    if not network and _keeps_books(m, cls):
+        return networks.opaque_call(m, cls.node.name, call_.values(), call_.place)
     instance = Instance(cls, m.path, call_.place, network, pending=call_)
     if m.on_instance:
         m.on_instance(instance)
@@ -52,6 +54,13 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     if is_urgent or (not network and (is_near or _sets_grad_mode(m, cls))):
         m.grad = _construct(m, instance, m.grad)
     return instance
+
+
+def _keeps_books(m: Machine, cls: Class) -> bool:
+    """Whether it is a library's cache or the like, which a model's file knows only by name."""
+    home = cls.scope.module
+    is_foreign = home is not m.module and not unread_module(m.frame.scope.module.source.path)
+    return is_foreign and bool(unread_module(home.source.path))
 
 
 def _holds_objects(given: Value) -> bool:

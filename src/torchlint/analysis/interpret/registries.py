@@ -1,6 +1,7 @@
 """Tables that are filled on import. What puts an entry there runs when it is first looked up."""
 
 from collections.abc import Iterator, Sized
+from weakref import WeakKeyDictionary
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.model.frames import Frame, Scope
@@ -9,6 +10,9 @@ from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import Class, Function, Instance, Mapping, Unknown, Value
 from torchlint.analysis.semantics.containers import ALL_ENTRIES
 from torchlint.ir import nodes
+from torchlint.project.modules import LoadedModule
+
+_by_word: WeakKeyDictionary[LoadedModule, dict[str, list[nodes.Node]]] = WeakKeyDictionary()
 
 
 def is_made_on_import(frame: Frame) -> bool:
@@ -33,12 +37,9 @@ def register(m: Machine, table: Mapping, key: object) -> None:
 def _registrations(m: Machine, table: Mapping, key: str) -> Iterator[tuple[Scope, nodes.Node]]:
     """What may register a key, the likeliest first. Some registries ignore case."""
     for scope in _imported_scopes(m):
-        for name, (statement, *_) in (scope.definitions or {}).items():
-            decorators = getattr(statement, "decorators", None)
-            if decorators and (name.lower() == key.lower() or _spells(decorators, key)):
-                yield scope, statement
+        yield from ((scope, each) for each in _decorated_by_word(scope).get(key.lower(), ()))
     if home := _home(m, table):
-        yield from ((home[0], each) for each in _statements(*home) if _spells([each], key))
+        yield from ((home[0], each) for each in _statements(*home) if key.lower() in _words(each))
     yield from _decorated(m, key)
 
 
@@ -73,11 +74,22 @@ def _imported_scopes(m: Machine) -> list[Scope]:
     return list(m.module_scopes.values())
 
 
-def _spells(code: list[nodes.Node], key: str) -> bool:
+def _decorated_by_word(scope: Scope) -> dict[str, list[nodes.Node]]:
+    """A module's decorated definitions, under their names and the words of their decorators."""
+    if scope.module not in _by_word:
+        found = _by_word[scope.module] = {}
+        for name, (statement, *_) in (scope.definitions or {}).items():
+            if decorators := getattr(statement, "decorators", None):
+                for word in {name.lower(), *_words(*decorators)}:
+                    found.setdefault(word, []).append(statement)
+    return _by_word[scope.module]
+
+
+def _words(*code: nodes.Node) -> set[str]:
     words = (
         getattr(n, "value" if type(n) is nodes.Literal else "name", 0) for n in nodes.walk(*code)
     )
-    return any(type(word) is str and word.lower() == key.lower() for word in words)
+    return {word.lower() for word in words if type(word) is str}
 
 
 def _home(m: Machine, table: Mapping) -> tuple[Scope, str] | None:

@@ -8,7 +8,7 @@ from functools import partial
 from operator import itemgetter
 from typing import Any
 
-from torchlint.analysis.interpret import scopes
+from torchlint.analysis.interpret import classes, scopes
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call, Place
@@ -22,6 +22,7 @@ from torchlint.analysis.model.values import (
     External,
     Function,
     History,
+    Instance,
     Mapping,
     Partial,
     Sequence,
@@ -36,6 +37,7 @@ from torchlint.knowledge.libraries import DEFAULTS
 
 Recipe = tuple[Any, ...]
 _DEEPEST = 8
+_LEVEL = 4  # of depth for an object, since objects may lead to each other
 _NUMBER: Recipe = ("unknown", "number", False)
 _COVERS = (
     (("unknown", "", False), _NUMBER),
@@ -71,6 +73,9 @@ def of(value: Value, depth: int = 0) -> Recipe:
         case Mapping() if not value.factory and all(type(key) is str for key in value.slots):
             pairs = ((key, of(item, depth + 1)) for key, item in value.slots.items())
             return "mapping", value.exact, *pairs
+        case Instance(cls=Class() as cls, network=None, pending=None, children=None):
+            fields = ((key, of(item, depth + _LEVEL)) for key, item in value.attributes.items())
+            return "object", of(cls), *fields
         case Partial():
             return (
                 "partial",
@@ -180,6 +185,12 @@ class Maker:
             case "mapping", is_exact, *pairs:
                 slots = {key: self.value(item) for key, item in pairs}
                 return Mapping(slots, m.path, m.tick(), is_exact)
+            case "object", made_by, *fields if type(cls := self.value(made_by)) is Class:
+                classes.mro(m, cls)
+                attributes = {key: self.value(item) for key, item in fields}
+                return Instance(cls, m.path, self._place, attributes=attributes)
+            case "object", *_:
+                return Unknown()
             case "partial", function, call:
                 return Partial(self.value(function), self.call(call))
         _, module, name = recipe

@@ -156,7 +156,8 @@ def _in_order(call: Call) -> list[Value]:
 
 def _is_mutable(value: Value) -> bool:
     return any(
-        type(option) is Mapping or (type(option) is Sequence and option.kind != "tuple")
+        isinstance(option, Mapping | Instance)
+        or (type(option) is Sequence and option.kind != "tuple")
         for _, option in options_of(value)
     )
 

@@ -83,8 +83,9 @@ def _may_be_fused(m: Machine, place: Place) -> bool:
     around, files = m.project.around(place.module.source), [place.module.source.path]
     for path in files:
         module = place.module if path is files[0] else m.project.module_at(path)
-        if module and (answers := list(_supports(m, module, place))):
-            return any(answers)
+        answers = _supports(m, module, place) if module else iter(())
+        for first in answers:
+            return first or any(answers)
         if place.in_project:
             files += [importer for importer in around.importers(path) if importer not in files]
     return True

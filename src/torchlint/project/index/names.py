@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.project.imports import LIBRARIES
-from torchlint.project.index.outline import Keywords, Outline, Outlines, UseKind
+from torchlint.project.index.decorated import decorated
+from torchlint.project.index.outline import AttributeKind, Keywords, Outline, Outlines, UseKind
 from torchlint.project.index.resolution import Meaning, NameResolver
 from torchlint.project.index.texts import Texts
 from torchlint.project.index.words import STAR, imports_in
@@ -49,6 +50,8 @@ class Index(NameResolver):
         self.imported_files = cache(self._imported_files)
         self.seems_to_import = cache(self._seems_to_import)
         self.reached_from = cache(self._reached_from)
+        self.with_attribute = cache(self._with_attribute)
+        self.decorated_with = cache(self._decorated_with)
         self._spellings = cache(self._find_spellings)
         self._modules_in = cache(self._find_modules)
 
@@ -68,6 +71,21 @@ class Index(NameResolver):
                 if meaning.path == path
             ]
         return uses
+
+    def _with_attribute(self, word: str, name: str, kind: AttributeKind) -> set[str]:
+        """Those files with the word that do this to an attribute."""
+        paths = self.holding(word)
+        if word == name:
+            # Most files that hold `forward` only define, call or mention it, and need no outline.
+            end = r"(?![ \t]*[(.])" if kind.endswith("store") else ""
+            spelling = re.compile(rf"""(?:\.{_GAP}|["']){re.escape(name)}\b{end}""")
+            sources = map(self.texts.source, paths)
+            paths = {s.path for s in sources if spelling.search(s.text) or name in s.unread}
+        return {path for path in paths if name in self.outline(path).attributes.get(kind, ())}
+
+    def _decorated_with(self, word: str) -> set[tuple[str, str]]:
+        texts = ((path, self.texts.source(path).text) for path in self.holding(word))
+        return {(path, name) for path, text in texts for name in decorated(text, word)}
 
     def _may_import_package(self, path: str, package: str) -> bool:
         """Whether a file in it has a `from` with enough dots to get there, and no name."""

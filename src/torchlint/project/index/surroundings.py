@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
 
-from torchlint.project.index.decorated import decorated
 from torchlint.project.index.names import Index, Use
 from torchlint.project.index.outline import ANY_NAME, AttributeKind, UseKind
 from torchlint.project.index.resolution import Meaning
@@ -118,11 +117,8 @@ class Surroundings:
     def files_with_attribute(self, name: str, *kinds: AttributeKind) -> tuple[str, ...]:
         """The files, this one included, that do this to an attribute `name` of any object."""
         words = _BY_COMPUTED_NAME if name == ANY_NAME else (name,)
-        return tuple(
-            path
-            for path in sorted(set().union(*map(self._index.holding, words)))
-            if any(name in self._index.outline(path).attributes.get(kind, ()) for kind in kinds)
-        )
+        found = (self._index.with_attribute(word, name, kind) for word in words for kind in kinds)
+        return tuple(sorted(set[str]().union(*found)))
 
     @question
     def files_with_word(self, word: str) -> tuple[str, ...]:
@@ -148,13 +144,7 @@ class Surroundings:
     @question
     def decorated_with(self, *words: str) -> tuple[tuple[str, str], ...]:
         """The decorated definitions that have one of these words as a name or in a decorator."""
-        found = {
-            (path, name)
-            for word in words
-            for path in self._index.holding(word)
-            for name in decorated(self._index.texts.source(path).text, word)
-        }
-        return tuple(sorted(found))
+        return tuple(sorted(set[tuple[str, str]]().union(*map(self._index.decorated_with, words))))
 
     @question
     def words_in_code(self, *words: str) -> tuple[str, ...]:
