@@ -60,7 +60,9 @@ def run(
         return result
     is_tracked = any(tensor.history.node for _, tensor in autograd.tensors_in(m, result))
     has_computed, has_effects = _has_computed(m, start), _has_effects(m, start, result)
-    is_unobserved = ends_entry(m, call.place.node) and not has_computed
+    # A builder may try its model out, as to calibrate it or to learn its sizes.
+    is_builder = networks.is_module(result) and not any(m.journal.since(start, Backward))
+    is_unobserved = ends_entry(m, call.place.node) and (is_builder or not has_computed)
     if is_unobserved or not has_effects:
         kind = kind or _kind(m, call, receiver)
         if not is_unobserved and (is_tracked or has_computed):

@@ -5,6 +5,7 @@ thousands that import each other.
 """
 
 import os
+import re
 from collections.abc import Callable, Container, Iterator
 from functools import cache
 from itertools import chain, islice
@@ -27,6 +28,8 @@ MOST_SCRIPTS = 16
 MOST_SAVERS = 64
 # A script that imports more files than this is taken to import all.
 _MOST_IMPORTS = 200
+# In prose, another word follows. That spares most files their outline.
+_LOAD_IN_CODE = re.compile(r"\.load\b|\bload\b(?! (?!(?:as|if|else|or) )\w)")
 
 
 class Callers(NamedTuple):
@@ -175,6 +178,8 @@ class _Search:
 
 
 def _calls_load(index: Index, path: str) -> bool:
+    if not _LOAD_IN_CODE.search(index.texts.source(path).text):
+        return False
     used = (name for name, is_used in _names(index, path, {"load"}) if is_used)
     meanings = (m for name in used for m in index.meanings(path, name, False, MOST_STAR_IMPORTS))
     return any(not home and name in LOADS for home, name in meanings)
