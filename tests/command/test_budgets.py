@@ -1,5 +1,7 @@
 """A spent budget, or a rule's exception, costs no more than it must, and is never kept quiet."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -8,6 +10,7 @@ from tests.command.samples import FAULTY
 from torchlint.analysis.model import budget
 from torchlint.analysis.model.events import Write
 from torchlint.analysis.query.graph import Graph
+from torchlint.project import modules
 from torchlint.rules import registry
 from torchlint.rules.context import QUERY_STEPS, Finding
 
@@ -432,3 +435,21 @@ def test_freezing_reaches_the_parts_that_are_built_later(workspace, flags, codes
     source += "".join(f"net.requires_grad_({flag})\n" for flag in flags)
     workspace.write("m.py", source + "net.block.parts[0].weight.mul_(2)\n")
     assert workspace.run().codes == codes
+
+
+def test_summaries_do_not_keep_a_dropped_module_in_memory(workspace, monkeypatch):
+    loaded, load = [], modules.Project.load
+
+    def recording(project, source):
+        module = load(project, source)
+        loaded.append(weakref.ref(module))
+        return module
+
+    monkeypatch.setattr(modules.Project, "load", recording)
+    monkeypatch.setattr(modules, "RETAINED_TEXT", 10)
+    source = PARTS.format(before="config = Net", after="pass", calls="self.block(x)")
+    for name in ("a.py", "b.py", "c.py"):
+        workspace.write(name, source)
+    workspace.run("--no-cache", "--jobs=1")
+    gc.collect()
+    assert len(loaded) == 3 and loaded[0]() is None

@@ -15,6 +15,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _current = ContextVar[Reads]("reads", default=set())  # noqa: B039  (nothing looks at the default)
+_memo_clearers: list[Callable[[], None]] = []
 
 
 @contextmanager
@@ -60,6 +61,8 @@ def memoized(size: int) -> Callable[[Callable[[K], T]], Callable[[K], T]]:
             with recording() as parts:
                 return function(key), parts
 
+        _memo_clearers.append(first.cache_clear)
+
         @wraps(function)
         def call(key: K) -> T:
             result, parts = first(key)
@@ -69,3 +72,9 @@ def memoized(size: int) -> Callable[[Callable[[K], T]], Callable[[K], T]]:
         return call
 
     return decorate
+
+
+def clear_memos() -> None:
+    """Empty the caches of `memoized`, which keep the syntax that they were asked about alive."""
+    for clear in _memo_clearers:
+        clear()

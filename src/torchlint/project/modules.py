@@ -280,6 +280,8 @@ class Project:
             retained += len(module.source.text) if module else 0
             if retained > RETAINED_TEXT:
                 del self._modules[path]
+        if retained > RETAINED_TEXT:
+            reads.clear_memos()
 
     def forget(self, path: str) -> None:
         """Read `path` from disk the next time that it is imported."""

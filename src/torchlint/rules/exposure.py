@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from pathlib import Path
 
 from torchlint.analysis.model.events import (
@@ -23,6 +22,7 @@ from torchlint.analysis.plan import definitions
 from torchlint.analysis.query import callees
 from torchlint.core import reads
 from torchlint.core.diagnostics import RUN, Exposure, Fact, Location, Related
+from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.project.layout import is_test
 from torchlint.project.modules import LoadedModule
@@ -122,7 +122,7 @@ def function_around(module: LoadedModule, node: nodes.Node) -> str:
     return next(holders, _TOP_LEVEL)
 
 
-@lru_cache(maxsize=64)
+@memoized(64)
 def _functions(module: LoadedModule) -> dict[nodes.Function, str]:
     with reads.recording():  # only functions that have been met are looked up
         return {

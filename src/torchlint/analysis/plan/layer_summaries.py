@@ -22,6 +22,7 @@ from torchlint.project.modules import LoadedModule, Project
 T = TypeVar("T")
 # The recipe of a class or a function, and those of the calls that are made.
 Script = tuple[Recipe, ...]
+Summariser = Callable[[Machine, "LayerSummaries", Script], T]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,22 +42,16 @@ class LayerSummaries:
         self._current: dict[Script, _Remembered] = {}  # known to hold for the files as they are
         self._running: set[Recipe] = set()
 
-    def outcome(
-        self, script: Script, summarise: "Callable[[Machine, LayerSummaries, Script], T]"
-    ) -> T | None:
-        """The summary of a script, or None for code that is being summarised already."""
+    def outcome(self, home: LoadedModule, script: Script, summarise: Summariser[T]) -> T | None:
+        """The summary of a script whose code is in `home`, or None if that is being summarised."""
         if script[0] in self._running:
             return None
         found = self._current.get(script)
         if found is None:
-            (_, module, name), *calls = script
-            earlier, key = (
-                _remembered.setdefault(module, {}),
-                (name, self._project.libraries, *calls),
-            )
+            earlier, key = _remembered.setdefault(home, {}), (self._project.libraries, script)
             found = earlier.get(key)
             if not found or self._project.outcome(list(found.lookups)) != found.digest:
-                found = earlier[key] = self._run(script, summarise)
+                found = earlier[key] = self._run(home, script, summarise)
             self._current[script] = found
         # The findings of whoever asks depend on these imports too.
         self._project.lookups.update(found.lookups)
@@ -64,14 +59,12 @@ class LayerSummaries:
         outcome: T = found.outcome
         return outcome
 
-    def _run(
-        self, script: Script, summarise: "Callable[[Machine, LayerSummaries, Script], T]"
-    ) -> _Remembered:
+    def _run(self, home: LoadedModule, script: Script, summarise: Summariser[T]) -> _Remembered:
         project, outer = self._project, self._project.lookups
         project.lookups = {}
         self._running.add(script[0])
         try:
-            m = Interpreter(script[0][1], project, Journal())
+            m = Interpreter(home, project, Journal())
             m.frame = Frame(scopes.module_scope(m, m.module), in_project=True)
             with reads.recording() as parts:
                 outcome = summarise(m, self, script)

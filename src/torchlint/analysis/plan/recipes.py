@@ -1,6 +1,7 @@
 """Values described apart from any machine, so that another can make their like.
 
-Equal recipes are equal tuples. Sizes, and which run has which option, are left out.
+Equal recipes are equal tuples. Sizes, and which run has which option, are left out. A recipe names
+a module by its path, so that remembering one does not keep that module in memory.
 """
 
 from collections.abc import Callable
@@ -74,6 +75,8 @@ def of(value: Value, depth: int = 0) -> Recipe:
             pairs = ((key, of(item, depth + 1)) for key, item in value.slots.items())
             return "mapping", value.exact, *pairs
         case Instance(cls=Class() as cls, network=None, pending=None, children=None):
+            if not all(type(key) is str for key in value.attributes):
+                raise Indescribable
             fields = ((key, of(item, depth + _LEVEL)) for key, item in value.attributes.items())
             return "object", of(cls), *fields
         case Partial():
@@ -85,7 +88,7 @@ def of(value: Value, depth: int = 0) -> Recipe:
         case Class() | Function():
             scope = value.scope.parent if isinstance(value, Class) else value.scope
             if scope and not scope.parent and scope.variables.get(value.node.name) is value:
-                return "definition", scope.module, value.node.name
+                return "definition", scope.module.source.path, value.node.name
     raise Indescribable
 
 
@@ -102,9 +105,15 @@ def _of_unknown(value: Unknown) -> Recipe:
     if value.default:
         return "default", value.default.value, value.default_is_given
     settings = [(name, _of_setting(member)) for name, member in value.members.items()]
-    if known := [setting for setting in settings if setting[1] and setting[0] not in DEFAULTS]:
+    if known := [(name, each) for name, each in settings if each and _is_own_setting(name)]:
         return "configuration", *known
     return "unknown", value.kind, bool(value.tensor and value.tensor.history.node)
+
+
+def _is_own_setting(name: object) -> bool:
+    """Whether a key is free of its machine's values, and is none that every configuration has."""
+    parts = name if type(name) is tuple else (name,)
+    return name not in DEFAULTS and not any(isinstance(part, Value) for part in parts)
 
 
 def _of_setting(member: Value) -> Recipe | None:
@@ -193,8 +202,9 @@ class Maker:
                 return Unknown()
             case "partial", function, call:
                 return Partial(self.value(function), self.call(call))
-        _, module, name = recipe
-        return scopes.member(m, scopes.module_scope(m, module), name) or Unknown()
+        _, path, name = recipe
+        module = m.module if path == m.module.source.path else m.project.module_at(path)
+        return (module and scopes.member(m, m.scope_of(module), name)) or Unknown()
 
     def call(self, recipe: Recipe) -> Call:
         positional, keywords, unplaced, more_keywords = recipe

@@ -101,7 +101,7 @@ class Screen:
             kind = recipes.of(layer.cls), *(recipes.of_call(c, describe) for c in (made, call))
         except Indescribable:
             return None
-        behaviour = self._layer_summaries.outcome(kind, _behaviour)
+        behaviour = self._layer_summaries.outcome(layer.cls.scope.module, kind, _behaviour)
         if behaviour is None:
             return None
         self._calls.append((layer, m.clock, m.path))
