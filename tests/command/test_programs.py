@@ -185,7 +185,9 @@ def test_hydra_composes_each_option_of_a_group(workspace):
     assert named(finding, "with this configuration") == ["odd.yaml"]
 
 
-def test_a_file_that_only_a_target_leads_to_gets_the_same_alone(workspace):
+@pytest.mark.parametrize("most_files", [100, 0])
+def test_a_file_that_only_a_target_leads_to_gets_the_same_alone(workspace, monkeypatch, most_files):
+    monkeypatch.setattr("torchlint.project.index.configured._MOST_FILES", most_files)
     holder = "from torch import nn\n\nclass Holder(nn.Module):\n    def __init__(self, body):\n"
     holder += "        super().__init__()\n        self.body = body\n\n    def forward(self, x):\n"
     holder += "        y = self.body(x)\n        y += 1\n        return y\n"

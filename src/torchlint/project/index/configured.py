@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from torchlint.project.configs.documents import FOLDERS, LONGEST_TEXT
 from torchlint.project.files import python_files
@@ -32,10 +31,13 @@ def configured_scripts(index: Index, paths: set[str]) -> set[str]:
         return set()
     modules = set(map(module_name, paths))
     registered = {n for path in paths for n in registered_names(index.texts.source(path).text)}
+
+    def is_ours(word: str) -> bool:
+        return word in registered or not modules.isdisjoint(word.split(".")[:-1])
+
     if not any(
-        word in registered or not modules.isdisjoint(word.split(".")[:-1])
+        text is None or any(map(is_ours, set(_DOTTED.findall(text))))
         for text in _configurations(index, min(paths), registered)
-        for word in set(_DOTTED.findall(text))
     ):
         # A script may also spell the name itself, as the default of an option.
         spelling = set[str]().union(*map(index.holding, modules | registered))
@@ -51,7 +53,8 @@ def _is_imported(index: Index, path: str) -> bool:
     return any(path in index.seems_to_import(other) for other in sorted(others))
 
 
-def _configurations(index: Index, path: str, registered: set[str]) -> Iterator[str]:
+def _configurations(index: Index, path: str, registered: set[str]) -> Iterator[str | None]:
+    """Their texts. None stands for those past the limit, which may name anything."""
     if root := find_root(os.path.dirname(path)):
         files = python_files(root, suffixes=_SUFFIXES)
     else:  # it may be a home folder, which is not searched as a whole
@@ -62,6 +65,9 @@ def _configurations(index: Index, path: str, registered: set[str]) -> Iterator[s
         folders = (os.path.relpath(holder, root).split(os.sep) for holder in index.holding(name))
         if any(not set(FOLDERS).isdisjoint(parts) for parts in folders):
             yield name  # in a Python configuration
-    for file in islice(files, _MOST_FILES):
+    for count, file in enumerate(files):
+        if count == _MOST_FILES:
+            yield None
+            return
         if os.path.isfile(file) and os.path.getsize(file) <= LONGEST_TEXT:
             yield read_text(file)
