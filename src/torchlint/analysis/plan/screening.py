@@ -25,6 +25,7 @@ from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
     Class,
+    Const,
     GraphNode,
     History,
     Instance,
@@ -217,11 +218,17 @@ def _behaviour(m: Machine, layer_summaries: LayerSummaries, kind: Script) -> Beh
         and not any(m.possible(save.guard) for save in tensor.storage.saves)
         for _, tensor in autograd.tensors_in(m, result)
     )
-    takes_tensors = tuple(autograd.known_tensor(value) is not None for value in _in_order(call))
+    takes_tensors = tuple(map(_is_used_as_tensor, _in_order(call)))
     try:
         return Behaviour(recipes.of(result), is_result_free, takes_tensors)
     except Indescribable:
         return None
+
+
+def _is_used_as_tensor(argument: Value) -> bool:
+    """Whether it is, in the runs in which it is no constant such as None."""
+    options = [option for _, option in options_of(argument) if type(option) is not Const]
+    return bool(options) and all(map(autograd.known_tensor, options))
 
 
 def _is_eventful(m: Machine, start: int) -> bool:
