@@ -4,7 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-MOST_YOUNG_OBJECTS = 1_000_000  # about 110 MB
+MOST_YOUNG_OBJECTS = 2_000_000  # about 220 MB
 
 
 @contextmanager

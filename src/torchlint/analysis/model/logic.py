@@ -216,8 +216,12 @@ class Logic:
             if other > atom:
                 a, b, atom, other = b, a, other, atom
             low, high = self._lows[a], self._highs[a]
-            low = low and self._both(low, b if atom > other else self._lows[b])
-            high = high and self._both(high, b if atom > other else self._highs[b])
+            if atom > other:
+                low = self._both(low, b) if low > TRUE else low and b
+                high = self._both(high, b) if high > TRUE else high and b
+            else:
+                low = low and self._both(low, self._lows[b])
+                high = high and self._both(high, self._highs[b])
             result = self._conjunctions[pair] = self._node(atom, low, high)
         return result
 
