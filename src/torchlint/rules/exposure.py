@@ -22,7 +22,6 @@ from torchlint.analysis.plan import definitions
 from torchlint.analysis.query import callees
 from torchlint.core import reads
 from torchlint.core.diagnostics import RUN, Exposure, Fact, Location, Related
-from torchlint.core.reads import memoized
 from torchlint.ir import nodes
 from torchlint.project.layout import is_test
 from torchlint.project.modules import LoadedModule
@@ -122,7 +121,7 @@ def function_around(module: LoadedModule, node: nodes.Node) -> str:
     return next(holders, _TOP_LEVEL)
 
 
-@memoized(64)
+@reads.memoized(64)
 def _functions(module: LoadedModule) -> dict[nodes.Function, str]:
     with reads.recording():  # only functions that have been met are looked up
         return {

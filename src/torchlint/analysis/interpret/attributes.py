@@ -57,8 +57,6 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
     match owner:
         case Instance():
             return _of_instance(m, owner, name, node)
-        case External() if not name.startswith("__"):
-            return m.external(f"{owner.name}.{name}")
         case Unknown():
             return _of_unknown(m, owner, name, node)
         case External() if name == "__name__" and owner.name.startswith("torch.nn."):

@@ -54,15 +54,9 @@ def is_left_to_its_own_entry(m: Machine, function: Function, node: nodes.Call) -
         return False
     # That entry takes any arguments, so only what is known of these ones is lost.
     given = (variables.get(nodes.last_name(argument.value)) for argument in node.arguments)
-    is_known = any(type(value) is not Unknown and not _is_passed_on(value) for value in given)
-    if is_known and (m.frame.function or _imports_torch(function.scope.module.ir)):
+    if any(type(value) is not Unknown and not _is_passed_on(value) for value in given):
         m.cut_file_off(f"it leaves a call of `{function.node.name}` to that function's own file")
     return True
-
-
-def _imports_torch(module: nodes.Module) -> bool:
-    """A global that another file's function makes, such as a logger, is otherwise plain data."""
-    return any(type(n) is nodes.Import and n.module.startswith("torch") for n in module.body)
 
 
 def _is_passed_on(value: Value | None) -> bool:

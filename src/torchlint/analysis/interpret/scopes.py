@@ -46,7 +46,7 @@ def in_frame(m: Machine, frame: Frame, path: int, grad: int = TRUE) -> "_Restore
 
 @dataclass(slots=True)
 class _Restorer:
-    """A generator would take three times as long."""
+    """Puts the machine's state back. A class, since `contextmanager` adds calls to a hot path."""
 
     m: Machine
     state: State

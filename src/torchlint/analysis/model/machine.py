@@ -174,7 +174,7 @@ class Machine(ABC):
         ) = state  # fmt: skip
 
     def spend(self, steps: int) -> None:
-        self.budget.spend(steps, not (self.frame.is_own or self.in_own_code))
+        self.budget.spend(steps, not self.in_own_code)
 
     def cut_file_off(self, reason: str) -> None:
         """Count one cut-off for the whole file, for a limit that many of its entries may meet."""

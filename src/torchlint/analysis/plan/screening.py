@@ -88,12 +88,12 @@ class Screen:
         m, given = self._m, call.values()
         if self._allowed is not None and layer not in self._allowed:
             return None
-        # A checkpoint runs everything in it twice, and a layer may change a list or a dict.
         if m.segment and m.segment.place.module is m.module:
-            return None
+            return None  # a checkpoint runs everything in it twice
         made = layer.pending or layer.built_by
         if not (layer.cls and made and layer.network) or m.possible(layer.network.exposed):
             return None
+        # A layer may change a list, a dict or an object that it is given.
         if any(_is_mutable(value) or _stands_apart(m, value) for value in given):
             return None
         # Following it would take no branch of another file that only a changed default leads to.

@@ -84,7 +84,7 @@ def _may_be_fused(m: Machine, place: Place) -> bool:
     for path in files:
         module = place.module if path is files[0] else m.project.module_at(path)
         answers = _supports(m, module, place) if module else iter(())
-        for first in answers:
+        if (first := next(answers, None)) is not None:
             return first or any(answers)
         if place.in_project:
             files += [importer for importer in around.importers(path) if importer not in files]

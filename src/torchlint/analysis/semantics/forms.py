@@ -18,7 +18,7 @@ def bind(m: Machine, names: tuple[str, ...], call: Call) -> dict[str, Value]:
     positional, rest = call.positional, None
     if names and names[-1][0] == "*":
         names, rest = names[:-1], names[-1][1:]
-    arguments = dict(zip(names, positional))  # noqa: B905  (`strict` triples the cost)
+    arguments = dict(zip(names, positional, strict=False))
     if call.keywords:
         arguments |= call.keywords | arguments
     for position in range(len(positional), len(names)) if call.unplaced else ():

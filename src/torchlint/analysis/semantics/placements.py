@@ -174,7 +174,7 @@ def stands_apart(tensor: Tensor) -> bool:
     placement = of(tensor)
     if placement.device in ("default", "cpu") and placement.has_axes:
         return True
-    return placement.dtype_from is not None and placement.is_fixed_wide
+    return placement.is_fixed_wide
 
 
 def with_axes(base: Tensor, has_axes: bool | None) -> Placement:
