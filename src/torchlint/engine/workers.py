@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from torchlint.engine.interrupts import interrupts_deferred, leave_to_parent
 from torchlint.engine.stack import on_deep_stack
-from torchlint.source.garbage import collection_between_files_only
+from torchlint.source.garbage import collection_between_files_only, is_collection_due
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -57,11 +57,12 @@ def run_in_workers(
                 worker = busy[connection]
                 task = worker.task
                 try:
-                    result = worker.connection.recv()
+                    result, is_full = worker.connection.recv()
                 except (EOFError, OSError):
                     result = on_death(task, busy.pop(worker.connection).stop())
                 else:
-                    if pending:
+                    # Ending a process frees its garbage far sooner than the collector would.
+                    if pending and not is_full:
                         worker.give(pending.popleft())
                     else:
                         busy.pop(worker.connection).stop()
@@ -103,7 +104,7 @@ def _serve(connection: Connection, prepare: Callable[[], Callable[[object], obje
 
     def serve() -> None:
         while True:
-            connection.send(perform(connection.recv()))
+            connection.send((perform(connection.recv()), is_collection_due()))
 
     with suppress(EOFError, OSError), collection_between_files_only():
         on_deep_stack(serve)

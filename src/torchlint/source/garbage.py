@@ -19,12 +19,16 @@ def collection_paused() -> Iterator[None]:
             gc.enable()
 
 
+def is_collection_due() -> bool:
+    return gc.get_count()[0] > MOST_YOUNG_OBJECTS
+
+
 def collect_young_objects() -> None:
     """Collect young objects once memory calls for it, so that a small run never pays.
 
     What has outlived a collection before is code and the IR, which need no second look.
     """
-    if gc.get_count()[0] > MOST_YOUNG_OBJECTS:
+    if is_collection_due():
         gc.collect(0)
 
 
