@@ -34,6 +34,10 @@ class Exports(NameResolver):
         counts = range(max(len(parts) - 1, 1), 0, -1)
         return not any(self._modules(importer, 0, tuple(parts[:count])) for count in counts)
 
+    def _defines(self, path: str, name: str) -> bool:
+        """Most imports are of a class or a function, which the text shows without an outline."""
+        return name in self._project.seems_to_define(path) or super()._defines(path, name)
+
     def _may_bind(self, path: str, name: str) -> bool:
         return True
 

@@ -14,6 +14,7 @@ from torchlint.project.index.callers import Callers, callers_of
 from torchlint.project.index.indexes import Indexes
 from torchlint.project.index.outline import Outline, Outlines
 from torchlint.project.index.surroundings import Surroundings
+from torchlint.project.index.words import definitions_in
 from torchlint.project.installed import is_in_site_folder
 from torchlint.project.store import Store, digest
 from torchlint.source.cell_script import read_script
@@ -91,6 +92,7 @@ class Project:
         self._modules: dict[str, LoadedModule | None] = {}
         self._digests: dict[str, str] = {}
         self._top_levels: dict[str, Outline] = {}
+        self._defined: dict[str, set[str]] = {}  # by the digest of a text
         self._unstored: set[str] = set()  # lowered here, and not imported yet
         self._added_text = 0  # since modules were last dropped
 
@@ -166,11 +168,17 @@ class Project:
                 return None
         return self._look_up((importer, name, level))
 
+    def seems_to_define(self, path: str) -> set[str]:
+        """By a search of the text: the classes and functions at a file's top level."""
+        if (version := self.digest_of(path)) not in self._defined:
+            source = self._source_at(path)
+            self._defined[version] = definitions_in(source.text) if source else set()
+        return self._defined[version]
+
     def top_level(self, path: str) -> Outline:
         """What a file offers to its importers. This costs far less than loading it."""
         if path not in self._top_levels:
-            module = self._modules.get(path)
-            source = module.source if module else self.read_source(path)
+            source = self._source_at(path)
             self._digests.setdefault(path, digest(source.text) if source else UNREADABLE)
             outline = self._outlines.of(source) if source else Outline()
             self._top_levels[path] = outline.for_importers()
@@ -226,6 +234,10 @@ class Project:
         source = self.read_source(path)
         self._digests[path] = digest(source.text) if source else UNREADABLE
         return source.text if source else ""
+
+    def _source_at(self, path: str) -> SourceFile | None:
+        module = self._modules.get(path)
+        return module.source if module else self.read_source(path)
 
     def _look_up(self, lookup: Lookup) -> str | None:
         path = self.lookups[lookup] = self._resolver.resolve(lookup)

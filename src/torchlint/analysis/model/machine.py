@@ -7,6 +7,7 @@ that is running: a store keeps the old value for the other runs, and a load drop
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeVar
 
 from torchlint.analysis.model.budget import Budget, FileBudget
@@ -100,7 +101,6 @@ class Machine(ABC):
     # By calls that are not followed.
     assignments: dict[object, set[str] | None] = field(default_factory=dict)
     _facts: dict[object, Guard] = field(default_factory=dict)
-    _externals: dict[str, External] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.logic = self.journal.logic
@@ -188,14 +188,12 @@ class Machine(ABC):
         self.clock += 1
         return Place(self.frame, node, self.clock, self.path)
 
-    def external(self, name: str) -> External:
-        found = self._externals.get(name)
-        if found is None:
-            usual = canonical(name)
-            found = self._externals[name] = (
-                External(name) if usual == name else self.external(usual)
-            )
-        return found
+    @staticmethod
+    @cache
+    def external(name: str) -> External:
+        """It has no state, so one value serves every entry."""
+        usual = canonical(name)
+        return External(name) if usual == name else Machine.external(usual)
 
     def fact(self, key: object, standing: Standing = "free") -> Guard:
         """The atom for a question, the same each time that it is asked."""

@@ -90,7 +90,7 @@ class _Search:
                 words = set(self._words_leading(path, offering, found))
                 if words and any(
                     not is_used or home in running
-                    for home, is_used in _used_files(self._index, path, words, found)
+                    for home, is_used in _used_files(self._index, path, words, found, offering)
                 ):
                     latest.add(path)
                     yield path
@@ -148,7 +148,7 @@ class _Search:
                     is_above = not rest and any(each.startswith(package) for each in found)
                     leads = source in offering or is_above
                 else:
-                    meanings = index.meanings(path, dotted, True, MOST_STAR_IMPORTS)
+                    meanings = index.meanings(path, dotted, True, MOST_STAR_IMPORTS, offering)
                     leads = (
                         source in offering
                         and "." not in rest
@@ -201,11 +201,15 @@ def _names(index: Index, path: str, words: set[str]) -> Iterator[tuple[str, bool
 
 
 def _used_files(
-    index: Index, path: str, words: set[str], among: Container[str]
+    index: Index,
+    path: str,
+    words: set[str],
+    among: Container[str],
+    through: Container[str] | None = None,
 ) -> Iterator[tuple[str, bool]]:
     """The files among these that define one of a file's `_names`, and whether it uses that."""
     for dotted, is_used in _names(index, path, words):
-        for meaning in index.meanings(path, dotted, most_stars=MOST_STAR_IMPORTS):
+        for meaning in index.meanings(path, dotted, False, MOST_STAR_IMPORTS, through):
             if _is_home(index, meaning, among):
                 yield meaning.path, is_used
 

@@ -1,7 +1,7 @@
 """The resolver: following a dotted name from one file's outline to the next, lowering none."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from math import inf
 from typing import NamedTuple
 
@@ -35,11 +35,17 @@ class NameResolver(ABC):
         """Whether a file's text holds the name or a star import, so that it is worth parsing."""
 
     def meanings(
-        self, path: str, chain: str, is_import: bool = False, most_stars: float = inf
+        self,
+        path: str,
+        chain: str,
+        is_import: bool = False,
+        most_stars: float = inf,
+        through: Container[str] | None = None,
     ) -> Iterator[Meaning]:
         """All that a name passes through as one module takes it from the next, the likeliest first.
 
-        The star imports of a module that has more than `most_stars` are left out.
+        The star imports of a module that has more than `most_stars` are left out. With `through`,
+        only those other files are read.
         """
         seen = set()
         pending = [self._imported(path, chain) if is_import else self._in(path, chain, most_stars)]
@@ -49,7 +55,8 @@ class NameResolver(ABC):
             elif found not in seen:
                 seen.add(found)
                 yield found
-                if found.path and found.name and found.name.count(".") < MOST_PARTS:
+                is_read = found.path and (through is None or found.path in through)
+                if is_read and found.name and found.name.count(".") < MOST_PARTS:
                     pending.append(self._in(*found, most_stars))
 
     def definition(
@@ -57,14 +64,15 @@ class NameResolver(ABC):
     ) -> Meaning | None:
         """The first meaning that is from outside, or that its file does not import in turn."""
         for found in self.meanings(path, chain, is_import, most_stars):
-            if not found.path:
+            if not found.path or self._defines(found.path, found.name.partition(".")[0]):
                 return found
-            root = found.name.partition(".")[0]
-            if self._may_bind(found.path, root):
-                outline = self.outline(found.path)
-                if root in outline.definitions and root not in outline.bindings:
-                    return found
         return None
+
+    def _defines(self, path: str, name: str) -> bool:
+        if not self._may_bind(path, name):
+            return False
+        outline = self.outline(path)
+        return name in outline.definitions and name not in outline.bindings
 
     def _in(self, path: str, chain: str, most_stars: float) -> Iterator[Meaning]:
         root, dot, rest = chain.partition(".")

@@ -17,6 +17,7 @@ _IMPORT = re.compile(r"import\b[ \t]*(?:\(((?:#.*\n|[^)#])*)\)|([^\n;#]*))")
 _BEFORE_IMPORT = re.compile(r"(?:[^#]*[;:])?\s*(?:from\b([\w.\s]+))?")
 _LONGEST_HEAD = 500
 _FIRST_NAME = re.compile(r"(?:^|,)\s*([\w.*]+)")
+_DEFINITION = re.compile(r"\n(?:def|class) (\w+)[(:]")
 SEPARATORS = (string.punctuation.replace("_", "") + string.whitespace).encode()
 TO_SPACES = bytes.maketrans(SEPARATORS, b" " * len(SEPARATORS))
 
@@ -33,6 +34,11 @@ def imports_in(text: str) -> Iterator[str]:
                 yield prefix + name
                 if not source and "." in name:
                     yield name.partition(".")[0]  # which is what it binds
+
+
+def definitions_in(text: str) -> set[str]:
+    """The names of what look like top-level classes and functions, found without parsing."""
+    return set(_DEFINITION.findall(text))
 
 
 def words_in(code: bytes) -> set[bytes]:
