@@ -55,6 +55,9 @@ class Releases:
         return self.declared_before(version) or bool(self.in_prose and self.in_prose < version)
 
 
+_UNDECLARED = Releases()
+
+
 @dataclass(frozen=True)
 class Environment:
     # By package name.
@@ -63,4 +66,4 @@ class Environment:
     site_folders: tuple[str, ...] = ()
 
     def releases(self, package: str = "torch") -> Releases:
-        return self.declared.get(package, Releases())
+        return self.declared.get(package, _UNDECLARED)

@@ -1,6 +1,5 @@
 """Running the entries of one file, or reading the result from the cache if it still holds."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
@@ -15,7 +14,6 @@ from torchlint.engine.reports import Unsaved
 from torchlint.engine.serialization import Codec
 from torchlint.engine.stack import on_deep_stack
 from torchlint.project.imports import Lookup
-from torchlint.project.layout import find_root
 from torchlint.project.modules import Excerpt, Project
 from torchlint.project.store import MemoryStore, Store, digest
 from torchlint.source.file import SourceFile
@@ -105,7 +103,9 @@ class Analyser:
         project.begin_file()
         with reads.recording() as parts:
             analysis = _analyse(job, project)
-        self._results.write(*_entry(job), lambda: CODEC.dump(_cached(analysis, project, parts)))
+        self._results.write(
+            *_entry(job, project), lambda: CODEC.dump(_cached(analysis, project, parts))
+        )
         return analysis
 
     def cached(self, job: Job, may_parse: bool = False) -> Analysis | None:
@@ -124,10 +124,12 @@ class Analyser:
                 return None
             if asked != cached.asked or not is_current:
                 # So that the next run need not work this out again.
-                self._results.write(*_entry(job), lambda: CODEC.dump(replace(cached, asked=asked)))
+                self._results.write(
+                    *_entry(job, project), lambda: CODEC.dump(replace(cached, asked=asked))
+                )
             return cached.analysis
 
-        return self._results.read(*_entry(job), load)
+        return self._results.read(*_entry(job, project), load)
 
 
 def failed(job: Job, error: BaseException) -> Analysis:
@@ -151,12 +153,12 @@ def _analyse(job: Job, project: Project) -> Analysis:
     return Analysis(source.path, tuple(found), facts, digests, tuple(sorted(project.consulted)))
 
 
-def _entry(job: Job) -> tuple[str, str]:
+def _entry(job: Job, project: Project) -> tuple[str, str]:
     """The slot in the store, and the key. A file may be analysed for several environments."""
     source = job.source
     # A notebook's other fields decide where its findings are placed.
     layout = [getattr(source, field.name) for field in fields(source) if field.name != "text"]
-    root = find_root(os.path.dirname(source.path))
+    root = project.root_of(source.path)
     slot = f"analysis {source.path} {sorted(job.codes)} {job.environment}"
     return slot, repr(
         (digest(source.text), layout, root, job.limits, job.only and sorted(job.only))

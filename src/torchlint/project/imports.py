@@ -53,7 +53,7 @@ LISTING = -3
 class Resolver:
     def __init__(self, outlines: Outlines) -> None:
         self._outlines = outlines
-        self._root = cache(find_root)
+        self.root = cache(find_root)
         self._project_folders = cache(project_folders)
         self._is_script_folder = cache(self._has_stray_init)
         self._find_module = cache(find_module)
@@ -69,7 +69,7 @@ class Resolver:
             folder = importer
             for _ in range(level):
                 folder = os.path.dirname(folder)
-            root = self._root(os.path.dirname(importer))
+            root = self.root(os.path.dirname(importer))
             if root is not None and len(folder) < len(root):
                 return None
             return self._find_module(folder, parts)
@@ -97,7 +97,7 @@ class Resolver:
         return namespace
 
     def _search_path(self, start: str, first_name: str) -> Iterator[str]:
-        root = self._root(start)
+        root = self.root(start)
         for folder in self._project_folders(start):
             yield folder
             yield os.path.join(folder, "src")

@@ -101,6 +101,9 @@ class Project:
         """The paths of the modules imported since `begin_file`."""
         return {path for path in self.lookups.values() if path}
 
+    def root_of(self, path: str) -> str | None:
+        return self._resolver.root(os.path.dirname(path))
+
     def around(self, source: SourceFile) -> Surroundings:
         """What the check of `source` may ask about other files, and has since `begin_file`."""
         if source not in self._surroundings:

@@ -55,16 +55,14 @@ _BY_NAME = {
 
 def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
     match owner:
+        case External():
+            return _of_external(m, owner, name)
         case Instance():
             return _of_instance(m, owner, name, node)
         case Unknown():
             return _of_unknown(m, owner, name, node)
-        case External() if name == "__name__" and owner.name.startswith("torch.nn."):
-            return Const(owner.name.rpartition(".")[2])
-        case External() | Namespace() if name == "__dict__":
+        case Namespace() if name == "__dict__":
             return Builtin(owner, name)
-        case External():
-            return m.external(f"{owner.name}.{name}")
         case Tensor() if store := (owner.storage.notes or {}).get(name):
             m.journal.add(NoteRead(m.here(node), m.path, m.clock, store, _is_caught(m)))
             return Unknown(parent=owner, name=name)
@@ -98,6 +96,12 @@ def attribute(m: Machine, owner: Value, name: str, node: nodes.Node) -> Value:
         case Sequence() | Mapping() | Const() | Optimizer() if name != "param_groups":
             return Builtin(owner, name)
     return Unknown(name=name)
+
+
+def _of_external(m: Machine, owner: External, name: str) -> Value:
+    if name == "__name__" and owner.name.startswith("torch.nn."):
+        return Const(owner.name.rpartition(".")[2])
+    return Builtin(owner, name) if name == "__dict__" else m.external(f"{owner.name}.{name}")
 
 
 def of_class(

@@ -61,6 +61,17 @@ def calls_of(journal: Journal, callee: Value) -> list[Invocation]:
     return journal.by(Invocation, _identity).get(identity(callee), [])
 
 
+def calls_of_any(journal: Journal, *kinds: type[Value]) -> list[Invocation]:
+    """The calls of values of these kinds, in order of time."""
+    groups = [journal.by(Invocation, _kind).get(kind, []) for kind in kinds]
+    journal.logic.spend(sum(map(len, groups)))
+    return list(merge(*groups, key=time_of)) if len(groups) > 1 else groups[0]
+
+
+def _kind(call: Invocation) -> type:
+    return type(call.callee)
+
+
 def _identity(call: Invocation) -> object:
     return identity(call.callee)
 

@@ -51,11 +51,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 
-from torchlint.analysis.model.events import Invocation, Journal, Store
+from torchlint.analysis.model.events import Journal, Store
 from torchlint.analysis.model.placement_events import Mixture
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Unknown
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.ir import nodes
 from torchlint.knowledge.errors import MIXED_DEVICES
 from torchlint.rules.context import Context, Finding
@@ -133,7 +133,7 @@ def _is_placeholder(journal: Journal, mismatch: DeviceMismatch) -> bool:
 def _given_to_unseen_models(journal: Journal) -> Iterator[DeviceMismatch]:
     """A model might move its own input, but not one for which another call moves it."""
     inputs = defaultdict(list)
-    for call in journal.all(Invocation):
+    for call in callees.calls_of_any(journal, Unknown):
         network = call.callee.network if type(call.callee) is Unknown else None
         if network and network.weights and call.call.positional:
             if tensor := queries.tensor_of(call.call.positional[0]):

@@ -20,7 +20,7 @@ class UnmovedModel(NamedTuple):
 def unmoved_models(journal: Journal) -> Iterator[UnmovedModel]:
     seen, logic = moves.Moves(journal), journal.logic
     decided: set[Value] = set()
-    for call in journal.by(Invocation, _calls_layer).get(True, ()):
+    for call in filter(_calls_layer, callees.calls_of_any(journal, Instance)):
         *_, model = holders = list(queries.with_parents(call.callee))
         if model in decided or not all(map(_is_as_built, holders)):
             continue

@@ -127,7 +127,8 @@ def with_called_items(journal: Journal) -> set[Store]:
     """The attributes from a constructor whose unknown items a forward calls with grad on."""
     called = {
         parent
-        for call in journal.by(Invocation, _calls_unknown_in_forward).get(True, ())
+        for call in callees.calls_of_any(journal, Unknown)
+        if call.place.in_forward and call.grad
         for parent in queries.with_parents(call.callee)
     }
     kept = {(k.value, k.store) for k in kept_for_forward(journal, apart=True)} if called else set()
@@ -137,10 +138,6 @@ def with_called_items(journal: Journal) -> set[Store]:
         if store.place.in_constructor and not callees.calls_of(journal, value)
         if not called.isdisjoint(queries.contents(value))
     }
-
-
-def _calls_unknown_in_forward(call: Invocation) -> bool:
-    return type(call.callee) is Unknown and call.place.in_forward and bool(call.grad)
 
 
 def _given_and_forgotten(journal: Journal) -> Iterator[tuple[Value, Store]]:

@@ -45,7 +45,7 @@ from functools import partial
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.places import Place
 from torchlint.analysis.model.values import Const, External, Instance, Unknown, Value
-from torchlint.analysis.query import queries
+from torchlint.analysis.query import callees, queries
 from torchlint.analysis.query.queries import with_parents
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Fix
@@ -59,7 +59,7 @@ from torchlint.rules.rule import rule
 @rule("TL410", "dropout-ignores-mode", __doc__, fix="unsafe")
 def check(context: Context) -> Iterator[Finding]:
     yield from _functional(context)
-    for event in context.journal.by(Invocation, _calls_new_layer).get(True, ()):
+    for event in filter(_calls_new_layer, callees.calls_of_any(context.journal, Instance)):
         if type(layer := event.callee) is Instance and runs_in_both_modes(context.timeline, event):
             yield Finding(
                 layer.made.node,

@@ -47,7 +47,7 @@ from collections.abc import Iterator
 
 from torchlint.analysis.model.events import Invocation, Load
 from torchlint.analysis.model.values import Instance
-from torchlint.analysis.query.callees import library_name, receiver
+from torchlint.analysis.query.callees import calls_of_any, library_name, receiver
 from torchlint.analysis.query.queries import contents, has_parameters, with_parents
 from torchlint.analysis.query.timeline import Timeline
 from torchlint.core.diagnostics import Hold
@@ -59,14 +59,14 @@ _NOT_CHOSEN = Hold("layers made in `forward`", "no program is seen to choose tha
 
 def calls_of_temporary_layers(timeline: Timeline) -> Iterator[tuple[Invocation, Instance]]:
     """The calls of torch's layers whose weights are new, and stay as they were drawn."""
-    calls = timeline.journal.all(Invocation)
+    calls = calls_of_any(timeline.journal, Instance)
     found = [(c, c.callee) for c in calls if type(c.callee) is Instance and _is_temporary(c.callee)]
     if not found:
         return
     # Any of these may give a layer weights, as is done for a fixed filter.
     read = {load.owner for load in timeline.journal.all(Load)}
     touched = {receiver(c) for c in timeline.calls(".load_state_dict", ".parameters", ".apply")}
-    for call in calls:
+    for call in timeline.journal.all(Invocation):
         if library_name(call) != "torch.nn.Sequential":
             touched.update(call.call.values())
     for call, layer in found:
