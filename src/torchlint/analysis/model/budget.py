@@ -72,7 +72,7 @@ class Budget:
 
     def __init__(self, logic: Logic, steps: float = STEPS, elsewhere: float = inf) -> None:
         self._logic, self._work, self._losses = logic, logic.work, logic.losses
-        self._steps, self._elsewhere = steps, elsewhere
+        self._steps, self.steps_elsewhere = steps, elsewhere
         self._reason = ""
         self.used = self.used_elsewhere = 0.0
         self.is_spent = False
@@ -94,7 +94,7 @@ class Budget:
 
     @property
     def is_spent_elsewhere(self) -> bool:
-        return self.used_elsewhere > self._elsewhere
+        return self.used_elsewhere > self.steps_elsewhere
 
     def note(self, reason: str) -> None:
         """Count the entry as cut off, because some other limit has left code out."""

@@ -89,7 +89,7 @@ def _enter_class(entries: Entries, around: list[nodes.Node], node: nodes.Class) 
     for name in sorted(names.TRAINED_METHODS & {"forward", *written}) if instance.network else ():
         is_fitted = name == "training_step" and lightning.is_fitted(m, instance)
         work = partial(lightning.fit, instance) if is_fitted else partial(_train, instance, name)
-        harness.enter(written.get(name, node), work)
+        harness.enter(written.get(name, node), work, is_forward=name == "forward")
     for name in trainer.STEPS if trainer.is_subclass(m, instance) else ():
         if name in written:
             harness.enter(written[name], partial(trainer.train, instance, name))
