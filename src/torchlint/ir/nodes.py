@@ -299,6 +299,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     kind: tuple(part.name for part in fields(kind) if not _PLAIN_TYPE.fullmatch(str(part.type)))
     for kind in Node.__subclasses__()
 }
+_FIELDS_REVERSED = {kind: names[::-1] for kind, names in _FIELDS.items()}
 
 
 def children(node: Node) -> list[Node]:
@@ -318,8 +319,12 @@ def walk(*roots: Node) -> Iterator[Node]:
     while pending:
         node = pending.pop()
         yield node
-        if _FIELDS[type(node)]:
-            pending += reversed(children(node))
+        for name in _FIELDS_REVERSED[type(node)]:
+            field: Any = getattr(node, name)
+            if type(field) is list:
+                pending += filter(None, reversed(field))
+            elif field:
+                pending.append(field)
 
 
 def find(kind: type[N], *roots: Node) -> Iterator[N]:

@@ -68,7 +68,13 @@ def switches(journal: Journal) -> Iterator[Switch]:
 
 def trainers(journal: Journal) -> list[Invocation]:
     """The calls that run the constructor of transformers' Trainer."""
-    return journal.by(Invocation, _makes_a_trainer).get(True, [])
+    return journal.derived(_trainers)
+
+
+def _trainers(journal: Journal) -> list[Invocation]:
+    named = callees.calls(journal, "__init__", "Trainer", "Seq2SeqTrainer")
+    calls = merge(named, callees.calls_of_any(journal, Class), key=time_of)
+    return list(filter(_makes_a_trainer, calls))
 
 
 def trainer_settings(trainer: Invocation) -> dict[object, Value] | None:
@@ -87,7 +93,7 @@ def _makes_a_trainer(call: Invocation) -> bool:
     if type(callee) is Builtin and callee.name == "__init__" and type(callee.receiver) is Instance:
         names = queries.library_bases(callee.receiver.cls)
     elif type(callee) is Class:
-        has_constructor = any(method.name == "__init__" for method in callee.methods)
+        has_constructor = any("__init__" in (c.scope.definitions or ()) for c in callee.project_mro)
         names = [] if has_constructor else queries.library_bases(callee)
     else:
         return type(callee) is External and bool(PLAIN_TRAINER.fullmatch(callee.name))
