@@ -315,6 +315,50 @@ def test_a_function_goes_only_so_deep_into_other_files_and_keeps_its_own_finding
     assert "TL101" in outcome.codes and "too much code of other files" in outcome.out
 
 
+HELPERS = """from torch import nn
+
+def describe(sizes):
+{work}
+def squash(x):
+    return x.sigmoid()
+
+def activate(x):
+    return squash(x)
+
+class Stem(nn.Module):
+    def forward(self, x):
+        return x.relu()
+""".format(work="    sizes.append(1)\n" * (budget.OWN_STEPS_ELSEWHERE + 100))
+USES_HELPERS = """from torch import nn
+from helpers import Stem, activate, describe
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc, self.stem = nn.Linear(4, 4), Stem()
+
+    def forward(self, x):
+        describe([])
+        y = {made}
+        y += 1
+        return y
+"""
+
+
+@pytest.mark.parametrize("made", ["self.stem(self.fc(x))", "activate(self.fc(x))"])
+def test_a_forward_that_has_run_much_of_other_files_keeps_the_fault_of_its_write(workspace, made):
+    workspace.write("helpers.py", HELPERS)
+    workspace.write("m.py", USES_HELPERS.format(made=made))
+    assert workspace.run("--extend-select=TL091", "m.py").codes == ["TL101"]
+
+
+def test_a_forward_without_a_write_soon_goes_no_deeper_into_other_files(workspace):
+    workspace.write("helpers.py", HELPERS)
+    source = USES_HELPERS.format(made="activate(self.fc(x))").replace("y += 1", "y = y + 1")
+    workspace.write("m.py", source)
+    assert "too much code of other files" in workspace.run("--select=TL091", "m.py").out
+
+
 def test_many_builders_of_one_model_build_it_once(workspace, used):
     sizes = "".join(f"    size += {n}\n" for n in range(300))
     build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"

@@ -12,6 +12,7 @@ from samples import FAULTY, FIXED
 from torchlint.engine import scheduling, workers
 from torchlint.project import modules
 from torchlint.rules import registry
+from torchlint.source import garbage
 
 NAMES = ["a.py", "b.py", "c.py", "d.py"]
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="workers must inherit a patch")
@@ -77,6 +78,25 @@ def test_dead_worker_costs_one_line(project, monkeypatch, forking, owner, name):
     assert "signal 9" in outcome.out
     monkeypatch.setattr(owner, name, usual)
     assert project.run().codes == ["TL101"] * 4
+
+
+@needs_fork
+@pytest.mark.parametrize(("most", "processes"), [(0, 4), (garbage.MOST_YOUNG_OBJECTS, 2)])
+def test_worker_with_too_much_garbage_is_replaced(
+    project, monkeypatch, forking, tmp_path, most, processes
+):
+    check, log = registry.check, tmp_path / "log"
+
+    def logging(*arguments):
+        with open(log, "a") as file:
+            print(os.getpid(), file=file)
+        return check(*arguments)
+
+    monkeypatch.setattr(registry, "check", logging)
+    monkeypatch.setattr(garbage, "MOST_YOUNG_OBJECTS", most)
+    outcome = project.run("--jobs=2")
+    assert (outcome.paths, outcome.codes) == (NAMES, ["TL101"] * 4)
+    assert len(set(log.read_text().split())) == processes
 
 
 @needs_fork

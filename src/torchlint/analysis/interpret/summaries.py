@@ -48,8 +48,9 @@ def run(
     """The result of a call: from `follow`, unless calls like it have had their share."""
     node, kind = function.node, None
     if m.budget.is_spent_elsewhere and _stays_elsewhere(m, function):
-        m.budget.note("it runs too much code of other files")
-        return skipping.skip(m, function, call, _module(receiver))
+        unknown = skipping.skip(m, function, call, _module(receiver))
+        m.budget.skipped_elsewhere += [*call.values(), unknown]
+        return unknown
     if node in m.file_budget.summaries or node in m.budget.summaries:
         kind = _kind(m, call, receiver)
         if summarised := _summarised(m, function, call, receiver, kind):

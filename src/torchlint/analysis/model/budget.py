@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from math import inf
 
 from torchlint.analysis.model.logic import AMPLE, SCANT, Logic
+from torchlint.analysis.model.values import Value
 from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 
@@ -72,10 +73,13 @@ class Budget:
 
     def __init__(self, logic: Logic, steps: float = STEPS, elsewhere: float = inf) -> None:
         self._logic, self._work, self._losses = logic, logic.work, logic.losses
-        self._steps, self.steps_elsewhere = steps, elsewhere
+        self._steps, self._elsewhere = steps, elsewhere
         self._reason = ""
         self.used = self.used_elsewhere = 0.0
         self.is_spent = False
+        self.stays_near = False  # in other files it has only its own steps
+        # The arguments and results of the calls there that it had no steps for.
+        self.skipped_elsewhere: list[Value] = []
         self.summaries = _summaries()
         logic.allowance = AMPLE
 
@@ -94,7 +98,7 @@ class Budget:
 
     @property
     def is_spent_elsewhere(self) -> bool:
-        return self.used_elsewhere > self.steps_elsewhere
+        return self.used_elsewhere > (OWN_STEPS_ELSEWHERE if self.stays_near else self._elsewhere)
 
     def note(self, reason: str) -> None:
         """Count the entry as cut off, because some other limit has left code out."""
@@ -120,5 +124,7 @@ class Budget:
     def close(self) -> str:
         """Why precision was lost, if any was."""
         self._logic.allowance = AMPLE
+        if self.skipped_elsewhere:
+            self.note("it runs too much code of other files")
         is_coarse = self._logic.losses > self._losses
         return self._reason or ("its conditions are too intricate" if is_coarse else "")

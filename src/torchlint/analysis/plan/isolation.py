@@ -7,11 +7,10 @@ They share only the journal.
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
 
 from torchlint.analysis.interpret import scopes
 from torchlint.analysis.interpret.interpreter import Interpreter
-from torchlint.analysis.model.budget import OWN_STEPS_ELSEWHERE, STEPS, Budget, FileBudget
+from torchlint.analysis.model.budget import STEPS, Budget, FileBudget
 from torchlint.analysis.model.events import Journal, Write
 from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE, Guard
@@ -94,19 +93,14 @@ class Harness:
         self, node: nodes.Node, work: Callable[[Machine], None], is_forward: bool = False
     ) -> None:
         with self.entries.resume(self.m, node, self._next_path()) as m:
-            if not self.instance.network:
+            if self.instance.network:
+                screen = Screen(m, self.entries.layer_summaries)
+                screen.run(lambda: work(m), self._start_again, stays_near=is_forward)
+            else:
                 work(m)
-                return
-            start_again = partial(self._start_again, m.budget.steps_elsewhere)
-            if is_forward:
-                # Other files' layers have entries of their own. What this one adds to those shows
-                # early, or in the second run that a write calls for.
-                m.budget.steps_elsewhere = OWN_STEPS_ELSEWHERE
-            Screen(m, self.entries.layer_summaries).run(lambda: work(m), start_again)
 
-    def _start_again(self, steps_elsewhere: float) -> None:
+    def _start_again(self) -> None:
         self.m.path, self.m.grad = self._next_path(), TRUE
-        self.m.budget.steps_elsewhere = steps_elsewhere
 
     def _next_path(self) -> Guard:
         self._count += 1

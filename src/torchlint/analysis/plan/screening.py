@@ -2,7 +2,8 @@
 
 Each kind of layer is summarised once. If it only computes a result, its calls just give a result
 of that form. Should the caller then write to a tensor that such a layer may have saved, it runs
-again, and follows the layers that are called before such a write.
+again, and follows the layers that are called before such a write. The same goes for the calls that a
+forward's first run leaves out, deep in other files.
 """
 
 from collections.abc import Callable
@@ -63,14 +64,21 @@ class Screen:
         self._calls: list[tuple[Instance, int, Guard]] = []  # those that were stepped over
         self._allowed: set[Instance] | None = None  # in a second run, those that still may be
 
-    def run(self, work: Callable[[], T], reset: Callable[[], None]) -> T:
-        """`reset` prepares for a second run, if what the first stepped over may have mattered."""
+    def run(self, work: Callable[[], T], reset: Callable[[], None], stays_near: bool = False) -> T:
+        """`reset` prepares for a second run, if what the first left out may have mattered.
+
+        With `stays_near`, the first takes none of the steps that entries share in other files.
+        """
         m, start = self._m, self._m.tick()
+        m.budget.stays_near = stays_near
         result = self._screened(work)
+        m.budget.stays_near = False
         stepped_over = {layer for layer, _, _ in self._calls}
-        if not stepped_over or not (wanted := self._may_have_mattered(start)):
+        wanted = self._may_have_mattered(start) if stepped_over else set()
+        if not wanted and not (stays_near and _wrote_to_skipped(m, start)):
             return result
         m.journal.forget_since(start)
+        m.budget.skipped_elsewhere.clear()
         m.budget.summaries.clear()  # or a long forward would count as a repeat of itself
         self.touched.clear()
         self._allowed = stepped_over - wanted
@@ -143,6 +151,13 @@ class Screen:
             for layer, time, guard in self._calls
             if any(time < write.time and m.logic.overlap(guard, write.guard) for write in writes)
         }
+
+
+def _wrote_to_skipped(m: Machine, start: int) -> bool:
+    """Whether a write is to what a call in another file took or gave, which was not followed."""
+    values = m.budget.skipped_elsewhere
+    sources = {_source(tensor) for value in values for _, tensor in autograd.tensors_in(m, value)}
+    return any(_source(write.tensor) in sources for write in m.journal.since(start, Write))
 
 
 def _source(tensor: Tensor) -> object:

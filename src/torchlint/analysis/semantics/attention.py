@@ -28,6 +28,7 @@ _NAME = "torch.nn.functional.scaled_dot_product_attention"
 _TABLE = "transformers.modeling_utils.ALL_ATTENTION_FUNCTIONS"
 _DEFAULT = "transformers.integrations.sdpa_attention.sdpa_attention_forward"
 _OPERANDS = ("query", "key", "value")
+_MOST_IMPORTERS = 32  # each is parsed
 
 
 @models(_NAME)
@@ -81,7 +82,10 @@ def _may_be_fused(m: Machine, place: Place) -> bool:
     A layer may run without its model, so those of its file decide, or of the nearest importer.
     """
     around, files = m.project.around(place.module.source), [place.module.source.path]
-    for path in files:
+    for count, path in enumerate(files):
+        if count > _MOST_IMPORTERS:
+            m.budget.note("too many files import its attention layer")
+            return False
         module = place.module if path is files[0] else m.project.module_at(path)
         answers = _supports(m, module, place) if module else iter(())
         if (first := next(answers, None)) is not None:
