@@ -352,6 +352,15 @@ def test_a_forward_that_has_run_much_of_other_files_keeps_the_fault_of_its_write
     assert workspace.run("--extend-select=TL091", "m.py").codes == ["TL101"]
 
 
+def test_a_forward_that_has_run_much_of_other_files_keeps_the_fault_of_its_loss(workspace):
+    workspace.write("helpers.py", HELPERS)
+    loss = "y = nn.functional.binary_cross_entropy_with_logits(y, x)"
+    workspace.write(
+        "m.py", USES_HELPERS.format(made="activate(self.fc(x))").replace("y += 1", loss)
+    )
+    assert workspace.run("--extend-select=TL091").codes == ["TL407"]
+
+
 def test_a_forward_without_a_write_soon_goes_no_deeper_into_other_files(workspace):
     workspace.write("helpers.py", HELPERS)
     source = USES_HELPERS.format(made="activate(self.fc(x))").replace("y += 1", "y = y + 1")
@@ -497,3 +506,26 @@ def test_summaries_do_not_keep_a_dropped_module_in_memory(workspace, monkeypatch
     workspace.run("--no-cache", "--jobs=1")
     gc.collect()
     assert len(loaded) == 3 and loaded[0]() is None
+
+
+@pytest.mark.parametrize(("importers", "codes"), [(3, ["TL101"]), (40, ["TL091"])])
+def test_the_model_of_an_attention_layer_is_sought_in_few_files(workspace, importers, codes):
+    layer = """from torch import nn
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.qkv = nn.Linear(8, 24)
+
+    def forward(self, x):
+        q, k, v = self.qkv(x).view(2, 5, 3, 2, 4).permute(2, 0, 3, 1, 4).unbind(0)
+        attend = ALL_ATTENTION_FUNCTIONS.get_interface(self.kind, None)
+        y = attend(self, q, k, v, None)[0]
+        y *= 0.5
+        return y
+"""
+    workspace.write("layer.py", layer)
+    for n in range(importers):
+        workspace.write(f"user{n}.py", "from layer import Attention\n")
+    assert workspace.run("--extend-select=TL091", "layer.py").codes == codes

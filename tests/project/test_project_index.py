@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from torchlint.core.limits import Limits
+from torchlint.project.exports import Exports
 from torchlint.project.index import outlining, words
 from torchlint.project.modules import Project
 from torchlint.project.store import Store
@@ -227,13 +228,46 @@ if __name__ == "__main__":
     assert replace(new, uses=[]) == replace(old, uses=[])
 
 
-def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, monkeypatch):
+def test_only_files_that_may_matter_are_parsed_and_only_once(tree, tmp_path, outlined):
     root = tree({".git": "", "train.py": WRAPS, "other.py": NN})
-    parsed, make = [], outlining.make_outline
-    monkeypatch.setattr(outlining, "make_outline", lambda s: parsed.append(s.path) or make(s))
     for _ in range(2):
         assert wraps(around(root / "m.py", Project(store=Store(str(tmp_path / "cache")))))
-    assert names(parsed) == ["train.py"]
+    assert names(outlined) == ["train.py"]
+
+
+@pytest.fixture
+def outlined(monkeypatch):
+    paths, make = [], outlining.make_outline
+    monkeypatch.setattr(outlining, "make_outline", lambda s: paths.append(s.path) or make(s))
+    return paths
+
+
+def test_callers_are_found_without_reading_where_their_other_names_lead(tree, outlined):
+    root = tree(
+        {
+            ".git": "",
+            "lib/__init__.py": "from lib import nets, data",
+            "lib/nets.py": "def build(): pass",
+            "lib/short.py": "from lib.nets import build as make",
+            "lib/data.py": "from lib.readers import read",
+            "lib/readers.py": "def read(): pass",
+            "builds.py": "import lib\nlib.short.make()",
+            "reads.py": "import lib\nlib.data.read()",
+        }
+    )
+    callers = Project().callers([read_source(str(root / "lib" / "nets.py"), Limits())])
+    assert names(callers.paths) == ["builds.py", "__init__.py", "short.py"]
+    assert "reads.py" in names(outlined) and "data.py" not in names(outlined)
+
+
+def test_an_imported_definition_needs_no_outline_and_a_re_export_does(tree, outlined):
+    root = tree(
+        {".git": "", "nets.py": f"{NN}class Net(nn.Module): pass", "compat.py": NN, "m.py": ""}
+    )
+    exports, importer = Exports(Project()), str(root / "m.py")
+    assert exports.imported(importer, "nets.Net") == (str(root / "nets.py"), "Net")
+    assert exports.imported(importer, "compat.nn.ReLU") == ("", "torch.nn.ReLU")
+    assert names(outlined) == ["compat.py"]
 
 
 def test_later_run_reads_the_words_of_changed_files_only(tree, tmp_path, monkeypatch):

@@ -9,7 +9,8 @@ from torchlint.core.environment import Version
 SAFE_DEFAULTS_SINCE: Version = (5, 0)
 READS_NO_TEXT = re.compile(r"Vision|Image|ViT|Audio|Speech|Whisper|Wav2Vec")
 # trl's and other trainers see to the embeddings themselves.
-PLAIN_TRAINER = re.compile(r"transformers\.(\w+\.)?(Seq2Seq)?Trainer")
+PLAIN_TRAINERS = ("Trainer", "Seq2SeqTrainer")
+PLAIN_TRAINER = re.compile(rf"transformers\.(\w+\.)?({'|'.join(PLAIN_TRAINERS)})")
 # The arguments of a Trainer, and of an enabler, under their old and their new names.
 SWITCHES = ("gradient_checkpointing", "activation_checkpointing")
 OPTIONS = ("gradient_checkpointing_kwargs", "activation_checkpointing_kwargs")

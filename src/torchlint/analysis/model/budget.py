@@ -77,7 +77,7 @@ class Budget:
         self._reason = ""
         self.used = self.used_elsewhere = 0.0
         self.is_spent = False
-        self.stays_near = False  # in other files it has only its own steps
+        self.shares_elsewhere = True  # if not, it has only its own steps in other files
         # The arguments and results of the calls there that it had no steps for.
         self.skipped_elsewhere: list[Value] = []
         self.summaries = _summaries()
@@ -98,7 +98,8 @@ class Budget:
 
     @property
     def is_spent_elsewhere(self) -> bool:
-        return self.used_elsewhere > (OWN_STEPS_ELSEWHERE if self.stays_near else self._elsewhere)
+        steps = self._elsewhere if self.shares_elsewhere else OWN_STEPS_ELSEWHERE
+        return self.used_elsewhere > steps
 
     def note(self, reason: str) -> None:
         """Count the entry as cut off, because some other limit has left code out."""

@@ -95,7 +95,7 @@ class Harness:
         with self.entries.resume(self.m, node, self._next_path()) as m:
             if self.instance.network:
                 screen = Screen(m, self.entries.layer_summaries)
-                screen.run(lambda: work(m), self._start_again, stays_near=is_forward)
+                screen.run(lambda: work(m), self._start_again, is_forward)
             else:
                 work(m)
 

@@ -2,8 +2,10 @@
 
 Each kind of layer is summarised once. If it only computes a result, its calls just give a result
 of that form. Should the caller then write to a tensor that such a layer may have saved, it runs
-again, and follows the layers that are called before such a write. The same goes for the calls that a
-forward's first run leaves out, deep in other files.
+again, and follows the layers that are called before such a write.
+
+A forward's first run takes none of the steps that entries share in other files, since the code
+there has entries of its own. What it skips for that reason counts as stepped over.
 """
 
 from collections.abc import Callable
@@ -61,21 +63,19 @@ class Screen:
         self._m, self._layer_summaries = m, layer_summaries
         self.touched: dict[object, int] = {}  # by `_source`, and since when
         self._results: set[Storage] = set()
-        self._calls: list[tuple[Instance, int, Guard]] = []  # those that were stepped over
-        self._allowed: set[Instance] | None = None  # in a second run, those that still may be
+        self._calls: list[tuple[Instance | None, int, Guard]] = []  # those that were stepped over
+        self._allowed: set[Instance | None] | None = None  # those that a second run steps over
 
-    def run(self, work: Callable[[], T], reset: Callable[[], None], stays_near: bool = False) -> T:
-        """`reset` prepares for a second run, if what the first left out may have mattered.
-
-        With `stays_near`, the first takes none of the steps that entries share in other files.
-        """
+    def run(self, work: Callable[[], T], reset: Callable[[], None], is_forward: bool = False) -> T:
+        """`reset` prepares for a second run, if what the first stepped over may have mattered."""
         m, start = self._m, self._m.tick()
-        m.budget.stays_near = stays_near
+        m.budget.shares_elsewhere = not is_forward
         result = self._screened(work)
-        m.budget.stays_near = False
+        m.budget.shares_elsewhere = True
+        if is_forward and m.budget.skipped_elsewhere:
+            self._note_skipped(start)
         stepped_over = {layer for layer, _, _ in self._calls}
-        wanted = self._may_have_mattered(start) if stepped_over else set()
-        if not wanted and not (stays_near and _wrote_to_skipped(m, start)):
+        if not stepped_over or not (wanted := self._may_have_mattered(start)):
             return result
         m.journal.forget_since(start)
         m.budget.skipped_elsewhere.clear()
@@ -131,7 +131,15 @@ class Screen:
             self.touched.update((_source(tensor), m.clock) for tensor in maker.tensors)
         return result
 
-    def _may_have_mattered(self, start: int) -> set[Instance]:
+    def _note_skipped(self, start: int) -> None:
+        """Take the calls that the budget left out for one more layer that was stepped over."""
+        self._calls.append((None, start, TRUE))
+        for value in self._m.budget.skipped_elsewhere:
+            for _, tensor in autograd.tensors_in(self._m, value):
+                self.touched[_source(tensor)] = start
+                self._results.add(tensor.storage)
+
+    def _may_have_mattered(self, start: int) -> set[Instance | None]:
         """The layers whose own code may bear on what came after them."""
         m = self._m
         if any(event.kind != "assumed" for event in m.journal.since(start, Backward)) or any(
@@ -151,13 +159,6 @@ class Screen:
             for layer, time, guard in self._calls
             if any(time < write.time and m.logic.overlap(guard, write.guard) for write in writes)
         }
-
-
-def _wrote_to_skipped(m: Machine, start: int) -> bool:
-    """Whether a write is to what a call in another file took or gave, which was not followed."""
-    values = m.budget.skipped_elsewhere
-    sources = {_source(tensor) for value in values for _, tensor in autograd.tensors_in(m, value)}
-    return any(_source(write.tensor) in sources for write in m.journal.since(start, Write))
 
 
 def _source(tensor: Tensor) -> object:

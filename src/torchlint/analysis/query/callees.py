@@ -61,11 +61,11 @@ def calls_of(journal: Journal, callee: Value) -> list[Invocation]:
     return journal.by(Invocation, _identity).get(identity(callee), [])
 
 
-def calls_of_any(journal: Journal, *kinds: type[Value]) -> list[Invocation]:
-    """The calls of values of these kinds, in order of time."""
-    groups = [journal.by(Invocation, _kind).get(kind, []) for kind in kinds]
-    journal.logic.spend(sum(map(len, groups)))
-    return list(merge(*groups, key=time_of)) if len(groups) > 1 else groups[0]
+def calls_of_any(journal: Journal, kind: type[Value]) -> list[Invocation]:
+    """The calls of all values of a kind, in order of time."""
+    found = journal.by(Invocation, _kind).get(kind, [])
+    journal.logic.spend(len(found))
+    return found
 
 
 def _kind(call: Invocation) -> type:

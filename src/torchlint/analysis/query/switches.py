@@ -21,7 +21,7 @@ from torchlint.analysis.model.values import (
     options_of,
 )
 from torchlint.analysis.query import callees, queries
-from torchlint.knowledge.fine_tuning import OPTIONS, PLAIN_TRAINER, SWITCHES
+from torchlint.knowledge.fine_tuning import OPTIONS, PLAIN_TRAINER, PLAIN_TRAINERS, SWITCHES
 from torchlint.knowledge.hugging_face import ENABLERS
 
 
@@ -72,7 +72,7 @@ def trainers(journal: Journal) -> list[Invocation]:
 
 
 def _trainers(journal: Journal) -> list[Invocation]:
-    named = callees.calls(journal, "__init__", "Trainer", "Seq2SeqTrainer")
+    named = callees.calls(journal, "__init__", *PLAIN_TRAINERS)
     calls = merge(named, callees.calls_of_any(journal, Class), key=time_of)
     return list(filter(_makes_a_trainer, calls))
 
