@@ -64,12 +64,16 @@ def _keeps_books(m: Machine, cls: Class) -> bool:
 
 
 def _holds_objects(given: Value) -> bool:
-    parts = [item for _, item in given.items] if type(given) is Sequence else [given]
-    parts += given.slots.values() if type(given) is Mapping else ()
-    return any(
-        isinstance(part, Instance | Optimizer) or (type(part) is Tensor and part.storage.role)
-        for part in parts
-    )
+    if type(given) is Sequence:
+        return any(_is_object(item) for _, item in given.items)
+    if type(given) is Mapping:
+        return any(map(_is_object, given.slots.values()))
+    return _is_object(given)
+
+
+def _is_object(value: Value) -> bool:
+    is_weight = type(value) is Tensor and bool(value.storage.role)
+    return is_weight or type(value) in (Instance, Optimizer)
 
 
 def build(m: Machine, instance: Instance) -> None:

@@ -311,8 +311,9 @@ class Journal:
         self._indexes: dict[object, dict[Any, list[Any]]] = {}
         self._derived: dict[object, object] = {}
 
-    @property
+    @cached_property
     def size(self) -> int:
+        """How many events a finished journal has."""
         return sum(map(len, self._events.values()))
 
     def add(self, event: E) -> E:

@@ -18,8 +18,22 @@ class Kept:
     load: Load
 
 
-def kept_for_forward(journal: Journal, apart: bool = False) -> Iterator[Kept]:
+def kept_for_forward(journal: Journal, apart: bool = False) -> list[Kept]:
     """With `apart`, there is one for each value that a constructor's branches give an attribute."""
+    found = journal.derived(_kept_apart if apart else _kept_whole)
+    journal.logic.spend(len(found))
+    return found
+
+
+def _kept_whole(journal: Journal) -> list[Kept]:
+    return list(_kept(journal, apart=False))
+
+
+def _kept_apart(journal: Journal) -> list[Kept]:
+    return list(_kept(journal, apart=True))
+
+
+def _kept(journal: Journal, apart: bool) -> Iterator[Kept]:
     for load in journal.all(Load):
         if load.place.in_forward:
             for value in queries.alternatives(load.value) if apart else [load.value]:
