@@ -19,7 +19,7 @@ Guard = int
 FALSE: Guard = 0
 TRUE: Guard = 1
 
-_SELECTOR_BITS = 16
+_SELECTOR_BITS = 64
 _TRAINING = 2 * _SELECTOR_BITS  # the atom after the selectors
 # How many conjunctions one operation may work out.
 AMPLE, SCANT = 1_000, 40
@@ -114,12 +114,15 @@ class Logic:
         self._standings.append(standing)
         return self._node(len(self._standings) - 1, FALSE, TRUE)
 
-    def selector(self, level: int, number: int, count: int = 1 << _SELECTOR_BITS) -> Guard:
-        """One of `count` guards that exclude each other. There are two levels of them."""
+    def selector(self, level: int, number: int) -> Guard:
+        """One of the guards, numbered from 1, that exclude each other. There are two levels of them.
+
+        It spells the number in Elias's gamma code, which is prefix-free and keeps small ones short.
+        """
         guard = TRUE
-        for bit in range(min(count.bit_length(), _SELECTOR_BITS)):
-            low, high = (FALSE, guard) if number >> bit & 1 else (guard, FALSE)
-            guard = self._node(level * _SELECTOR_BITS + bit, low, high)
+        for position, bit in enumerate(f"{number:0{2 * number.bit_length() - 1}b}"):
+            low, high = (FALSE, guard) if bit == "1" else (guard, FALSE)
+            guard = self._node(level * _SELECTOR_BITS + position, low, high)
         return guard
 
     def confirm(self, atom: Guard) -> None:

@@ -22,8 +22,6 @@ from torchlint.core.cancellation import stop_if_cancelled
 from torchlint.ir import nodes
 from torchlint.project.modules import LoadedModule, Project
 
-_MOST_METHODS = 1 << 10
-
 
 class Entries:
     def __init__(self, module: LoadedModule, project: Project) -> None:
@@ -105,4 +103,4 @@ class Harness:
     def _next_path(self) -> Guard:
         self._count += 1
         logic = self.m.logic
-        return logic.both(self.instance.born, logic.selector(1, self._count, _MOST_METHODS))
+        return logic.both(self.instance.born, logic.selector(1, self._count))
