@@ -27,6 +27,7 @@ from torchlint.analysis.model.logic import TRUE, Guard
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
 from torchlint.analysis.model.values import (
+    NONE,
     Class,
     Const,
     GraphNode,
@@ -143,9 +144,10 @@ class Screen:
         """The layers whose own code may bear on what came after them."""
         m = self._m
         if any(event.kind != "assumed" for event in m.journal.since(start, Backward)) or any(
-            losses.is_criterion(event.name) and tensor.storage in self._results
+            tensor.storage in self._results
             for event in m.journal.since(start, Operation)
-            for tensor in event.operands
+            if losses.is_criterion(event.name)
+            for _, tensor in autograd.tensors_in(m, event.arguments.get("input", NONE))
         ):
             return {layer for layer, _, _ in self._calls}
         writes = [
