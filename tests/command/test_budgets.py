@@ -368,6 +368,36 @@ def test_a_forward_without_a_write_soon_goes_no_deeper_into_other_files(workspac
     assert "too much code of other files" in workspace.run("--select=TL091", "m.py").out
 
 
+@pytest.mark.parametrize(
+    ("returns", "first", "codes"),
+    [
+        ("", "pass", ["TL101"]),
+        (" -> nn.Module", "pass", ["TL091"]),
+        (" -> Stem", "pass", ["TL091"]),
+        (" -> nn.Module", "torch.optim.SGD(net.parameters())", ["TL101"]),
+    ],
+)
+def test_a_builder_soon_goes_no_deeper_into_other_files_unless_it_trains(
+    workspace, returns, first, codes
+):
+    source = f"""import torch
+from torch import nn
+from helpers import Stem, activate, describe
+
+def build(x){returns}:
+    net = nn.Linear(4, 4)
+    {first}
+    describe([])
+    y = activate(net(x))
+    y += 1
+    y.sum().backward()
+    return net
+"""
+    workspace.write("helpers.py", HELPERS)
+    workspace.write("m.py", source)
+    assert workspace.run("--extend-select=TL091", "m.py").codes == codes
+
+
 def test_many_builders_of_one_model_build_it_once(workspace, used):
     sizes = "".join(f"    size += {n}\n" for n in range(300))
     build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"

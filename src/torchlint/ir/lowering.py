@@ -282,9 +282,10 @@ class _Lowering(ExpressionLowering, cst.CSTVisitor):
         self.type_parameters(node.type_parameters)
         enclosing, self.bindings = self.bindings, Bindings()
         parameters = self.parameters(node.params)
-        self.optional(node.returns.annotation if node.returns else None)
+        returns = self.optional(node.returns.annotation if node.returns else None)
         function = self.function(name, node.name.value, parameters, self.block(node.body))
         function.decorators, self.bindings = decorators, enclosing
+        function.returns = self.chains[returns][0] if returns in self.chains else ""
         self.body.append(function)
 
     def visit_ClassDef(self, node: cst.ClassDef) -> None:

@@ -170,6 +170,7 @@ class Function(Node):
     bound: list[str]  # the names that it binds
     outer: list[str]  # the names that it declares global or nonlocal
     is_generator: bool
+    returns: str = ""  # its return annotation, if that is a dotted name
 
 
 @dataclass(slots=True, eq=False)

@@ -47,7 +47,7 @@ def run(
 ) -> Value:
     """The result of a call: from `follow`, unless calls like it have had their share."""
     node, kind = function.node, None
-    if m.budget.is_spent_elsewhere and _stays_elsewhere(m, function):
+    if m.budget.is_spent_elsewhere and _stays_elsewhere(m, function, call):
         unknown = skipping.skip(m, function, call, _module(receiver))
         m.budget.skipped_elsewhere += [*call.values(), unknown]
         return unknown
@@ -98,8 +98,13 @@ def note_shortened(m: Machine, loop: nodes.Node) -> None:
         m.cut_file_off("it has a long loop whose first iteration uses no tensor")
 
 
-def _stays_elsewhere(m: Machine, function: Function) -> bool:
-    """Whether other files call each other, and not to build an object that later entries share."""
+def _stays_elsewhere(m: Machine, function: Function, call: Call) -> bool:
+    """Whether other files call each other, and not to build an object that later entries share.
+
+    A builder's model has entries of its own, so there it is any call that another file leads to.
+    """
+    if m.budget.only_builds:
+        return any(place.module is not m.module for place in call.place.stack())
     is_building = m.frame.constructor is not None or function.node.name == "__init__"
     return not (m.in_own_code or is_building or function.scope.module is m.module)
 

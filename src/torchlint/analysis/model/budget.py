@@ -77,7 +77,9 @@ class Budget:
         self._reason = ""
         self.used = self.used_elsewhere = 0.0
         self.is_spent = False
-        self.shares_elsewhere = True  # if not, it has only its own steps in other files
+        # In other files these two have only their own steps, and none of those that entries share.
+        self.is_first_forward = False
+        self.only_builds = False  # a function that returns a module, and has made no optimizer
         # The arguments and results of the calls there that it had no steps for.
         self.skipped_elsewhere: list[Value] = []
         self.summaries = _summaries()
@@ -98,8 +100,8 @@ class Budget:
 
     @property
     def is_spent_elsewhere(self) -> bool:
-        steps = self._elsewhere if self.shares_elsewhere else OWN_STEPS_ELSEWHERE
-        return self.used_elsewhere > steps
+        has_own_only = self.is_first_forward or self.only_builds
+        return self.used_elsewhere > (OWN_STEPS_ELSEWHERE if has_own_only else self._elsewhere)
 
     def note(self, reason: str) -> None:
         """Count the entry as cut off, because some other limit has left code out."""

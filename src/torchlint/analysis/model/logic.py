@@ -115,7 +115,7 @@ class Logic:
         return self._node(len(self._standings) - 1, FALSE, TRUE)
 
     def selector(self, level: int, number: int) -> Guard:
-        """One of the guards, numbered from 1, that exclude each other. There are two levels of them.
+        """One of the guards that exclude each other, numbered from 1. There are two levels.
 
         It spells the number in Elias's gamma code, which is prefix-free and keeps small ones short.
         """

@@ -68,7 +68,7 @@ def _enter_uncalled(entries: Entries, waiting: Waiting) -> None:
 def _enter_function(entries: Entries, node: nodes.Function) -> None:
     with entries.fresh(node) as m:
         if type(function := definitions.define(m, [], node)) is Function:
-            m.is_speculative = True
+            m.is_speculative, m.budget.only_builds = True, signatures.returns_module(m, node)
             call = signatures.call_of(m, function, skip=0)
             if losses.is_loss(result := m.call(function, call)):
                 objectives.assume_backward(m, call, result)

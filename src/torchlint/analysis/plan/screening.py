@@ -70,9 +70,9 @@ class Screen:
     def run(self, work: Callable[[], T], reset: Callable[[], None], is_forward: bool = False) -> T:
         """`reset` prepares for a second run, if what the first stepped over may have mattered."""
         m, start = self._m, self._m.tick()
-        m.budget.shares_elsewhere = not is_forward
+        m.budget.is_first_forward = is_forward
         result = self._screened(work)
-        m.budget.shares_elsewhere = True
+        m.budget.is_first_forward = False
         if is_forward and m.budget.skipped_elsewhere:
             self._note_skipped(start)
         stepped_over = {layer for layer, _, _ in self._calls}

@@ -5,8 +5,8 @@ from torchlint.analysis.model.frames import Frame
 from torchlint.analysis.model.logic import TRUE
 from torchlint.analysis.model.machine import Machine
 from torchlint.analysis.model.places import Call
-from torchlint.analysis.model.values import Const, External, Function, Unknown, Value
-from torchlint.analysis.semantics import autograd, loaders, networks
+from torchlint.analysis.model.values import Class, Const, External, Function, Unknown, Value
+from torchlint.analysis.semantics import autograd, loaders, modules, networks
 from torchlint.analysis.semantics.conditions import changeable
 from torchlint.ir import nodes
 
@@ -27,6 +27,17 @@ def call_of(m: Machine, function: Function, skip: int) -> Call:
         else:
             call.positional.append(_argument(m, function, parameter))
     return call
+
+
+def returns_module(m: Machine, function: nodes.Function) -> bool:
+    """Whether a top-level function is declared to."""
+    variable, *attributes = function.returns.split(".")
+    kind = scopes.member(m, m.frame.scope, variable) if variable else None
+    for name in attributes:
+        kind = kind and m.attribute(kind, name, function)
+    if type(kind) is Class:
+        return classes.is_module_class(m, kind)
+    return type(kind) is External and modules.is_layer(kind.name)
 
 
 def _argument(m: Machine, function: Function, parameter: nodes.Parameter) -> Value:

@@ -126,6 +126,7 @@ def _grad(m: Machine, call: Call) -> Value:
 
 
 def optimizer(m: Machine, call: Call) -> Value:
+    m.budget.only_builds = False
     return Optimizer(call.place, autograd.tensors_in(m, call.get(0, "params") or NONE))
 
 
