@@ -398,6 +398,26 @@ def build(x){returns}:
     assert workspace.run("--extend-select=TL091", "m.py").codes == codes
 
 
+@pytest.mark.parametrize(("script", "runs"), [("", 1), ("build()", 2)])
+def test_a_module_that_a_builder_hands_on_is_built_for_its_own_entry_and_for_a_script(
+    workspace, used, script, runs
+):
+    sizes = "        self.size = 1\n" * 300
+    source = f"""from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, body):
+{sizes}
+def build() -> Net:
+    return Net(nn.Linear(4, 4))
+
+{script}
+"""
+    workspace.write("m.py", source)
+    workspace.run()
+    assert sum(steps > 300 for steps in used) == runs
+
+
 def test_many_builders_of_one_model_build_it_once(workspace, used):
     sizes = "".join(f"    size += {n}\n" for n in range(300))
     build = f"from torch import nn\n\ndef build(size):\n{sizes}    return nn.Linear(size, 2)\n"

@@ -48,8 +48,10 @@ def instantiate(m: Machine, cls: Class, call_: Call) -> Value:
     instance = Instance(cls, m.path, call_.place, network, pending=call_)
     if m.on_instance:
         m.on_instance(instance)
-    # A constructor that gets other objects may change them, so it cannot wait.
-    is_urgent = m.grad != TRUE or any(map(_holds_objects, call_.values()))
+    # A constructor that gets other objects may change them, so it cannot wait. A builder only
+    # hands its modules on, and a script that calls it does run their constructors.
+    is_handed_on = network and m.budget.only_builds
+    is_urgent = m.grad != TRUE or (not is_handed_on and any(map(_holds_objects, call_.values())))
     is_near = cls.scope.module is m.module or _is_dataclass(cls)
     if is_urgent or (not network and (is_near or _sets_grad_mode(m, cls))):
         m.grad = _construct(m, instance, m.grad)
